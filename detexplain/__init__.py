@@ -1,0 +1,45 @@
+"""Show why an object detector made, botched or missed a detection, from its outputs alone."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from detexplain.adapters.load import load_model as load_model
+    from detexplain.core.detections import Detections as Detections
+    from detexplain.core.detections import Target as Target
+    from detexplain.core.errors import InputError as InputError
+    from detexplain.core.explanation import Explanation as Explanation
+    from detexplain.core.explanation import load_explanation as load_explanation
+    from detexplain.core.hsic import hsic as hsic
+    from detexplain.methods.explain import explain as explain
+    from detexplain.metrics.evaluate import evaluate as evaluate
+    from detexplain.runs.run import load_run as load_run
+    from detexplain.runs.sweep import sweep as sweep
+
+# Imported on first use, so that `import detexplain` and `--help` load no runtime.
+_HOMES = {
+    "Detections": "core.detections",
+    "Explanation": "core.explanation",
+    "InputError": "core.errors",
+    "Target": "core.detections",
+    "evaluate": "metrics.evaluate",
+    "explain": "methods.explain",
+    "hsic": "core.hsic",
+    "load_explanation": "core.explanation",
+    "load_model": "adapters.load",
+    "load_run": "runs.run",
+    "sweep": "runs.sweep",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'detexplain' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"detexplain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Model families, each turned into a `Detector`."""

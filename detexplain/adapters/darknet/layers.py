@@ -1,0 +1,187 @@
+"""A Darknet network as a list of layers, and the one walk that lowers it to any engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from detexplain.core.frame import Size
+
+ACTIVATIONS = ("linear", "leaky", "relu", "relu6", "mish", "swish", "logistic", "tanh")
+LEAKY_SLOPE = 0.1
+MAX_LOG_SIZE = 20.0  # keeps exp() of a wild box size, and the box's area, finite in float32
+
+
+@dataclass(frozen=True)
+class Convolution:
+    channels: int
+    filters: int
+    size: int
+    stride: int
+    pad: int
+    groups: int
+    dilation: int
+    normalized: bool
+    activation: str
+
+    @property
+    def kernel_shape(self) -> tuple[int, int, int, int]:
+        return self.filters, self.channels // self.groups, self.size, self.size
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    size: int
+    stride: int
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class AveragePool:
+    """Over the whole map."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Dropout, which does nothing at inference but still counts as a layer."""
+
+
+@dataclass(frozen=True)
+class Upsample:
+    stride: int
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Channels `start` to `stop` of an earlier layer's `channels`."""
+
+    layer: int
+    start: int
+    stop: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class Route:
+    parts: tuple[Slice, ...]
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """Adds each part to the first channels of the previous layer."""
+
+    parts: tuple[Slice, ...]
+    channels: int
+    activation: str
+
+
+@dataclass(frozen=True)
+class Product:
+    layer: int
+    activation: str
+
+
+@dataclass(frozen=True)
+class Head:
+    """A [yolo] layer. Its input has (x, y, w, h, objectness, classes...) for each anchor."""
+
+    grid: Size
+    anchors: tuple[tuple[float, float], ...]
+    classes: int
+    scale_xy: float
+    squashed: bool  # new_coords=1: the convolution before it has applied the sigmoid
+
+
+Layer = (
+    Convolution | MaxPool | AveragePool | Identity | Upsample | Route | Shortcut | Product | Head
+)
+Weights = Sequence[tuple[np.ndarray, np.ndarray]]  # each convolution's kernel and bias
+
+
+@dataclass(frozen=True)
+class Network:
+    size: Size
+    letterbox: bool
+    layers: tuple[Layer, ...]
+
+    @property
+    def heads(self) -> list[Head]:
+        return [layer for layer in self.layers if isinstance(layer, Head)]
+
+    @property
+    def convolutions(self) -> list[Convolution]:
+        return [layer for layer in self.layers if isinstance(layer, Convolution)]
+
+    def anchor_table(self, head: Head) -> np.ndarray:
+        """A row for each proposal, by grid row, column and anchor: origin, gain and anchor.
+
+        In input pixels, centre = origin + gain x sigmoid(t), each an (x, y) pair.
+        """
+        stride = np.divide(self.size, head.grid)
+        cells = np.stack(np.meshgrid(*map(np.arange, head.grid)), axis=-1).reshape(-1, 1, 2)
+        origin = (cells - (head.scale_xy - 1) / 2) * stride
+        columns = np.broadcast_arrays(origin, head.scale_xy * stride, np.array(head.anchors))
+        return np.concatenate(columns, axis=-1, dtype=np.float32).reshape(-1, 6)
+
+
+T = TypeVar("T")
+
+
+class Operations(Protocol[T]):
+    """What an engine provides, on its own kind of tensor."""
+
+    def convolve(self, x: T, layer: Convolution, kernel: np.ndarray, bias: np.ndarray) -> T: ...
+    def activate(self, x: T, activation: str) -> T: ...
+    def max_pool(self, x: T, layer: MaxPool) -> T: ...
+    def average(self, x: T) -> T: ...
+    def upsample(self, x: T, stride: int) -> T: ...
+    def slice(self, x: T, start: int, stop: int) -> T: ...
+    def concatenate(self, parts: list[T]) -> T: ...
+    def add(self, a: T, b: T) -> T: ...
+    def multiply(self, a: T, b: T) -> T: ...
+
+
+def lower(network: Network, weights: Weights, ops: Operations[T], x: T) -> list[T]:
+    """Apply the layers to images in 0-1. Returns what each head receives."""
+    outputs: list[T] = []
+    heads: list[T] = []
+    parameters = iter(weights)
+
+    def take(part: Slice) -> T:
+        whole = outputs[part.layer]
+        if part.stop - part.start == part.channels:
+            return whole
+        return ops.slice(whole, part.start, part.stop)
+
+    def add(x: T, part: Slice, channels: int) -> T:
+        if part.stop == channels:
+            return ops.add(x, take(part))
+        first = ops.add(ops.slice(x, 0, part.stop), take(part))
+        return ops.concatenate([first, ops.slice(x, part.stop, channels)])
+
+    for layer in network.layers:
+        match layer:
+            case Convolution():
+                x = ops.convolve(x, layer, *next(parameters))
+            case MaxPool():
+                x = ops.max_pool(x, layer)
+            case AveragePool():
+                x = ops.average(x)
+            case Upsample():
+                x = ops.upsample(x, layer.stride)
+            case Route():
+                parts = [take(part) for part in layer.parts]
+                x = parts[0] if len(parts) == 1 else ops.concatenate(parts)
+            case Shortcut():
+                for part in layer.parts:
+                    x = add(x, part, layer.channels)
+            case Product():
+                x = ops.multiply(x, outputs[layer.layer])
+            case Head():
+                heads.append(x)
+        if isinstance(layer, Convolution | Shortcut | Product) and layer.activation != "linear":
+            x = ops.activate(x, layer.activation)
+        outputs.append(x)
+    return heads

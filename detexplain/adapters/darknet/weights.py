@@ -1,0 +1,64 @@
+"""The .weights file: a header, then each convolution's numbers as little-endian float32."""
+
+import math
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from detexplain.adapters.darknet.layers import Convolution, Network, Weights
+from detexplain.adapters.onnx_graph import fold_batch_norm
+from detexplain.core.errors import InputError
+
+
+def read_weights(path: Path, network: Network, cfg: Path) -> Weights:
+    """Each convolution's kernel and bias, with batch norm folded in."""
+    needed = 4 * sum(sum(_counts(layer)) for layer in network.convolutions)
+    try:
+        found = path.stat().st_size
+        with path.open("rb") as file:
+            start = file.read(256)
+            major, minor = struct.unpack("<2i", start[:8].ljust(8, b"\0"))
+            header = 20 if major * 10 + minor >= 2 else 16
+            if found != header + needed:
+                raise InputError(
+                    f"{path} holds {found:,} bytes, but {cfg.name} needs {header + needed:,}. "
+                    + _advice(start, found < header + needed)
+                )
+            file.seek(header)
+            weights = [
+                _fold(layer, [np.fromfile(file, "<f4", count) for count in _counts(layer)])
+                for layer in network.convolutions
+            ]
+    except OSError as error:
+        raise InputError(f"Can't read the weights {path}: {error.strerror}.") from error
+    for index, arrays in enumerate(weights):
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError(
+                f"{path} gives NaN or infinity in convolution {index + 1}. The file is damaged, "
+                "its training diverged, or it belongs to another cfg."
+            )
+    return weights
+
+
+def _counts(layer: Convolution) -> list[int]:
+    return [layer.filters] * (4 if layer.normalized else 1) + [math.prod(layer.kernel_shape)]
+
+
+def _fold(layer: Convolution, arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    bias, *norm, flat = arrays
+    kernel = flat.reshape(layer.kernel_shape)
+    if not norm:
+        return kernel, bias
+    scale, mean, variance = norm
+    with np.errstate(all="ignore"):  # the caller names the layer
+        return fold_batch_norm(kernel, scale, bias, mean, variance)
+
+
+def _advice(start: bytes, short: bool) -> str:
+    if start.startswith(b"version https://git-lfs"):
+        return "It is a Git LFS pointer: run `git lfs pull`."
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return "It is an HTML page: download the weights again, from a direct link."
+    advice = "Give the cfg that it was trained with, with --cfg"
+    return advice + (", or download it again." if short else ".")

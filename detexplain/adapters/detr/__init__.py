@@ -1,0 +1,1 @@
+"""DETR with a ResNet backbone, run from its safetensors without PyTorch."""

@@ -1,0 +1,80 @@
+"""Helpers that build an ONNX graph from NumPy weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+Value = str  # a tensor's name in the graph
+Dimension = int | str
+
+
+def fold_batch_norm(
+    kernel: np.ndarray, scale: np.ndarray, bias: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel (out, in, height, width) and bias of a convolution with its batch norm inside."""
+    gain = scale / np.sqrt(variance + np.float32(1e-5))
+    return kernel * gain[:, None, None, None], bias - mean * gain
+
+
+class Graph:
+    """An ONNX graph under construction. Feature maps are (batch, channels, height, width)."""
+
+    def __init__(self) -> None:
+        self._graph = helper.make_graph([], "detexplain", [], [])
+
+    def input(self, name: str, shape: Sequence[Dimension], kind: int = TensorProto.FLOAT) -> Value:
+        self._graph.input.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
+
+    def pixels(self, height: Dimension, width: Dimension) -> Value:
+        """An input of uint8 RGB images, channels last, as a feature map in 0-255."""
+        pixels = self.input("pixels", ["batch", height, width, 3], TensorProto.UINT8)
+        return self.op("Cast", self.transpose(pixels, 0, 3, 1, 2), to=TensorProto.FLOAT)
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
+        """Add a node. An input that isn't a name becomes a float32 or int64 constant."""
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        output = f"{kind}_{len(self._graph.node)}"
+        self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def transpose(self, x: Value, *order: int) -> Value:
+        return self.op("Transpose", x, perm=order)
+
+    def convolve(
+        self,
+        x: Value,
+        kernel: np.ndarray,
+        bias: np.ndarray,
+        *,
+        stride: int = 1,
+        pad: int = 0,
+        groups: int = 1,
+        dilation: int = 1,
+    ) -> Value:
+        shape = {"strides": [stride] * 2, "pads": [pad] * 4, "dilations": [dilation] * 2}
+        return self.op(
+            "Conv", x, kernel, bias, group=groups, kernel_shape=kernel.shape[2:], **shape
+        )
+
+    def max_pool(self, x: Value, size: int, stride: int, before: int, after: int) -> Value:
+        pads = [before, before, after, after]
+        return self.op("MaxPool", x, kernel_shape=[size] * 2, strides=[stride] * 2, pads=pads)
+
+    def serialize(self, outputs: Sequence[Value]) -> bytes:
+        for name in outputs:
+            self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
+        # Fixed, because a new onnx package defaults to versions that the runtime can't read yet.
+        model = helper.make_model(
+            ir_version=8, graph=self._graph, opset_imports=[helper.make_opsetid("", 17)]
+        )
+        return model.SerializeToString()
+
+    def _constant(self, value: Any) -> Value:
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name

@@ -1,0 +1,61 @@
+"""The command line. Commands import what they need as they run, so that `--help` is quick."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import detexplain
+from detexplain.cli.demo import demo
+from detexplain.cli.detect import detect
+from detexplain.cli.explain import explain
+from detexplain.cli.models import models
+from detexplain.cli.output import say
+from detexplain.cli.sweep import sweep
+from detexplain.core.errors import InputError, Notice
+
+app = typer.Typer(
+    help=detexplain.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo, models, detect, explain, sweep):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(detexplain.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+            if category is Notice:
+                say(f"Note: {message}")
+            else:
+                show_other(message, category, *rest)
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.simplefilter("default", Notice)
+        try:
+            app(arguments, prog_name="detexplain")
+        except InputError as error:
+            say(f"Error: {error}")
+            sys.exit(2)

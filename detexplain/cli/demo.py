@@ -1,0 +1,29 @@
+"""`detexplain demo`."""
+
+import detexplain as dx
+from detexplain.cli import flags
+from detexplain.cli.output import say
+
+_PHOTO = "grace_hopper.jpg"  # matplotlib's sample, in the public domain
+_DETR_SIZE = 224
+
+
+def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
+    """Explain a sample photo with YOLOv4-tiny. Needs no argument."""
+    from matplotlib.cbook import get_sample_data
+
+    from detexplain.adapters.download import DownloadError
+    from detexplain.cli.results import check_writable, show_results, write_results
+
+    check_writable(out)
+    try:
+        model = dx.load_model("yolov4-tiny")
+    except DownloadError:
+        say(
+            f"YOLOv4-tiny can't be downloaded, so this demo uses detr-resnet-50 at {_DETR_SIZE} px."
+        )
+        model = dx.load_model("detr-resnet-50", size=_DETR_SIZE)
+    photo = str(get_sample_data(_PHOTO, asfileobj=False))
+    maps = dx.explain(model, photo, top=2, progress=True)
+    show_results(write_results(maps, _PHOTO, out, interactions=False))
+    say(f"Next, your own photo: detexplain explain photo.jpg --model {model.name}")

@@ -1,0 +1,36 @@
+"""`detexplain detect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import detexplain as dx
+from detexplain.cli import flags
+from detexplain.cli.flags import given
+from detexplain.cli.output import box_text, say, show_json, show_table
+
+
+def detect(
+    image: Annotated[Path, typer.Argument(help="An image file.", show_default=False)],
+    model: flags.Model,
+    threshold: flags.Threshold = None,
+    cfg: flags.Cfg = None,
+    names: flags.Names = None,
+    size: flags.Size = None,
+    engine: flags.Engine = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List what a model finds in an image, best first."""
+    from detexplain.core.images import read_image
+
+    pixels = read_image(image)  # before the model, which may take a download
+    detector = dx.load_model(model, **given(cfg=cfg, names=names, size=size, engine=engine))
+    found = detector.detect(pixels, **given(threshold=threshold))
+    if not found:
+        say(f"No detection in {image}. Try a lower --threshold.")
+    if as_json:
+        show_json([{"label": t.label, "confidence": t.confidence, "xyxy": t.xyxy} for t in found])
+    elif found:
+        rows = [(t.label, f"{t.confidence:.2f}", box_text(t.xyxy)) for t in found]
+        show_table(("label", "confidence", "box"), rows)

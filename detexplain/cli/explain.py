@@ -1,0 +1,73 @@
+"""`detexplain explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import detexplain as dx
+from detexplain.cli import flags
+from detexplain.cli.flags import flag, given
+from detexplain.cli.output import say, show_json
+from detexplain.core.errors import InputError
+
+
+def explain(
+    images: Annotated[list[Path], typer.Argument(help="Image files.", metavar="IMAGE...")],
+    model: flags.Model,
+    top: flags.Top = None,
+    threshold: flags.Threshold = None,
+    label: Annotated[str | None, flag("Only this class; or the class of --box.", "NAME")] = None,
+    box: Annotated[str | None, flag("Explain this box, found or not.", "X0,Y0,X1,Y1")] = None,
+    method: Annotated[
+        str | None, flag("hsic (default), drise, kernelshap, sobol, box-prior or random.", "NAME")
+    ] = None,
+    budget: flags.Budget = None,
+    grid: flags.Grid = None,
+    cells: Annotated[
+        str | None, flag("grid or superpixels, where the method offers both.", "KIND")
+    ] = None,
+    fill: flags.Fill = None,
+    seed: flags.Seed = None,
+    interactions: Annotated[
+        bool, typer.Option("--interactions", help="Also list the strongest pairs of cells.")
+    ] = False,
+    cfg: flags.Cfg = None,
+    names: flags.Names = None,
+    size: flags.Size = None,
+    engine: flags.Engine = None,
+    out: flags.Out = flags.DEFAULT_OUT,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Explain detections, or any box, with a figure and a saved explanation for each."""
+    from detexplain.cli.results import check_writable, show_results, write_results
+    from detexplain.core.images import read_image
+    from detexplain.methods.table import DEFAULT_METHOD, METHODS, resolve_options
+
+    how = given(budget=budget, grid=grid, cells=cells, seed=seed)
+    method = resolve_options(method or DEFAULT_METHOD, **how).method
+    if interactions and not METHODS[method].interactions:
+        raise InputError(f"--interactions needs an HSIC method, not {method}.")
+    what = given(top=top, threshold=threshold, label=label, box=box and box.split(","), fill=fill)
+    check_writable(out)
+    detector, results, failed = None, [], 0
+    for path in images:
+        try:
+            pixels = read_image(path)
+        except InputError as error:
+            say(f"Error: {error}")
+            failed += 1
+            continue
+        if detector is None:
+            detector = dx.load_model(model, **given(cfg=cfg, names=names, size=size, engine=engine))
+        maps = dx.explain(detector, pixels, method=method, progress=True, **what, **how)
+        if not maps:
+            say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
+        written = write_results(maps, str(path), out, interactions)
+        results += written
+        if written and not as_json:
+            show_results(written)
+    if as_json and detector is not None:
+        show_json(results)
+    if failed:
+        raise typer.Exit(2 if detector is None else 1)

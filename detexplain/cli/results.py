@@ -1,0 +1,87 @@
+"""Explanations as files, as JSON and as lines in the terminal."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from detexplain.cli.output import box_text, say, show, show_table
+from detexplain.core.archive import Json
+from detexplain.core.errors import InputError
+from detexplain.core.explanation import Explanation
+from detexplain.core.files import slug
+
+
+def check_writable(out: Path) -> None:
+    """Fail before the passes are spent, not after."""
+    try:
+        tempfile.TemporaryFile(
+            dir=next(p for p in (out, *out.absolute().parents) if p.exists())
+        ).close()
+    except OSError as error:
+        raise InputError(
+            f"Can't write in {out}: {error.strerror}. Choose another --out."
+        ) from error
+
+
+def write_results(
+    maps: Sequence[Explanation], image: str, out: Path, interactions: bool
+) -> list[Json]:
+    results = []
+    for index, one in enumerate(maps, 1):
+        # Named by content too, so that another image, model or setting overwrites nothing.
+        content = (
+            one.preview.tobytes() + one.heat.tobytes() + repr((one.target, one.method)).encode()
+        )
+        tag = hashlib.sha256(content).hexdigest()[:6]
+        name = f"{slug(Path(image).stem)}-{index}-{slug(one.target.label)}-{tag}"
+        one.save(out / f"{name}.npz")
+        one.plot(out / f"{name}.png")
+        result = {
+            "image": image,
+            "label": one.target.label,
+            "confidence": one.target.confidence,
+            "xyxy": one.target.xyxy,
+            **{
+                key: getattr(one, key)
+                for key in ("score", "method", "passes", "seconds", "warnings")
+            },
+            "figure": str(out / f"{name}.png"),
+            "explanation": str(out / f"{name}.npz"),
+        }
+        if interactions:
+            result["interactions"] = [asdict(pair) for pair in one.interactions()]
+        results.append(result)
+        for warning in one.warnings:
+            say(f"Note: box {index} ({one.target.label}): {warning}")
+    return results
+
+
+def show_results(results: Sequence[Json]) -> None:
+    first = results[0]
+    show(f"{first['image']}: {first['method']}, {first['seconds']:.1f} s")
+    rows = [
+        (
+            result["label"],
+            "-" if result["confidence"] is None else f"{result['confidence']:.2f}",
+            f"{result['score']:.2f}",
+            box_text(result["xyxy"]),
+            f"{result['passes']:,}",
+            result["figure"],
+        )
+        for result in results
+    ]
+    show_table(("label", "confidence", "score", "box", "passes", "figure"), rows)
+    for index, result in enumerate(results, 1):
+        if "interactions" in result:
+            show(f"\nInteractions of box {index} ({result['label']}):")
+            rows_of_pairs = [
+                (
+                    "{} and {}".format(*pair["cells"]),
+                    f"{pair['value']:.3g}",
+                    *map(box_text, pair["xyxy"]),
+                )
+                for pair in result["interactions"]
+            ]
+            show_table(("cells", "value", "first", "second"), rows_of_pairs)

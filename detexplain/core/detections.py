@@ -1,0 +1,96 @@
+"""What a detector returns, and what can be explained."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import overload
+
+import numpy as np
+
+from detexplain.core.errors import InputError
+
+# A proposal adds at most its objectness to a score, so those below this are dropped.
+MIN_OBJECTNESS = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """One image's boxes before thresholding and NMS, in the pixels of the model's input."""
+
+    xyxy: np.ndarray  # (n, 4)
+    objectness: np.ndarray  # (n,)
+    probabilities: np.ndarray  # (n, classes), given that there is an object
+
+
+def prune(xyxy: np.ndarray, objectness: np.ndarray, probabilities: np.ndarray) -> Proposals:
+    """The proposals that can matter. NaN stays, so that it is reported."""
+    kept = np.flatnonzero(~(objectness < MIN_OBJECTNESS))
+    return Proposals(xyxy.take(kept, 0), objectness.take(kept), probabilities.take(kept, 0))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A box to explain, in the original image's pixels: `Target((10, 20, 200, 300), "dog")`.
+
+    A detection also carries its confidence and its class probabilities. Without them, the
+    class vector is one-hot on the label.
+    """
+
+    xyxy: tuple[float, float, float, float]
+    label: str
+    confidence: float | None = field(default=None, kw_only=True)
+    class_vector: tuple[float, ...] | None = field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            x0, y0, x1, y1 = box = tuple(float(value) for value in self.xyxy)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A box is four numbers, X0,Y0,X1,Y1, not {self.xyxy!r}.") from error
+        if not (np.isfinite(box).all() and x1 > x0 and y1 > y0):
+            raise InputError(
+                f"The box {box} has no area. Give its corners in pixels, X0,Y0,X1,Y1, "
+                "with X1 > X0 and Y1 > Y0."
+            )
+        object.__setattr__(self, "xyxy", box)
+        object.__setattr__(self, "label", str(self.label))
+        if self.confidence is not None:
+            object.__setattr__(self, "confidence", float(self.confidence))
+        if self.class_vector is not None:
+            object.__setattr__(self, "class_vector", tuple(map(float, self.class_vector)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detections:
+    """Boxes after NMS, best first, in the original image's pixels. They may cross its edge.
+
+    An integer index gives a `Target`. A slice, a list or a boolean array gives `Detections`.
+    """
+
+    xyxy: np.ndarray  # (n, 4)
+    confidence: np.ndarray  # (n,)
+    labels: list[str]
+    class_vectors: np.ndarray  # (n, classes)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Target]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Target: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Detections": ...
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Target | Detections":
+        rows = np.arange(len(self))[index]
+        if np.ndim(rows) == 0:
+            row = int(rows)
+            confidence, vector = self.confidence[row], self.class_vectors[row]
+            return Target(
+                self.xyxy[row], self.labels[row], confidence=confidence, class_vector=vector
+            )
+        labels = [self.labels[row] for row in rows]
+        return Detections(self.xyxy[rows], self.confidence[rows], labels, self.class_vectors[rows])
+
+    def __repr__(self) -> str:
+        found = (f"{name} {p:.2f}" for name, p in zip(self.labels, self.confidence, strict=True))
+        return f"Detections({', '.join(found)})"

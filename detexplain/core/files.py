@@ -1,0 +1,87 @@
+"""Reading text, writing atomically, and keeping users' text out of paths."""
+
+import codecs
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from detexplain.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, what: str, limit: int) -> bytes:
+    """The file's content. `what` names its role in messages, and `limit` is in bytes."""
+    path = Path(path)
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(
+                f"The {what} {path} holds {size:,} bytes, over the limit of {limit:,}. "
+                "Check that it is the right file."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Can't read the {what} {path}: {error.strerror}.") from error
+
+
+def read_text(path: PathLike, what: str, limit: int = 4 << 20) -> str:
+    """UTF-8, or UTF-16 with a byte order mark, with line ends turned into newlines."""
+    data = read_bytes(path, what, limit)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(
+            f"The {what} {path} is not UTF-8 text. Check that it is the right file, "
+            "and save it as UTF-8."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    path = Path(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Can't write {path}: {error.strerror or error}. "
+            "Free some space or choose another place."
+        ) from error
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def sha256(path: PathLike) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def checksum(weights: PathLike, *settings: object) -> str:
+    """A digest of a model's file and of the settings that change its output."""
+    return hashlib.sha256(" ".join([sha256(weights), *map(str, settings)]).encode()).hexdigest()
+
+
+def slug(text: str) -> str:
+    """`text` as one harmless part of a file name."""
+    return re.sub(r"\W+", "-", text).strip("-")[:32] or "unnamed"

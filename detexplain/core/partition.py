@@ -1,0 +1,61 @@
+"""Partitions: label images that give each pixel of the picture its cell."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from detexplain.core.errors import InputError
+from detexplain.core.frame import Size, size_of
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """`labels` is (height, width) at the model's resolution, and holds 0 to `cells` - 1."""
+
+    labels: np.ndarray
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.bincount(self.labels.ravel())
+
+    @property
+    def cells(self) -> int:
+        return len(self.areas)
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """An image of each pixel's cell's value. Bits become uint8."""
+        values = values.view(np.uint8) if values.dtype == bool else values
+        if self.labels.dtype != np.uint8:
+            return values.take(self.labels)
+        table = np.zeros(256, values.dtype)
+        table[: len(values)] = values
+        return cv2.LUT(self.labels, table)
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The sum of a map over each cell."""
+        return np.bincount(self.labels.ravel(), values.ravel())
+
+    def bounds(self, cell: int, image_size: Size) -> tuple[float, ...]:
+        """A cell's bounding box in the original image."""
+        x, y, width, height = cv2.boundingRect((self.labels == cell).view(np.uint8))
+        scale = np.tile(np.divide(image_size, size_of(self.labels)), 2)
+        return tuple((scale * [x, y, x + width, y + height]).tolist())
+
+
+def partition_of(labels: np.ndarray) -> Partition:
+    """A partition from any label image, renumbered without gaps in the smallest integer type."""
+    used, renumbered = np.unique(labels, return_inverse=True)
+    return Partition(renumbered.reshape(labels.shape).astype(np.min_scalar_type(len(used) - 1)))
+
+
+def grid_partition(size: Size, grid: int) -> Partition:
+    """`grid` x `grid` cells, numbered row by row."""
+    if grid > min(size):
+        raise InputError(
+            f"A grid of {grid} is finer than the {size[0]}x{size[1]} pixels that the model sees "
+            "of this image. Use a smaller --grid, or crop the image."
+        )
+    columns, rows = (((np.arange(side) + 0.5) * grid / side).astype(int) for side in size)
+    return partition_of(rows[:, None] * grid + columns)

@@ -1,0 +1,68 @@
+"""Progress bars on standard error, with the time left."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[int], None]
+_LOG_SECONDS = 15
+
+
+def ignore(count: int) -> None:
+    """Stands in for a progress bar."""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress_bar(title: str, total: int, unit: str, show: bool | None) -> Iterator[Advance]:
+    """Yields a function that counts finished work, from any thread.
+
+    `show=None` shows a bar in terminals and notebooks only. With `show=True`, a log gets a line
+    now and then instead.
+    """
+    if show is False or not total:
+        yield ignore
+        return
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield _logger(title, total, unit) if show else ignore
+        return
+    counted = [progress.MofNCompleteColumn(), progress.TextColumn(unit)]
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        *([progress.DownloadColumn()] if unit == "bytes" else counted),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=1800,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def _logger(title: str, total: int, unit: str) -> Advance:
+    start = time.monotonic()
+    due, done = start + 3, 0
+
+    def advance(count: int) -> None:
+        nonlocal due, done
+        done += count
+        if (now := time.monotonic()) >= due and 0 < done < total:
+            due = now + _LOG_SECONDS
+            left = duration((now - start) * (total - done) / done)
+            print(f"{title}: {done:,} of {total:,} {unit}, {left} left", file=sys.stderr)
+
+    return advance

@@ -1,0 +1,57 @@
+"""Finding image files under a folder, and never outside it."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from detexplain.core.errors import InputError
+
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".ppm",
+    ".pgm",
+)
+
+
+class ImageFolder:
+    """Names are looked up in a listing, and are never joined onto the folder's path."""
+
+    def __init__(self, root: Path) -> None:
+        if not root.is_dir():
+            raise InputError(f"The image folder {root} doesn't exist. Check --images.")
+        self.root = root
+        self.files: dict[str, Path] = {}  # by path under the root, with forward slashes
+        self._by_base: dict[str, list[str]] = defaultdict(list)
+        for folder, subfolders, names in os.walk(root):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            prefix = Path(folder).relative_to(root).parts
+            for name in sorted(names):
+                if name.lower().endswith(SUFFIXES) and not name.startswith("._"):
+                    relative = "/".join((*prefix, name))
+                    self.files[relative] = Path(folder, name)
+                    self._by_base[name.casefold()].append(relative)
+        if not self.files:
+            raise InputError(f"The folder {root} holds no image. Check --images.")
+
+    def find(self, name: str) -> Path | None:
+        """The file with the longest matching end of `name`, or the only one with its base name."""
+        parts = name.strip().replace("\\", "/").split("/")
+        for start in range(len(parts)):
+            if path := self.files.get("/".join(parts[start:])):
+                return path
+        found = self._by_base.get(parts[-1].casefold(), [])
+        if len(found) > 1:
+            raise InputError(
+                f"The dataset's {name!r} could be {found[0]} or {found[1]} under {self.root}. "
+                "Point --images at the one folder that is meant."
+            )
+        return self.files[found[0]] if found else None

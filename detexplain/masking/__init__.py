@@ -1,0 +1,1 @@
+"""Cells, masks, fills, and the probe that runs the model on them."""

@@ -1,0 +1,119 @@
+"""The only place that perturbs an image, batches it and calls the model."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cache, cached_property
+
+import cv2
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from detexplain.core.detections import Target
+from detexplain.core.detector import Detector
+from detexplain.core.errors import InputError, check_choice
+from detexplain.core.frame import Frame
+from detexplain.core.partition import Partition
+from detexplain.core.progress import Advance, ignore
+from detexplain.core.score import Scorer
+from detexplain.masking.fills import FILLS
+
+# Makes the pass's mask over the frame's window: bool or uint8 (0 hides), or float32 in 0-1.
+# It is called from several threads, in any order.
+MaskAt = Callable[[int], np.ndarray]
+
+_thread_pools = cache(ThreadpoolController)
+
+
+class Probe:
+    """Scores all targets of one image under masks, and counts the masked passes."""
+
+    def __init__(
+        self,
+        model: Detector,
+        frame: Frame,
+        targets: Sequence[Target],
+        fill: str = "black",
+        advance: Advance = ignore,
+    ) -> None:
+        self.frame = frame
+        self.targets = targets
+        self.passes = 0
+        self._model = model
+        self._scorer = Scorer(targets, model.labels, frame)
+        self._picture = np.ascontiguousarray(frame.picture)
+        self._fill = FILLS[check_choice("fill", fill, FILLS)](self._picture)
+        self._advance = advance
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """The targets' boxes in the pixels of the masks."""
+        return self.frame.to_window(np.array([target.xyxy for target in self.targets]))
+
+    @cached_property
+    def unmasked(self) -> np.ndarray:
+        """Each target's score on the image as it is."""
+        [found] = self._model.propose(self.frame.pixels[None])
+        return self._scorer.factors(found).prod(axis=1)
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """Each target's score on the fill alone."""
+        return self.run(lambda _: np.zeros(self.frame.size[::-1], bool), 1)[0].prod(axis=1)
+
+    def run_cells(self, partition: Partition, masks: np.ndarray) -> np.ndarray:
+        """`run`, for masks given as (passes, cells) bits."""
+        return self.run(lambda index: partition.paint(masks[index]), len(masks))
+
+    def run(self, mask_at: MaskAt, count: int) -> np.ndarray:
+        """The score's factors, (count, targets, 3). Masks are made as they are needed."""
+        factors = np.empty((count, len(self.targets), 3), np.float32)
+        batches: queue.SimpleQueue[range] = queue.SimpleQueue()
+        for start in range(0, count, self._model.batch_size):
+            batches.put(range(start, min(start + self._model.batch_size, count)))
+        stop = threading.Event()
+
+        def lane() -> None:
+            buffer = np.repeat(self.frame.pixels[None], self._model.batch_size, axis=0)
+            while not stop.is_set():
+                try:
+                    batch = batches.get_nowait()
+                except queue.Empty:
+                    return
+                for pixels, index in zip(buffer, batch, strict=False):
+                    self._paint(mask_at(index), pixels[self.frame.window])
+                found = self._model.propose(buffer[: len(batch)])
+                factors[batch.start : batch.stop] = [self._scorer.factors(one) for one in found]
+                self._advance(len(batch))
+
+        # Idle BLAS threads spin, and would take cores from the model.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            _in_parallel(lane, min(self._model.lanes, batches.qsize()), stop)
+        self.passes += count
+        if not np.isfinite(factors).all():
+            raise InputError(
+                f"{self._model.name} returned NaN or infinity on a masked image. "
+                "Check its weights, or try another --fill."
+            )
+        return factors
+
+    def _paint(self, mask: np.ndarray, out: np.ndarray) -> None:
+        if mask.dtype == np.float32:
+            cv2.blendLinear(self._picture, self._fill, mask, 1 - mask, out)
+        else:
+            out[:] = self._fill
+            cv2.copyTo(self._picture, mask.view(np.uint8), out)
+
+
+def _in_parallel(work: Callable[[], None], lanes: int, stop: threading.Event) -> None:
+    if lanes <= 1:
+        work()
+        return
+    with ThreadPoolExecutor(lanes) as pool:
+        try:
+            running = [pool.submit(work) for _ in range(lanes)]
+            for finished in wait(running, return_when=FIRST_EXCEPTION).done:
+                finished.result()
+        finally:
+            stop.set()  # after an error or Ctrl-C, the other lanes end with their current batch

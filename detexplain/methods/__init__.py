@@ -1,0 +1,1 @@
+"""Attribution methods. Each sees the model only through a probe."""

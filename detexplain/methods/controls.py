@@ -1,0 +1,33 @@
+"""Maps that never call the model. A method that can't beat them says nothing about it."""
+
+import cv2
+import numpy as np
+
+from detexplain.core.explanation import Attribution
+from detexplain.core.frame import Size
+from detexplain.masking.probe import Probe
+from detexplain.methods.options import Options
+
+
+def box_distance(xyxy: np.ndarray, size: Size) -> np.ndarray:
+    """Each pixel's squared distance from the box's centre, in halves of the box's sides."""
+    x, y = (
+        ((2 * np.arange(side) + 1 - low - high) / max(high - low, 1)) ** 2
+        for side, low, high in zip(size, xyxy[:2], xyxy[2:], strict=True)
+    )
+    return y[:, None] + x
+
+
+def box_prior(probe: Probe, options: Options) -> list[Attribution]:
+    """A Gaussian on the box, with a deviation of a quarter of each side."""
+    distances = (box_distance(xyxy, probe.frame.size) for xyxy in probe.boxes)
+    # The faint tail keeps far pixels in order where the Gaussian underflows.
+    heats = (np.exp(-2 * distance) + 1e-12 / (1 + distance) for distance in distances)
+    return [Attribution(heat=heat.astype(np.float32), passes=0) for heat in heats]
+
+
+def random_field(probe: Probe, options: Options) -> list[Attribution]:
+    fields = options.rng().random((len(probe.targets), options.grid, options.grid), np.float32)
+    size = (8 * options.grid,) * 2
+    heats = (cv2.resize(field, size, interpolation=cv2.INTER_CUBIC) for field in fields)
+    return [Attribution(heat=heat, passes=0) for heat in heats]

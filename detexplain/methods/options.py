@@ -1,0 +1,19 @@
+"""What a method is given besides the probe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked settings, with the method's defaults filled in."""
+
+    method: str
+    budget: int
+    grid: int
+    cells: str  # "grid" or "superpixels"
+    seed: int
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)

@@ -1,0 +1,1 @@
+"""How faithful a map is to the model, and how well it sits on the box."""

@@ -1,0 +1,41 @@
+"""Deletion and Insertion (Petsiuk et al. 2018): the score as pixels go or come, best first."""
+
+import numpy as np
+
+from detexplain.core.errors import check_count
+from detexplain.masking.probe import Probe
+
+# Dense early, because a small box vanishes within the first of ten even steps.
+_THOUSANDTHS = (0, 5, *range(10, 100, 10), *range(100, 300, 25), *range(300, 1001, 100))
+
+
+def step_fractions(steps: int | None) -> np.ndarray:
+    """The shares of pixels at which a curve is measured: dense early, or `steps` even ones."""
+    if steps is None:
+        return np.array(_THOUSANDTHS) / 1000
+    return np.linspace(0, 1, check_count("steps", steps, 1, 10_000) + 1)
+
+
+def pixel_ranks(heat: np.ndarray) -> np.ndarray:
+    """0 for the most important pixel.
+
+    Ties go in raster order. Breaking them at random would scatter noise over the object, and
+    that alone earns a good Deletion.
+    """
+    ranks = np.empty(heat.size, np.int32)
+    ranks[np.argsort(-heat.ravel(), kind="stable")] = np.arange(heat.size)
+    return ranks.reshape(heat.shape)
+
+
+def curve(
+    probe: Probe, target: int, ranks: np.ndarray, fractions: np.ndarray, *, insert: bool
+) -> np.ndarray:
+    """The target's score at each fraction. Its two ends are shared by all curves of a probe."""
+    counts = (fractions[1:-1] * ranks.size + 1e-6).astype(np.int32)
+    compare = np.less if insert else np.greater_equal
+    inner = probe.run(lambda step: compare(ranks, counts[step]), len(counts))[:, target].prod(
+        axis=1
+    )
+    ends = probe.hidden[target], probe.unmasked[target]
+    first, last = ends if insert else ends[::-1]
+    return np.array([first, *inner, last], float)

@@ -1,0 +1,134 @@
+"""Scoring maps, ours or anyone's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from detexplain.core.detections import Target
+from detexplain.core.detector import Detector, check_model
+from detexplain.core.errors import InputError, check_choice, check_count
+from detexplain.core.explanation import Explanation
+from detexplain.core.frame import Size, size_of
+from detexplain.core.images import ImageLike, read_image, resize_map
+from detexplain.core.progress import progress_bar
+from detexplain.core.targets import TargetsLike, as_targets
+from detexplain.masking.probe import Probe
+from detexplain.metrics.curves import curve, pixel_ranks, step_fractions
+from detexplain.metrics.fidelity import SUBSETS, Fidelity
+from detexplain.metrics.location import energy, pointing
+
+CURVES = ("deletion", "insertion")
+METRICS = (*CURVES, "mu_fidelity", "pointing", "energy")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evaluation:
+    """One map's metrics. One that wasn't asked for is None, and an undefined one is NaN."""
+
+    deletion: float | None = None  # lower is better; for the others, higher
+    insertion: float | None = None
+    mu_fidelity: float | None = None
+    pointing: float | None = None
+    energy: float | None = None
+    fractions: np.ndarray = field(repr=False)  # the share of pixels at each point of the curves
+    deletion_curve: np.ndarray | None = field(default=None, repr=False)
+    insertion_curve: np.ndarray | None = field(default=None, repr=False)
+
+
+def evaluate(
+    model: Detector,
+    image: ImageLike,
+    maps: Explanation | np.ndarray | Iterable[Explanation | np.ndarray],
+    *,
+    targets: TargetsLike | None = None,
+    metrics: Sequence[str] = METRICS,
+    fill: str = "black",
+    steps: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> list[Evaluation]:
+    """Measure maps of one image. Returns one evaluation for each map, in order.
+
+    A map is an explanation, or an array of the image's (height, width) with its box in `targets`.
+    `steps` asks for that many even steps in place of the default ones, which are dense early.
+    By default this costs 50 passes a map, and about 200 for all of them.
+    """
+    model, pixels = check_model(model), read_image(image)
+    metrics = [metrics] if isinstance(metrics, str) else metrics
+    metrics = [check_choice("metric", name, METRICS) for name in metrics]
+    single = isinstance(maps, Explanation) or getattr(maps, "ndim", None) == 2
+    items: list[Any] = list(maps) if isinstance(maps, Iterable) and not single else [maps]
+    heats = [_heat(item, size_of(pixels)) for item in items]
+    boxes = _targets(items, targets, size_of(pixels))
+    fractions, seed = step_fractions(steps), check_count("seed", seed, 0)
+    if not items:
+        return []
+    distinct = list(dict.fromkeys(boxes))
+    per_map, shared = metric_passes(metrics, steps)
+    with progress_bar("evaluate", per_map * len(items) + shared, "passes", progress) as advance:
+        judge = Judge(Probe(model, model.prepare(pixels), distinct, fill, advance), fractions, seed)
+        pairs = zip(boxes, heats, strict=True)
+        return [judge.measure(distinct.index(box), heat, metrics) for box, heat in pairs]
+
+
+def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
+    """Masked passes for each map, and for all maps of an image together."""
+    curves = sum(name in metrics for name in CURVES)
+    shared = SUBSETS * ("mu_fidelity" in metrics) + bool(curves)
+    return curves * (len(step_fractions(steps)) - 2), shared
+
+
+class Judge:
+    """Measures any number of maps of one probe's targets, sharing what passes it can."""
+
+    def __init__(self, probe: Probe, fractions: np.ndarray, seed: int) -> None:
+        self._probe, self._fractions, self._seed = probe, fractions, seed
+        self._fidelity: Fidelity | None = None
+
+    def measure(self, target: int, heat: np.ndarray, metrics: Sequence[str]) -> Evaluation:
+        probe, fractions = self._probe, self._fractions
+        heat = resize_map(heat, probe.frame.size)
+        values: dict[str, Any] = {}
+        if curves := [name for name in CURVES if name in metrics]:
+            ranks = pixel_ranks(heat)
+            for name in curves:
+                scores = curve(probe, target, ranks, fractions, insert=name == "insertion")
+                values |= {name: float(np.trapezoid(scores, fractions)), f"{name}_curve": scores}
+        if "mu_fidelity" in metrics:
+            self._fidelity = self._fidelity or Fidelity(probe, self._seed)
+            values["mu_fidelity"] = self._fidelity.measure(target, heat)
+        for name, measure in (("pointing", pointing), ("energy", energy)):
+            if name in metrics:
+                values[name] = measure(heat, probe.boxes[target])
+        return Evaluation(fractions=fractions, **values)
+
+
+def _heat(item: Explanation | np.ndarray, size: Size) -> np.ndarray:
+    if isinstance(item, Explanation):
+        heat, shape = item.heat, item.image_size[::-1]
+    else:
+        heat = np.asarray(item)
+        shape = heat.shape
+    if shape != size[::-1] or heat.dtype.kind not in "biuf":
+        raise InputError(
+            f"Expected a map of numbers with the image's (height, width), {size[::-1]}; found "
+            f"{shape}. Check that it belongs to this image, and sum over any channels."
+        )
+    if not np.isfinite(heat).all():
+        raise InputError("A map holds NaN or infinity. Replace those values first.")
+    return heat
+
+
+def _targets(items: list[Any], targets: TargetsLike | None, size: Size) -> list[Target]:
+    if targets is None:
+        if not all(isinstance(item, Explanation) for item in items):
+            raise InputError("An array doesn't say which box it explains. Give targets, one a map.")
+        return [item.target for item in items]
+    found = as_targets(targets, size)
+    if len(found) != len(items):
+        raise InputError(
+            f"Found {len(items)} maps and {len(found)} targets. Give one for each map."
+        )
+    return found

@@ -1,0 +1,36 @@
+"""μFidelity (Bhatt et al. 2020): does the score fall by more when more attribution is hidden?"""
+
+import math
+
+import numpy as np
+
+from detexplain.core.partition import grid_partition
+from detexplain.masking.probe import Probe
+
+SUBSETS = 200
+_GRID = 9
+_HIDDEN = 0.2
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> float:
+    """Rank correlation, or NaN where either side is constant."""
+    from scipy.stats import rankdata  # slow to import
+
+    if np.ptp(a) == 0 or np.ptp(b) == 0:
+        return math.nan
+    return float(np.corrcoef(rankdata(a), rankdata(b))[0, 1])
+
+
+class Fidelity:
+    """One set of passes, which serves every map and target of an image."""
+
+    def __init__(self, probe: Probe, seed: int) -> None:
+        self.partition = grid_partition(probe.frame.size, min(_GRID, *probe.frame.size))
+        # A stream of its own, so that no method with the same seed has seen these subsets.
+        rng = np.random.default_rng([seed, SUBSETS])
+        self.hidden = rng.random((SUBSETS, self.partition.cells)) < _HIDDEN
+        self._drops = probe.unmasked - probe.run_cells(self.partition, ~self.hidden).prod(axis=2)
+
+    def measure(self, target: int, heat: np.ndarray) -> float:
+        attribution = (self.hidden * self.partition.totals(heat)).sum(axis=1)
+        return spearman(self._drops[:, target], attribution)

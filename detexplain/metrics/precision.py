@@ -1,0 +1,69 @@
+"""The detector's own average precision, from pycocotools."""
+
+import contextlib
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from detexplain.data.dataset import TrueBox
+
+AP_THRESHOLD = 0.005
+AP_DETECTIONS = 100
+
+
+def average_precision(
+    images: Iterable[tuple[Sequence[TrueBox], np.ndarray]], labels: Sequence[str]
+) -> dict[str, float] | None:
+    """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has.
+
+    Each image is its true boxes, and its detections as rows of x0, y0, x1, y1, confidence, class.
+    """
+    truth: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    blocks = [np.empty((0, 7))]
+    for image, (boxes, detections) in enumerate(images):
+        for box in boxes:
+            truth[box.label].append(_annotation(image, box.xyxy) | {"iscrowd": int(box.crowd)})
+        blocks.append(np.column_stack([detections, np.full(len(detections), image)]))
+    found = np.concatenate(blocks)
+
+    # One class at a time, because pycocotools' tables for all of them take gigabytes.
+    precisions = []
+    for label, boxes_of_class in truth.items():
+        if label in labels and not all(box["iscrowd"] for box in boxes_of_class):
+            rows = found[found[:, 5] == labels.index(label)].tolist()
+            results = [_annotation(int(row[6]), row[:4]) | {"score": row[4]} for row in rows]
+            precisions.append(_precision(boxes_of_class, results))
+    if not precisions:
+        return None
+    by_iou = np.mean(precisions, axis=0)
+    return {"ap": float(by_iou.mean()), "ap50": float(by_iou[0])}
+
+
+def _annotation(image: int, xyxy: Sequence[float]) -> dict[str, Any]:
+    x0, y0, x1, y1 = xyxy
+    return {"image_id": image, "category_id": 1, "bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1}
+
+
+def _precision(truth: list[dict[str, Any]], results: list[dict[str, Any]]) -> np.ndarray:
+    """One class's AP at each IoU threshold."""
+    images = [{"id": image} for image in {entry["image_id"] for entry in truth + results}]
+
+    def indexed(entries: list[dict[str, Any]]) -> COCO:
+        coco = COCO()
+        numbered = [entry | {"id": number} for number, entry in enumerate(entries, 1)]
+        coco.dataset = {"images": images, "categories": [{"id": 1}], "annotations": numbered}
+        coco.createIndex()
+        return coco
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(indexed(truth), indexed(results), "bbox")
+        evaluation.params.areaRng = evaluation.params.areaRng[:1]
+        evaluation.params.maxDets = [AP_DETECTIONS]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return evaluation.eval["precision"][:, :, 0, 0, 0].mean(axis=1)

@@ -1,0 +1,121 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import detexplain as dx
+from detexplain.adapters.download import DownloadError
+from tests import toys
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    path = Path(os.environ.get("DETEXPLAIN_TEST_DATA", default))
+    if not (path / "models").is_dir():
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing("no real models and COCO images: set DETEXPLAIN_TEST_DATA")
+    return path
+
+
+@pytest.fixture(scope="session")
+def photo(data):
+    return lambda number: data / "coco" / "val2017" / f"{number:012d}.jpg"
+
+
+@pytest.fixture(scope="session")
+def annotations(data):
+    return data / "coco" / "annotations" / "instances_val2017.json"
+
+
+@pytest.fixture(scope="session")
+def fastest(data):
+    return dx.load_model(data / "models" / "yolo-fastest-1.1")
+
+
+@pytest.fixture(scope="session")
+def tiny(data):
+    return dx.load_model(data / "models" / "yolov4-tiny")
+
+
+@pytest.fixture(scope="session")
+def detr():
+    try:
+        return dx.load_model("detr-resnet-50", size=256)
+    except DownloadError as error:
+        pytest.skip(f"the hub can't be reached: {error}")
+
+
+@pytest.fixture(scope="session")
+def toy_weights(tmp_path_factory):
+    return toys.write_square_detector(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def toy(toy_weights):
+    return dx.load_model(toy_weights)
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    """The keywords that name a small COCO dataset of squares."""
+    return toys.write_dataset(tmp_path / "dataset", images=4)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line, and gives its exit code, output and errors."""
+    from detexplain.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def coco_ap(data, annotations):
+    """A model's AP on the COCO images, by pycocotools alone."""
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    def measure(model):
+        truth = COCO(annotations)
+        categories = sorted(truth.getCatIds())
+        results = [
+            {
+                "image_id": number,
+                "category_id": categories[model.labels.index(found.label)],
+                "bbox": [
+                    *found.xyxy[:2],
+                    found.xyxy[2] - found.xyxy[0],
+                    found.xyxy[3] - found.xyxy[1],
+                ],
+                "score": found.confidence,
+            }
+            for number, image in truth.imgs.items()
+            for found in model.detect(
+                data / "coco" / "val2017" / image["file_name"], threshold=0.005
+            )
+        ]
+        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+        return {"ap": evaluation.stats[0], "ap50": evaluation.stats[1]}
+
+    return measure
