@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -55,6 +56,23 @@ def detr():
         return dx.load_model("detr-resnet-50", size=256)
     except DownloadError as error:
         pytest.skip(f"the hub can't be reached: {error}")
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Loads a PyTorch model from the hub by name."""
+    for module in ("torch", "transformers", "timm"):
+        pytest.importorskip(module)
+
+    @functools.cache
+    def load(name, **options):
+        try:
+            pytest.importorskip("huggingface_hub").hf_hub_download(name, "config.json")
+        except OSError as error:
+            pytest.skip(f"the hub can't be reached: {error}")
+        return dx.load_model(f"hf:{name}", **options)
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,9 @@
 """Model cards: TOML files that say where a model's files are and how to read them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from detexplain.core.validation import read_toml, validate
 
@@ -11,27 +11,39 @@ from detexplain.core.validation import read_toml, validate
 class Download(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    file: str
-    url: str
+    file: str = Field(pattern=r"^\w[\w.-]*$")  # a plain name, since it is saved in the cache
+    url: str = Field(pattern=r"^https?://")
     bytes: int
-    sha256: str
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
 class Card(BaseModel):
+    """Paths start from the card's own folder."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[1]
+    version: Literal[1] = 1
     description: str = ""
-    layout: Literal["darknet", "detr-resnet"]
-    size: int
-    names: Literal["coco"] | None = None
-    weights: Download
-    cfg: Download
+    weights: Download | str
+    cfg: Download | str | None = None
+    layout: str | None = None
+    size: int | str | tuple[int, int] | None = None
+    batch_size: int | None = None
+    names: str | tuple[str, ...] | None = None  # a list, a file, or "coco"
+    input: dict[str, Any] = {}
+    output: dict[str, Any] = {}
+
+    @property
+    def downloads(self) -> list[Download]:
+        return [entry for entry in (self.cfg, self.weights) if isinstance(entry, Download)]
 
 
-def known_cards() -> dict[str, Card]:
+def read_card(path: Path) -> Card:
+    return validate(Card, read_toml(path, "card"), path)
+
+
+def known_cards() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel holds the cards inside the package, and a checkout beside it.
     folder = package / "models" if (package / "models").is_dir() else package.parent / "models"
-    paths = sorted(folder.glob("*.toml"), key=lambda path: path.stem)
-    return {path.stem: validate(Card, read_toml(path, "card"), path) for path in paths}
+    return dict(sorted((path.stem, path) for path in folder.glob("*.toml")))

@@ -25,8 +25,8 @@ def cache_folder() -> Path:
     return Path(home).expanduser() if home else user_cache_path("detexplain")
 
 
-def fetch(model: str, files: Sequence[Download]) -> list[Path]:
-    """The files' paths in the cache, each checked against its SHA-256."""
+def fetch(model: str, files: Sequence[Download]) -> None:
+    """Make sure that the model's folder in the cache has these files, with their checksums."""
     folder = cache_folder() / model
     for file in files:
         path = folder / file.file
@@ -46,7 +46,6 @@ def fetch(model: str, files: Sequence[Download]) -> list[Path]:
                 f"({file.bytes:,} expected), and its checksum differs. Remove it to download it "
                 "again, or load it by its path."
             )
-    return [folder / file.file for file in files]
 
 
 def _download(file: Download, path: Path) -> str | None:

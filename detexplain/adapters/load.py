@@ -1,21 +1,26 @@
-"""`load_model`: from whatever names a model to a detector."""
+"""`load_model`: from whatever names a model to a detector. An adapter is imported when needed."""
 
 import os
-import re
+import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detexplain.adapters.cards import Card, known_cards
-from detexplain.adapters.darknet.detector import load_darknet
-from detexplain.adapters.download import fetch
+from detexplain.adapters.cards import Download, known_cards, read_card
+from detexplain.adapters.download import cache_folder, fetch
 from detexplain.adapters.engines import ENGINES
+from detexplain.adapters.request import Request, SizeLike, parse_layout, parse_size
+from detexplain.adapters.tensors.decoding import Decoding
+from detexplain.adapters.tensors.layouts import Layout
+from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, check_choice, check_count, suggest
 from detexplain.core.files import PathLike
-from detexplain.core.frame import Size
 from detexplain.core.labels import COCO_LABELS, Names
+from detexplain.core.validation import validate
 
-SizeLike = int | str | tuple[int, int]
+_SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".toml")
+_DETR = "detr-resnet"  # a card's layout for weights that we lower to ONNX ourselves
 
 
 def load_model(
@@ -23,73 +28,156 @@ def load_model(
     *,
     cfg: PathLike | None = None,
     names: Names | None = None,
+    layout: str | None = None,
     size: SizeLike | None = None,
+    batch_size: int | None = None,
     engine: str = "auto",
 ) -> Detector:
-    """Load a known model by its name, or a Darknet .weights file.
+    """Load a detector or a classifier. What the options leave out is inferred where that is safe.
 
-    cfg, names: a Darknet cfg, and a names file or list. By default, those beside the weights.
+    model: a known name; a .weights, .onnx, .keras or .toml file; a SavedModel or transformers
+        folder; "hf:owner/name"; a Keras model; a PyTorch module; or a function of images.
+    cfg: a Darknet cfg. By default, the one beside the weights.
+    names: class names, as a file or a list.
+    layout: how to prepare the input and read the output, such as "yolov8".
     size: the model's input, as one side, (width, height) or "WIDTHxHEIGHT".
-    engine: "onnxruntime", "tensorflow", or "auto", which takes TensorFlow if that sees a GPU.
+    batch_size: images in one call of the model.
+    engine: for Darknet, "onnxruntime", "tensorflow", or "auto": TensorFlow if that sees a GPU.
     """
-    engine, sides = check_choice("engine", engine, ENGINES), _parse_size(size)
+    request = Request(
+        cfg=Path(cfg) if cfg else None,
+        names=names,
+        layout=parse_layout(layout),
+        size=parse_size(size),
+        batch_size=None if batch_size is None else check_count("batch_size", batch_size, 1, 1024),
+        engine=check_choice("engine", engine, ENGINES),
+    )
+    if isinstance(model, str) and model.startswith("hf:"):
+        from detexplain.adapters.hub import load_pretrained
+
+        return load_pretrained(model.removeprefix("hf:"), request)
+    if isinstance(model, str | os.PathLike):
+        known = known_cards().get(model) if isinstance(model, str) else None
+        return _load_path(known or Path(model).expanduser(), request)
+    return _load_object(model, request)
+
+
+def _load_object(model: Any, request: Request) -> Detector:
     if isinstance(model, Detector):
-        if (cfg, names, size) != (None, None, None) or engine not in ("auto", model.engine):
-            raise InputError("This model is already loaded. Give its options to load_model.")
+        options = ("cfg", "names", "layout", "size", "batch_size")
+        request.refuse("A model that is already loaded", *options, engine=model.engine)
         return model
-    if not isinstance(model, str | os.PathLike):
-        raise InputError(f"A model is a name or a path, not {type(model).__name__}.")
-    cards = known_cards()
-    if isinstance(model, str) and model in cards:
-        if cfg is not None:
-            raise InputError(f"{model} has its own cfg. To use another, give --model a file.")
-        return _load_known(model, cards[model], names, sides, engine)
-    weights = _find_weights(Path(model).expanduser(), list(cards))
-    return load_darknet(
-        weights, cfg=Path(cfg) if cfg else None, names=names, size=sides, engine=engine
+    model, processor = model if isinstance(model, tuple) and len(model) == 2 else (model, None)
+    # By the names of its classes' packages, so that no framework is imported to find out.
+    homes = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
+    if "keras" in homes:
+        from detexplain.adapters.tensorflow_models import load_keras
+
+        return load_keras(model, request)
+    if "torch" in homes:
+        from detexplain.adapters.torch_models import load_module
+
+        return load_module(model, request, processor)
+    if callable(model):
+        from detexplain.adapters.function import load_function
+
+        return load_function(model, request)
+    raise InputError(
+        "A model is a name, a path, a Keras model, a PyTorch module or a function, not "
+        f"{type(model).__name__}."
     )
 
 
-def _load_known(
-    name: str, card: Card, names: Names | None, size: Size | None, engine: str
-) -> Detector:
-    if card.layout != "darknet" and engine == "tensorflow":
-        raise InputError(f"{name} runs on ONNX Runtime only. Leave out --engine.")
-    cfg, weights = fetch(name, [card.cfg, card.weights])
-    size = size or (card.size, card.size)
-    if names is None and card.names:
-        names = COCO_LABELS
-    detector: Detector
-    if card.layout == "darknet":
-        detector = load_darknet(weights, cfg=cfg, names=names, size=size, engine=engine)
-    else:
-        from detexplain.adapters.detr.detector import Detr
-
-        detector = Detr(weights, cfg, names, size)
-    detector.name = name
-    return detector
-
-
-def _find_weights(path: Path, known: list[str]) -> Path:
-    if path.is_dir():
-        found = sorted(entry for entry in path.iterdir() if entry.suffix.lower() == ".weights")
-        if len(found) != 1:
-            raise InputError(f"{path} holds {len(found)} .weights files. Give --model one file.")
-        return found[0]
+def _load_path(path: Path, request: Request) -> Detector:
     if not path.exists():
-        hint = "Check its path." if path.suffix else suggest(path.name, known)
-        raise InputError(f"No model file or known model is called {str(path)!r}. {hint}")
-    if path.suffix.lower() != ".weights":
-        raise InputError(f"{path} is not a model that can be loaded. Give a .weights file.")
-    return path
+        hint = "Check its path." if path.suffix else suggest(path.name, known_cards())
+        hub = f" For the hub, write hf:{path}." if len(path.parts) == 2 else ""
+        raise InputError(f"No model file or known model is called {str(path)!r}. {hint}{hub}")
+    if path.is_dir():
+        return _load_folder(path, request)
+    match path.suffix.lower():
+        case ".toml":
+            return _load_card(path, request)
+        case ".weights":
+            from detexplain.adapters.darknet.detector import load_darknet
+
+            return load_darknet(path, request)
+        case ".onnx":
+            from detexplain.adapters.onnx_file import load_onnx
+
+            return load_onnx(path, request)
+        case ".keras" | ".h5":
+            from detexplain.adapters.tensorflow_models import load_keras
+
+            return load_keras(path, request)
+        case ".pt" | ".pth":
+            raise InputError(
+                f"{path} is a pickle, which is never loaded here. If it is from Ultralytics, run "
+                f"`yolo export model={shlex.quote(str(path))} format=onnx` and give the .onnx file. "
+                "Otherwise build the module in Python and pass it to load_model."
+            )
+    if path.name in ("saved_model.pb", "model.safetensors"):
+        return _load_folder(path.parent, request)
+    raise InputError(f"{path} is not a model. Give a folder, or one of: {', '.join(_SUFFIXES)}.")
 
 
-def _parse_size(size: SizeLike | None) -> Size | None:
-    if size is None:
-        return None
-    sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]
-    if isinstance(size, str) and re.fullmatch(r"\d{1,9}([xX]\d{1,9})?", size):
-        sides = [int(side) for side in size.lower().split("x")]
-    if isinstance(sides[0] if sides else "", str) or len(sides) > 2:
-        raise InputError(f"size is one side or WIDTHxHEIGHT, like 416 or 640x384; not {size!r}.")
-    return check_count("size", sides[0], 16, 4096), check_count("size", sides[-1], 16, 4096)
+def _load_folder(path: Path, request: Request) -> Detector:
+    for folder in (path, path / "saved_model"):
+        if (folder / "saved_model.pb").is_file():
+            from detexplain.adapters.tensorflow_models import load_saved_model
+
+            return load_saved_model(folder, request)
+    if (path / "config.json").is_file():
+        from detexplain.adapters.hub import load_pretrained
+
+        return load_pretrained(path, request)
+    found = [
+        entry
+        for entry in path.iterdir()
+        if entry.suffix.lower() in _SUFFIXES[:-1] and entry.is_file()
+    ]
+    if len(found) != 1:
+        raise InputError(f"{path} holds {len(found)} model files. Give --model one file.")
+    return _load_path(found[0], request)
+
+
+def _load_card(path: Path, request: Request) -> Detector:
+    card = read_card(path)
+    if isinstance(card.weights, str) and card.weights.lower().endswith(".toml"):
+        raise InputError(f"{path}: weights must be a model, not another card.")
+    validate(Preparation, card.input, f"{path}, [input]")
+    layout = None if card.layout in ("darknet", _DETR) else parse_layout(card.layout)
+    if card.output and not (layout or request.layout):
+        layout = Layout(
+            path.name, Preparation(), validate(Decoding, card.output, f"{path}, [output]")
+        )
+    fetch(path.stem, card.downloads)
+
+    def located(entry: Download | str) -> Path:
+        if isinstance(entry, Download):
+            return cache_folder() / path.stem / entry.file
+        return path.parent / Path(entry).expanduser()
+
+    names: Names | None = COCO_LABELS if card.names == "coco" else card.names
+    if request.names is not None:
+        names = request.names
+    elif isinstance(names, str):
+        names = located(names)
+    request = replace(
+        request,
+        cfg=request.cfg or (located(card.cfg) if card.cfg else None),
+        names=names,
+        layout=request.layout or layout,
+        size=request.size or parse_size(card.size),
+        batch_size=request.batch_size or card.batch_size,
+        input=card.input,
+        output=card.output,
+    )
+    if card.layout == _DETR and request.cfg:
+        from detexplain.adapters.detr.detector import load_detr
+
+        detector: Detector = load_detr(located(card.weights), request.cfg, request)
+    else:
+        detector = _load_path(located(card.weights), request)
+    detector.name = path.stem
+    return detector

@@ -4,16 +4,14 @@ import detexplain as dx
 from detexplain.cli import flags
 from detexplain.cli.output import say
 
-_PHOTO = "grace_hopper.jpg"  # matplotlib's sample, in the public domain
 _DETR_SIZE = 224
 
 
 def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
     """Explain a sample photo with YOLOv4-tiny. Needs no argument."""
-    from matplotlib.cbook import get_sample_data
-
     from detexplain.adapters.download import DownloadError
     from detexplain.cli.results import check_writable, show_results, write_results
+    from detexplain.core.images import sample_photo
 
     check_writable(out)
     try:
@@ -23,7 +21,7 @@ def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
             f"YOLOv4-tiny can't be downloaded, so this demo uses detr-resnet-50 at {_DETR_SIZE} px."
         )
         model = dx.load_model("detr-resnet-50", size=_DETR_SIZE)
-    photo = str(get_sample_data(_PHOTO, asfileobj=False))
+    photo = sample_photo()
     maps = dx.explain(model, photo, top=2, progress=True)
-    show_results(write_results(maps, _PHOTO, out, interactions=False))
+    show_results(write_results(maps, photo.name, out, interactions=False))
     say(f"Next, your own photo: detexplain explain photo.jpg --model {model.name}")

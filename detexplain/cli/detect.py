@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import detexplain as dx
 from detexplain.cli import flags
 from detexplain.cli.flags import given
 from detexplain.cli.output import box_text, say, show_json, show_table
@@ -17,7 +16,9 @@ def detect(
     threshold: flags.Threshold = None,
     cfg: flags.Cfg = None,
     names: flags.Names = None,
+    layout: flags.Layout = None,
     size: flags.Size = None,
+    batch_size: flags.BatchSize = None,
     engine: flags.Engine = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -25,7 +26,9 @@ def detect(
     from detexplain.core.images import read_image
 
     pixels = read_image(image)  # before the model, which may take a download
-    detector = dx.load_model(model, **given(cfg=cfg, names=names, size=size, engine=engine))
+    detector = flags.open_model(
+        model, cfg=cfg, names=names, layout=layout, size=size, batch_size=batch_size, engine=engine
+    )
     found = detector.detect(pixels, **given(threshold=threshold))
     if not found:
         say(f"No detection in {image}. Try a lower --threshold.")

@@ -34,7 +34,9 @@ def explain(
     ] = False,
     cfg: flags.Cfg = None,
     names: flags.Names = None,
+    layout: flags.Layout = None,
     size: flags.Size = None,
+    batch_size: flags.BatchSize = None,
     engine: flags.Engine = None,
     out: flags.Out = flags.DEFAULT_OUT,
     as_json: flags.AsJson = False,
@@ -59,7 +61,15 @@ def explain(
             failed += 1
             continue
         if detector is None:
-            detector = dx.load_model(model, **given(cfg=cfg, names=names, size=size, engine=engine))
+            detector = flags.open_model(
+                model,
+                cfg=cfg,
+                names=names,
+                layout=layout,
+                size=size,
+                batch_size=batch_size,
+                engine=engine,
+            )
         maps = dx.explain(detector, pixels, method=method, progress=True, **what, **how)
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")

@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+import detexplain as dx
+from detexplain.cli.output import say
+
 
 def flag(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False)
@@ -12,13 +15,17 @@ def flag(text: str, metavar: str | None = None) -> Any:
 
 MODEL = typer.Option(
     "--model",
-    help="A name from `detexplain models`, or a model's file or folder.",
+    help="A name from `detexplain models`, a model's file or folder, or hf:owner/name.",
     metavar="M",
     show_default=False,
 )
 Model = Annotated[str, MODEL]
 Cfg = Annotated[Path | None, flag("A Darknet cfg. Default: the one beside the weights.", "FILE")]
 Names = Annotated[Path | None, flag("Class names, one a line. Default: the model's own.", "FILE")]
+Layout = Annotated[
+    str | None, flag("How to feed and read the model, like yolov8. Default: inferred.", "NAME")
+]
+BatchSize = Annotated[int | None, flag("Images in one call of the model.", "N")]
 Size = Annotated[str | None, flag("The model's input size, like 416 or 640x384.", "N")]
 Engine = Annotated[str | None, flag("auto (default), onnxruntime or tensorflow.", "NAME")]
 
@@ -34,6 +41,13 @@ Top = Annotated[int | None, flag("Explain this many of an image's best boxes. De
 Out = Annotated[Path, typer.Option(help="The folder for figures and explanations.", metavar="DIR")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DEFAULT_OUT = Path("detexplain-out")
+
+
+def open_model(model: str, **options: Any) -> Any:
+    """Load a model, and print how it will be run, so that a wrong inference is seen."""
+    detector = dx.load_model(model, **given(**options))
+    say(str(detector))
+    return detector
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -20,7 +20,9 @@ def sweep(
     ] = None,
     model: Annotated[str | None, flags.MODEL] = None,
     images: Annotated[Path | None, flag("The folder of images.", "DIR")] = None,
-    annotations: Annotated[Path | None, flag("A COCO annotation file.", "FILE")] = None,
+    annotations: Annotated[
+        Path | None, flag("A COCO file, YOLO labels or data.yaml, or a labels CSV.", "FILE")
+    ] = None,
     out: Annotated[Path | None, flag("The run folder: new, or one to resume.", "RUN")] = None,
     limit: Annotated[int | None, flag("Use this many images, drawn by the seed.", "N")] = None,
     ids: Annotated[
@@ -62,7 +64,9 @@ def sweep(
     ] = None,
     cfg: flags.Cfg = None,
     names: flags.Names = None,
+    layout: flags.Layout = None,
     size: flags.Size = None,
+    batch_size: flags.BatchSize = None,
     engine: flags.Engine = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and stop.")] = False,
     as_json: flags.AsJson = False,

@@ -32,13 +32,14 @@ class Target:
     """A box to explain, in the original image's pixels: `Target((10, 20, 200, 300), "dog")`.
 
     A detection also carries its confidence and its class probabilities. Without them, the
-    class vector is one-hot on the label.
+    class vector is one-hot on the label. `versus` asks why it is `label` and not that class.
     """
 
     xyxy: tuple[float, float, float, float]
     label: str
     confidence: float | None = field(default=None, kw_only=True)
     class_vector: tuple[float, ...] | None = field(default=None, kw_only=True, repr=False)
+    versus: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         try:

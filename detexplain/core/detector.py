@@ -23,6 +23,7 @@ class Detector(ABC):
     engine: str
     checksum: str  # of all that decides the proposals: weights, structure and input size
     on_gpu = False
+    class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     needs_nms = True
     multi_label = True  # whether a box may be reported under more than its best class
 
@@ -36,6 +37,25 @@ class Detector(ABC):
         """Calls of `propose` that may run at once."""
         return 1
 
+    @property
+    def details(self) -> str:
+        """How it is run, for the user to check."""
+        return "custom"
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.class_term == "probability"
+
+    @property
+    def threshold(self) -> float:
+        """The default least confidence. A classifier's best class counts however unsure it is."""
+        return 0.0 if self.is_classifier else THRESHOLD
+
+    @property
+    def top(self) -> int:
+        """How many of an image's detections are explained by default."""
+        return 1 if self.is_classifier else 5
+
     @abstractmethod
     def prepare(self, image: np.ndarray) -> Frame:
         """Resize and pad a uint8 RGB image."""
@@ -48,19 +68,23 @@ class Detector(ABC):
         self,
         image: ImageLike,
         *,
-        threshold: float = THRESHOLD,
+        threshold: float | None = None,
         nms_iou: float | None = None,
-        top: int = MAX_DETECTIONS,
+        top: int | None = None,
     ) -> Detections:
-        """The `top` best boxes whose objectness x class probability is over `threshold`.
+        """The `top` (100) best boxes whose objectness x class probability tops `threshold` (0.3).
+
+        A classifier gives its best five classes, each on the whole image.
 
         NMS runs per class, so one box can appear under two labels. `nms_iou` defaults to 0.45,
         or to no NMS for a model that is trained to need none. Costs one pass.
         """
-        threshold = check_fraction("threshold", threshold)
+        threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
         default_iou = NMS_IOU if self.needs_nms else 1
         nms_iou = check_fraction("nms_iou", default_iou if nms_iou is None else nms_iou)
-        top = check_count("top", top, 1)
+        top = check_count(
+            "top", (5 if self.is_classifier else MAX_DETECTIONS) if top is None else top, 1
+        )
         frame = self.prepare(read_image(image))
         [found] = self.propose(frame.pixels[None])
 
@@ -80,8 +104,15 @@ class Detector(ABC):
             found.probabilities[rows],
         )
 
+    def __str__(self) -> str:
+        shown = ", ".join(self.labels[:3]) + ", ..." * (len(self.labels) > 3)
+        classes = f"{len(self.labels)} classes ({shown})" + ", top-1 only" * (
+            self.class_term == "one-hot"
+        )
+        return f"{self.name}: {self.details}, {classes}, on {self.engine}" + " (GPU)" * self.on_gpu
+
     def __repr__(self) -> str:
-        return f"<Detector {self.name!r}: {len(self.labels)} classes, on {self.engine}>"
+        return f"<Detector {self}>"
 
 
 def check_model(model: object) -> Detector:

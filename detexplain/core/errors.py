@@ -20,6 +20,11 @@ def notify(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=3)
 
 
+def first_line(error: BaseException) -> str:
+    """A library's own words, cut to fit in one message."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+
+
 def suggest(value: str, choices: Iterable[str]) -> str:
     """The sentence that follows "unknown X": a near match, or else the choices."""
     choices = list(choices)

@@ -40,6 +40,7 @@ class Attribution:
     partition: np.ndarray | None = None  # each pixel's cell, at the model's resolution
     cell_values: np.ndarray | None = None  # (cells,)
     masks: np.ndarray | None = None  # (passes, cells), True where the cell was shown
+    scores: np.ndarray | None = None  # (passes,)
     factors: np.ndarray | None = None  # (passes, 3): IoU, class and objectness of each best match
     bandwidth: float | None = None  # of HSIC's kernel on the scores
     warnings: tuple[str, ...] = ()
@@ -53,6 +54,7 @@ class Explanation(Attribution):
     score: float  # on the unmasked image
     method: str
     model: str
+    class_term: str = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     fill: str
     seed: int
     seconds: float  # for all targets that were explained together
@@ -69,11 +71,6 @@ class Explanation(Attribution):
     def saliency(self) -> np.ndarray:
         """The map as float32 (height, width) of the original image, enlarged on each access."""
         return resize_map(self.heat, self.image_size)
-
-    @property
-    def scores(self) -> np.ndarray | None:
-        """The target's score under each mask."""
-        return None if self.factors is None else self.factors.prod(axis=1)
 
     def interactions(self, top: int = 5) -> list[Interaction]:
         """The `top` pairs of cells on which the score depends most jointly. Costs no pass.

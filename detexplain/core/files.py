@@ -77,9 +77,8 @@ def sha256(path: PathLike) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def checksum(weights: PathLike, *settings: object) -> str:
-    """A digest of a model's file and of the settings that change its output."""
-    return hashlib.sha256(" ".join([sha256(weights), *map(str, settings)]).encode()).hexdigest()
+def digest(*parts: object) -> str:
+    return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()
 
 
 def slug(text: str) -> str:

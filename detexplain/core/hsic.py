@@ -19,6 +19,7 @@ MAX_GROUP = 8  # the kernel's diagonal grows as 1.5^cells, and past this it swam
 # with this step, and bumps cut at this reach (both in bandwidths), gives it to 1e-13.
 _STEP = 0.4
 _REACH = 5.5
+_BLOCK = 1024
 
 
 def choose_bandwidth(scores: np.ndarray) -> tuple[float, bool]:
@@ -42,8 +43,12 @@ class Dependence:
         order = np.argsort(scores, kind="stable")
         self.passes, self.cells = masks.shape
         self._signs = masks[order].astype(np.int8) * np.int8(2) - np.int8(1)
-        self._constant = np.ptp(scores) == 0
-        self._positions = (scores[order] - scores.min()) / (1 if self._constant else bandwidth)
+        self._positions, self._nodes = np.zeros(self.passes), np.empty(0)
+        if np.ptp(scores) > 0:
+            self._positions = (scores[order] - scores.min()) / bandwidth
+            reach = int(np.ceil(_REACH / _STEP))
+            occupied = np.unique(np.rint(self._positions / _STEP))
+            self._nodes = np.unique(occupied[:, None] + np.arange(-reach, reach + 1)) * _STEP
 
     def main_effects(self) -> np.ndarray:
         """One index a cell: tr(KHLH) / (passes - 1)^2."""
@@ -71,6 +76,12 @@ class Dependence:
         products = np.stack([self._signs[:, s].prod(axis=1, dtype=np.int8) for s in subsets], 1)
         return float(self._energy(products) @ [0.5 ** len(subset) for subset in subsets])
 
+    def centred_factor(self) -> Iterator[np.ndarray]:
+        """HF, a block of rows at a time."""
+        means = np.array([column.sum() / self.passes for _, column in self._factor()])
+        for start in range(0, self.passes, _BLOCK):
+            yield _bump(self._positions[start : start + _BLOCK, None] - self._nodes) - means
+
     def _energy(self, signs: np.ndarray) -> np.ndarray:
         """v'HLHv / (passes - 1)^2 for each column v."""
         mean = signs.mean(axis=0)
@@ -82,17 +93,15 @@ class Dependence:
 
     def _factor(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Each column of F, as the run of sorted passes where it is not zero and its values."""
-        if self._constant:
-            return
-        reach = int(np.ceil(_REACH / _STEP))
-        occupied = np.unique(np.rint(self._positions / _STEP))
-        nodes = np.unique(occupied[:, None] + np.arange(-reach, reach + 1)) * _STEP
-        starts = np.searchsorted(self._positions, nodes - _REACH)
-        stops = np.searchsorted(self._positions, nodes + _REACH)
-        weight = np.sqrt(_STEP * np.sqrt(2 / np.pi))
-        for node, start, stop in zip(nodes, starts, stops, strict=True):
-            rows = slice(start, stop)
-            yield rows, weight * np.exp(-((self._positions[rows] - node) ** 2))
+        starts = np.searchsorted(self._positions, self._nodes - _REACH)
+        stops = np.searchsorted(self._positions, self._nodes + _REACH)
+        for node, start, stop in zip(self._nodes, starts, stops, strict=True):
+            yield slice(start, stop), _bump(self._positions[start:stop] - node)
+
+
+def _bump(offsets: np.ndarray) -> np.ndarray:
+    # Capped well past the reach, because denormal numbers slow every later product.
+    return np.sqrt(_STEP * np.sqrt(2 / np.pi)) * np.exp(-np.minimum(offsets**2, 100))
 
 
 def hsic(masks: ArrayLike, scores: ArrayLike, *, bandwidth: float | None = None) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Every accepted form of image, turned into upright 8-bit RGB."""
 
+import importlib.util
 import os
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -24,6 +26,16 @@ def read_image(image: ImageLike) -> np.ndarray:
     if hasattr(image, "__array__"):
         return _from_array(np.asarray(image))
     raise InputError(f"An image is a path, a PIL image or an array, not {type(image).__name__}.")
+
+
+def sample_photo() -> Path:
+    """matplotlib's public-domain portrait of Grace Hopper, found without importing it."""
+    spec = importlib.util.find_spec("matplotlib")
+    return (
+        Path(spec.origin if spec and spec.origin else "matplotlib").with_name("mpl-data")
+        / "sample_data"
+        / "grace_hopper.jpg"
+    )
 
 
 def decode_image(

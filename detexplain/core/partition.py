@@ -46,16 +46,20 @@ class Partition:
 
 def partition_of(labels: np.ndarray) -> Partition:
     """A partition from any label image, renumbered without gaps in the smallest integer type."""
-    used, renumbered = np.unique(labels, return_inverse=True)
-    return Partition(renumbered.reshape(labels.shape).astype(np.min_scalar_type(len(used) - 1)))
+    numbers = np.cumsum(np.bincount(labels.ravel()) > 0) - 1
+    return Partition(numbers.astype(np.min_scalar_type(numbers[-1]))[labels])
 
 
-def grid_partition(size: Size, grid: int) -> Partition:
-    """`grid` x `grid` cells, numbered row by row."""
-    if grid > min(size):
+def grid_partition(size: Size, grid: int, down: int | None = None) -> Partition:
+    """`grid` cells across, and as many or `down` down, numbered row by row."""
+    counts = grid, down or grid
+    if counts[0] > size[0] or counts[1] > size[1]:
         raise InputError(
             f"A grid of {grid} is finer than the {size[0]}x{size[1]} pixels that the model sees "
             "of this image. Use a smaller --grid, or crop the image."
         )
-    columns, rows = (((np.arange(side) + 0.5) * grid / side).astype(int) for side in size)
+    columns, rows = (
+        ((np.arange(side) + 0.5) * n / side).astype(int)
+        for side, n in zip(size, counts, strict=True)
+    )
     return partition_of(rows[:, None] * grid + columns)

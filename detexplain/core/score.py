@@ -1,6 +1,7 @@
 """The score that every method and metric shares: IoU x class cosine x objectness."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +10,33 @@ from detexplain.core.detections import Proposals, Target
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame
 from detexplain.core.labels import find_label
+
+FACTORS = ("iou", "class", "objectness")
+MATCH_IOU = 0.5  # at which a box counts as the same box
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """What passes tell about targets. `values` is (passes, targets, 5), or lacks an axis."""
+
+    values: np.ndarray
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.values[..., 0]
+
+    @property
+    def factors(self) -> np.ndarray:
+        """IoU, class term and objectness of the best match, or 0 where there is none."""
+        return self.values[..., 1:4]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The best confidence in the target's label among boxes that match its own."""
+        return self.values[..., 4]
+
+    def by_target(self) -> list["Readings"]:
+        return [Readings(values) for values in self.values.swapaxes(0, 1)]
 
 
 def class_vector(target: Target, labels: Sequence[str]) -> np.ndarray:
@@ -28,25 +56,49 @@ def _lengths(rows: np.ndarray) -> np.ndarray:
 
 
 class Scorer:
-    """Finds each target's best match among one pass's proposals."""
+    """Finds each target's best match among one pass's proposals.
 
-    def __init__(self, targets: Sequence[Target], labels: Sequence[str], frame: Frame) -> None:
+    The class term is the cosine with the target's class vector. It is the label's probability
+    instead where `cosine` is off, and in "A and not B", whose score is A's minus B's.
+    """
+
+    def __init__(
+        self, targets: Sequence[Target], labels: Sequence[str], frame: Frame, cosine: bool = True
+    ) -> None:
         vectors = np.array([class_vector(target, labels) for target in targets])
         self._directions = (vectors / _lengths(vectors)[:, None]).astype(np.float32)
         self._xyxy = frame.to_input(np.array([t.xyxy for t in targets])).astype(np.float32)
         self._rows = np.arange(len(targets))
+        self._classes = [_class_index(target, labels) for target in targets]
+        self._rivals = {
+            row: find_label(t.versus, labels) for row, t in enumerate(targets) if t.versus
+        }
+        self._plain = list(self._rivals if cosine else range(len(targets)))
 
-    def factors(self, found: Proposals) -> np.ndarray:
-        """IoU, class cosine and objectness of each best match, of shape (targets, 3).
-
-        Their product is the score. All are 0 where no proposal scores above 0.
-        """
+    def read(self, found: Proposals) -> np.ndarray:
+        """One pass's part of `Readings.values`, of shape (targets, 5)."""
+        values = np.zeros((len(self._rows), 5), np.float32)
         if not len(found.objectness):
-            return np.zeros((len(self._rows), 3), np.float32)
+            return values
         overlaps = iou(self._xyxy, found.xyxy)
-        cosines = self._directions @ found.probabilities.T / _lengths(found.probabilities)
-        scores = overlaps * cosines * found.objectness
+        own = found.probabilities.T[self._classes]
+        terms = self._directions @ found.probabilities.T / _lengths(found.probabilities)
+        terms[self._plain] = own[self._plain]
+        scores = overlaps * terms * found.objectness
         best = scores.argmax(axis=1)
         match = self._rows, best
-        factors = np.array([overlaps[match], cosines[match], found.objectness[best]]).T
-        return factors * (scores[match] != 0)[:, None]
+        values.T[:4] = scores[match], overlaps[match], terms[match], found.objectness[best]
+        values[values[:, 0] == 0] = 0
+        values[:, 4] = ((overlaps >= MATCH_IOU) * own * found.objectness).max(axis=1)
+        for row, rival in self._rivals.items():
+            values[row, 0] -= (
+                overlaps[row] * found.probabilities[:, rival] * found.objectness
+            ).max()
+        return values
+
+
+def _class_index(target: Target, labels: Sequence[str]) -> int:
+    # Names can repeat, as "crane" does in ImageNet, and then the class vector tells which it is.
+    if target.class_vector is not None and labels.count(target.label) > 1:
+        return int(np.argmax(np.equal(labels, target.label) * target.class_vector))
+    return find_label(target.label, labels)

@@ -10,7 +10,9 @@ from detexplain.core.frame import Size
 TargetsLike = Target | Iterable[Target | tuple[Sequence[float], str]]
 
 
-def as_targets(targets: TargetsLike, image_size: Size) -> list[Target]:
+def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) -> list[Target]:
+    if hasattr(targets, "class_id"):
+        targets = _from_supervision(targets, labels)
     items = list(targets) if isinstance(targets, Iterable) else [targets]
     found = [_as_target(item) for item in items]
     for target in found:
@@ -28,6 +30,23 @@ def as_targets(targets: TargetsLike, image_size: Size) -> list[Target]:
                 "fractions of the image."
             )
     return found
+
+
+def _from_supervision(found: Any, labels: Sequence[str]) -> list[Target]:
+    """Names win over ids, since another model may number its classes otherwise."""
+    names = getattr(found, "data", {}).get("class_name")
+    if names is None:
+        ids = [-1] * len(found.xyxy) if found.class_id is None else found.class_id
+        if not all(index in range(len(labels)) for index in ids):
+            raise InputError(
+                f"These Detections need a class_name, or a class_id under {len(labels)}."
+            )
+        names = [labels[index] for index in ids]
+    scores = [None] * len(names) if found.confidence is None else found.confidence
+    return [
+        Target(xyxy, name, confidence=p)
+        for xyxy, name, p in zip(found.xyxy, names, scores, strict=True)
+    ]
 
 
 def _as_target(item: Any) -> Target:

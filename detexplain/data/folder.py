@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from detexplain.core.errors import InputError
@@ -41,6 +42,12 @@ class ImageFolder:
                     self._by_base[name.casefold()].append(relative)
         if not self.files:
             raise InputError(f"The folder {root} holds no image. Check --images.")
+
+    def ids(self) -> Sequence[int | str]:
+        """Numbers where the files are numbered, as COCO's are, or else their paths."""
+        stems = [path.stem for path in self.files.values()]
+        numbers = [int(stem) for stem in stems if stem.isdecimal() and len(stem) < 19]
+        return numbers if len(set(numbers)) == len(stems) else list(self.files)
 
     def find(self, name: str) -> Path | None:
         """The file with the longest matching end of `name`, or the only one with its base name."""

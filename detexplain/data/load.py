@@ -4,17 +4,25 @@ import hashlib
 from pathlib import Path
 
 from detexplain.core.errors import InputError
+from detexplain.data.classes import read_class_folders, read_label_table
 from detexplain.data.coco import read_coco
 from detexplain.data.dataset import Dataset, ImageId, Sample
 from detexplain.data.folder import ImageFolder
+from detexplain.data.yolo import read_yolo
 
 
-def load_dataset(images: Path, annotations: Path | None) -> Dataset:
-    """Without annotations, every image under the folder, with its path there as its id."""
+def load_dataset(images: Path, annotations: Path | None, classifier: bool = False) -> Dataset:
+    """Without annotations, a classifier takes its labels from a folder for each class, if any."""
     folder = ImageFolder(images)
     if annotations is None:
-        return Dataset(tuple(Sample(n, n, path, None, None) for n, path in folder.files.items()))
-    dataset = read_coco(annotations, folder)
+        if classifier and all("/" in name for name in folder.files):
+            return read_class_folders(folder)
+        files = zip(folder.ids(), folder.files.items(), strict=True)
+        return Dataset(tuple(Sample(image, *file, None, None) for image, file in files))
+    suffix = annotations.suffix.lower()
+    if annotations.is_dir() or suffix in (".yaml", ".yml", ".names", ".txt"):
+        return read_yolo(annotations, folder)
+    dataset = (read_label_table if suffix in (".csv", ".tsv") else read_coco)(annotations, folder)
     if not any(sample.path for sample in dataset.samples):
         example = f", such as {dataset.samples[0].name!r}," if dataset.samples else ""
         raise InputError(f"No image of {annotations}{example} is under {images}. Check --images.")

@@ -1,5 +1,6 @@
 """The only place that perturbs an image, batches it and calls the model."""
 
+import copy
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from detexplain.core.errors import InputError, check_choice
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.core.progress import Advance, ignore
-from detexplain.core.score import Scorer
+from detexplain.core.score import Readings, Scorer
 from detexplain.masking.fills import FILLS
 
 # Makes the pass's mask over the frame's window: bool or uint8 (0 hides), or float32 in 0-1.
@@ -39,12 +40,27 @@ class Probe:
     ) -> None:
         self.frame = frame
         self.targets = targets
-        self.passes = 0
+        self._passes = [0]  # in a list, so that `only` shares it
         self._model = model
-        self._scorer = Scorer(targets, model.labels, frame)
+        self._scorer = Scorer(targets, model.labels, frame, not model.is_classifier)
         self._picture = np.ascontiguousarray(frame.picture)
         self._fill = FILLS[check_choice("fill", fill, FILLS)](self._picture)
         self._advance = advance
+
+    def only(self, target: int) -> "Probe":
+        """A probe of one target, whose passes count here too."""
+        other = copy.copy(self)
+        other.targets = [self.targets[target]]
+        other._scorer = Scorer(
+            other.targets, self._model.labels, self.frame, not self._model.is_classifier
+        )
+        other.unmasked = Readings(self.unmasked.values[[target]])
+        vars(other).pop("hidden", None)
+        return other
+
+    @property
+    def passes(self) -> int:
+        return self._passes[0]
 
     @property
     def boxes(self) -> np.ndarray:
@@ -52,23 +68,23 @@ class Probe:
         return self.frame.to_window(np.array([target.xyxy for target in self.targets]))
 
     @cached_property
-    def unmasked(self) -> np.ndarray:
-        """Each target's score on the image as it is."""
+    def unmasked(self) -> Readings:
+        """Of the image as it is, without the axis of passes."""
         [found] = self._model.propose(self.frame.pixels[None])
-        return self._scorer.factors(found).prod(axis=1)
+        return Readings(self._scorer.read(found))
 
     @cached_property
     def hidden(self) -> np.ndarray:
         """Each target's score on the fill alone."""
-        return self.run(lambda _: np.zeros(self.frame.size[::-1], bool), 1)[0].prod(axis=1)
+        return self.run(lambda _: np.zeros(self.frame.size[::-1], bool), 1).scores[0]
 
-    def run_cells(self, partition: Partition, masks: np.ndarray) -> np.ndarray:
+    def run_cells(self, partition: Partition, masks: np.ndarray) -> Readings:
         """`run`, for masks given as (passes, cells) bits."""
         return self.run(lambda index: partition.paint(masks[index]), len(masks))
 
-    def run(self, mask_at: MaskAt, count: int) -> np.ndarray:
-        """The score's factors, (count, targets, 3). Masks are made as they are needed."""
-        factors = np.empty((count, len(self.targets), 3), np.float32)
+    def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Readings:
+        """Run `count` masks, from number `first` on. They are made as they are needed."""
+        values = np.empty((count, len(self.targets), 5), np.float32)
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
         for start in range(0, count, self._model.batch_size):
             batches.put(range(start, min(start + self._model.batch_size, count)))
@@ -82,21 +98,21 @@ class Probe:
                 except queue.Empty:
                     return
                 for pixels, index in zip(buffer, batch, strict=False):
-                    self._paint(mask_at(index), pixels[self.frame.window])
+                    self._paint(mask_at(first + index), pixels[self.frame.window])
                 found = self._model.propose(buffer[: len(batch)])
-                factors[batch.start : batch.stop] = [self._scorer.factors(one) for one in found]
+                values[batch.start : batch.stop] = [self._scorer.read(one) for one in found]
                 self._advance(len(batch))
 
         # Idle BLAS threads spin, and would take cores from the model.
         with _thread_pools().limit(limits=1, user_api="blas"):
             _in_parallel(lane, min(self._model.lanes, batches.qsize()), stop)
-        self.passes += count
-        if not np.isfinite(factors).all():
+        self._passes[0] += count
+        if not np.isfinite(values).all():
             raise InputError(
                 f"{self._model.name} returned NaN or infinity on a masked image. "
                 "Check its weights, or try another --fill."
             )
-        return factors
+        return Readings(values)
 
     def _paint(self, mask: np.ndarray, out: np.ndarray) -> None:
         if mask.dtype == np.float32:

@@ -4,18 +4,9 @@ import cv2
 import numpy as np
 
 from detexplain.core.explanation import Attribution
-from detexplain.core.frame import Size
+from detexplain.masking.box_cells import box_distance
 from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
-
-
-def box_distance(xyxy: np.ndarray, size: Size) -> np.ndarray:
-    """Each pixel's squared distance from the box's centre, in halves of the box's sides."""
-    x, y = (
-        ((2 * np.arange(side) + 1 - low - high) / max(high - low, 1)) ** 2
-        for side, low, high in zip(size, xyxy[:2], xyxy[2:], strict=True)
-    )
-    return y[:, None] + x
 
 
 def box_prior(probe: Probe, options: Options) -> list[Attribution]:

@@ -1,14 +1,17 @@
 """D-RISE (Petsiuk et al. 2021): the mean score of soft random masks, weighted at each pixel."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from detexplain.core.explanation import Attribution
 from detexplain.core.frame import Size
 from detexplain.core.images import resize_map
+from detexplain.core.score import Readings
 from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
+from detexplain.methods.rounds import checkpoints, sample
 
 
 class SoftMasks:
@@ -27,10 +30,10 @@ class SoftMasks:
         return self._down[y : y + self._size[1]] @ (self._bits[index] @ self._columns(x))
 
     def weighted_sum(self, weights: np.ndarray) -> np.ndarray:
-        """The sum of weight x mask. Enlargement is linear, so no mask has to be made again."""
+        """The sum of weight x mask over the first masks. By linearity, none is made again."""
         steps = self._offsets.max(axis=0) + 1
         coarse = np.zeros((*steps, *self._bits.shape[1:]))
-        for (x, y), bits, weight in zip(self._offsets, self._bits, weights, strict=True):
+        for (x, y), bits, weight in zip(self._offsets, self._bits, weights, strict=False):
             coarse[x, y] += weight * bits
         rows = sum(coarse[x] @ self._columns(x) for x in range(steps[0]))
         total = np.zeros(self._size[::-1])
@@ -44,13 +47,13 @@ class SoftMasks:
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
     masks = SoftMasks(probe.frame.size, options.grid, options.budget, options.rng())
-    shown = np.maximum(masks.weighted_sum(np.ones(options.budget)), 1e-12)
-    return [
-        Attribution(
-            heat=(masks.weighted_sum(factors.prod(axis=1)) / shown).astype(np.float32),
-            passes=options.budget,
-            unit="mean score when shown",
-            factors=factors,
-        )
-        for factors in probe.run(masks, options.budget).swapaxes(0, 1)
-    ]
+    shown = cache(lambda count: np.maximum(masks.weighted_sum(np.ones(count)), 1e-12))
+
+    def estimate(target: int, readings: Readings) -> Attribution:
+        scores, unit = readings.scores, "mean score when shown"
+        if probe.targets[target].versus:  # centred, so that the sign tells the class
+            scores, unit = scores - scores.mean(), "change of the mean score when shown"
+        heat = masks.weighted_sum(scores) / shown(len(scores))
+        return Attribution(heat=heat.astype(np.float32), passes=len(scores), unit=unit)
+
+    return sample(probe, options, masks, checkpoints(options), estimate)

@@ -1,14 +1,13 @@
 """From an image and targets to explanations."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from detexplain.core.detections import Target
-from detexplain.core.detector import THRESHOLD, Detector, check_model
+from detexplain.core.detector import Detector, check_model
 from detexplain.core.errors import InputError, check_choice, check_count
-from detexplain.core.explanation import Attribution, Explanation
+from detexplain.core.explanation import Explanation
 from detexplain.core.frame import shrink, size_of
 from detexplain.core.images import ImageLike, read_image
 from detexplain.core.labels import find_label
@@ -19,7 +18,6 @@ from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
 from detexplain.methods.table import DEFAULT_METHOD, METHODS, resolve_options
 
-TOP = 5
 _PREVIEW_SIDE = 800
 
 
@@ -71,16 +69,15 @@ def explain(
             "top, threshold and label choose among detections. Leave them out when you give "
             "the boxes yourself."
         )
-    chosen = as_targets(targets, size_of(pixels))
+    chosen = as_targets(targets, size_of(pixels), model.labels)
     return explain_targets(model, pixels, chosen, options, fill, progress)[0]
 
 
 def best_detections(
     model: Detector, pixels: np.ndarray, top: int | None, threshold: float | None, label: str | None
 ) -> list[Target]:
-    top = TOP if top is None else check_count("top", top, 1)
+    top = model.top if top is None else check_count("top", top, 1)
     wanted = None if label is None else model.labels[find_label(label, model.labels)]
-    threshold = THRESHOLD if threshold is None else threshold
     found = model.detect(pixels, threshold=threshold, top=top if wanted is None else 1000)
     return [target for target in found if wanted in (None, target.label)][:top]
 
@@ -99,17 +96,18 @@ def explain_targets(
     start = time.perf_counter()
     with progress_bar(options.method, options.budget, "passes", progress) as advance:
         probe = Probe(model, model.prepare(pixels), targets, fill, advance)
-        scores = probe.unmasked
+        scores = probe.unmasked.scores
         found = METHODS[options.method].attribute(probe, options)
     seconds = time.perf_counter() - start
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [
         Explanation(
-            **vars(_flag_constant(attribution)),
+            **vars(attribution),
             target=target,
             score=float(score),
             method=options.method,
             model=model.name,
+            class_term=model.class_term,
             fill=fill,
             seed=options.seed,
             seconds=seconds,
@@ -119,14 +117,3 @@ def explain_targets(
         for attribution, target, score in zip(found, targets, scores, strict=True)
     ]
     return explanations, probe.passes
-
-
-def _flag_constant(found: Attribution) -> Attribution:
-    if found.factors is None or np.ptp(scores := found.factors.prod(axis=1)) > 0:
-        return found
-    warning = (
-        f"The score was {scores[0]:.3g} under every mask, so the map is all zeros. Check that the "
-        "box is in this image's pixels, that its label is right, and that the model's output "
-        "changes with its input."
-    )
-    return replace(found, heat=np.zeros_like(found.heat), warnings=(warning,))

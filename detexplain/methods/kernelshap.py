@@ -1,15 +1,18 @@
 """Kernel SHAP (Lundberg and Lee 2017), with paired sampling and the sum constraint kept exactly."""
 
 import math
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from detexplain.core.explanation import Attribution
 from detexplain.core.partition import grid_partition
+from detexplain.core.score import Readings
 from detexplain.masking.probe import Probe
 from detexplain.masking.superpixels import superpixels
 from detexplain.methods.options import Options
+from detexplain.methods.rounds import checkpoints, sample
 
 _CHUNK = 2048  # rows turned into floats at a time
 
@@ -24,51 +27,57 @@ def least_budget(cells: int) -> int:
     return 2 * cells + 2
 
 
-def coalitions(cells: int, budget: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Masks and regression weights. The first two masks are the empty and the full one.
+class Coalitions:
+    """Masks, each followed by its complement. The first two are the empty and the full one.
 
-    Sizes are listed in full, smallest first, while that costs no more than sampling them would,
-    so a budget of 2^cells gives the exact values. Each mask comes with its complement.
+    Sizes are listed in full, smallest first, while that costs no more than sampling them would
+    within `listed_budget`, so a budget of 2^cells gives the exact values. The rest are sampled.
     """
-    sizes = np.arange(1, cells // 2 + 1)
-    # The Shapley kernel's weight on all pairs of a size. At cells / 2, a pair holds two of it.
-    mass = np.where(2 * sizes == cells, 0.5, 1) / (sizes * (cells - sizes))
-    blocks, weights = [], []
-    pairs = (budget - 2) // 2
-    while len(sizes):
-        size = int(sizes[0])
-        count = math.comb(cells, size) // (2 if 2 * size == cells else 1)
-        if size > 1 and count > pairs * mass[0] / mass.sum() + 1e-6:
-            break
-        block = np.zeros((count, cells), bool)
-        for row, members in zip(block, combinations(range(cells), size), strict=False):
-            row[list(members)] = True
-        blocks.append(block)
-        weights.append(np.full(count, mass[0] / count))
-        sizes, mass, pairs = sizes[1:], mass[1:], pairs - count
-    if len(sizes) and pairs:
-        block = np.arange(cells) < rng.choice(sizes, pairs, p=mass / mass.sum())[:, None]
-        blocks.append(rng.permuted(block, axis=1, out=block))
-        weights.append(np.full(pairs, mass.sum() / pairs))
-    ends = np.array([[False] * cells, [True] * cells])
-    masks = np.concatenate([ends, *blocks, *(~block for block in blocks)])
-    return masks, np.concatenate([np.zeros(2), *weights, *weights])
 
+    def __init__(
+        self, cells: int, budget: int, listed_budget: int, rng: np.random.Generator
+    ) -> None:
+        sizes = np.arange(1, cells // 2 + 1)
+        # The Shapley kernel's weight on all pairs of a size. At cells / 2, a pair holds two of it.
+        mass = np.where(2 * sizes == cells, 0.5, 1) / (sizes * (cells - sizes))
+        blocks, weights = [np.zeros((1, cells), bool)], [0.0]
+        while len(sizes):
+            size = int(sizes[0])
+            count = math.comb(cells, size) // (2 if 2 * size == cells else 1)
+            if (
+                size > 1
+                and count > (listed_budget // 2 - len(weights)) * mass[0] / mass.sum() + 1e-6
+            ):
+                break
+            block = np.zeros((count, cells), bool)
+            for row, members in zip(block, combinations(range(cells), size), strict=False):
+                row[list(members)] = True
+            blocks.append(block)
+            weights += [mass[0] / count] * count
+            sizes, mass = sizes[1:], mass[1:]
+        if len(sizes):
+            drawn = rng.choice(sizes, budget // 2 - len(weights), p=mass / mass.sum())
+            block = np.arange(cells) < drawn[:, None]
+            blocks.append(rng.permuted(block, axis=1, out=block))
+        self.masks = np.concatenate(blocks).repeat(2, axis=0)
+        self.masks[1::2] ^= True
+        self._listed, self._sampled_mass = np.repeat(weights, 2), 2 * mass.sum()
 
-def shapley_values(masks: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Values of shape (cells, targets), from scores of shape (passes, targets)."""
-    cells = masks.shape[1]
-    gains = scores.astype(float) - scores[0]
-    # Weighted least squares, with a Lagrange multiplier in the last row for the sum.
-    system, right = np.zeros((cells + 1, cells + 1)), np.zeros((cells + 1, scores.shape[1]))
-    system[-1, :-1] = system[:-1, -1] = 1
-    right[-1] = gains[1]
-    for start in range(0, len(masks), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        weighted = masks[rows].T * weights[rows]
-        system[:-1, :-1] += weighted @ masks[rows]
-        right[:-1] += weighted @ gains[rows]
-    return np.linalg.solve(system, right)[:-1]
+    def shapley_values(self, scores: np.ndarray) -> np.ndarray:
+        """One value a cell, from the scores of the first masks."""
+        cells, sampled = self.masks.shape[1], len(scores) - len(self._listed)
+        weights = np.append(self._listed, np.full(sampled, self._sampled_mass / max(sampled, 1)))
+        masks, gains = self.masks[: len(scores)], scores.astype(float) - scores[0]
+        # Weighted least squares, with a Lagrange multiplier in the last row for the sum.
+        system, right = np.zeros((cells + 1, cells + 1)), np.zeros(cells + 1)
+        system[-1, :-1] = system[:-1, -1] = 1
+        right[-1] = gains[1]
+        for start in range(0, len(masks), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            weighted = masks[rows].T * weights[rows]
+            system[:-1, :-1] += weighted @ masks[rows]
+            right[:-1] += weighted @ gains[rows]
+        return np.linalg.solve(system, right)[:-1]
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
@@ -77,23 +86,27 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
         partition = superpixels(probe.frame.picture, options.grid**2)
     else:
         partition = grid_partition(probe.frame.size, options.grid)
-    masks, weights = coalitions(partition.cells, options.budget, options.rng())
-    factors = probe.run_cells(partition, masks)
+    counts = checkpoints(options, 2, 2 * least_budget(partition.cells))
+    design = Coalitions(partition.cells, options.budget, counts[0], options.rng())
+    counts = sorted({min(count, len(design.masks)) for count in counts})
 
-    def heat(values: np.ndarray) -> np.ndarray:
+    def estimate(target: int, readings: Readings) -> Attribution:
+        values = design.shapley_values(readings.scores)
         if irregular:
-            return partition.paint((values / partition.areas).astype(np.float32))
-        return values.reshape(options.grid, options.grid)
-
-    return [
-        Attribution(
-            heat=heat(values),
-            passes=len(masks),
+            heat = partition.paint((values / partition.areas).astype(np.float32))
+        else:
+            heat = values.reshape(options.grid, options.grid)
+        return Attribution(
+            heat=heat,
+            passes=len(readings.scores),
             unit="Shapley value" + " a pixel" * irregular,
             partition=partition.labels,
             cell_values=values,
-            masks=masks,
-            factors=factors[:, target],
+            masks=design.masks[: len(readings.scores)],
         )
-        for target, values in enumerate(shapley_values(masks, weights, factors.prod(axis=2)).T)
-    ]
+
+    # Once all coalitions are listed, the values are exact and there is nothing to wait for.
+    options = replace(options, auto=options.auto and counts[-1] < 2**partition.cells)
+    return sample(
+        probe, options, lambda index: partition.paint(design.masks[index]), counts, estimate
+    )

@@ -10,10 +10,11 @@ class Options:
     """Checked settings, with the method's defaults filled in."""
 
     method: str
-    budget: int
+    budget: int  # with `auto`, the cap
     grid: int
     cells: str  # "grid" or "superpixels"
     seed: int
+    auto: bool = False
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from detexplain.core.errors import InputError, check_choice, check_count
 from detexplain.core.explanation import Attribution
 from detexplain.masking.probe import Probe
-from detexplain.methods import controls, drise, hsic, kernelshap, sobol
+from detexplain.methods import controls, drise, focus, hsic, kernelshap, sobol
 from detexplain.methods.options import Options
 
 DEFAULT_METHOD = "hsic"
@@ -27,6 +27,7 @@ class Method:
 
 METHODS = {
     "hsic": Method(hsic.attribute, PRESETS["efficient"], 7, interactions=True),
+    "hsic-focus": Method(focus.attribute, 256, 5, cells=("grid", "superpixels"), interactions=True),
     "drise": Method(drise.attribute, 5000, 16),
     "kernelshap": Method(
         kernelshap.attribute,

@@ -33,9 +33,7 @@ def curve(
     """The target's score at each fraction. Its two ends are shared by all curves of a probe."""
     counts = (fractions[1:-1] * ranks.size + 1e-6).astype(np.int32)
     compare = np.less if insert else np.greater_equal
-    inner = probe.run(lambda step: compare(ranks, counts[step]), len(counts))[:, target].prod(
-        axis=1
-    )
-    ends = probe.hidden[target], probe.unmasked[target]
+    inner = probe.run(lambda step: compare(ranks, counts[step]), len(counts)).scores[:, target]
+    ends = probe.hidden[target], probe.unmasked.scores[target]
     first, last = ends if insert else ends[::-1]
     return np.array([first, *inner, last], float)

@@ -61,7 +61,7 @@ def evaluate(
     single = isinstance(maps, Explanation) or getattr(maps, "ndim", None) == 2
     items: list[Any] = list(maps) if isinstance(maps, Iterable) and not single else [maps]
     heats = [_heat(item, size_of(pixels)) for item in items]
-    boxes = _targets(items, targets, size_of(pixels))
+    boxes = _targets(items, targets, size_of(pixels), model.labels)
     fractions, seed = step_fractions(steps), check_count("seed", seed, 0)
     if not items:
         return []
@@ -121,12 +121,14 @@ def _heat(item: Explanation | np.ndarray, size: Size) -> np.ndarray:
     return heat
 
 
-def _targets(items: list[Any], targets: TargetsLike | None, size: Size) -> list[Target]:
+def _targets(
+    items: list[Any], targets: TargetsLike | None, size: Size, labels: Sequence[str]
+) -> list[Target]:
     if targets is None:
         if not all(isinstance(item, Explanation) for item in items):
             raise InputError("An array doesn't say which box it explains. Give targets, one a map.")
         return [item.target for item in items]
-    found = as_targets(targets, size)
+    found = as_targets(targets, size, labels)
     if len(found) != len(items):
         raise InputError(
             f"Found {len(items)} maps and {len(found)} targets. Give one for each map."

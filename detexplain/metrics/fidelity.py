@@ -29,7 +29,7 @@ class Fidelity:
         # A stream of its own, so that no method with the same seed has seen these subsets.
         rng = np.random.default_rng([seed, SUBSETS])
         self.hidden = rng.random((SUBSETS, self.partition.cells)) < _HIDDEN
-        self._drops = probe.unmasked - probe.run_cells(self.partition, ~self.hidden).prod(axis=2)
+        self._drops = probe.unmasked.scores - probe.run_cells(self.partition, ~self.hidden).scores
 
     def measure(self, target: int, heat: np.ndarray) -> float:
         attribution = (self.hidden * self.partition.totals(heat)).sum(axis=1)

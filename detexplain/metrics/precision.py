@@ -1,4 +1,4 @@
-"""The detector's own average precision, from pycocotools."""
+"""The model's own quality: average precision from pycocotools, or a classifier's accuracy."""
 
 import contextlib
 import io
@@ -42,6 +42,18 @@ def average_precision(
         return None
     by_iou = np.mean(precisions, axis=0)
     return {"ap": float(by_iou.mean()), "ap50": float(by_iou[0])}
+
+
+def accuracy(
+    images: Iterable[tuple[Sequence[TrueBox], np.ndarray]], labels: Sequence[str]
+) -> dict[str, float] | None:
+    """A classifier's top-1 accuracy, over the images that have one label which it knows."""
+    right = [
+        len(found) > 0 and labels[int(found[0, 5])] == truth[0].label
+        for truth, found in images
+        if len(truth) == 1 and truth[0].label in labels
+    ]
+    return {"accuracy": float(np.mean(right))} if right else None
 
 
 def _annotation(image: int, xyxy: Sequence[float]) -> dict[str, Any]:

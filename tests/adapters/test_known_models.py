@@ -8,7 +8,6 @@ from matplotlib.cbook import get_sample_data
 
 import detexplain as dx
 from detexplain.adapters import cards, load
-from detexplain.adapters.cards import Card
 from tests import toys
 
 
@@ -25,18 +24,15 @@ class Files(BaseHTTPRequestHandler):
         pass
 
 
-def publish(monkeypatch, address, files):
+def publish(monkeypatch, card, address, files):
     """Makes `files` at `address` the known model yolov4-tiny."""
-    entries = {
-        path.rpartition(".")[2]: {
-            "file": path[1:],
-            "url": address + path,
-            "bytes": len(content),
-            "sha256": hashlib.sha256(content).hexdigest(),
-        }
-        for path, content in files.items()
-    }
-    card = Card(version=1, layout="darknet", size=112, **entries)
+    card.write_text(
+        "".join(
+            f'[{path.rpartition(".")[2]}]\nfile = "{path[1:]}"\nurl = "{address}{path}"\n'
+            f'bytes = {len(content)}\nsha256 = "{hashlib.sha256(content).hexdigest()}"\n'
+            for path, content in files.items()
+        )
+    )
     known = cards.known_cards() | {"yolov4-tiny": card}
     monkeypatch.setattr(load, "known_cards", lambda: known)
 
@@ -53,20 +49,30 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def server(files, cache, monkeypatch):
+def server(files, cache, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
         server.files, server.lengths, server.requests = dict(files), {}, []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        publish(monkeypatch, f"http://127.0.0.1:{server.server_port}", files)
+        publish(
+            monkeypatch,
+            tmp_path / "yolov4-tiny.toml",
+            f"http://127.0.0.1:{server.server_port}",
+            files,
+        )
         yield server
         server.shutdown()
 
 
 @pytest.fixture
-def unreachable(files, monkeypatch):
+def unreachable(files, tmp_path, monkeypatch):
     with socket.socket() as reserved:  # bound and not listening, so it refuses
         reserved.bind(("127.0.0.1", 0))
-        publish(monkeypatch, f"http://127.0.0.1:{reserved.getsockname()[1]}", files)
+        publish(
+            monkeypatch,
+            tmp_path / "yolov4-tiny.toml",
+            f"http://127.0.0.1:{reserved.getsockname()[1]}",
+            files,
+        )
         yield
 
 
@@ -119,8 +125,7 @@ def test_the_demo_uses_yolov4_tiny_where_it_can(server, cli, tmp_path):
 
 
 def test_the_demo_falls_back_to_detr_in_one_line(detr, unreachable, cli, tmp_path, monkeypatch):
-    card, explain = load.known_cards()["yolov4-tiny"], dx.explain
-    assert card.weights.file == "squares.weights"  # so the real file, if cached, can't be used
+    explain = dx.explain
     monkeypatch.setattr(dx, "explain", lambda *a, **k: explain(*a, **k, budget=24), raising=False)
     code, output, error = cli("demo", "--out", tmp_path)
     assert code == 0
@@ -129,7 +134,7 @@ def test_the_demo_falls_back_to_detr_in_one_line(detr, unreachable, cli, tmp_pat
 
 
 def test_the_cards_describe_the_official_files(data):
-    known = cards.known_cards()
+    known = {name: cards.read_card(path) for name, path in cards.known_cards().items()}
     files = {
         "yolov4-tiny/yolov4-tiny.weights": known["yolov4-tiny"].weights,
         "yolov4-tiny/yolov4-tiny.cfg": known["yolov4-tiny"].cfg,

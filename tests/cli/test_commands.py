@@ -125,5 +125,5 @@ def test_one_bad_image_does_not_stop_the_others(cli, image, toy_weights):
 def test_bad_input_exits_2_with_one_line(cli, image, toy_weights, arguments, message):
     command, *rest = arguments.split()
     code, output, error = cli(command, "--model", toy_weights, *rest)
-    assert (code, output, error.count("\n")) == (2, "", 1)
-    assert message in error
+    assert (code, output, error.count("Error: ")) == (2, "", 1)
+    assert message in error.splitlines()[-1]

@@ -38,14 +38,14 @@ def test_the_score_is_the_best_product_over_proposals(seed):
         )
         for box, wanted in zip(boxes, (vector, [0, 1, 0]), strict=True)
     ]
-    scores = Scorer(targets, LABELS, FRAME).factors(found).prod(axis=1)
+    scores = Scorer(targets, LABELS, FRAME).read(found)[:, 0]
     assert scores == pytest.approx(expected, abs=1e-5)
 
 
 def test_no_proposal_scores_zero():
     nothing = Proposals(np.empty((0, 4)), np.empty(0), np.empty((0, 3)))
     scorer = Scorer([dx.Target((0, 0, 9, 9), "a")], LABELS, FRAME)
-    assert scorer.factors(nothing).tolist() == [[0, 0, 0]]
+    assert scorer.read(nothing).tolist() == [[0] * 5]
 
 
 @given(st.integers(0, 1000))

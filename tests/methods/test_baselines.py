@@ -12,9 +12,9 @@ from tests import toys
 
 
 def estimate(game, cells, budget, seed=0):
-    masks, weights = kernelshap.coalitions(cells, budget, np.random.default_rng(seed))
-    assert len(masks) <= budget
-    return kernelshap.shapley_values(masks, weights, game(masks)[:, None])[:, 0]
+    design = kernelshap.Coalitions(cells, budget, budget, np.random.default_rng(seed))
+    assert len(design.masks) <= budget
+    return design.shapley_values(game(design.masks))
 
 
 @given(st.integers(1, 6), st.integers(0, 1000))

@@ -14,23 +14,40 @@ from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
 from detexplain.adapters.engines import choose_engine, import_keras, tensorflow_sees_gpu
 from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
 from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError
-from detexplain.core.files import checksum
-from detexplain.core.frame import Frame, Size, letterbox, stretch
-from detexplain.core.labels import Names, resolve_labels
+from detexplain.core.files import digest, sha256
+from detexplain.core.frame import Frame, letterbox, stretch
+from detexplain.core.labels import resolve_labels
 
 
 class Darknet(Detector):
     """What both engines share."""
 
     def __init__(
-        self, name: str, network: Network, weights: Weights, labels: tuple[str, ...], checksum: str
+        self,
+        path: Path,
+        network: Network,
+        weights: Weights,
+        labels: tuple[str, ...],
+        batch_size: int | None,
     ) -> None:
-        self.name, self.labels, self.checksum = name, labels, checksum
-        self._network, self._weights = network, weights
+        self.name, self.labels = path.stem, labels
+        # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
+        self.checksum = digest(sha256(path), json.dumps(astuple(network)))
+        self._network, self._weights, self._batch_size = network, weights, batch_size
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size or (16 if self.on_gpu else 4 if self.engine == "tensorflow" else 1)
+
+    @property
+    def details(self) -> str:
+        (width, height), boxed = self._network.size, self._network.letterbox
+        return f"Darknet, {'letterbox' if boxed else 'stretch'} to {width}x{height}"
 
     def prepare(self, image: np.ndarray) -> Frame:
         size = self._network.size
@@ -53,6 +70,7 @@ class OnnxDarknet(Darknet):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self._session = Session(to_onnx(self._network, self._weights))
+        self.on_gpu = self._session.on_gpu
 
     @property
     def lanes(self) -> int:
@@ -69,10 +87,6 @@ class KerasDarknet(Darknet):
         super().__init__(*parts)
         self.on_gpu = tensorflow_sees_gpu()
 
-    @property
-    def batch_size(self) -> int:
-        return 16 if self.on_gpu else 4
-
     @cached_property
     def _model(self) -> Any:
         model = self.to_keras()
@@ -87,21 +101,18 @@ class KerasDarknet(Darknet):
         return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in outputs]
 
 
-def load_darknet(
-    weights: Path, *, cfg: Path | None, names: Names | None, size: Size | None, engine: str
-) -> Darknet:
-    cfg = cfg or _beside(weights, ".cfg", "--cfg")
+def load_darknet(weights: Path, request: Request) -> Darknet:
+    engine = choose_engine(request.engine)
+    request.refuse("A Darknet model", "layout", "input", "output", engine=engine)
+    cfg = request.cfg or _beside(weights, ".cfg", "--cfg")
     if cfg is None:
         raise InputError(f"{weights} needs its cfg. Put it in the same folder, or give --cfg.")
-    network = parse_network(cfg, size)
+    network = parse_network(cfg, request.size)
     parameters = read_weights(weights, network, cfg)
-    if names is None:
-        names = _beside(weights, ".names", "--names")
+    names = _beside(weights, ".names", "--names") if request.names is None else request.names
     labels = resolve_labels(names, network.heads[0].classes)
-    # The layers, not the cfg's text, so that a cfg saved another way is the same model.
-    digest = checksum(weights, json.dumps(astuple(network)))
-    kind = KerasDarknet if choose_engine(engine) == "tensorflow" else OnnxDarknet
-    return kind(weights.stem, network, parameters, labels, digest)
+    kind = KerasDarknet if engine == "tensorflow" else OnnxDarknet
+    return kind(weights, network, parameters, labels, request.batch_size)
 
 
 def _beside(weights: Path, suffix: str, flag: str) -> Path | None:

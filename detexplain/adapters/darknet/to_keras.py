@@ -83,7 +83,9 @@ def to_keras(network: dn.Network, weights: dn.Weights) -> keras.Model:
         _decode(x, head, network.anchor_table(head))
         for x, head in zip(raw, network.heads, strict=True)
     ]
-    return keras.Model(images, ops.concatenate(decoded, axis=1), name="darknet")
+    # load_model tells from the name how to prepare an image.
+    name = "darknet_letterbox" if network.letterbox else "darknet"
+    return keras.Model(images, ops.concatenate(decoded, axis=1), name=name)
 
 
 def _decode(x: Tensor, head: dn.Head, table: np.ndarray) -> Tensor:

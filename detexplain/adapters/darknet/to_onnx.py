@@ -66,12 +66,18 @@ def to_onnx(network: dn.Network, weights: dn.Weights) -> bytes:
     """A graph from uint8 pixels to every proposal's box, objectness and class probabilities."""
     graph = Graph()
     images = graph.op("Mul", graph.pixels(*network.size[::-1]), 1 / 255)
+    return graph.serialize(add_network(graph, network, weights, images))
+
+
+def add_network(
+    graph: Graph, network: dn.Network, weights: dn.Weights, images: Value
+) -> list[Value]:
     raw = dn.lower(network, weights, OnnxOperations(graph), images)
     decoded = [
         _decode(graph, x, head, network.anchor_table(head))
         for x, head in zip(raw, network.heads, strict=True)
     ]
-    return graph.serialize([graph.op("Concat", *p, axis=1) for p in zip(*decoded, strict=True)])
+    return [graph.op("Concat", *parts, axis=1) for parts in zip(*decoded, strict=True)]
 
 
 def _decode(graph: Graph, x: Value, head: dn.Head, table: np.ndarray) -> tuple[Value, ...]:

@@ -1,0 +1,50 @@
+"""What the user has said about a model, in options or in a card."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from detexplain.adapters.tensors.layouts import ALIASES, LAYOUTS, Layout
+from detexplain.core.errors import InputError, check_choice, check_count
+from detexplain.core.frame import Size
+from detexplain.core.labels import Names
+
+SizeLike = int | str | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Request:
+    cfg: Path | None = None
+    names: Names | None = None
+    layout: Layout | None = None
+    size: Size | None = None
+    batch_size: int | None = None
+    engine: str = "auto"
+    input: dict[str, Any] = field(default_factory=dict)  # a card's keys, over the layout's
+    output: dict[str, Any] = field(default_factory=dict)
+
+    def refuse(self, what: str, *options: str, engine: str = "auto") -> None:
+        """An option that has no meaning for this kind of model is an error, never ignored."""
+        for option in options:
+            if getattr(self, option):
+                raise InputError(f"{what} has no use for {option}. Leave it out.")
+        if self.engine not in ("auto", engine):
+            raise InputError(f"{what} can't run on {self.engine}. Leave out --engine.")
+
+
+def parse_layout(name: str | None) -> Layout | None:
+    if name is None:
+        return None
+    return LAYOUTS[check_choice("layout", ALIASES.get(name, name), LAYOUTS)]
+
+
+def parse_size(size: SizeLike | None) -> Size | None:
+    if size is None:
+        return None
+    sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]
+    if isinstance(size, str) and re.fullmatch(r"\d{1,9}([xX]\d{1,9})?", size):
+        sides = [int(side) for side in size.lower().split("x")]
+    if len(sides) not in (1, 2) or isinstance(sides[0], str):
+        raise InputError(f"size is one side or WIDTHxHEIGHT, like 416 or 640x384; not {size!r}.")
+    return check_count("size", sides[0], 16, 4096), check_count("size", sides[-1], 16, 4096)

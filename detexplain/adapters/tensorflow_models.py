@@ -1,0 +1,150 @@
+"""Users' Keras models and files, and SavedModels."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.engines import import_keras, tensorflow_sees_gpu
+from detexplain.adapters.request import Request
+from detexplain.adapters.tensors.decoding import Outputs
+from detexplain.adapters.tensors.detector import Runner, TensorModel
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.signature import image_input, named_outputs
+from detexplain.core.errors import InputError, first_line, require
+from detexplain.core.files import digest, sha256
+
+# keras.applications, by the start of a model's name, with what its preprocess_input does.
+_APPLICATIONS = {
+    r"resnet\d+v2|mobilenet_|mobilenetv2|inception|xception|nasnet": "classifier-signed",
+    r"resnet\d|vgg\d": "classifier-caffe",
+    r"efficientnet|mobilenetv3|convnext": "classifier-0-255",
+    r"densenet": "classifier",
+}
+_OWN = {"darknet": "darknet-keras", "darknet_letterbox": "darknet-keras-letterbox"}
+
+
+@dataclass(frozen=True)
+class _Keras:
+    model: Any
+
+    def __call__(self, tensor: np.ndarray) -> Outputs:
+        outputs = self.model.predict_on_batch(tensor)
+        return named_outputs(outputs, getattr(self.model, "output_names", None))
+
+
+class _SavedModel:
+    """Loaded again from its folder in each worker, since TensorFlow's objects can't be sent."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SavedModel, (self._path,)
+
+    @cached_property
+    def loaded(self) -> Any:
+        import_keras()
+        return require("tensorflow", "tensorflow").saved_model.load(str(self._path))
+
+    @cached_property
+    def signature(self) -> Any:
+        signatures = self.loaded.signatures
+        if "serving_default" not in signatures and len(signatures) != 1:
+            raise InputError(
+                f"{self._path} has the signatures {list(signatures)}. Save it with one called "
+                "serving_default."
+            )
+        return signatures.get("serving_default") or next(iter(signatures.values()))
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return dict(self.signature.structured_input_signature[1])
+
+    def __call__(self, tensor: np.ndarray) -> Outputs:
+        outputs = self.signature(**dict.fromkeys(self.inputs, tensor))
+        return named_outputs(dict(sorted(outputs.items())))
+
+
+def load_keras(source: Any, request: Request) -> TensorModel:
+    """`source` is a file or a model."""
+    request.refuse("A Keras model", "cfg", engine="tensorflow")
+    keras = import_keras()
+    model, name = source, source.stem if isinstance(source, Path) else source.name
+    if isinstance(source, Path):
+        try:
+            # Safe mode refuses Lambda layers, which hold code.
+            model = keras.saving.load_model(source, compile=False, safe_mode=True)
+        except Exception as error:  # from zip, HDF5, JSON or any layer
+            raise InputError(
+                f"Can't load {source} with Keras. If it has custom or Lambda layers, load it "
+                f"yourself and pass the model to load_model. ({first_line(error)})"
+            ) from error
+    inputs = getattr(model, "inputs", None) or []
+    if len(inputs) != 1:
+        raise InputError(
+            f"{name} declares {len(inputs)} inputs, not one image. Build it on a keras.Input, or "
+            "wrap it in a Python function and load that."
+        )
+    weights = hashlib.sha256()
+    for array in model.get_weights():
+        weights.update(np.ascontiguousarray(array).tobytes())
+    on_gpu = tensorflow_sees_gpu()
+    runner = Runner(
+        name=name,
+        engine="tensorflow",
+        checksum=weights.hexdigest(),
+        run=_Keras(model),
+        usual_batch=32 if on_gpu else 8,
+        on_gpu=on_gpu,
+        layout=LAYOUTS.get(_OWN.get(model.name, "")),
+        classifier_layout=_classifier_layout(model),
+        **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
+    )
+    return TensorModel(runner, request)
+
+
+def _classifier_layout(model: Any) -> Layout | None:
+    for pattern, layout in _APPLICATIONS.items():
+        if re.match(pattern, model.name.lower()):
+            return LAYOUTS[layout]
+    rescales = any(type(layer).__name__ == "Rescaling" for layer in model.layers)
+    return LAYOUTS["classifier-0-255"] if rescales else None
+
+
+def load_saved_model(path: Path, request: Request) -> TensorModel:
+    request.refuse("A SavedModel", "cfg", engine="tensorflow")
+    saved = _SavedModel(path)
+    try:
+        inputs = saved.inputs
+    except InputError:
+        raise
+    except Exception as error:  # from protobuf, the checkpoint or a missing operation
+        raise InputError(
+            f"Can't load the SavedModel {path}. Export it again. ({first_line(error)})"
+        ) from error
+    if len(inputs) != 1:
+        raise InputError(
+            f"{path} takes {list(inputs)}, not one image. Load a function that wraps it."
+        )
+    [image] = inputs.values()
+    shape = image.shape.as_list() if image.shape.rank is not None else ()
+    on_gpu = tensorflow_sees_gpu()
+    name = path.resolve().parent.name if path.name == "saved_model" else path.resolve().name
+    runner = Runner(
+        name=name,
+        engine="tensorflow",
+        checksum=digest(*map(sha256, [path / "saved_model.pb", *sorted(path.glob("variables/*"))])),
+        run=saved,
+        usual_size=(1024, 1024)
+        if "detection_boxes" in saved.signature.structured_outputs
+        else None,
+        usual_batch=32 if on_gpu else 8,
+        on_gpu=on_gpu,
+        **image_input(str(path), shape, image.dtype.name),
+    )
+    return TensorModel(runner, request)

@@ -1,0 +1,1 @@
+"""Any model that maps an image tensor to output tensors, whatever runs it."""

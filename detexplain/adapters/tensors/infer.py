@@ -1,0 +1,94 @@
+"""Telling a model's layout from what it returns for a photo. Where that is unsafe, it asks."""
+
+import numpy as np
+
+from detexplain.adapters.tensors.decoding import Outputs, grid_cells
+from detexplain.core.errors import InputError
+from detexplain.core.frame import Size
+
+_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_FRACTION = 3  # no box in fractions of the image reaches this, and some box in pixels does
+_LOG_SIZE = 20  # likewise for undecoded offsets and logarithms of sizes
+
+
+def infer_layout(name: str, outputs: Outputs, size: Size, channels_last: bool) -> str:
+    candidates = _candidates(outputs, size, channels_last)
+    if len(candidates) == 1:
+        return candidates[0]
+    shapes = ", ".join(f"{key} {values.shape}" for key, values in outputs.items())
+    if candidates:
+        advice = f"That could be {' or '.join(candidates)}: choose with --layout, or write a card."
+    elif all(values.ndim == 5 for values in outputs.values()):
+        advice = "Those are heads without their decoding: export it again with --grid."
+    else:
+        advice = "That is no known layout: name one with --layout, or describe it in a card."
+    raise InputError(f"{name} returns {shapes}. {advice}")
+
+
+def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
+    if {"detection_boxes", "detection_scores", "detection_classes"} <= outputs.keys():
+        return ["tf-object-detection"]
+    if {"logits", "pred_boxes"} <= outputs.keys():
+        logits = outputs["logits"][0]
+        empty_queries = np.mean(logits.argmax(axis=1) == logits.shape[1] - 1)
+        if empty_queries > 0.5 and np.median(logits[:, -1]) > 0:
+            return ["detr"]
+        return ["detr", "deformable-detr", "rtdetr-logits"]
+    # Older YOLOv5 exports also return each head before decoding.
+    tensors = [values for values in outputs.values() if values.ndim != 5]
+    if len(tensors) != 1:
+        return []
+    [values] = tensors
+    numbered = values.shape[1:] == (7,) and _whole(values[:, [0, 5]]) and _unit(values[:, 6])
+    if numbered and (not len(values) or values[:, 1:5].max() > _FRACTION):
+        return ["yolov7-nms"]
+    if values.ndim in (2, 4) and values.size == len(values) * values.shape[1] > len(values):
+        return ["classifier"]
+    if values.ndim != 3 or values.shape[2] < 5:
+        return []
+    rows = values[0].astype(np.float32)
+    return _dense(rows, size) or _sparse(rows, channels_last)
+
+
+def _dense(rows: np.ndarray, size: Size) -> list[str]:
+    """Layouts with a row for each cell of their grids, or for each anchor of it."""
+    cells = [len(grid_cells(size, strides)) for strides in _STRIDES]
+    if rows.shape[1] in cells and len(rows) > 4 and _unit(rows[4:]) and rows[:4].max() > _FRACTION:
+        return ["yolov8"]
+    if rows.shape[1] < 6 or not _unit(rows[:, 4:]):
+        return []
+    if len(rows) in [3 * count for count in cells] and rows[:, :4].max() > _LOG_SIZE:
+        return ["yolov5"]
+    if len(rows) in cells and not _whole(rows[:, 5]):
+        if rows[:, :4].max() > _LOG_SIZE:
+            return ["yolox-decoded", "yolov5"]
+        if not _unit(np.abs(rows[:, :4]) / 1.5):
+            return ["yolox"]
+    return []
+
+
+def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
+    """Layouts with a row for each query, or for each box that a filter has kept."""
+    if not len(rows):
+        return ["end2end", "yolov4-tf"] if rows.shape[1] == 6 else ["yolov4-tf"] * channels_last
+    in_pixels, as_corners = rows[:, :4].max() > _FRACTION, (rows[:, 2:4] >= rows[:, :2]).all()
+    if rows.shape[1] == 6 and _whole(rows[:, 5]) and _unit(rows[:, 4]):
+        if not rows.any() or (in_pixels and as_corners):
+            return ["end2end"]
+        return [] if in_pixels or as_corners else ["rtdetr-top1"]
+    if not _unit(rows[:, 4:]):
+        return []
+    if in_pixels:
+        return [] if as_corners else ["yolov5", "yolox-decoded"]
+    if as_corners:
+        return ["yolov4-tf"] * channels_last
+    # Normalised YOLO exports look the same, but have thousands of rows.
+    return ["rtdetr"] * (len(rows) <= 1000)
+
+
+def _unit(values: np.ndarray) -> bool:
+    return bool(((values > -1e-3) & (values < 1.001)).all())
+
+
+def _whole(values: np.ndarray) -> bool:
+    return bool((values == np.rint(values)).all())

@@ -1,0 +1,1 @@
+"""Explaining and measuring a whole dataset, into a run folder that resumes."""

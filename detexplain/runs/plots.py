@@ -1,0 +1,84 @@
+"""A sweep's plots: the mean curves, and quality against passes."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from detexplain.core.archive import Json
+from detexplain.core.figure import PALETTE, Picture
+from detexplain.runs.tables import column_title
+
+_MARKERS = "osD^vPX"
+_CONTROL_STYLES = {"box-prior": ("black", "--"), "random": ("0.55", ":")}
+
+
+def plot_curves(summary: Json) -> Picture | None:
+    methods = summary["methods"]
+    columns = [c for c in summary["metrics"] if any("curve" in m[c] for m in methods.values())]
+    if not columns:
+        return None
+    figure, panels = _panels(columns)
+    for axes, column in zip(panels, columns, strict=True):
+        for index, (name, entry) in enumerate(methods.items()):
+            if "curve" in entry[column]:
+                colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
+                axes.plot(summary["fractions"], entry[column]["curve"], line, c=colour, label=name)
+        verb = "hidden" if column.startswith("deletion") else "shown"
+        axes.set(xlabel=f"share of pixels {verb}", ylabel="mean score", xlim=(0, 1), ylim=(0, None))
+    return _with_legend(figure)
+
+
+def plot_passes(summary: Json) -> Picture | None:
+    columns = [column for column in summary["metrics"] if column not in ("pointing", "energy")]
+    families: dict[str, list[Json]] = {}  # settings that differ in budget alone form one line
+    for name, entry in summary["methods"].items():
+        if entry["boxes"]:
+            family = ":".join(part for part in name.split(":") if not part.startswith("budget="))
+            families.setdefault(family, []).append(entry)
+    if not columns or not any(entry["passes"] for line in families.values() for entry in line):
+        return None
+    figure, panels = _panels(columns)
+    for axes, column in zip(panels, columns, strict=True):
+        for index, (name, entries) in enumerate(families.items()):
+            points = [(e["passes"], e[column]) for e in entries if e[column]["mean"] is not None]
+            _draw_family(axes, name, index, sorted(points, key=lambda point: point[0]))
+        axes.set(xlabel="passes behind one map", xscale="log")
+        axes.margins(x=0.15)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    return _with_legend(figure)
+
+
+def _draw_family(axes: Axes, name: str, index: int, points: list[tuple[float, Json]]) -> None:
+    if not points:
+        return
+    colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
+    passes, means = [count for count, _ in points], [value["mean"] for _, value in points]
+    if not passes[0]:
+        axes.axhline(means[0], color=colour, linestyle=line, label=name)
+        return
+    axes.plot(passes, means, marker=_MARKERS[index % len(_MARKERS)], color=colour, label=name)
+    for count, value in points:
+        if value["low"] is not None:
+            axes.plot([count] * 2, [value["low"], value["high"]], "_-", color=colour, alpha=0.7)
+
+
+def _panels(columns: Sequence[str]) -> tuple[Picture, list[Axes]]:
+    across = 2 if len(columns) == 4 else min(len(columns), 3)
+    down = -(-len(columns) // across)
+    figure = Picture((4.2 * across + 1.6, 3.3 * down), layout="constrained")
+    panels = [figure.add_subplot(down, across, index + 1) for index in range(len(columns))]
+    for axes, column in zip(panels, columns, strict=True):
+        axes.set_title(column_title(column))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="0.92")
+    return figure, panels
+
+
+def _with_legend(figure: Picture) -> Picture:
+    lines = {
+        line.get_label(): line
+        for axes in figure.axes
+        for line in axes.get_legend_handles_labels()[0]
+    }
+    figure.legend(handles=list(lines.values()), loc="outside right upper", frameon=False)
+    return figure

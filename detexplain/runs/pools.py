@@ -1,0 +1,176 @@
+"""Where images are worked on: in this process, in local workers, or on a Ray cluster."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Protocol
+
+import cloudpickle
+from loky import ProcessPoolExecutor
+
+from detexplain.core import cores
+from detexplain.core.errors import InputError, require
+from detexplain.runs.record import Record
+from detexplain.runs.work import Job, Task, process
+
+_jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
+
+
+class Pool(Protocol):
+    @property
+    def workers(self) -> int: ...
+    def submit(self, task: Task) -> Future[Record]: ...
+    def close(self) -> None: ...
+
+
+class InlinePool:
+    workers = 1
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def submit(self, task: Task) -> Future[Record]:
+        future: Future[Record] = Future()
+        future.set_result(process(self._job, task))
+        return future
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+class LocalPool:
+    """loky starts workers without importing the caller's script, so it needs no main guard."""
+
+    def __init__(self, job: Job, workers: int) -> None:
+        self.workers = workers
+        self._job = _serialize(job)
+        self._executor = self._start()
+
+    def submit(self, task: Task) -> Future[Record]:
+        try:
+            return self._executor.submit(_work, "", task)
+        except BrokenExecutor:
+            self._executor = self._start()
+            return self._executor.submit(_work, "", task)
+
+    def close(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+
+    def _start(self) -> Any:
+        threads = max(1, cores.usable_cores() // self.workers)
+        arguments = self._job, threads, os.getpid()
+        return ProcessPoolExecutor(self.workers, initializer=_start_worker, initargs=arguments)
+
+
+class RayPool:
+    """The model, images and records travel through Ray's object store, not a shared disk."""
+
+    def __init__(self, job: Job, address: str) -> None:
+        self._ray = ray = require("ray", "ray")
+        self._connected_here = not ray.is_initialized()
+        if self._connected_here:
+            try:
+                _knock(address)
+                ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+            except (OSError, ValueError, RuntimeError) as error:
+                raise InputError(
+                    f"Can't reach a Ray cluster at {address!r}. Check the address, or start one "
+                    "with `ray start --head` and use --ray auto."
+                ) from error
+        on_gpu = job.model.on_gpu and ray.cluster_resources().get("GPU")
+        self._resource = "GPU" if on_gpu else "CPU"
+        self._key, self._job = uuid.uuid4().hex, ray.put(_serialize(job))
+        # max_calls=0 keeps a GPU worker, and so its model, from one image to the next.
+        self._remote = ray.remote(num_gpus=int(bool(on_gpu)), max_retries=0, max_calls=0)(
+            _work_on_ray
+        )
+        self._running: dict[Future[Record], Any] = {}
+
+    @property
+    def workers(self) -> int:
+        # Asked each time, since nodes come and go.
+        return max(1, int(self._ray.cluster_resources().get(self._resource, 0)))
+
+    def submit(self, task: Task) -> Future[Record]:
+        # Inside a list, the job is fetched only by a worker that doesn't have it yet.
+        reference = self._remote.remote(self._key, [self._job], task)
+        self._running = {f: ref for f, ref in self._running.items() if not f.done()}
+        future: Future[Record] = reference.future()
+        self._running[future] = reference
+        return future
+
+    def close(self) -> None:
+        for future, reference in self._running.items():
+            if not future.done():
+                self._ray.cancel(reference, force=True)
+        if self._connected_here:
+            self._ray.shutdown()
+
+
+def open_pool(job: Job, images: int, workers: int | None, ray: str | None) -> Pool:
+    if ray is not None:
+        return RayPool(job, ray)
+    if workers is None:
+        workers = 1 if job.model.on_gpu else cores.usable_cores()
+    workers = min(workers, images)
+    return LocalPool(job, workers) if workers > 1 else InlinePool(job)
+
+
+def _knock(address: str) -> None:
+    """Ray retries a dead address for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        # Ray listens on this machine's outer address when it is given a local one.
+        local = host in ("localhost", "127.0.0.1")
+        hosts = [host, require("ray.util", "ray").get_node_ip_address()] if local else [host]
+        for tried in hosts:
+            with (
+                contextlib.suppress(OSError),
+                socket.create_connection((tried.strip("[]"), int(port)), 5),
+            ):
+                return
+        raise ConnectionError(address)
+
+
+def _serialize(job: Job) -> bytes:
+    try:
+        return cloudpickle.dumps(job)
+    except Exception as error:
+        raise InputError(
+            f"The model can't be sent to worker processes ({error}). Use --workers 1."
+        ) from error
+
+
+def _load(key: str, job: bytes, threads: int) -> None:
+    os.environ[cores.VARIABLE] = str(threads)
+    _jobs.clear()
+    _jobs[key] = cloudpickle.loads(job)
+
+
+def _start_worker(job: bytes, threads: int, parent: int) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    # Ctrl-C is the parent's to handle. If it is killed instead, no worker may run on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=follow_parent, daemon=True).start()
+    _load("", job, threads)
+
+
+def _work(key: str, task: Task) -> Record:
+    return process(_jobs[key], task)
+
+
+def _work_on_ray(key: str, job: list[Any], task: Task) -> Record:
+    if key not in _jobs:
+        _load(key, require("ray", "ray").get(job[0]), threads=1)
+    return _work(key, task)

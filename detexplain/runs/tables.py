@@ -1,0 +1,156 @@
+"""A summary as titled tables of text, for the terminal and for Markdown."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from detexplain.core.archive import Json
+from detexplain.runs.boxes import SIZES
+from detexplain.runs.settings import COLUMNS, CONTROL
+
+_TITLES = {
+    "deletion": "Deletion",
+    "insertion": "Insertion",
+    "mu_fidelity": "μFidelity",
+    "pointing": "Pointing",
+    "energy": "Energy in box",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+
+
+def column_title(column: str) -> str:
+    metric, fill = COLUMNS[column]
+    return (
+        _TITLES[metric]
+        + ("" if fill == "black" else f", {fill}")
+        + (" ↓" if metric == "deletion" else " ↑")
+    )
+
+
+def interval_text(entry: Json, sign: str = "") -> str:
+    if entry["mean"] is None:
+        return "-"
+    text = f"{entry['mean']:{sign}.3f}"
+    return (
+        text
+        if entry["low"] is None
+        else f"{text} [{entry['low']:{sign}.3f}, {entry['high']:{sign}.3f}]"
+    )
+
+
+def sections(summary: Json) -> list[Section]:
+    text = f"{summary['model']}: {summary['boxes']:,} boxes in {summary['images']:,} images."
+    detector = summary["detector"] or {}
+    if "accuracy" in detector:
+        text += f" Its top-1 accuracy on them is {detector['accuracy']:.1%}."
+    elif detector:
+        text += f" Its AP is {100 * detector['ap']:.1f}, and its AP50 {100 * detector['ap50']:.1f}."
+    if not summary["boxes"]:
+        text += " No detection was chosen: try a lower --threshold or other --classes."
+    found = [Section("Sweep", " ".join([text, *summary["notes"]]))]
+    if summary["boxes"]:
+        methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
+        found += [_cost(methods), *_quality(methods, summary["metrics"])]
+    if failed := [(str(e["image"]), e["file"], e["error"]) for e in summary["failed"]]:
+        found.append(
+            Section(
+                "Failed images",
+                "The same command tries them again.",
+                ("id", "file", "cause"),
+                failed,
+            )
+        )
+    return found
+
+
+def _cost(methods: Json) -> Section:
+    header = ("method", "images", "boxes", "passes a map", "an image", "a box", "seconds an image")
+    counts = ("images", "boxes", "passes", "passes_per_image", "passes_per_box")
+    rows = [
+        (name, *(f"{entry[key]:,.0f}" for key in counts), f"{entry['seconds_per_image']:.1f}")
+        for name, entry in methods.items()
+    ]
+    return Section(
+        "Cost", "Sampled methods share one set of passes among an image's boxes.", header, rows
+    )
+
+
+def _quality(methods: Json, columns: list[str]) -> list[Section]:
+    if not columns:
+        return []
+    text = "Means over boxes, with 95% intervals from resampling images."
+    if (
+        len(
+            {
+                entry[column]["boxes"] + entry[column]["undefined"]
+                for entry in methods.values()
+                for column in columns
+            }
+        )
+        > 1
+    ):
+        text += " Not all cover the same boxes, so compare them by their paired differences."
+    if undefined := sum(entry[c]["undefined"] for entry in methods.values() for c in columns):
+        text += f" Undefined values left out: {undefined}."
+    faithful = [column for column in columns if column not in ("pointing", "energy")]
+    located = [column for column in columns if column not in faithful]
+
+    def table(
+        title: str, text: str, chosen: list[str], rows: list[tuple[str, ...]], *first: str
+    ) -> list[Section]:
+        header = ("method", *first, *map(column_title, chosen))
+        return [Section(title, text, header, rows)] if chosen and rows else []
+
+    def means(chosen: list[str]) -> list[tuple[str, ...]]:
+        return [
+            (name, *(interval_text(entry[c]) for c in chosen)) for name, entry in methods.items()
+        ]
+
+    differences = [
+        (name, *(interval_text(entry[c]["minus_box_prior"], "+") for c in faithful))
+        for name, entry in methods.items()
+        if name != CONTROL
+    ]
+    by_size = [
+        (name, f"{size} ({boxes})", *(interval_text(entry[c]["by_size"][size]) for c in faithful))
+        for size in SIZES
+        for name, entry in methods.items()
+        if (boxes := max(entry[c]["by_size"][size]["boxes"] for c in columns))
+    ]
+    paired = "Paired by box. An interval that holds 0 shows no gain over the box alone."
+    return [
+        *table("Faithfulness", text, faithful, means(faithful)),
+        *table(f"Difference from {CONTROL}", paired, faithful, differences),
+        *table(
+            "By box size",
+            "Small is under 32x32 pixels, and large is 96x96 or more.",
+            faithful,
+            by_size,
+            "size (boxes)",
+        ),
+        *table("Location", f"{CONTROL} wins these by construction.", located, means(located)),
+    ]
+
+
+def markdown(found: Sequence[Section]) -> str:
+    lines = []
+    for section in found:
+        lines += [f"## {section.title}", "", _plain(section.text), ""]
+        if section.rows:
+            rule = ["---"] * len(section.header)
+            rows = (section.header, rule, *section.rows)
+            lines += [*(f"| {' | '.join(map(_plain, row))} |" for row in rows), ""]
+    return "\n".join(lines)
+
+
+def _plain(text: str) -> str:
+    """Users' text stays text. A bracket starts a link only where another mark follows its end."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"([\\`*_|$~]|(?<=\])[(\[:])", r"\\\1", text)

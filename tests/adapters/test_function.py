@@ -1,0 +1,96 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import detexplain as dx
+from tests import toys
+from tests.adapters.contract import check_contract
+
+IMAGE = toys.squares((1, 2, "red"), (5, 4, "green"))
+
+
+def blobs(image):
+    """Boxes and class scores of the red pixels and of the green ones."""
+    boxes, scores = [], []
+    for channel in (0, 1):
+        y, x = np.nonzero((image[..., channel] > 200) & (image[..., 2] < 20))
+        if len(x):
+            boxes.append([x.min(), y.min(), x.max() + 1, y.max() + 1])
+            scores.append(np.eye(2)[channel] * min(len(x) / 1000, 1))
+    return np.reshape(boxes, (-1, 4)), np.reshape(scores, (-1, 2))
+
+
+def top_1(image):
+    boxes, scores = blobs(image)
+    return boxes.tolist(), scores.max(axis=1).tolist(), scores.argmax(axis=1).tolist()
+
+
+FORMS = {
+    "pairs": lambda images: [blobs(image) for image in images],
+    "batches": lambda images: tuple(zip(*map(blobs, images), strict=True)),
+    "triples": lambda images: map(top_1, images),
+    "dicts": lambda images: [
+        dict(zip(("boxes", "scores", "labels"), top_1(x), strict=True)) for x in images
+    ],
+    "supervision": lambda images: [
+        SimpleNamespace(xyxy=b, confidence=s, class_id=c) for b, s, c in map(top_1, images)
+    ],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("size", [None, (448, 168)])
+def test_each_form_of_result(form, size):
+    model = dx.load_model(FORMS[form], names=["red", "green"], size=size)
+    found = model.detect(IMAGE)
+    assert found.labels == ["red", "green"]
+    assert found.xyxy == pytest.approx(
+        np.array([toys.cell_box(1, 2), toys.cell_box(5, 4)]), abs=0.5
+    )
+    assert len(model.detect(toys.squares())) == 0
+    check_contract(model, IMAGE)
+
+
+def test_darknet_keeps_the_contract(toy):
+    check_contract(toy, IMAGE)
+
+
+def test_a_function_that_draws_on_its_images_spoils_nothing():
+    def scribbling(images):
+        found = [blobs(image) for image in images]
+        images[:] = 0
+        return found
+
+    a, b = (dx.explain(dx.load_model(f), IMAGE, budget=40)[0] for f in (FORMS["pairs"], scribbling))
+    assert np.array_equal(a.heat, b.heat)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda images: None, "Can't read what the function returned"),
+        (lambda images: [], "0 results for 1 images"),
+        (
+            lambda images: [(np.ones((2, 4)), np.ones((3, 2)))],
+            r"boxes \(2, 4\) and scores \(3, 2\)",
+        ),
+        (lambda images: [([[0, 0, 9, 9]], [[95.0]])], "confidences from"),
+        (lambda images: np.ones((1, 5, 6)), r"one array of shape \(1, 5, 6\)"),
+    ],
+)
+def test_other_results_are_refused(function, message):
+    with pytest.raises(dx.InputError, match=message):
+        dx.load_model(function)
+
+
+def test_supervision_detections_are_targets(toy):
+    sv = pytest.importorskip("supervision")
+    boxes = np.array([toys.cell_box(5, 4)], float)
+    by_id = sv.Detections(boxes, class_id=np.array([1]))
+    by_name = sv.Detections(
+        boxes, class_id=np.array([77]), data={"class_name": np.array(["Green"])}
+    )
+    for targets in (by_id, by_name):
+        assert dx.explain(toy, IMAGE, targets=targets, method="box-prior")[0].score > 0.9
+    assert dx.explain(toy, IMAGE, targets=sv.Detections.empty()) == []

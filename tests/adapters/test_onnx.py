@@ -1,0 +1,224 @@
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+
+import detexplain as dx
+from detexplain.core.errors import Notice
+from detexplain.core.images import read_image
+from tests.adapters.contract import check_contract
+from tests.adapters.exports import SIDE, Export, constant_model
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def horses(photo):
+    return read_image(photo(214753))
+
+
+@pytest.fixture
+def export(fastest, tmp_path):
+    def save(layout, names=fastest.labels, **options):
+        path = tmp_path / f"{layout}.onnx"
+        return Export(fastest, layout, **options).save(path, names=repr(dict(enumerate(names))))
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("head", "layout", "inferred"),
+    [
+        *(
+            (name, name, True)
+            for name in (
+                "yolov5",
+                "yolov8",
+                "end2end",
+                "yolov7-nms",
+                "rtdetr",
+                "rtdetr-top1",
+                "detr",
+            )
+        ),
+        ("nms", "end2end", True),
+        *((name, name, False) for name in ("yolox-decoded", "deformable-detr", "rtdetr-logits")),
+    ],
+)
+def test_each_layout_carries_real_detections(fastest, horses, export, head, layout, inferred):
+    path = export(head)
+    if not inferred:
+        with pytest.raises(dx.InputError, match=f"could be .*{layout}.*--layout"):
+            dx.load_model(path)
+    model = dx.load_model(path, layout=None if inferred else layout)
+    assert f"layout {layout}," in str(model)
+    assert model.labels == fastest.labels
+
+    # At the model's own size every preparation is the same, so the numbers must be too.
+    square = cv2.resize(horses, (SIDE, SIDE))
+    ours, theirs = model.detect(square, nms_iou=0.45), fastest.detect(square)
+    assert ours.labels == theirs.labels
+    np.testing.assert_allclose(ours.xyxy, theirs.xyxy, atol=0.05)
+    np.testing.assert_allclose(
+        ours.confidence, theirs.confidence, atol=0.02 if head == "detr" else 1e-3
+    )
+    check_contract(model, horses, fastest.detect(horses)[0])
+
+
+def test_the_real_yolox_nano_needs_no_option(data, coco_ap, fastest, horses):
+    with pytest.warns(Notice, match="COCO's 80 are assumed"):
+        model = dx.load_model(data / "models" / "yolox-nano" / "yolox_nano.onnx")
+    assert "layout yolox, top-left to 416x416, float32, batch 1" in str(model)
+    assert coco_ap(model)["ap50"] == pytest.approx(0.461, abs=0.01)
+    check_contract(model, horses, fastest.detect(horses)[0])
+
+
+def test_without_objectness_an_empty_proposal_scores_low(export, horses):
+    model = dx.load_model(export("yolov8"))
+    [one] = dx.explain(model, horses * 0, targets=model.detect(horses)[0], method="box-prior")
+    assert one.score < 0.05
+
+
+@pytest.mark.parametrize(
+    ("head", "options", "batch"),
+    [
+        ("yolov8", {"batch": 4, "half": True}, 4),
+        ("end2end", {"batch": 3}, 3),
+        ("nms", {"batch": 3}, 1),
+    ],
+)
+def test_fixed_batches_half_precision_and_nms_that_forgets_later_images(
+    export, horses, head, options, batch
+):
+    single, batched = dx.load_model(export(head)), dx.load_model(export(head, **options))
+    assert batched.batch_size == batch
+    a, b = (
+        dx.explain(m, horses, top=1, method="hsic", grid=2, budget=7)[0] for m in (single, batched)
+    )
+    assert np.count_nonzero(a.scores) > 1
+    np.testing.assert_allclose(a.scores, b.scores, atol=0.01)
+
+
+def test_top_1_outputs_are_recorded_as_one_hot_and_refuse_versus(export, horses):
+    model = dx.load_model(export("end2end"))
+    assert dx.explain(model, horses, top=1, budget=20)[0].class_term == "one-hot"
+    with pytest.raises(dx.InputError, match="only each box's best class"):
+        dx.explain(model, horses, versus="cow")
+    with pytest.raises(dx.InputError, match="class 17, but it has 2 names"):
+        dx.load_model(export("nms", names=["a", "b"])).detect(horses)
+
+
+def test_stale_or_hostile_names_are_not_trusted(fastest, export, tmp_path):
+    with pytest.warns(Notice) as notices:
+        assert dx.load_model(export("yolov8", names=["a", "b"])).labels[0] == "person"
+    assert "stores 2 names for 80 classes" in str(notices[0].message)
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    assert (
+        dx.load_model(Export(fastest, "end2end").save(tmp_path / "a.onnx", names=code)).labels[7]
+        == "7"
+    )
+    assert not (tmp_path / "ran").exists()
+
+
+CARD = """\
+weights = "custom.onnx"
+names = "coco"
+
+[output]
+boxes = "where"
+box_format = "yxyx"
+box_units = "fractions"
+score = "how_sure"
+label = "what"
+first_label = 1
+"""
+
+
+def test_a_card_describes_any_other_layout(fastest, export, horses):
+    path = export("custom")
+    with pytest.raises(dx.InputError, match=r"where \(1, 1500, 4\).*describe it in a card"):
+        dx.load_model(path)
+    card = path.with_name("mine.toml")
+    card.write_text(CARD)
+    model = dx.load_model(card)
+    np.testing.assert_allclose(model.detect(horses).xyxy, fastest.detect(horses).xyxy, atol=0.05)
+    check_contract(model, horses)
+    for old, new, message in [
+        ("box_units", "box_unit", "unknown key 'box_unit'. Did you mean 'box_units'"),
+        ('"how_sure"', '"sure"', "has no 'sure', only"),
+        ('"how_sure"', '"what"', "confidences from"),
+        ('label = "what"', "", "give classes, or else"),
+        ("[output]", "[input]\nresize = 'fit'\n[output]", "resize = 'fit'"),
+    ]:
+        card.write_text(CARD.replace(old, new))
+        with pytest.raises(dx.InputError, match=message):
+            dx.load_model(card)
+
+
+def six_columns(boxes, last, rows=300):
+    return np.column_stack([boxes[:rows], RNG.random(rows), last[:rows]])[None]
+
+
+CENTRES, IDS = RNG.uniform(0.1, 0.9, (300, 4)), RNG.integers(0, 5, 300)
+CORNERS = np.sort(CENTRES)
+
+
+@pytest.mark.parametrize(
+    ("values", "layout"),
+    [
+        (six_columns(64 * CENTRES, RNG.random(300), 252), "yolov5"),
+        (six_columns(8 * CENTRES - 4, RNG.random(300), 84), "yolox"),
+        (six_columns(64 * CORNERS, IDS), "end2end"),
+        (six_columns(CENTRES, IDS), "rtdetr-top1"),
+        (six_columns(CENTRES, RNG.random(300)), "rtdetr"),
+        (six_columns(CORNERS, IDS), None),
+        (six_columns(64 * CORNERS, IDS)[..., [0, 1, 2, 3, 5, 4]], None),
+    ],
+)
+def test_six_columns_are_told_apart_or_asked_about(tmp_path, values, layout):
+    path = constant_model(tmp_path / "a.onnx", values)
+    if layout:
+        assert f"layout {layout}," in str(dx.load_model(path))
+    else:
+        with pytest.raises(dx.InputError, match="--layout"):
+            dx.load_model(path)
+
+
+def test_a_classifier_gets_a_softmax_only_if_it_needs_one(tmp_path, horses):
+    for scores in (np.log([[0.1, 0.7, 0.2]]), [[0.1, 0.7, 0.2]]):
+        with pytest.warns(Notice, match="ImageNet's mean"):
+            model = dx.load_model(constant_model(tmp_path / "a.onnx", scores), names=list("abc"))
+        found = model.detect(horses)
+        assert (found.labels, found.confidence) == (list("bca"), pytest.approx([0.7, 0.2, 0.1]))
+        [one] = dx.explain(model, horses, method="box-prior")
+        assert one.score == pytest.approx(0.7)
+
+
+def test_bad_files_and_options(tmp_path):
+    path = tmp_path / "a.onnx"
+    for shape, options, message in [
+        ((1, 3, "h", "w"), {}, "Give --size"),
+        ((1, 3, 64, 64), {"size": 32}, "takes only 64x64"),
+        ((1, 3, 64, 64), {"layout": "yolov88"}, "Did you mean 'yolov8'"),
+        ((1, 3, 64, 64), {"engine": "tensorflow"}, "can't run on tensorflow"),
+        ((1, 3, 64, 64), {"cfg": "a.cfg"}, "no use for cfg"),
+        ((1, 128), {}, "not a batch of RGB images"),
+    ]:
+        with pytest.raises(dx.InputError, match=message):
+            dx.load_model(constant_model(path, [[1, 2]], shape), **options)
+    path.write_text("<html>")
+    with pytest.raises(dx.InputError, match=r"a\.onnx \(6 bytes\) as ONNX"):
+        dx.load_model(path)
+    with pytest.raises(dx.InputError, match=r"yolo export model=\S+a\.pt format=onnx"):
+        dx.load_model(path.rename(tmp_path / "a.pt"))
+
+
+def test_the_gpu_provider_is_asked_for_when_installed(toy_weights, monkeypatch):
+    asked, real = [], onnxruntime.InferenceSession
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda g, o, p: asked.append(p) or real(g, o, p[-1:])
+    )
+    assert not dx.load_model(toy_weights, engine="onnxruntime").on_gpu  # it fell back
+    assert asked == [providers]
