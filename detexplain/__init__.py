@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from detexplain.core.explanation import Explanation as Explanation
     from detexplain.core.explanation import load_explanation as load_explanation
     from detexplain.core.hsic import hsic as hsic
+    from detexplain.jobs import diagnose as diagnose
+    from detexplain.jobs import load_run as load_run
+    from detexplain.jobs import sweep as sweep
     from detexplain.methods.explain import explain as explain
     from detexplain.metrics.evaluate import evaluate as evaluate
-    from detexplain.runs.run import load_run as load_run
-    from detexplain.runs.sweep import sweep as sweep
 
 # Imported on first use, so that `import detexplain` and `--help` load no runtime.
 _HOMES = {
@@ -24,13 +25,14 @@ _HOMES = {
     "Explanation": "core.explanation",
     "InputError": "core.errors",
     "Target": "core.detections",
+    "diagnose": "jobs",
     "evaluate": "metrics.evaluate",
     "explain": "methods.explain",
     "hsic": "core.hsic",
     "load_explanation": "core.explanation",
     "load_model": "adapters.load",
-    "load_run": "runs.run",
-    "sweep": "runs.sweep",
+    "load_run": "jobs",
+    "sweep": "jobs",
 }
 __all__ = list(_HOMES)
 

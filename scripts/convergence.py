@@ -12,8 +12,8 @@ import numpy as np
 
 import detexplain as dx
 from detexplain.core.archive import Json
-from detexplain.core.figure import PALETTE, Picture
 from detexplain.core.partition import grid_partition
+from detexplain.core.picture import PALETTE, Picture
 from detexplain.metrics.bootstrap import mean_interval
 from detexplain.metrics.fidelity import spearman
 from detexplain.runs.tables import Section, interval_text, markdown

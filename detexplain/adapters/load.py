@@ -52,14 +52,20 @@ def load_model(
         batch_size=None if batch_size is None else check_count("batch_size", batch_size, 1, 1024),
         engine=check_choice("engine", engine, ENGINES),
     )
+    if not isinstance(model, str | os.PathLike):
+        return _load_object(model, request)
     if isinstance(model, str) and model.startswith("hf:"):
         from detexplain.adapters.hub import load_pretrained
 
-        return load_pretrained(model.removeprefix("hf:"), request)
-    if isinstance(model, str | os.PathLike):
+        detector = load_pretrained(model.removeprefix("hf:"), request)
+    else:
         known = known_cards().get(model) if isinstance(model, str) else None
-        return _load_path(known or Path(model).expanduser(), request)
-    return _load_object(model, request)
+        detector = _load_path(known or Path(model).expanduser(), request)
+    sides = request.size and "{}x{}".format(*request.size)
+    flags = {"--model": model, "--cfg": cfg, "--names": names, "--layout": layout, "--size": sides}
+    typed = {flag: value for flag, value in flags.items() if isinstance(value, str | os.PathLike)}
+    detector.flags = tuple(str(word) for pair in typed.items() for word in pair)
+    return detector
 
 
 def _load_object(model: Any, request: Request) -> Detector:
@@ -112,8 +118,8 @@ def _load_path(path: Path, request: Request) -> Detector:
             return load_keras(path, request)
         case ".pt" | ".pth":
             raise InputError(
-                f"{path} is a pickle, which is never loaded here. If it is from Ultralytics, run "
-                f"`yolo export model={shlex.quote(str(path))} format=onnx` and give the .onnx file. "
+                f"{path} is a pickle, which is never loaded. If it is from Ultralytics, run "
+                f"`yolo export model={shlex.quote(str(path))} format=onnx` and give the .onnx. "
                 "Otherwise build the module in Python and pass it to load_model."
             )
     if path.name in ("saved_model.pb", "model.safetensors"):

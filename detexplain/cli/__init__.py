@@ -12,7 +12,7 @@ from detexplain.cli.detect import detect
 from detexplain.cli.explain import explain
 from detexplain.cli.models import models
 from detexplain.cli.output import say
-from detexplain.cli.sweep import sweep
+from detexplain.cli.runs import diagnose, report, sweep
 from detexplain.core.errors import InputError, Notice
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, models, detect, explain, sweep):
+for command in (demo, models, detect, explain, sweep, diagnose, report):
     app.command()(command)
 
 

@@ -10,7 +10,7 @@ _DETR_SIZE = 224
 def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
     """Explain a sample photo with YOLOv4-tiny. Needs no argument."""
     from detexplain.adapters.download import DownloadError
-    from detexplain.cli.results import check_writable, show_results, write_results
+    from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.core.images import sample_photo
 
     check_writable(out)
@@ -23,5 +23,6 @@ def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
         model = dx.load_model("detr-resnet-50", size=_DETR_SIZE)
     photo = sample_photo()
     maps = dx.explain(model, photo, top=2, progress=True)
-    show_results(write_results(maps, photo.name, out, interactions=False))
+    show_results(write_results(maps, photo.name, out, ["demo"]))
+    finish_report(out)
     say(f"Next, your own photo: detexplain explain photo.jpg --model {model.name}")

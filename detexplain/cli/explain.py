@@ -1,7 +1,7 @@
 """`detexplain explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +11,8 @@ from detexplain.cli.flags import flag, given
 from detexplain.cli.output import say, show_json
 from detexplain.core.errors import InputError
 
+_METHODS = "hsic-search (default), hsic-focus, hsic, drise, kernelshap, sobol, box-prior or random."
+
 
 def explain(
     images: Annotated[list[Path], typer.Argument(help="Image files.", metavar="IMAGE...")],
@@ -19,10 +21,10 @@ def explain(
     threshold: flags.Threshold = None,
     label: Annotated[str | None, flag("Only this class; or the class of --box.", "NAME")] = None,
     box: Annotated[str | None, flag("Explain this box, found or not.", "X0,Y0,X1,Y1")] = None,
-    method: Annotated[
-        str | None, flag("hsic (default), drise, kernelshap, sobol, box-prior or random.", "NAME")
-    ] = None,
+    versus: Annotated[str | None, flag("Why its class, and not this one?", "NAME")] = None,
+    method: Annotated[str | None, flag(_METHODS, "NAME")] = None,
     budget: flags.Budget = None,
+    cap: flags.Cap = None,
     grid: flags.Grid = None,
     cells: Annotated[
         str | None, flag("grid or superpixels, where the method offers both.", "KIND")
@@ -42,15 +44,15 @@ def explain(
     as_json: flags.AsJson = False,
 ) -> None:
     """Explain detections, or any box, with a figure and a saved explanation for each."""
-    from detexplain.cli.results import check_writable, show_results, write_results
+    from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.core.images import read_image
-    from detexplain.methods.table import DEFAULT_METHOD, METHODS, resolve_options
+    from detexplain.methods.table import METHODS, resolve_options
 
-    how = given(budget=budget, grid=grid, cells=cells, seed=seed)
-    method = resolve_options(method or DEFAULT_METHOD, **how).method
+    how = given(budget=budget, cap=cap, grid=grid, cells=cells, seed=seed)
+    method = resolve_options(method, signed=versus is not None, **how).method
     if interactions and not METHODS[method].interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
-    what = given(top=top, threshold=threshold, label=label, box=box and box.split(","), fill=fill)
+    how |= given(method=method, fill=fill, top=top, threshold=threshold, label=label, versus=versus)
     check_writable(out)
     detector, results, failed = None, [], 0
     for path in images:
@@ -70,13 +72,21 @@ def explain(
                 batch_size=batch_size,
                 engine=engine,
             )
-        maps = dx.explain(detector, pixels, method=method, progress=True, **what, **how)
+        corners: Any = None if box is None else box.split(",")
+        maps = dx.explain(detector, pixels, box=corners, progress=True, **how)
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
-        written = write_results(maps, str(path), out, interactions)
+        again = [
+            str(path),
+            *detector.flags,
+            *(f"--{k}={v}" for k, v in given(box=box, **how).items()),
+        ]
+        written = write_results(maps, str(path), out, ["explain", *again], interactions)
         results += written
         if written and not as_json:
             show_results(written)
+    if results:
+        finish_report(out)
     if as_json and detector is not None:
         show_json(results)
     if failed:

@@ -31,8 +31,9 @@ Engine = Annotated[str | None, flag("auto (default), onnxruntime or tensorflow."
 
 Budget = Annotated[
     str | None,
-    flag("The most masked passes behind one map, or efficient (764) or accurate (1536).", "N"),
+    flag("The most masked passes behind one map; efficient (764); accurate (1536); or auto.", "N"),
 ]
+Cap = Annotated[int | None, flag("The most passes for --budget auto.", "N")]
 Grid = Annotated[int | None, flag("Cells along a side. Default: the method's own.", "N")]
 Fill = Annotated[str | None, flag("What hides pixels: black (default), grey or blur.", "NAME")]
 Seed = Annotated[int | None, flag("The same seed gives the same result. Default: 0.", "N")]

@@ -1,20 +1,27 @@
 """Explanations as files, as JSON and as lines in the terminal."""
 
 import hashlib
+import json
+import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from detexplain.cli.output import box_text, say, show, show_table
 from detexplain.core.archive import Json
 from detexplain.core.errors import InputError
 from detexplain.core.explanation import Explanation
-from detexplain.core.files import slug
+from detexplain.core.files import slug, write_text
+from detexplain.report.explanations import RESULT_VERSION, facts, write_explanations_report
 
 
 def check_writable(out: Path) -> None:
     """Fail before the passes are spent, not after."""
+    if (out / "run.json").exists():
+        raise InputError(f"{out} is a run folder, with a report of its own. Choose another --out.")
     try:
         tempfile.TemporaryFile(
             dir=next(p for p in (out, *out.absolute().parents) if p.exists())
@@ -26,7 +33,11 @@ def check_writable(out: Path) -> None:
 
 
 def write_results(
-    maps: Sequence[Explanation], image: str, out: Path, interactions: bool
+    maps: Sequence[Explanation],
+    image: str,
+    out: Path,
+    command: Sequence[str],
+    interactions: bool = False,
 ) -> list[Json]:
     results = []
     for index, one in enumerate(maps, 1):
@@ -47,15 +58,31 @@ def write_results(
                 key: getattr(one, key)
                 for key in ("score", "method", "passes", "seconds", "warnings")
             },
+            "versus": one.target.versus,
+            "stability": None if one.bandwidth is None else one.stability,
+            "keeps": _region(one.kept, one.kept_confidence),
+            "ends": _region(one.removed, one.removed_confidence),
+            "facts": facts(one),
+            "command": shlex.join(["detexplain", *command]),
             "figure": str(out / f"{name}.png"),
             "explanation": str(out / f"{name}.npz"),
         }
         if interactions:
             result["interactions"] = [asdict(pair) for pair in one.interactions()]
+        stamp = {"format": "detexplain result", "version": RESULT_VERSION}
+        write_text(out / f"{name}.json", json.dumps(stamp | result, indent=1))
         results.append(result)
         for warning in one.warnings:
             say(f"Note: box {index} ({one.target.label}): {warning}")
     return results
+
+
+def _region(mask: np.ndarray | None, confidence: float) -> Json | None:
+    return None if mask is None else {"area": float(mask.mean()), "confidence": confidence}
+
+
+def finish_report(out: Path) -> None:
+    say(f"The report is {write_explanations_report(out)}")
 
 
 def show_results(results: Sequence[Json]) -> None:
@@ -74,14 +101,18 @@ def show_results(results: Sequence[Json]) -> None:
     ]
     show_table(("label", "confidence", "score", "box", "passes", "figure"), rows)
     for index, result in enumerate(results, 1):
+        if result["facts"]:
+            show(f"Box {index} ({result['label']}): {' '.join(result['facts'])}")
         if "interactions" in result:
             show(f"\nInteractions of box {index} ({result['label']}):")
             rows_of_pairs = [
                 (
                     "{} and {}".format(*pair["cells"]),
                     f"{pair['value']:.3g}",
+                    f"{pair['p_value']:.2g}",
+                    "yes" if pair["significant"] else "no",
                     *map(box_text, pair["xyxy"]),
                 )
                 for pair in result["interactions"]
             ]
-            show_table(("cells", "value", "first", "second"), rows_of_pairs)
+            show_table(("cells", "value", "p", "significant", "first", "second"), rows_of_pairs)

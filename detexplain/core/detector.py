@@ -22,6 +22,7 @@ class Detector(ABC):
     labels: tuple[str, ...]
     engine: str
     checksum: str  # of all that decides the proposals: weights, structure and input size
+    flags: tuple[str, ...] = ("--model", "MODEL")  # that load it again on the command line
     on_gpu = False
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     needs_nms = True
@@ -79,15 +80,27 @@ class Detector(ABC):
         NMS runs per class, so one box can appear under two labels. `nms_iou` defaults to 0.45,
         or to no NMS for a model that is trained to need none. Costs one pass.
         """
-        threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
-        default_iou = NMS_IOU if self.needs_nms else 1
-        nms_iou = check_fraction("nms_iou", default_iou if nms_iou is None else nms_iou)
-        top = check_count(
-            "top", (5 if self.is_classifier else MAX_DETECTIONS) if top is None else top, 1
-        )
         frame = self.prepare(read_image(image))
         [found] = self.propose(frame.pixels[None])
+        return self.select(found, frame, threshold=threshold, nms_iou=nms_iou, top=top)
 
+    def select(
+        self,
+        found: Proposals,
+        frame: Frame,
+        *,
+        threshold: float | None = None,
+        nms_iou: float | None = None,
+        top: int | None = None,
+    ) -> Detections:
+        """The part of `detect` that follows the pass."""
+        threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
+        default_iou, default_top = (
+            NMS_IOU if self.needs_nms else 1,
+            5 if self.is_classifier else MAX_DETECTIONS,
+        )
+        nms_iou = check_fraction("nms_iou", default_iou if nms_iou is None else nms_iou)
+        top = check_count("top", default_top if top is None else top, 1)
         confidence = found.objectness[:, None] * found.probabilities
         solid = np.all(found.xyxy[:, 2:] > found.xyxy[:, :2], axis=1, keepdims=True)
         kept = (confidence > threshold) & solid

@@ -1,11 +1,13 @@
 """The result of explaining one target, and its stored form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
+from detexplain.core import trust
 from detexplain.core.archive import Json, read_archive, write_archive
 from detexplain.core.detections import Target
 from detexplain.core.errors import InputError, check_count
@@ -16,18 +18,29 @@ from detexplain.core.images import resize_map
 from detexplain.core.partition import Partition
 
 if TYPE_CHECKING:
-    from detexplain.core.figure import Picture
+    from detexplain.core.picture import Picture
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Interaction:
-    """Two cells, their boxes in the original image, and HSIC_ij - HSIC_i - HSIC_j."""
+    """Two cells, HSIC_ij - HSIC_i - HSIC_j, and the cells' boxes in the original image."""
 
     cells: tuple[int, int]
     value: float
     xyxy: tuple[tuple[float, ...], tuple[float, ...]]
+    p_value: float
+    significant: bool  # at a false-discovery rate of 5% over all pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A part of the image, and the confidence that a pass gave with it alone shown, or hidden."""
+
+    mask: np.ndarray = field(repr=False)  # bool (height, width) of the original image
+    area: float  # its share of the image
+    confidence: float
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,6 +57,12 @@ class Attribution:
     factors: np.ndarray | None = None  # (passes, 3): IoU, class and objectness of each best match
     bandwidth: float | None = None  # of HSIC's kernel on the scores
     warnings: tuple[str, ...] = ()
+    # What a search found, at the model's resolution. See `keeps` and `ends`.
+    threshold: float | None = None  # the confidence over which the detection counts as there
+    kept: np.ndarray | None = None
+    kept_confidence: float = 0.0
+    removed: np.ndarray | None = None
+    removed_confidence: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,33 +91,72 @@ class Explanation(Attribution):
         """The map as float32 (height, width) of the original image, enlarged on each access."""
         return resize_map(self.heat, self.image_size)
 
+    @property
+    def keeps(self) -> Region | None:
+        """The smallest region that `hsic-search` found to keep the detection when shown alone."""
+        return self._region(self.kept, self.kept_confidence)
+
+    @property
+    def ends(self) -> Region | None:
+        """The smallest region whose removal `hsic-search` found to end the detection."""
+        return self._region(self.removed, self.removed_confidence)
+
+    @property
+    def signs(self) -> np.ndarray:
+        """For each cell, 1 if showing it supports the target, and -1 if that suppresses it."""
+        masks, scores, _ = self._sample()
+        return np.sign(trust.mean_effects(masks, scores)).astype(int)
+
+    @property
+    def p_values(self) -> np.ndarray:
+        """For each cell, the chance of so large an index if the score didn't depend on it."""
+        return self._null.cell_p_values(self._dependence.main_effects())
+
+    @property
+    def significant(self) -> np.ndarray:
+        """Which cells stand out at a false-discovery rate of 5%."""
+        return trust.discoveries(self.p_values)
+
+    @property
+    def stability(self) -> float:
+        """The correlation to expect between `cell_values` and those of another seed."""
+        return trust.split_half_stability(*self._sample())
+
     def interactions(self, top: int = 5) -> list[Interaction]:
         """The `top` pairs of cells on which the score depends most jointly. Costs no pass.
 
         A purely additive score has some joint dependence too, so this is not proof of synergy.
         """
         top = check_count("top", top, 0)
-        dependence, partition = self._sample()
+        dependence, partition = self._dependence, Partition(np.asarray(self.partition))
         first, second = np.triu_indices(dependence.cells, 1)
         values = dependence.interactions()[first, second]
-        strongest = []
+        p_values = self._null.pair_p_values(values)
+        significant, strongest = trust.discoveries(p_values), []
         for pair in np.argsort(-values, kind="stable")[: min(top, np.count_nonzero(values))]:
             i, j = int(first[pair]), int(second[pair])
             boxes = partition.bounds(i, self.image_size), partition.bounds(j, self.image_size)
-            strongest.append(Interaction((i, j), float(values[pair]), boxes))
+            strongest.append(
+                Interaction(
+                    (i, j),
+                    float(values[pair]),
+                    boxes,
+                    float(p_values[pair]),
+                    bool(significant[pair]),
+                )
+            )
         return strongest
 
     def group_index(self, cells: Sequence[int]) -> float:
         """The HSIC index of up to 8 cells taken together. Costs no pass."""
-        return self._sample()[0].group(cells)
+        return self._dependence.group(cells)
 
     def plot(self, path: PathLike | None = None, *, interactions: int = 3) -> "Picture":
         """A matplotlib figure, which shows in a notebook and is also saved to `path` if given."""
         from detexplain.core.figure import draw_explanation
 
-        figure = draw_explanation(
-            self, [] if self.bandwidth is None else self.interactions(interactions)
-        )
+        pairs = [] if self.bandwidth is None else self.interactions(interactions)
+        figure = draw_explanation(self, [pair for pair in pairs if pair.significant])
         if path is not None:
             figure.write(path)
         return figure
@@ -109,11 +167,26 @@ class Explanation(Attribution):
         stamp = {"format": "detexplain explanation", "version": FORMAT_VERSION}
         write_archive(path, stamp | header, arrays)
 
-    def _sample(self) -> tuple[Dependence, Partition]:
-        masks, scores, labels = self.masks, self.scores, self.partition
-        if self.bandwidth is None or masks is None or scores is None or labels is None:
-            raise InputError(f"Interactions and groups need an HSIC method, not {self.method!r}.")
-        return Dependence(masks, scores, self.bandwidth), Partition(labels)
+    def _sample(self) -> tuple[np.ndarray, np.ndarray, float]:
+        if self.bandwidth is None or self.masks is None or self.scores is None:
+            raise InputError(f"This needs an HSIC method, not {self.method!r}.")
+        return self.masks, self.scores, self.bandwidth
+
+    @property
+    def _dependence(self) -> Dependence:
+        return Dependence(*self._sample())
+
+    @property
+    def _null(self) -> trust.Null:
+        return trust.Null(self._dependence)
+
+    def _region(self, mask: np.ndarray | None, confidence: float) -> Region | None:
+        if mask is None:
+            return None
+        enlarged = cv2.resize(
+            mask.view(np.uint8), self.image_size, interpolation=cv2.INTER_NEAREST_EXACT
+        )
+        return Region(enlarged.view(bool), float(mask.mean()), confidence)
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
@@ -127,7 +200,7 @@ class Explanation(Attribution):
 
 def pack(explanation: Explanation) -> tuple[Json, dict[str, np.ndarray]]:
     """An explanation as JSON values and named arrays."""
-    values = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
+    values = {entry.name: getattr(explanation, entry.name) for entry in fields(explanation)}
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     header = {name: value for name, value in values.items() if name not in arrays}
     return header | {"target": asdict(explanation.target)}, arrays
@@ -135,7 +208,7 @@ def pack(explanation: Explanation) -> tuple[Json, dict[str, np.ndarray]]:
 
 def unpack(header: Json, arrays: Mapping[str, np.ndarray]) -> Explanation:
     values: dict[str, Any] = {}
-    for name in (field.name for field in fields(Explanation)):
+    for name in (entry.name for entry in fields(Explanation)):
         if name in arrays:
             values[name] = arrays[name]
         elif name in header:

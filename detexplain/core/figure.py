@@ -1,101 +1,156 @@
 """The figure of one explanation."""
 
-import io
 import textwrap
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 
-from detexplain.core.errors import check_choice
-from detexplain.core.files import PathLike, atomic_write
 from detexplain.core.frame import Size, size_of
 from detexplain.core.images import resize_map
+from detexplain.core.partition import Partition
+from detexplain.core.picture import PALETTE, Picture
 
 if TYPE_CHECKING:
     from detexplain.core.explanation import Explanation, Interaction
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-PALETTE = ("#E69F00", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#0072B2", "#F0E442")
-_OUTLINE = [patheffects.withStroke(linewidth=3.2, foreground="black")]
+_OUTLINE = [patheffects.withStroke(linewidth=2.6, foreground="black")]
 _PANEL_INCHES = 4.0
 
 
-class Picture(Figure):
-    """A figure that needs no pyplot window, and shows in a notebook."""
-
-    def write(self, path: PathLike) -> None:
-        """Save atomically, in the format that the suffix names."""
-        suffix = Path(path).suffix.lower().lstrip(".") or "png"
-        check_choice("figure format", suffix, ("png", "pdf", "svg", "jpg", "jpeg"))
-        with atomic_write(path) as file:
-            self._render(file, suffix, dpi=160)
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self._render(buffer, "png", dpi=90)
-        return buffer.getvalue()
-
-    def _render(self, file: Any, kind: str, dpi: int) -> None:
-        with warnings.catch_warnings():
-            # A label in a script that the font lacks would warn once for each letter.
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            self.savefig(file, format=kind, dpi=dpi, bbox_inches="tight")
-
-
 def draw_explanation(explanation: "Explanation", pairs: Sequence["Interaction"]) -> Picture:
-    width, height = size = explanation.image_size
-    aspect = float(np.clip(height / width, 0.4, 1.4))
-    panels = 3 if pairs else 2
-    figure = Picture(
-        (panels * _PANEL_INCHES + 0.8, _PANEL_INCHES * aspect + 0.8), layout="constrained"
-    )
-    axes = figure.subplots(1, panels)
+    target, (width, height) = explanation.target, explanation.image_size
     grey = explanation.preview @ np.array([0.299, 0.587, 0.114], np.float32) / 255
+    regions = [
+        (mask, shown)
+        for mask, shown in ((explanation.kept, True), (explanation.removed, False))
+        if mask is not None
+    ]
+    count = 2 + bool(pairs) + len(regions)
+    across, aspect = (2 if count == 4 else min(count, 3)), float(np.clip(height / width, 0.4, 1.4))
+    down = -(-count // across)
+    figure = Picture(
+        (across * _PANEL_INCHES + 0.8, down * (_PANEL_INCHES * aspect + 0.8)), layout="constrained"
+    )
+    panels = [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
-    target = explanation.target
-    _show(axes[0], explanation.preview, size)
+    _show(panels[0], explanation.preview, (width, height))
     found = "given box" if target.confidence is None else f"confidence {target.confidence:.2f}"
-    label = target.label if len(target.label) <= 40 else target.label[:39] + "…"
-    _title(axes[0], label, f"{found}, score {explanation.score:.2f}")
-    _draw_heat(figure, axes[1], explanation, grey)
+    label = _short(target.label) + (f", not {_short(target.versus)}" if target.versus else "")
+    _title(panels[0], label, f"{found}, score {explanation.score:.2f}")
+    _draw_heat(figure, panels[1], explanation, grey)
     if pairs:
-        _show(axes[2], 0.15 + 0.6 * grey, size, cmap="gray", vmin=0, vmax=1)
-        _draw_pairs(axes[2], pairs)
-    for panel in axes:
-        _box(panel, target.xyxy, edgecolor="white", linewidth=1.6, path_effects=_OUTLINE)
+        _show(panels[2], 0.15 + 0.6 * grey, (width, height), cmap="gray", vmin=0, vmax=1)
+        _draw_pairs(panels[2], pairs)
+    for panel, region in zip(panels[count - len(regions) :], regions, strict=True):
+        _draw_region(panel, explanation, *region)
+    for panel in panels:
+        _box(panel, target.xyxy, edgecolor="white", linewidth=1.4, path_effects=_OUTLINE)
     if explanation.warnings:
-        text = "\n".join(textwrap.fill(line, 65 * panels) for line in explanation.warnings)
+        text = "\n".join(textwrap.fill(line, 65 * across) for line in explanation.warnings)
         figure.supxlabel(text, fontsize=8, color="0.3", parse_math=False)
     return figure
 
 
-def _draw_heat(figure: Figure, axes: Axes, explanation: "Explanation", grey: np.ndarray) -> None:
-    heat = resize_map(explanation.heat, size_of(grey))
+def display_map(
+    explanation: "Explanation", size: Size, signed: bool = False
+) -> tuple[np.ndarray, Normalize, str]:
+    """The map with softened cell edges, its scale and its colours. The stored map is untouched."""
+    heat = resize_map(explanation.heat, size)
+    x0, y0, x1, y1 = explanation.target.xyxy
+    side = min(x1 - x0, y1 - y0, *explanation.image_size) * size[0] / explanation.image_size[0]
+    heat = cv2.GaussianBlur(heat, (0, 0), max(side / 40, 0.5))
     low, high = float(heat.min()), float(heat.max())
-    signed = low < -0.1 * abs(high)
-    if signed:
-        low, high = -max(-low, high), max(-low, high)
-    _show(axes, grey, explanation.image_size, cmap="gray", vmin=0, vmax=1)
-    scale = {
-        "cmap": "RdBu_r" if signed else "inferno",
-        "vmin": low,
-        "vmax": high if high > low else low + 1,
-    }
-    layer = _show(axes, heat, explanation.image_size, alpha=0.7, **scale)
-    bar = figure.colorbar(layer, cax=axes.inset_axes((1.03, 0, 0.04, 1)), ticks=MaxNLocator(5))
-    if bar.solids is not None:
-        bar.solids.set_alpha(1)
+    if signed or explanation.target.versus or low < -0.1 * abs(high):
+        return heat, Normalize(-(top := max(-low, high) or 1), top), "RdBu_r"
+    return heat, Normalize(low, high if high > low else low + 1), "inferno"
+
+
+def opacity(levels: np.ndarray, colours: str) -> np.ndarray:
+    """The photo shows through where a map is weak."""
+    strength = np.clip(levels if colours == "inferno" else 2 * np.abs(levels - 0.5), 0, 1)
+    return (
+        0.25 + 0.75 * np.minimum(2.5 * strength, 1)
+        if colours == "inferno"
+        else np.minimum(3 * strength, 1)
+    )
+
+
+def _draw_heat(figure: Figure, axes: Axes, explanation: "Explanation", grey: np.ndarray) -> None:
+    target, size = explanation.target, explanation.image_size
+    heat, norm, colours = display_map(explanation, size_of(grey))
+    alpha = 0.8 * opacity(np.asarray(norm(heat)), colours)
+    for panel in (*_close_up(axes, target.xyxy, size), axes):
+        limits = None if panel is axes else (panel.get_xlim(), panel.get_ylim())
+        _show(panel, 0.8 * grey, size, cmap="gray", vmin=0, vmax=1)
+        _show(panel, heat, size, alpha=alpha, cmap=colours, norm=norm)
+        if limits:
+            _box(panel, target.xyxy, edgecolor="white", linewidth=1)
+            panel.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[])
+            panel.set_axis_on()
+            panel.spines[:].set_color("white")
+    bar = figure.colorbar(
+        ScalarMappable(norm, colours), cax=axes.inset_axes((1.03, 0, 0.04, 1)), ticks=MaxNLocator(5)
+    )
     bar.set_label(explanation.unit, fontsize=9, parse_math=False)
+    bar.formatter = FormatStrFormatter("%.2g")
     bar.ax.tick_params(labelsize=8)
-    _title(axes, "What it depends on", f"{explanation.method}, {explanation.passes:,} passes")
+    detail = f"{explanation.method}, {explanation.passes:,} passes"
+    if target.versus:
+        _title(axes, f"Red: {_short(target.label)}. Blue: {_short(target.versus)}", detail)
+        return
+    if explanation.bandwidth is not None and explanation.partition is not None:
+        cells = np.flatnonzero(explanation.significant & (explanation.signs < 0))
+        detail += "; ▽ suppresses" * bool(len(cells))
+        for x0, y0, x1, y1 in (
+            Partition(explanation.partition).bounds(int(c), size) for c in cells
+        ):
+            axes.scatter((x0 + x1) / 2, (y0 + y1) / 2, 40, "#56B4E9", marker="v", edgecolor="white")
+    _title(axes, "What it depends on", detail)
+
+
+def _close_up(axes: Axes, xyxy: Sequence[float], size: Size) -> list[Axes]:
+    """An enlarged view of a small box, in the corner farthest from it."""
+    x0, y0, x1, y1 = xyxy
+    share = 1.6 * max((x1 - x0) / size[0], (y1 - y0) / size[1])
+    if share > 0.22:
+        return []
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    inset = axes.inset_axes(
+        (0.02 if x > size[0] / 2 else 0.56, 0.56 if y > size[1] / 2 else 0.02, 0.42, 0.42)
+    )
+    across, down = share * size[0] / 2, share * size[1] / 2
+    inset.set(xlim=(x - across, x + across), ylim=(y + down, y - down))
+    return [inset]
+
+
+def _draw_region(axes: Axes, explanation: "Explanation", mask: np.ndarray, shown: bool) -> None:
+    visible = resize_map(mask == shown, size_of(explanation.preview))[..., None]
+    _show(axes, explanation.preview / 255 * (0.25 + 0.75 * visible), explanation.image_size)
+    if 0 < mask.mean() < 1:
+        extent = (0, *explanation.image_size, 0)
+        axes.contour(mask, [0.5], colors=PALETTE[0], linewidths=1, origin="upper", extent=extent)
+    area = f"{100 * mask.mean():.2g}% of the image" if mask.mean() < 0.995 else "the whole image"
+    if shown:
+        _title(axes, "Enough to keep it", f"{area}: confidence {explanation.kept_confidence:.2f}")
+    else:
+        _title(
+            axes,
+            "Enough to end it",
+            f"{area} hidden: confidence {explanation.removed_confidence:.2f}",
+        )
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= 30 else label[:29] + "…"
 
 
 def _draw_pairs(axes: Axes, pairs: Sequence["Interaction"]) -> None:
@@ -132,11 +187,10 @@ def _draw_pairs(axes: Axes, pairs: Sequence["Interaction"]) -> None:
     _title(axes, "Strongest interactions", "joint dependence of two cells")
 
 
-def _show(axes: Axes, values: np.ndarray, size: Size, **style: Any) -> Any:
-    layer = axes.imshow(values, extent=(0, size[0], size[1], 0), **style)
+def _show(axes: Axes, values: np.ndarray, size: Size, **style: Any) -> None:
+    axes.imshow(values, extent=(0, size[0], size[1], 0), **style)
     axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
     axes.set_axis_off()
-    return layer
 
 
 def _title(axes: Axes, title: str, detail: str) -> None:

@@ -24,17 +24,18 @@ SUFFIXES = (
 
 
 class ImageFolder:
-    """Names are looked up in a listing, and are never joined onto the folder's path."""
+    """Names are looked up in a listing, never joined onto a path. `root` may be one image."""
 
     def __init__(self, root: Path) -> None:
-        if not root.is_dir():
+        if not root.exists():
             raise InputError(f"The image folder {root} doesn't exist. Check --images.")
-        self.root = root
+        self.root = root if root.is_dir() else root.parent
         self.files: dict[str, Path] = {}  # by path under the root, with forward slashes
         self._by_base: dict[str, list[str]] = defaultdict(list)
-        for folder, subfolders, names in os.walk(root):
+        listing = os.walk(root) if root.is_dir() else [(str(self.root), [], [root.name])]
+        for folder, subfolders, names in listing:
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            prefix = Path(folder).relative_to(root).parts
+            prefix = Path(folder).relative_to(self.root).parts
             for name in sorted(names):
                 if name.lower().endswith(SUFFIXES) and not name.startswith("._"):
                     relative = "/".join((*prefix, name))

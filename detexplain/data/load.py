@@ -1,12 +1,18 @@
 """Opening a dataset, and choosing images from it."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from detexplain.core.errors import InputError
+from detexplain.core.frame import size_of
+from detexplain.core.images import read_image
+from detexplain.core.labels import find_label
+from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.data.classes import read_class_folders, read_label_table
 from detexplain.data.coco import read_coco
-from detexplain.data.dataset import Dataset, ImageId, Sample
+from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes
 from detexplain.data.folder import ImageFolder
 from detexplain.data.yolo import read_yolo
 
@@ -26,7 +32,27 @@ def load_dataset(images: Path, annotations: Path | None, classifier: bool = Fals
     if not any(sample.path for sample in dataset.samples):
         example = f", such as {dataset.samples[0].name!r}," if dataset.samples else ""
         raise InputError(f"No image of {annotations}{example} is under {images}. Check --images.")
-    return dataset
+    return dataset if images.is_dir() else Dataset(tuple(s for s in dataset.samples if s.path))
+
+
+def typed_dataset(image: Path, truth: TargetsLike, labels: Sequence[str]) -> Dataset:
+    """One image file, with true boxes that the user gives."""
+    if image.is_dir():
+        raise InputError("--truth describes one image. Give --images a file, or use --annotations.")
+    size = size_of(read_image(image))
+    targets = as_targets(truth, size, labels)
+    boxes = [TrueBox(t.xyxy, labels[find_label(t.label, labels)], False) for t in targets]
+    return Dataset(
+        (
+            Sample(
+                ImageFolder(image).ids()[0],
+                image.name,
+                image,
+                size,
+                fit_boxes(boxes, size, Counter()),
+            ),
+        )
+    )
 
 
 def image_seed(seed: int, image: ImageId) -> int:

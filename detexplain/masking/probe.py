@@ -5,13 +5,14 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import cache, cached_property
+from functools import cached_property
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from detexplain.core.detections import Target
+from detexplain.core.cores import one_blas_thread
+from detexplain.core.detections import Proposals, Target
 from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, check_choice
 from detexplain.core.frame import Frame
@@ -24,7 +25,7 @@ from detexplain.masking.fills import FILLS
 # It is called from several threads, in any order.
 MaskAt = Callable[[int], np.ndarray]
 
-_thread_pools = cache(ThreadpoolController)
+T = TypeVar("T")
 
 
 class Probe:
@@ -41,6 +42,7 @@ class Probe:
         self.frame = frame
         self.targets = targets
         self._passes = [0]  # in a list, so that `only` shares it
+        self.threshold = model.threshold
         self._model = model
         self._scorer = Scorer(targets, model.labels, frame, not model.is_classifier)
         self._picture = np.ascontiguousarray(frame.picture)
@@ -85,9 +87,26 @@ class Probe:
     def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Readings:
         """Run `count` masks, from number `first` on. They are made as they are needed."""
         values = np.empty((count, len(self.targets), 5), np.float32)
+        self._stream(lambda index: mask_at(first + index), self._scorer.read, values)
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{self._model.name} returned NaN or infinity on a masked image. "
+                "Check its weights, or try another --fill."
+            )
+        return Readings(values)
+
+    def read_each(self, mask_at: MaskAt, count: int, read: Callable[[Proposals], T]) -> list[T]:
+        """`run`, for a caller that wants something other than scores from each pass."""
+        results: list[Any] = [None] * count
+        self._stream(mask_at, read, results)
+        return results
+
+    def _stream(
+        self, mask_at: MaskAt, read: Callable[[Proposals], Any], out: list[Any] | np.ndarray
+    ) -> None:
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
-        for start in range(0, count, self._model.batch_size):
-            batches.put(range(start, min(start + self._model.batch_size, count)))
+        for start in range(0, len(out), self._model.batch_size):
+            batches.put(range(start, min(start + self._model.batch_size, len(out))))
         stop = threading.Event()
 
         def lane() -> None:
@@ -98,21 +117,15 @@ class Probe:
                 except queue.Empty:
                     return
                 for pixels, index in zip(buffer, batch, strict=False):
-                    self._paint(mask_at(first + index), pixels[self.frame.window])
-                found = self._model.propose(buffer[: len(batch)])
-                values[batch.start : batch.stop] = [self._scorer.read(one) for one in found]
+                    self._paint(mask_at(index), pixels[self.frame.window])
+                out[batch.start : batch.stop] = list(
+                    map(read, self._model.propose(buffer[: len(batch)]))
+                )
                 self._advance(len(batch))
 
-        # Idle BLAS threads spin, and would take cores from the model.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             _in_parallel(lane, min(self._model.lanes, batches.qsize()), stop)
-        self._passes[0] += count
-        if not np.isfinite(values).all():
-            raise InputError(
-                f"{self._model.name} returned NaN or infinity on a masked image. "
-                "Check its weights, or try another --fill."
-            )
-        return Readings(values)
+        self._passes[0] += len(out)
 
     def _paint(self, mask: np.ndarray, out: np.ndarray) -> None:
         if mask.dtype == np.float32:

@@ -1,12 +1,15 @@
 """From an image and targets to explanations."""
 
 import time
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from detexplain.core.cores import one_blas_thread
 from detexplain.core.detections import Target
 from detexplain.core.detector import Detector, check_model
-from detexplain.core.errors import InputError, check_choice, check_count
+from detexplain.core.errors import InputError, check_choice, check_count, notify
 from detexplain.core.explanation import Explanation
 from detexplain.core.frame import shrink, size_of
 from detexplain.core.images import ImageLike, read_image
@@ -16,7 +19,7 @@ from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.masking.fills import FILLS
 from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
-from detexplain.methods.table import DEFAULT_METHOD, METHODS, resolve_options
+from detexplain.methods.table import METHODS, resolve_options
 
 _PREVIEW_SIDE = 800
 
@@ -26,8 +29,9 @@ def explain(
     image: ImageLike,
     *,
     targets: TargetsLike | None = None,
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     budget: int | str | None = None,
+    cap: int | None = None,
     seed: int = 0,
     grid: int | None = None,
     cells: str | None = None,
@@ -36,18 +40,22 @@ def explain(
     threshold: float | None = None,
     label: str | None = None,
     box: tuple[float, float, float, float] | None = None,
+    versus: str | None = None,
     progress: bool | None = None,
 ) -> list[Explanation]:
     """Explain boxes of one image. Returns one explanation for each target, in order.
 
     What to explain, one of:
-        targets: detections, `Target`s or (xyxy, label) pairs.
+        targets: detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
         box, label: any one box in the image's pixels, whether the model finds it or not.
         top, threshold, label: the model's own `top` (5) best detections over `threshold` (0.3),
-            of one class if `label` is given.
+            of one class if `label` is given. For a classifier: its best class, or `label`.
 
     How:
-        budget: the most masked passes behind one map, or "efficient" (764) or "accurate" (1,536).
+        method: by default "hsic-search", or "hsic-focus" with `versus` or budget="auto".
+        versus: a class. The signed map then shows why it is the target's class and not that one.
+        budget: the most masked passes behind one map; "efficient" (764); "accurate" (1,536); or
+            "auto", to go on until the maps are stable, up to `cap`.
         grid: cells along a side; for superpixels, the root of their number.
         cells: "grid" or "superpixels", where the method offers both.
         fill: what replaces hidden pixels: "black", "grey" or "blur".
@@ -55,31 +63,63 @@ def explain(
         progress: by default, a bar shows in terminals and notebooks.
     """
     model = check_model(model)
-    options = resolve_options(method, budget=budget, grid=grid, cells=cells, seed=seed)
     check_choice("fill", fill, FILLS)
     pixels = read_image(image)
     if box is not None:
         if label is None or targets is not None:
             raise InputError("A typed box needs its class in --label, and no other targets.")
-        targets, label = Target(box, model.labels[find_label(label, model.labels)]), None
+        targets, label = Target(box, label), None
     if targets is None:
-        targets = best_detections(model, pixels, top, threshold, label)
+        targets = best_detections(model, pixels, top, threshold, [] if label is None else [label])
     elif (top, threshold, label) != (None, None, None):
         raise InputError(
             "top, threshold and label choose among detections. Leave them out when you give "
             "the boxes yourself."
         )
     chosen = as_targets(targets, size_of(pixels), model.labels)
+    chosen = _with_rivals(model, chosen, versus)
+    signed = versus is not None or any(target.versus for target in chosen)
+    options = resolve_options(
+        method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, signed=signed
+    )
     return explain_targets(model, pixels, chosen, options, fill, progress)[0]
 
 
 def best_detections(
-    model: Detector, pixels: np.ndarray, top: int | None, threshold: float | None, label: str | None
+    model: Detector,
+    pixels: np.ndarray,
+    top: int | None,
+    threshold: float | None,
+    classes: list[str],
 ) -> list[Target]:
     top = model.top if top is None else check_count("top", top, 1)
-    wanted = None if label is None else model.labels[find_label(label, model.labels)]
-    found = model.detect(pixels, threshold=threshold, top=top if wanted is None else 1000)
-    return [target for target in found if wanted in (None, target.label)][:top]
+    wanted = {model.labels[find_label(name, model.labels)] for name in classes}
+    found = model.detect(
+        pixels, threshold=threshold, top=max(1000, len(model.labels)) if wanted else top
+    )
+    return list(found[[not wanted or label in wanted for label in found.labels]][:top])
+
+
+def _with_rivals(model: Detector, targets: list[Target], versus: str | None) -> list[Target]:
+    """Targets under the model's own spellings. One that is itself the rival class is left out."""
+
+    def spelled(name: str | None) -> Any:
+        return None if name is None else model.labels[find_label(name, model.labels)]
+
+    versus = spelled(versus)
+    named = [
+        replace(t, label=spelled(t.label), versus=versus or spelled(t.versus)) for t in targets
+    ]
+    if model.class_term == "one-hot" and (versus or any(target.versus for target in named)):
+        raise InputError(
+            f"{model.name} returns only each box's best class, so --versus has nothing to compare. "
+            "Export it without NMS."
+        )
+    if same := [target for target in named if target.label == target.versus]:
+        if len(same) == len(named):
+            raise InputError(f"The box is already {same[0].label!r}. Give --versus another class.")
+        notify(f"Left out {len(same)} of the boxes, which are themselves {same[0].label!r}.")
+    return [target for target in named if target not in same]
 
 
 def explain_targets(
@@ -94,10 +134,12 @@ def explain_targets(
     if not targets:
         return [], 0
     start = time.perf_counter()
-    with progress_bar(options.method, options.budget, "passes", progress) as advance:
+    method = METHODS[options.method]
+    total = options.budget * (len(targets) if method.per_box else 1)
+    with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
         probe = Probe(model, model.prepare(pixels), targets, fill, advance)
         scores = probe.unmasked.scores
-        found = METHODS[options.method].attribute(probe, options)
+        found = method.attribute(probe, options)
     seconds = time.perf_counter() - start
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [

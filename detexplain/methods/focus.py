@@ -1,51 +1,88 @@
 """`hsic-focus`: HSIC on cells scaled to the boxes, all boxes from one set of passes."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from detexplain.core.explanation import Attribution
+from detexplain.core.explanation import Attribution, Explanation
+from detexplain.core.frame import size_of
 from detexplain.core.partition import Partition
+from detexplain.core.score import FACTORS
 from detexplain.masking.box_cells import box_distance, box_partition, box_window
 from detexplain.masking.probe import Probe
 from detexplain.methods.hsic import Evidence, sample_cells
 from detexplain.methods.options import Options
 
-UNIT = "√HSIC a pixel"
-P = dict(floor=0.3, prior=1.0, pull=0.02, neg=1)
+_UNIT = "√HSIC a pixel"
+# A cell is half trusted at this many times the estimator's bias. At 2, the box alone shapes so much
+# of the map that one from random weights starts to resemble it.
+_DOUBT = 0.5
+_PULL = 0.02  # toward the box's centre, which only orders the pixels inside a cell
 
 
 def closeness(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
     """1 at the box's centre, 1/2 at the middle of its sides, and falling slowly beyond."""
-    return 1 / (1 + box_distance(xyxy, partition.labels.shape[::-1]))
+    return 1 / (1 + box_distance(xyxy, size_of(partition.labels)))
 
 
-def densities(partition: Partition, xyxy: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """Each cell's dependence for each pixel that it covers, without the estimator's bias."""
-    window = box_window(xyxy, partition.labels.shape[::-1])
-    own = (
-        np.bincount(partition.labels[window].ravel(), minlength=partition.cells)
-        > partition.areas / 2
-    )
+def own_cells(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
+    """Which cells lie on the box and its margin."""
+    inside = partition.labels[box_window(xyxy, size_of(partition.labels))]
+    return np.bincount(inside.ravel(), minlength=partition.cells) > partition.areas / 2
+
+
+def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: bool) -> np.ndarray:
+    """Each cell's dependence for each pixel that it covers.
+
+    Cells off the box count only if significant, or other boxes' small cells would shine with
+    noise. In an unsigned map, what the passes can't tell apart is ordered by nearness to the box.
+    """
+    own, significant = own_cells(xyxy, partition), evidence.significant
     strength = np.sqrt(np.maximum(evidence.indices - evidence.bias, 0))
-    if P["neg"]:
-        strength[(evidence.effects < 0) & ~evidence.significant] = 0
-    strength[~own & ~evidence.significant] = 0
-    typical = partition.labels[window].size / 30
-    density = strength / np.maximum(
-        partition.areas, typical * np.where(evidence.significant, P["floor"], 1)
+    strength *= significant | (own & (signed | (evidence.effects >= 0)))
+    usual = partition.labels[box_window(xyxy, size_of(partition.labels))].size / 30
+    density = strength / np.maximum(partition.areas, usual * np.where(significant, 0.3, 1))
+    trust = (
+        (own | significant) * evidence.indices / (evidence.indices + _DOUBT * evidence.bias + 1e-30)
     )
-    near = partition.totals(closeness(xyxy, partition) ** 2) / partition.areas
-    level = strength[own].sum() / max((near * partition.areas)[own].sum(), 1e-9)
-    trust = evidence.indices / (evidence.indices + P["prior"] * 4 * evidence.bias + 1e-30)
-    trust = np.where(own | evidence.significant, trust, 0)
-    return trust * density + (1 - trust) * level * near * np.where(own, 1, 0.5)
+    if signed:
+        return partition.paint((np.sign(evidence.effects) * trust * density).astype(np.float32))
+
+    close = closeness(xyxy, partition)
+    near = partition.totals(close**2)
+    level = strength[own].sum() / (near[own].sum() or 1)
+    prior = level * near / partition.areas * np.where(own, 1, 0.5)
+    heat = partition.paint((trust * density + (1 - trust) * prior).astype(np.float32))
+    return (heat * (1 + _PULL * close)).astype(np.float32)
+
+
+def _bandwidth(scores: np.ndarray) -> float:
+    return float(scores.std(dtype=float))
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
-    partition = box_partition(probe.frame, probe.boxes, options.grid, options.cells)
+    boxes = probe.boxes
+    partition = box_partition(probe.frame, boxes, options.grid, options.cells)
 
-    def draw(target: int, evidence: Evidence) -> np.ndarray:
-        xyxy = probe.boxes[target]
-        heat = partition.paint(densities(partition, xyxy, evidence).astype(np.float32))
-        return (heat * (1 + P["pull"] * closeness(xyxy, partition))).astype(np.float32)
+    def heat(target: int, evidence: Evidence) -> np.ndarray:
+        return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))
 
-    return sample_cells(probe, options, partition, lambda y: float(y.std(dtype=float)), draw, UNIT)
+    return sample_cells(probe, options, partition, _bandwidth, heat, _UNIT)
+
+
+def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:
+    """An `hsic-focus` result drawn with signs, for its score or for one factor. Costs no pass."""
+    partition, masks = Partition(np.asarray(explanation.partition)), np.asarray(explanation.masks)
+    scores = np.asarray(explanation.scores)
+    if factor is not None:
+        scores = np.asarray(explanation.factors)[:, FACTORS.index(factor)]
+    evidence = Evidence.of(masks, scores, _bandwidth(scores))
+    scale = np.tile(np.divide(size_of(partition.labels), explanation.image_size), 2)
+    heat = draw(partition, scale * explanation.target.xyxy, evidence, signed=True)
+    return replace(
+        explanation,
+        heat=heat,
+        scores=scores,
+        cell_values=evidence.indices,
+        bandwidth=_bandwidth(scores),
+    )

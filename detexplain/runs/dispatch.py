@@ -10,7 +10,7 @@ from detexplain.data.dataset import Sample
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import Pool
 from detexplain.runs.record import Record
-from detexplain.runs.work import Job, Task, failure
+from detexplain.runs.work import Job, Task, failure, is_done
 
 MAX_IMAGE_BYTES = 1 << 30
 
@@ -37,7 +37,7 @@ def dispatch(
 
         for sample in samples:
             earlier = folder.read(sample.id, maps=True)
-            if job.is_done(earlier):  # by another run on this folder, since the plan was made
+            if is_done(job, earlier):  # by another run on this folder, since the plan was made
                 advance(1)
                 continue
             try:

@@ -39,6 +39,10 @@ class RunFolder:
             self._check_unused()
             return {"format": "detexplain run", "version": FORMAT_VERSION} | wanted
         stored = self.manifest()
+        if stored["kind"] != wanted["kind"]:
+            raise InputError(
+                f"{self.path} holds a {stored['kind']}. Give this {wanted['kind']} another --out."
+            )
         conflicts = [
             f"{key} is {value!r} here and {stored['settings'][key]!r} in the run"
             for key, value in wanted["settings"].items()
@@ -64,7 +68,8 @@ class RunFolder:
                 "Use the run's settings, or another --out."
             )
         metrics = list(dict.fromkeys(stored["metrics"] + wanted["metrics"]))
-        return stored | {"methods": stored["methods"] | wanted["methods"], "metrics": metrics}
+        methods = stored["methods"] | wanted["methods"]
+        return stored | {"methods": methods, "metrics": metrics, "given": wanted["given"]}
 
     def join(self, wanted: Json) -> None:
         """Start the run, or extend it."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from detexplain.core.archive import Json
-from detexplain.core.figure import PALETTE, Picture
+from detexplain.core.picture import PALETTE, Picture
 from detexplain.runs.tables import column_title
 
 _MARKERS = "osD^vPX"
@@ -82,3 +82,6 @@ def _with_legend(figure: Picture) -> Picture:
     }
     figure.legend(handles=list(lines.values()), loc="outside right upper", frameon=False)
     return figure
+
+
+PLOTS = {"curves.png": plot_curves, "passes.png": plot_passes}

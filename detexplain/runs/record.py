@@ -30,6 +30,7 @@ class Result:
 class Record:
     image: ImageId
     file: str
+    path: str = ""  # as it was given, for the report's commands
     sha256: str = ""
     error: str | None = None  # why the last attempt failed
     notes: tuple[str, ...] = ()
@@ -37,7 +38,9 @@ class Record:
     detections: np.ndarray | None = None  # rows of x0, y0, x1, y1, confidence, class index
     targets: tuple[Target, ...] = ()
     results: dict[str, Result] = field(default_factory=dict)  # by method
-    maps: dict[str, list[Explanation]] = field(default_factory=dict)  # empty unless asked for
+    cases: dict[str, Json] = field(default_factory=dict)  # a diagnosis's, by key
+    # By method or by case, and empty unless asked for.
+    maps: dict[str, list[Explanation]] = field(default_factory=dict)
 
     def lacking(self, method: str, columns: tuple[str, ...]) -> list[str]:
         measured = self.results[method].metrics if method in self.results else {}
@@ -53,7 +56,8 @@ class Record:
             metrics, curves = result.metrics | old.metrics, result.curves | old.curves
             results[method] = replace(old, metrics=metrics, curves=curves)
         notes = tuple(dict.fromkeys(self.notes + newer.notes))
-        return replace(newer, notes=notes, results=results, maps=newer.maps | self.maps)
+        cases, maps = newer.cases | self.cases, newer.maps | self.maps
+        return replace(newer, notes=notes, results=results, cases=cases, maps=maps)
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -87,6 +91,8 @@ def read_record(path: Path, *, maps: bool) -> Record:
         return Record(
             image=header["image"],
             file=header["file"],
+            path=header.get("path", ""),
+            cases=header.get("cases", {}),
             sha256=header["sha256"],
             error=header["error"],
             notes=tuple(header["notes"]),

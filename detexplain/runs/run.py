@@ -1,6 +1,7 @@
 """A run folder's results, for reading."""
 
 import json
+from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 
@@ -11,25 +12,33 @@ from detexplain.core.errors import InputError, check_choice
 from detexplain.core.explanation import Explanation
 from detexplain.core.files import PathLike, write_text
 from detexplain.data.dataset import ImageId
+from detexplain.runs import tables
 from detexplain.runs.boxes import SIZES, write_table
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.summary import method_rows, paired_difference, summarize
-from detexplain.runs.tables import markdown, sections
+from detexplain.runs.tables import Section
 
 _GAP = "insertion-deletion"
 
 
-class Run:
+class Run(ABC):
     """Reads the records themselves, so it also shows a run that was cut short."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._folder = RunFolder(self.path)
-        self._manifest = self._folder.manifest()
+        self.folder = RunFolder(self.path)
 
     @cached_property
-    def _results(self) -> tuple[Json, pa.Table]:
-        return summarize(self._manifest, self._folder.records())
+    def manifest(self) -> Json:
+        return self.folder.manifest()
+
+    @cached_property
+    @abstractmethod
+    def _results(self) -> tuple[Json, pa.Table]: ...
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """The summary as titled tables."""
 
     @property
     def summary(self) -> Json:
@@ -38,7 +47,7 @@ class Run:
 
     @property
     def boxes(self) -> pa.Table:
-        """What boxes.parquet holds: a row for each box and method."""
+        """What boxes.parquet holds."""
         return self._results[1]
 
     @property
@@ -48,14 +57,36 @@ class Run:
     @property
     def images(self) -> list[ImageId]:
         """The ids of the images that the model has run on."""
-        return [record.image for record in self._folder.records() if record.detections is not None]
+        return [record.image for record in self.folder.records() if record.detections is not None]
 
     def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
-        """One image's maps: for each method, one a box."""
-        record = self._folder.read(int(image) if str(image).isdecimal() else image, maps=True)
+        """One image's maps: a sweep's by method, one a box, and a diagnosis's by case."""
+        record = self.folder.read(int(image) if str(image).isdecimal() else image, maps=True)
         if record is None:
             raise InputError(f"The run has no image {image!r}. Its ids are in Run.images.")
         return record.maps
+
+    def write_summaries(self) -> None:
+        """The caller holds the folder's lock."""
+        write_table(self.boxes, self.path / "boxes")
+        write_text(self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False))
+        write_text(self.path / "summary.md", tables.markdown(self.sections()))
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.manifest['kind']} of {self.manifest['model']['name']!r} in {str(self.path)!r}>"
+        )
+
+
+class Comparison(Run):
+    """A sweep's results. `boxes` has a row for each box and method."""
+
+    @cached_property
+    def _results(self) -> tuple[Json, pa.Table]:
+        return summarize(self.manifest, self.folder.records())
+
+    def sections(self) -> list[Section]:
+        return tables.sections(self.summary)
 
     def compare(self, first: str, second: str, metric: str, *, size: str | None = None) -> Json:
         """`first` minus `second` on the boxes that both cover: mean, low, high and boxes.
@@ -75,25 +106,10 @@ class Run:
             sides.append(rows)
         return paired_difference(sides[0], sides[1], metric)
 
-    def __repr__(self) -> str:
-        return f"<Run of {self._manifest['model']['name']!r} in {str(self.path)!r}>"
+    def write_summaries(self) -> None:
+        from detexplain.runs.plots import PLOTS
 
-
-def load_run(path: PathLike) -> Run:
-    """Open a run folder. It needs neither the model nor the images."""
-    return Run(path)
-
-
-def finish(folder: RunFolder) -> Run:
-    """Write the tables and plots of all that the folder holds."""
-    from detexplain.runs.plots import plot_curves, plot_passes
-
-    with folder.locked():
-        run = Run(folder.path)
-        write_table(run.boxes, folder.path / "boxes")
-        write_text(folder.path / "summary.json", json.dumps(run.summary, indent=1, allow_nan=False))
-        write_text(folder.path / "summary.md", markdown(sections(run.summary)))
-        for name, plot in (("curves", plot_curves), ("passes", plot_passes)):
-            if figure := plot(run.summary):
-                figure.write(folder.path / f"{name}.png")
-    return run
+        super().write_summaries()
+        for name, plot in PLOTS.items():
+            if figure := plot(self.summary):
+                figure.write(self.path / name)

@@ -1,14 +1,13 @@
-"""A sweep's settings, from keywords and a TOML file."""
+"""A run's settings, from keywords and a TOML file."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from detexplain.core.errors import InputError, check_choice, suggest
-from detexplain.core.files import PathLike
 from detexplain.core.validation import read_toml, validate
 from detexplain.masking.fills import FILLS
 from detexplain.methods.options import Options
@@ -20,8 +19,9 @@ CONTROL = "box-prior"
 COLUMNS = {name: (name, "black") for name in METRICS} | {
     f"{name}_{fill}": (name, fill) for fill in FILLS if fill != "black" for name in METRICS[:3]
 }
+MODEL_OPTIONS = ("cfg", "names", "layout", "size", "batch_size", "engine")
 _PATHS = ("images", "annotations", "out", "cfg", "names")
-_METHOD_KEYS = ("budget", "cells", "grid", "seed")
+_METHOD_KEYS = ("budget", "cap", "cells", "grid", "seed")
 
 
 def _split(value: Any) -> Any:
@@ -42,8 +42,8 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 
 
-class Settings(BaseModel):
-    """Each is a key of the TOML file, a keyword of `sweep` and a flag of the command."""
+class RunSettings(BaseModel):
+    """Each is a key of the TOML file, a keyword of the function and a flag of the command."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
 
@@ -51,9 +51,9 @@ class Settings(BaseModel):
     model: Any
     cfg: Path | None = None
     names: Path | tuple[str, ...] | None = None
-    size: Whole | str | tuple[int, int] | None = None
     layout: str | None = None
-    batch_size: Whole | None = None
+    size: Whole | str | tuple[int, int] | None = None
+    batch_size: Whole | None = Field(default=None, ge=1)
     engine: str | None = None
 
     images: Path
@@ -61,28 +61,27 @@ class Settings(BaseModel):
     class_map: dict[str, str] = {}
     out: Path
     ids: Literal["all", "odd", "even"] = "all"
-    limit: Whole | None = Field(None, ge=1)
-    seed: Whole = Field(0, ge=0)
-
-    threshold: float | None = Field(None, ge=0, le=1)
+    limit: Whole | None = Field(default=None, ge=1)
+    seed: Whole = Field(default=0, ge=0)
+    threshold: float | None = Field(default=None, ge=0, le=1)
     classes: Words = ()
-    top: Whole | None = Field(None, ge=1, le=100)
 
-    methods: Words = ("hsic", "drise", "kernelshap", "random")
     budget: Whole | str | None = None
+    cap: Whole | None = None
     grid: Whole | None = None
     fill: str = "black"
-    metrics: Words = METRICS
-    steps: Whole | None = Field(None, ge=1, le=10_000)
 
-    workers: Whole | None = Field(None, ge=1)
+    workers: Whole | None = Field(default=None, ge=1)
     ray: str | None = None
     shard: str | None = None
 
-    def method_options(self) -> dict[str, Options]:
-        """By the name that each has in results. The control is always there, and comes last."""
-        chosen = dict(self._parse_method(text) for text in self.methods if text != CONTROL)
-        return chosen | dict([self._parse_method(CONTROL)])
+    def checked(self) -> Self:
+        """With the checks that look past one value's type."""
+        check_choice("fill", self.fill, FILLS)
+        if self.workers and self.ray:
+            raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
+        self.shard_slice()
+        return self
 
     def shard_slice(self) -> slice:
         if self.shard is None:
@@ -93,6 +92,25 @@ class Settings(BaseModel):
                 f"shard is I/N, with I from 0 to N-1, such as 0/4 to 3/4; not {self.shard!r}."
             )
         return slice(int(match[1]), None, int(match[2]))
+
+
+class SweepSettings(RunSettings):
+    top: Whole | None = Field(default=None, ge=1, le=100)
+    methods: Words = ("hsic", "drise", "kernelshap", "random")
+    metrics: Words = METRICS
+    steps: Whole | None = Field(default=None, ge=1, le=10_000)
+
+    def checked(self) -> Self:
+        for column in set(self.metrics) - {"none"}:
+            check_choice("metric", column, COLUMNS)
+        self.method_options()
+        metrics = tuple(column for column in COLUMNS if column in self.metrics)
+        return super().checked().model_copy(update={"metrics": metrics})
+
+    def method_options(self) -> dict[str, Options]:
+        """By the name that each has in results. The control is always there, and comes last."""
+        chosen = dict(self._parse_method(text) for text in self.methods if text != CONTROL)
+        return chosen | dict([self._parse_method(CONTROL)])
 
     def _parse_method(self, text: str) -> tuple[str, Options]:
         """A name, then any settings of its own: "hsic:budget=1536:grid=10"."""
@@ -105,39 +123,35 @@ class Settings(BaseModel):
                 )
             own[key] = int(value) if value.isdecimal() else value
         shared: dict[str, Any] = {"budget": self.budget, "grid": self.grid, "seed": self.seed}
+        if own.get("budget", self.budget) == "auto":
+            shared["cap"] = self.cap
         suffix = (f":{key}={value}" for key, value in sorted(own.items()))
         return name + "".join(suffix), resolve_options(name, **shared | own)
 
 
-def load_settings(config: PathLike | None, given: Mapping[str, Any]) -> Settings:
-    """The file's settings, under those of `given` that aren't None."""
-    given = {key: value for key, value in given.items() if value is not None}
-    stored = {} if config is None else _read_config(Path(config))
+Settings = TypeVar("Settings", bound=RunSettings)
+
+
+def load_settings(schema: type[Settings], arguments: Mapping[str, Any]) -> Settings:
+    """The settings among a call's `arguments` that aren't None, over those of its "config" file."""
+    given = {k: v for k, v in arguments.items() if v is not None and k in schema.model_fields}
+    config = arguments.get("config")
+    stored = {} if config is None else _read_config(schema, Path(config))
     if "workers" in given or "ray" in given:
         stored = {key: value for key, value in stored.items() if key not in ("workers", "ray")}
     for key in ("model", "images", "out"):
         if key not in stored | given:
-            raise InputError(f"A sweep needs --{key}, or {key} = ... in its TOML file.")
-    settings = validate(
-        Settings, stored | given, "The sweep's settings" if config is None else config
-    )
-    check_choice("fill", settings.fill, FILLS)
-    for column in settings.metrics:
-        if column != "none":
-            check_choice("metric", column, COLUMNS)
-    if settings.workers and settings.ray:
-        raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
-    settings.method_options()
-    settings.shard_slice()
-    metrics = tuple(column for column in COLUMNS if column in settings.metrics)
-    return settings.model_copy(update={"metrics": metrics})
+            raise InputError(f"Give --{key}, or {key} = ... in a TOML file.")
+    return validate(schema, stored | given, config or "The settings").checked()
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _read_config(schema: type[RunSettings], path: Path) -> dict[str, Any]:
     values = read_toml(path, "config")
     # A mistyped key is reported before the required key that it leaves missing.
-    for key in values.keys() - Settings.model_fields.keys():
-        raise InputError(f"{path}: unknown key {key!r}. {suggest(key, Settings.model_fields)}")
+    if unknown := [key for key in values if key not in schema.model_fields]:
+        raise InputError(
+            f"{path}: unknown key {unknown[0]!r}. {suggest(unknown[0], schema.model_fields)}"
+        )
     for key in _PATHS:
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()

@@ -1,12 +1,13 @@
 """A sweep's records boiled down to means, intervals and paired differences."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from detexplain.core.archive import Json
+from detexplain.data.dataset import TrueBox
 from detexplain.metrics.bootstrap import mean_interval
 from detexplain.metrics.curves import step_fractions
 from detexplain.metrics.precision import accuracy, average_precision
@@ -18,21 +19,48 @@ FORMAT_VERSION = 1
 Columns = dict[str, np.ndarray]
 
 
+class Tally:
+    """What every kind of run says about its images."""
+
+    def __init__(self, manifest: Json) -> None:
+        self.scored: list[tuple[tuple[TrueBox, ...], np.ndarray]] = []  # truth and detections
+        self._manifest, self._images = manifest, 0
+        self._failed: list[Json] = []
+        self._notes: list[str] = []
+
+    def count(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Passes on the records of the images that the model has run on."""
+        for record in records:
+            if record.error:
+                self._failed.append(
+                    {"image": record.image, "file": record.file, "error": record.error}
+                )
+            if record.detections is not None:
+                self._images += 1
+                self._notes += record.notes
+                if record.truth is not None:
+                    self.scored.append((record.truth, record.detections))
+                yield record
+
+    def summary(self) -> Json:
+        return {
+            "format": "detexplain summary",
+            "version": FORMAT_VERSION,
+            "kind": self._manifest["kind"],
+            "model": self._manifest["model"]["name"],
+            "settings": self._manifest["settings"],
+            "images": self._images,
+            "failed": self._failed,
+            "notes": list(dict.fromkeys(self._notes)),
+        }
+
+
 def summarize(manifest: Json, records: Iterable[Record]) -> tuple[Json, pa.Table]:
     """The summary and the table of boxes. Records are read one at a time, and not kept."""
     metrics = [column for column in COLUMNS if column in manifest["metrics"]]
-    schema = box_schema(metrics)
-    batches, failed, scored = [], [], []
-    notes: list[str] = []
+    schema, tally, batches = box_schema(metrics), Tally(manifest), []
     curves: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # sums over boxes
-    for record in records:
-        if record.error:
-            failed.append({"image": record.image, "file": record.file, "error": record.error})
-        if record.detections is None:
-            continue
-        notes += record.notes
-        if record.truth is not None:
-            scored.append((record.truth, record.detections))
+    for record in tally.count(records):
         batches.append(pa.RecordBatch.from_pylist(list(box_rows(record)), schema))
         for method, result in record.results.items():
             for column, values in result.curves.items():
@@ -52,16 +80,9 @@ def summarize(manifest: Json, records: Iterable[Record]) -> tuple[Json, pa.Table
     measure = (
         accuracy if manifest["model"].get("class_term") == "probability" else average_precision
     )
-    summary = {
-        "format": "detexplain summary",
-        "version": FORMAT_VERSION,
-        "model": manifest["model"]["name"],
-        "settings": manifest["settings"],
-        "images": len(batches),
+    summary = tally.summary() | {
         "boxes": len(control["box"]),
-        "failed": failed,
-        "notes": list(dict.fromkeys(notes)),
-        "detector": measure(scored, manifest["model"]["labels"]),
+        "detector": measure(tally.scored, manifest["model"]["labels"]),
         "metrics": metrics,
         "fractions": step_fractions(manifest["settings"]["steps"]).tolist(),
         "methods": methods,

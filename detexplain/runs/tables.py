@@ -34,6 +34,10 @@ def column_title(column: str) -> str:
     )
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
+
+
 def interval_text(entry: Json, sign: str = "") -> str:
     if entry["mean"] is None:
         return "-"
@@ -58,16 +62,13 @@ def sections(summary: Json) -> list[Section]:
     if summary["boxes"]:
         methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
         found += [_cost(methods), *_quality(methods, summary["metrics"])]
-    if failed := [(str(e["image"]), e["file"], e["error"]) for e in summary["failed"]]:
-        found.append(
-            Section(
-                "Failed images",
-                "The same command tries them again.",
-                ("id", "file", "cause"),
-                failed,
-            )
-        )
-    return found
+    return found + failure_sections(summary)
+
+
+def failure_sections(summary: Json) -> list[Section]:
+    rows = [(str(entry["image"]), entry["file"], entry["error"]) for entry in summary["failed"]]
+    text = "The same command tries them again."
+    return [Section("Failed images", text, ("id", "file", "cause"), rows)] if rows else []
 
 
 def _cost(methods: Json) -> Section:

@@ -4,48 +4,27 @@ import hashlib
 import io
 import warnings
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from detexplain.core.cores import one_blas_thread
 from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, Notice
-from detexplain.core.explanation import Explanation
 from detexplain.core.frame import size_of
 from detexplain.core.images import decode_image
 from detexplain.data.dataset import Sample
-from detexplain.data.load import image_seed
-from detexplain.masking.probe import Probe
-from detexplain.methods.explain import explain_targets
-from detexplain.methods.options import Options
-from detexplain.metrics.curves import step_fractions
-from detexplain.metrics.evaluate import CURVES, Judge
 from detexplain.metrics.precision import AP_DETECTIONS, AP_THRESHOLD
-from detexplain.runs.record import Record, Result
-from detexplain.runs.settings import COLUMNS
+from detexplain.runs.record import Record
 
 
-@dataclass(frozen=True)
-class Job:
-    """What is the same for every image."""
+class Job(Protocol):
+    """What a run wants of every image. Its records already hold the image's detections."""
 
-    model: Detector
-    methods: dict[str, Options]
-    columns: tuple[str, ...]
-    threshold: float
-    classes: tuple[str, ...]
-    top: int
-    fill: str
-    steps: int | None
-    seed: int
-
-    def is_done(self, record: Record | None) -> bool:
-        if record is None or record.detections is None or record.error:
-            return False
-        return not record.targets or all(
-            method in record.results and not record.lacking(method, self.columns)
-            for method in self.methods
-        )
+    @property
+    def model(self) -> Detector: ...
+    def is_done(self, record: Record) -> bool: ...
+    def extend(self, record: Record, pixels: np.ndarray) -> Record: ...
 
 
 @dataclass(frozen=True)
@@ -53,6 +32,10 @@ class Task:
     sample: Sample
     content: bytes  # of the image file
     record: Record | None  # what earlier runs stored, with its maps
+
+
+def is_done(job: Job, record: Record | None) -> bool:
+    return record is not None and record.detections is not None and job.is_done(record)
 
 
 def failure(sample: Sample, error: BaseException | str) -> Record:
@@ -64,17 +47,18 @@ def failure(sample: Sample, error: BaseException | str) -> Record:
 def process(job: Job, task: Task) -> Record:
     """The image's record with all that the job asks for, or with the reason that it failed."""
     try:
-        # One BLAS thread, so that sums run in the same order on every machine size.
-        with warnings.catch_warnings(record=True) as caught, threadpool_limits(1, "blas"):
+        with warnings.catch_warnings(record=True) as caught, one_blas_thread():
             warnings.simplefilter("always", Notice)
-            record = _process(job, task)
+            pixels = _pixels(task)
+            started = task.record if task.record and task.record.detections is not None else None
+            record = job.extend(started or _start(job.model, task, pixels), pixels)
     except Exception as error:  # one image must not end a run of thousands
         return failure(task.sample, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)
     return replace(record, notes=notes, error=None)
 
 
-def _process(job: Job, task: Task) -> Record:
+def _pixels(task: Task) -> np.ndarray:
     sample = task.sample
     pixels = decode_image(io.BytesIO(task.content), sample.name, sample.size)
     if sample.size not in (None, size := size_of(pixels)):
@@ -82,54 +66,17 @@ def _process(job: Job, task: Task) -> Record:
             f"The image {sample.name} is {size}, but its boxes were drawn on {sample.size}. "
             "Use the image that was annotated."
         )
-    record = task.record
-    if record is None or record.detections is None:
-        record = _detect(job, task, pixels)
-    if not record.targets:
-        return record
-
-    frame, targets = job.model.prepare(pixels), list(record.targets)
-    fills = {COLUMNS[column][1] for column in job.columns}
-    fractions, seed = step_fractions(job.steps), image_seed(job.seed, sample.id)
-    judges = {f: Judge(Probe(job.model, frame, targets, f), fractions, seed) for f in fills}
-    results, maps = dict(record.results), dict(record.maps)
-    for method, options in job.methods.items():
-        if method not in maps:
-            own = replace(options, seed=image_seed(options.seed, sample.id))
-            maps[method], total = explain_targets(job.model, pixels, targets, own, job.fill, False)
-            results[method] = Result(
-                [one.passes for one in maps[method]], total, maps[method][0].seconds
-            )
-        for column in record.lacking(method, job.columns):
-            results[method] = _measured(results[method], column, maps[method], judges)
-    return replace(record, results=results, maps=maps)
+    return pixels
 
 
-def _detect(job: Job, task: Task, pixels: np.ndarray) -> Record:
-    # NMS keeps the same best boxes at any lower threshold, so one pass serves AP and targets.
-    found = job.model.detect(
-        pixels, threshold=min(AP_THRESHOLD, job.threshold), top=3 * AP_DETECTIONS
-    )
-    classes = [job.model.labels.index(label) for label in found.labels]
-    confident = found[found.confidence > job.threshold]
-    targets = [target for target in confident if not job.classes or target.label in job.classes]
+def _start(model: Detector, task: Task, pixels: np.ndarray) -> Record:
+    found = model.detect(pixels, threshold=min(AP_THRESHOLD, model.threshold), top=AP_DETECTIONS)
+    classes = [model.labels.index(label) for label in found.labels]
     return Record(
         task.sample.id,
         task.sample.name,
+        path=str(task.sample.path),
         sha256=hashlib.sha256(task.content).hexdigest(),
         truth=task.sample.truth,
-        detections=np.column_stack([found.xyxy, found.confidence, classes])[:AP_DETECTIONS],
-        targets=tuple(targets[: job.top]),
+        detections=np.column_stack([found.xyxy, found.confidence, classes]),
     )
-
-
-def _measured(
-    result: Result, column: str, maps: list[Explanation], judges: dict[str, Judge]
-) -> Result:
-    metric, fill = COLUMNS[column]
-    found = [judges[fill].measure(index, one.heat, [metric]) for index, one in enumerate(maps)]
-    curves = result.curves
-    if metric in CURVES:
-        curves = curves | {column: [getattr(one, f"{metric}_curve").tolist() for one in found]}
-    metrics = result.metrics | {column: [getattr(one, metric) for one in found]}
-    return replace(result, metrics=metrics, curves=curves)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -97,13 +99,18 @@ def test_a_hub_resnet_agrees_with_its_own_librarys_top_five(hub, name):
     check_contract(model, PHOTO)
 
 
-def test_a_resnets_map_sits_on_the_animal(hub, photo, fastest):
-    [elephant] = [target for target in fastest.detect(photo(519208)) if target.label == "elephant"]
+def test_a_resnets_map_sits_on_the_animal(hub, photo, annotations):
+    entries = json.loads(annotations.read_text())["annotations"]
+    [(x, y, width, height)] = [
+        e["bbox"]
+        for e in entries
+        if (e["image_id"], e["category_id"]) == (519208, 22) and e["area"] > 3000
+    ]
     [one] = dx.explain(
         hub("timm/resnet18.a1_in1k"), photo(519208), method="hsic", grid=5, budget=120
     )
     assert "elephant" in one.target.label or "tusker" in one.target.label
-    assert toys.inside(toys.peak(one), elephant.xyxy)
+    assert toys.inside(toys.peak(one), (x, y, x + width, y + height))
 
 
 def test_a_torchvision_detector_agrees_with_itself_and_keeps_its_mode():

@@ -73,7 +73,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
 def test_the_figure_shows_a_label_as_text(xor, tmp_path):
     label = r"$\nope{$ 猫 <b>"
     figure = replace(xor, target=dx.Target(xor.target.xyxy, label)).plot(tmp_path / "a.png")
-    assert [axes.get_title() for axes in figure.axes][::2] == [label, "Strongest interactions"]
+    assert [axes.get_title() for axes in figure.axes][:3:2] == [label, "Strongest interactions"]
     with Image.open(tmp_path / "a.png") as image:
         assert image.width > 1500
 

@@ -88,7 +88,8 @@ def classes(tmp_path):
     "table",
     [
         "file,label\nred/red.png,red\ngreen.png,green\ngreen/red.png,green\n",
-        'n; Class ;Image\r\n1;red;red\\red.png\r\n;;\r\n2; "green";green.png\r\n3;green;green/red.png',
+        "n; Class ;Image\r\n1;red;red\\red.png\r\n;;\r\n"
+        '2; "green";green.png\r\n3;green;green/red.png',
     ],
 )
 def test_a_label_table_equals_class_folders(classes, tmp_path, table):

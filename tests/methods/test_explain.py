@@ -34,7 +34,7 @@ def test_a_seed_gives_one_map_whatever_the_batches_and_lanes(method):
     assert np.array_equal(heat(3, 1, 1), heat(4, 1, 1)) == (method == "box-prior")
 
 
-@pytest.mark.parametrize("method", ["hsic", "drise", "kernelshap", "sobol"])
+@pytest.mark.parametrize("method", ["hsic-focus", "hsic", "drise", "kernelshap", "sobol"])
 def test_one_set_of_passes_serves_all_targets(method):
     model = toys.Scripted(np.mean)
     targets = [((0, 0, 10 * side, 70), "thing") for side in range(1, 6)]
@@ -127,8 +127,8 @@ def test_bad_options(toy, options, message):
         dx.explain(toy, TWO_RED, **options)
 
 
-def test_real_maps_sit_on_two_horses(tiny, photo):
-    maps = dx.explain(tiny, photo(214753), label="horse", top=2, method="hsic", budget=160)
+def test_real_maps_sit_on_two_buses(tiny, photo):
+    maps = dx.explain(tiny, photo(423617), label="bus", top=2, method="hsic", budget=160)
     first, second = (one.target.xyxy for one in maps)
     assert [toys.inside(toys.peak(one), first) for one in maps] == [True, False]
     assert [toys.inside(toys.peak(one), second) for one in maps] == [False, True]

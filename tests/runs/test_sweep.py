@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 import detexplain as dx
 from detexplain.core.errors import Notice
-from detexplain.runs.settings import load_settings
+from detexplain.runs.settings import SweepSettings, load_settings
 from tests import toys
 from tests.runs.common import QUICK, Watched, results
 
@@ -22,7 +22,7 @@ def model(toy, tmp_path):
 
 @pytest.fixture
 def sweep(model, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("detexplain.core.figure.Picture.write", lambda *_: None)  # it is slow
+    monkeypatch.setattr("detexplain.core.picture.Picture.write", lambda *_: None)  # it is slow
 
     def run(out="run", model=model, **options):
         return dx.sweep(
@@ -94,7 +94,7 @@ def test_the_same_call_does_nothing_and_a_larger_one_only_what_is_new(sweep, mod
     extended = sweep()
     assert model.passes == 0
     sweep(methods=["sobol:budget=102"], metrics=[], out="other", limit=1)
-    assert model.passes == 1 + 102 + 2  # detection, masks, and each method's unmasked pass
+    assert model.passes == 2 + 102 + 2  # AP, targets, masks, and each method's unmasked pass
     assert results(extended.path) == results(sweep(out="whole").path)
 
 
@@ -208,7 +208,7 @@ def test_a_config_file_is_read_from_its_own_folder_under_the_flags(tmp_path):
     text = 'model = "yolov4"\nimages = "val"\nout = "run"\nlimit = 5\n'
     text += 'methods = ["hsic:grid=9:budget=100"]\n'
     path.write_text(text, "utf-16", newline="\r\n")
-    settings = load_settings(path, {"limit": 2, "seed": None})
+    settings = load_settings(SweepSettings, {"config": path, "limit": 2, "seed": None})
     assert (settings.model, settings.images, settings.limit) == ("yolov4", tmp_path / "val", 2)
     assert list(settings.method_options()) == ["hsic:budget=100:grid=9", "box-prior"]
 
@@ -235,7 +235,13 @@ def test_a_bad_config_is_refused(tmp_path, line, message):
 
 def test_the_papers_configs_are_valid():
     configs = Path(__file__).parents[2] / "configs"
-    found = {path.stem: load_settings(path, {}) for path in configs.glob("*.toml")}
+    from_script = {"model": "m", "images": "i", "out": "o"}
+    found = {
+        path.stem: load_settings(
+            SweepSettings, {"config": path} | (from_script if "classification" in path.stem else {})
+        )
+        for path in configs.glob("*.toml")
+    }
     paper = found["paper-detection"]
     budgets = {name: options.budget for name, options in paper.method_options().items()}
     assert (paper.model, paper.limit) == ("yolov4", 1000)

@@ -99,8 +99,7 @@ class Decoding(BaseModel):
             ]
         if values.ndim != 2 or not values.shape[1]:
             raise InputError(
-                f"Can't take {source!r} from an output of shape {outputs[name].shape}. "
-                "Check --layout."
+                f"Can't take {source!r} from shape {outputs[name].shape}. Check --layout."
             )
         return values
 
@@ -136,7 +135,7 @@ class Decoding(BaseModel):
             cells = grid_cells(size, self.strides)
             if len(cells) != len(boxes):
                 raise InputError(
-                    f"Strides {self.strides} give {len(cells)} cells at {size[0]}x{size[1]}, but the "
+                    f"Strides {self.strides} give {len(cells)} cells at {size}, but the "
                     f"model returns {len(boxes)} rows. Check --layout and --size."
                 )
             origin, stride = cells[kept, :2], cells[kept, 2:]

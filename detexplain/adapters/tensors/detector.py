@@ -52,7 +52,9 @@ class TensorModel(Detector):
         self._runner, self._assumptions = runner, list[str]()
         photo = read_image(sample_photo())
         self._size = _size(runner, request)
-        self._layout = _customised(request.layout or runner.layout or self._infer(photo), request)
+        self._layout: Layout = _customised(
+            request.layout or runner.layout or self._infer(photo), request
+        )
         if runner.size and self._layout.input.resize in ("shorter-side", "shrink"):
             self._layout = replace(
                 self._layout, input=self._layout.input.model_copy(update={"resize": "stretch"})
@@ -98,15 +100,19 @@ class TensorModel(Detector):
         )
         return [self._layout.output.proposals(one, size, count) for one in outputs]
 
-    def _run(self, layout: Layout, batch: np.ndarray) -> Outputs:
+    def tensor(self, batch: np.ndarray) -> np.ndarray:
+        """Prepared pixels, as the model itself receives them."""
         runner = self._runner
-        tensor = layout.input.tensor(batch, self._size, runner.dtype, runner.channels_last)
+        return self._layout.input.tensor(batch, self._size, runner.dtype, runner.channels_last)
+
+    def _run(self, batch: np.ndarray) -> Outputs:
+        runner, tensor = self._runner, self.tensor(batch)
         if missing := (runner.batch or len(batch)) - len(batch):
             tensor = np.concatenate([tensor, tensor[:1].repeat(missing, axis=0)])
         return runner.run(tensor)
 
     def _outputs(self, batch: np.ndarray) -> list[Outputs]:
-        outputs = self._run(self._layout, batch)
+        outputs = self._run(batch)
         if not self._layout.output.batched:
             return [outputs]
         usable = {
@@ -117,8 +123,8 @@ class TensorModel(Detector):
         return [{k: v[index] for k, v in usable.items()} for index in range(len(batch))]
 
     def _infer(self, photo: np.ndarray) -> Layout:
-        runner, plain = self._runner, LAYOUTS["classifier-0-1"]
-        outputs = self._run(plain, plain.input.prepare(photo, self._size).pixels[None])
+        runner, self._layout = self._runner, LAYOUTS["classifier-0-1"]  # the plainest input
+        outputs = self._run(self.prepare(photo).pixels[None])
         name = infer_layout(self.name, outputs, self._size, runner.channels_last)
         if name != "classifier":
             return LAYOUTS[name]

@@ -1,0 +1,1 @@
+"""Finding a model's errors, explaining them, and checking each explanation."""

@@ -1,0 +1,57 @@
+"""The AP50 that each type of error costs: what mending that type alone would gain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from detexplain.data.dataset import TrueBox
+from detexplain.diagnosis.errors import TYPES, Outcome
+
+_RECALLS = np.linspace(0, 1, 101)
+
+
+class Ledger:
+    """Collects outcomes an image at a time."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+        self._positives: Counter[str] = Counter()
+        self._missed: Counter[str] = Counter()
+        # By class: confidence and kind. A mended detection moves to the class of its true box.
+        self._found: dict[str, list[tuple[float, str]]] = defaultdict(list)
+        self._recovered: dict[str, list[tuple[float, str]]] = defaultdict(list)
+
+    def add(
+        self, truth: Sequence[TrueBox], detections: np.ndarray, outcomes: list[Outcome]
+    ) -> None:
+        self._positives.update(b.label for b in truth if not b.crowd and b.label in self._labels)
+        for outcome in outcomes:
+            true_label = "" if outcome.truth is None else truth[outcome.truth].label
+            if outcome.detection is None:
+                self._missed[true_label] += 1
+                continue
+            confidence, index = detections[outcome.detection, 4:].tolist()
+            if not outcome.in_crowd:
+                self._found[self._labels[int(index)]].append((confidence, outcome.kind))
+            if outcome.recovers:
+                self._recovered[true_label].append((confidence, outcome.kind))
+
+    def costs(self) -> dict[str, float]:
+        before = self.ap50()
+        return {kind: max(self.ap50(kind) - before, 0) for kind in TYPES}
+
+    def ap50(self, mended: str = "") -> float:
+        found = []
+        for label, count in self._positives.items():
+            if count := count - self._missed[label] * (mended == "missed"):
+                rows = [(p, kind == "correct") for p, kind in self._found[label] if kind != mended]
+                rows += [(p, True) for p, kind in self._recovered[label] if kind == mended]
+                found.append(_average_precision(rows, count))
+        return float(np.mean(found)) if found else 0.0
+
+
+def _average_precision(rows: list[tuple[float, bool]], positives: int) -> float:
+    hits = np.cumsum([right for _, right in sorted(rows, key=lambda row: -row[0])])
+    precision = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
+    return float(np.append(precision, 0)[np.searchsorted(hits / positives, _RECALLS)].mean())

@@ -1,0 +1,87 @@
+"""For each type of error, the question that fits it, answered with signed maps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detexplain.core.boxes import iou
+from detexplain.core.detections import Detections, Target
+from detexplain.core.detector import Detector
+from detexplain.core.explanation import Explanation
+from detexplain.core.score import FACTORS
+from detexplain.diagnosis.mistakes import Mistake
+from detexplain.masking.probe import Probe
+from detexplain.methods.explain import explain_targets
+from detexplain.methods.focus import signed_map
+from detexplain.methods.options import Options
+from detexplain.metrics.precision import AP_THRESHOLD
+
+_FACTOR_NAMES = dict(zip(FACTORS, ("IoU", "class", "objectness"), strict=True))
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    maps: dict[str, Explanation]  # by title; the first holds the blame
+    blame_sign: int  # of the values, in that map, that push toward the error
+
+
+def answer(
+    model: Detector,
+    pixels: np.ndarray,
+    found: Detections,
+    mistake: Mistake,
+    options: Options,
+    fill: str,
+) -> Answer:
+    def explained(*targets: Target) -> list[Explanation]:
+        maps = explain_targets(model, pixels, list(targets), options, fill, False)[0]
+        return [signed_map(one) for one in maps]
+
+    predicted = mistake.predicted and _as_detected(mistake.predicted, found)
+    true = mistake.truth and Target(mistake.truth.xyxy, mistake.truth.label)
+    if predicted and true and mistake.kind in ("class", "both") and model.class_term != "one-hot":
+        [one] = explained(replace(predicted, versus=true.label))
+        title = f"{predicted.label} (red) against {true.label} (blue)"
+        return Answer(f"Why {predicted.label} and not {true.label}?", {title: one}, 1)
+    if predicted and true and mistake.kind == "localization":
+        ours, right = explained(predicted, true)
+        maps = {"true box": right, "predicted box": ours} | _factor_maps(right)
+        return Answer("What pulls the box away from the true one?", maps, -1)
+    if predicted:
+        [one] = explained(predicted)
+        return Answer(f"What triggers this {predicted.label}?", {predicted.label: one}, 1)
+    [one] = explained(*filter(None, [true]))
+    return Answer(
+        f"What holds this {one.target.label} down?", {"true box": one} | _factor_maps(one), -1
+    )
+
+
+def why_missed(probe: Probe, threshold: float) -> dict[str, object]:
+    """The state of a true box, the probe's only target, among the proposals before NMS."""
+    confidence, factors = float(probe.unmasked.confidence[0]), probe.unmasked.factors[0]
+    if confidence > threshold:
+        status = "suppressed by NMS"
+    else:
+        status = "under the threshold" if confidence > AP_THRESHOLD else "never proposed"
+    return {
+        "status": status,
+        "confidence": confidence,
+        "factors": dict(zip(FACTORS, factors.tolist(), strict=True)),
+        "weakest": _FACTOR_NAMES[FACTORS[factors.argmin()]] if factors.any() else None,
+    }
+
+
+def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:
+    return {
+        f"true box: {name}": signed_map(explanation, factor)
+        for factor, name in _FACTOR_NAMES.items()
+    }
+
+
+def _as_detected(target: Target, found: Detections) -> Target:
+    """The same detection with its class vector, which records don't keep."""
+    overlaps = iou(np.array([target.xyxy]), found.xyxy)[0] * [
+        name == target.label for name in found.labels
+    ]
+    return found[int(overlaps.argmax())] if overlaps.max(initial=0) > 0.99 else target

@@ -1,0 +1,124 @@
+"""`hsic-search`: for each box, HSIC screens its cells, and then a short search orders them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detexplain.core.explanation import Attribution
+from detexplain.core.partition import Partition, partition_of
+from detexplain.core.trust import correlation
+from detexplain.masking.probe import Probe
+from detexplain.methods import focus
+from detexplain.methods.hsic import NOISE, Evidence
+from detexplain.methods.options import Options
+from detexplain.methods.ordering import Game, most_damaging, peel
+
+LEAST_BUDGET = 10
+_SCREENING = 0.22  # of the budget
+_SHARPENING = 0.1  # likewise
+_SHARPENED = 2  # cells whose quarters are ordered too; any finer would scatter pixels
+_CONTEXT = 4  # cells off the box that are searched, besides any significant one
+_BEYOND_CHANCE = 3.3  # standard deviations
+
+
+def attribute(probe: Probe, options: Options) -> list[Attribution]:
+    return [_search(probe.only(target), options) for target in range(len(probe.targets))]
+
+
+def _search(probe: Probe, options: Options) -> Attribution:
+    [screened] = focus.attribute(probe, replace(options, budget=int(_SCREENING * options.budget)))
+    coarse = Partition(np.asarray(screened.partition))
+    close = focus.closeness(probe.boxes[0], coarse)
+    # The faint floor keeps an order where screening saw nothing, as when every mask erased the box.
+    density = screened.heat + 1e-3 * (screened.heat.max() or 1) * close
+    quarters, parents = _quarters(coarse)
+    game = Game(probe, quarters)
+    masses, nearness = quarters.totals(density), quarters.totals(close)
+
+    units, searched = _units(screened, probe.boxes[0], coarse, parents, masses)
+    areas = units @ game.shares
+    costs = game.whole * (units @ masses) / masses.sum() / areas
+    near = (units @ nearness) / (units @ quarters.areas)
+    sharpening = int(_SHARPENING * options.budget)
+    passes = options.budget - screened.passes
+    first = peel(game, units[:searched], costs[:searched], near[:searched], passes - sharpening)
+    by_nearness = np.argsort(-nearness / quarters.areas, kind="stable")
+    ordered = [
+        by_nearness[units[u][by_nearness]].tolist() for u in (*first, *range(searched, len(units)))
+    ]
+    sharp = most_damaging(
+        game, [q for unit in ordered[:_SHARPENED] for q in unit], passes - game.passes
+    )
+    order = list(dict.fromkeys(sharp + [quarter for unit in ordered for quarter in unit]))
+
+    # The screening's values, dealt out again in the order found.
+    ranks = np.argsort(order)[quarters.labels] - 0.5 * close
+    heat = np.empty(ranks.size, np.float32)
+    heat[np.argsort(ranks.ravel(), kind="stable")] = np.sort(density.ravel())[::-1]
+    found = replace(
+        screened, passes=screened.passes + game.passes, **_regions(probe, game, quarters)
+    )
+
+    masks, readings = game.history()
+    if np.ptp(np.append(readings.scores, np.asarray(screened.scores))) == 0:
+        return found
+    # So few screening passes can miss what the search's own passes then show plainly.
+    evident = (
+        abs(correlation(masks @ game.shares, readings.scores)) * game.passes**0.5 > _BEYOND_CHANCE
+    )
+    warnings = (NOISE,) if screened.warnings and not evident else ()
+    return replace(found, heat=heat.reshape(ranks.shape), warnings=warnings)
+
+
+def _quarters(coarse: Partition) -> tuple[Partition, np.ndarray]:
+    """Each cell cut in four at its centre, and the cell that each quarter comes from."""
+    labels = 4 * coarse.labels.astype(np.int32)
+    for step, position in zip(
+        (2, 1), list(np.mgrid[: len(labels), : labels.shape[1]]), strict=True
+    ):
+        labels += step * (position > (coarse.totals(position) / coarse.areas)[coarse.labels])
+    return partition_of(labels), np.flatnonzero(np.bincount(labels.ravel())) // 4
+
+
+def _units(
+    screened: Attribution,
+    xyxy: np.ndarray,
+    coarse: Partition,
+    parents: np.ndarray,
+    masses: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    """What the search moves as one, as rows of quarters, and how many of the first it searches."""
+    own = focus.own_cells(xyxy, coarse)
+    evidence = Evidence.of(
+        np.asarray(screened.masks), np.asarray(screened.scores), screened.bandwidth or 0
+    )
+    density = np.bincount(parents, masses) / coarse.areas
+    context = [c for c in np.argsort(-density, kind="stable") if not own[c]]
+    # A cell of the context is large, so one that matters is searched by quarters.
+    cues = [cell for cell in context if evidence.significant[cell]][:_CONTEXT]
+    plain = [cell for cell in context if cell not in cues]
+    cue_quarters = np.eye(len(parents), dtype=bool)[np.isin(parents, cues)]
+    whole = parents == np.array([*np.flatnonzero(own), *plain], int)[:, None]
+    return np.vstack([cue_quarters, whole]), len(cue_quarters) + int(own.sum()) + len(
+        plain[:_CONTEXT]
+    )
+
+
+def _regions(probe: Probe, game: Game, quarters: Partition) -> dict[str, Any]:
+    """Of the masks that were run, the least shown that keeps it, and least hidden that ends it."""
+    confidence = float(probe.unmasked.confidence[0])
+    if confidence < 0.01:
+        return {}
+    threshold = probe.threshold if confidence > probe.threshold > 0 else confidence / 2
+    masks, readings = game.history()
+    found: dict[str, Any] = {"threshold": threshold}
+    for name, regions, holds in (
+        ("kept", masks, readings.confidence > threshold),
+        ("removed", ~masks, readings.confidence <= threshold),
+    ):
+        if holds.any():
+            best = np.where(holds, regions @ game.shares, np.inf).argmin()
+            found[name] = quarters.paint(regions[best]).view(bool)
+            found[f"{name}_confidence"] = float(readings.confidence[best])
+    return found

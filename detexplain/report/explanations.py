@@ -1,0 +1,82 @@
+"""The report of a folder of saved explanations, as `detexplain explain` leaves it."""
+
+import json
+from pathlib import Path
+
+from detexplain.core.archive import Json, check_format
+from detexplain.core.errors import InputError, notify
+from detexplain.core.explanation import Explanation, load_explanation
+from detexplain.core.files import read_text
+from detexplain.report.page import MAX_CARDS, Gallery, write_page
+from detexplain.runs.tables import Section, percent
+
+RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
+
+
+def facts(one: Explanation) -> list[str]:
+    """What an explanation found, besides its map."""
+    lines = []
+    if one.kept is not None:
+        lines.append(f"Showing {percent(one.kept.mean())} keeps it, at {one.kept_confidence:.2f}.")
+    if one.removed is not None:
+        lines.append(
+            f"Hiding {percent(one.removed.mean())} ends it, at {one.removed_confidence:.2f}."
+        )
+    return lines
+
+
+def write_explanations_report(folder: Path) -> Path:
+    paths = sorted(folder.glob("[!.]*.npz"), key=lambda path: -path.stat().st_mtime)
+    gallery, rows = Gallery(len(paths), 3), []
+    for path in sorted(paths[:MAX_CARDS]):
+        try:
+            one, origin = load_explanation(path), _origin(path.with_suffix(".json"))
+        except InputError as error:
+            notify(f"Left out of the report: {error}")
+            continue
+        target, source = one.target, origin.get("image", path.name)
+        layers = [gallery.map(one.method, one)]
+        if one.kept is not None:
+            layers.append(gallery.region("enough to keep it", one.kept, shown=True))
+        if one.removed is not None:
+            layers.append(gallery.region("enough to end it", one.removed))
+        confidence = "" if target.confidence is None else f" {target.confidence:.2f}"
+        title = target.label + confidence + (f", and not {target.versus}" if target.versus else "")
+        gallery.add(
+            one,
+            title=title,
+            source=source,
+            labels=[target.label],
+            confidence=target.confidence,
+            predicted=target.xyxy,
+            layers=layers,
+            lines=[
+                f"Score {one.score:.2f}; {one.model}, {one.method}, {one.passes:,} passes.",
+                *facts(one),
+            ],
+            warnings=one.warnings,
+            command=origin.get("command"),
+        )
+        rows.append(
+            (source, title, f"{one.score:.2f}", " ".join([*facts(one), *one.warnings]) or "-")
+        )
+    if not rows:
+        raise InputError(
+            f"{folder} holds no run and no saved explanation. Give the folder of --out."
+        )
+    text = f"Boxes explained: {len(rows)}." + " The first 10 are listed here." * (len(rows) > 10)
+    findings = Section("Findings", text, ("image", "box", "score", "found"), rows[:10])
+    return write_page(
+        folder, "Explanations", [findings], gallery, total=len(rows) + len(paths[MAX_CARDS:])
+    )
+
+
+def _origin(path: Path) -> Json:
+    if not path.is_file():
+        return {}
+    try:
+        origin = json.loads(read_text(path, "result"))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    check_format(origin, path, "result", RESULT_VERSION)
+    return origin

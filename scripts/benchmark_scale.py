@@ -1,0 +1,109 @@
+"""Measure what must not grow: memory with masks and images, planning time, and the report.
+
+The model runs at 64 px, so that its own memory and time hide as little as possible. Linux only.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """The seconds and peak megabytes of one Python process."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed: {arguments}")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def masks(model: Path, image: Path) -> None:
+    for method in ("hsic", "drise", "kernelshap", "sobol"):
+        call = (
+            "import sys, detexplain as dx; _, model, image, method, budget = sys.argv;"
+            "dx.explain(dx.load_model(model, size=64), image, threshold=0, top=1, method=method,"
+            "budget=int(budget))[0].saliency"
+        )
+        few, many = (measured("-c", call, model, image, method, n)[1] for n in (5000, 50_000))
+        print(f"{method}: {few:.0f} MB at 5,000 masks, {many:.0f} MB at 50,000 ({many / few:.2f}x)")
+
+
+def sweep(model: Path, *arguments: object) -> tuple[float, float]:
+    return measured(
+        "-m", "detexplain", "sweep", "--model", model, "--size=64", "--workers=1", *arguments
+    )
+
+
+def images(model: Path, coco: list[str], scratch: Path) -> None:
+    flags = [*coco, "--methods=hsic", "--budget=20", "--metrics=pointing", "--threshold=0.01"]
+    few, many = (
+        sweep(model, *flags, f"--limit={n}", "--out", scratch / str(n))[1] for n in (15, 150)
+    )
+    print(f"sweep: {few:.0f} MB for 15 images, {many:.0f} MB for 150 ({many / few:.2f}x)")
+
+
+def planning(model: Path, image: Path, scratch: Path) -> None:
+    rng, folder = np.random.default_rng(0), scratch / "images"
+    folder.mkdir()
+    for number in range(5000):
+        (folder / f"{number}.jpg").symlink_to(image.resolve())
+    content = {
+        "images": [
+            {"id": n, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(5000)
+        ],
+        "categories": [{"id": 1, "name": "person"}],
+        "annotations": [
+            {"image_id": n % 5000, "category_id": 1, "bbox": row[:4], "segmentation": [row]}
+            for n, row in enumerate(rng.uniform(1, 200, (37_000, 60)).round(2).tolist())
+        ],
+    }
+    path = scratch / "full.json"
+    path.write_text(json.dumps(content))
+    spent = sweep(
+        model, "--images", folder, "--annotations", path, "--out", scratch / "plan", "--dry-run"
+    )[0]
+    print(f"planning 5,000 images ({path.stat().st_size / 1e6:.0f} MB): {spent:.1f} s")
+
+
+def report(run: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        start = time.perf_counter()
+        page.goto((run / "report.html").as_uri())
+        page.wait_for_selector("article")
+        spent, count = time.perf_counter() - start, page.inner_text("#count")
+    print(f"report: {count} {(run / 'report.html').stat().st_size / 1e6:.1f} MB, {spent:.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "images", "annotations"):
+        parser.add_argument(name, type=Path)
+    arguments = parser.parse_args()
+    image = min(arguments.images.glob("*.jpg"))
+    with tempfile.TemporaryDirectory() as folder:
+        masks(arguments.model, image)
+        images(
+            arguments.model,
+            [f"--images={arguments.images}", f"--annotations={arguments.annotations}"],
+            Path(folder),
+        )
+        planning(arguments.model, image, Path(folder))
+        report(Path(folder, "150"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import spearmanr
+
+import detexplain as dx
+from detexplain.core.boxes import corners, iou
+from detexplain.core.frame import stretch
+from detexplain.core.images import read_image
+from detexplain.masking.box_cells import box_partition
+from detexplain.methods.focus import own_cells
+from tests import toys
+from tests.adapters.darknet_files import write_random_weights
+
+BOTH = pytest.mark.parametrize("method", ["hsic-focus", "hsic-search"])
+BOX, IMAGE = (20, 20, 60, 60), toys.white(160)
+
+
+def patch(pixels, x0, y0, x1, y1):
+    return pixels[y0:y1, x0:x1].mean()
+
+
+@BOTH
+def test_a_cue_outside_the_box_is_found(method):
+    cue = (124, 124, 136, 136)
+    model = toys.Scripted(lambda x: patch(x, *BOX) * (0.2 + 0.8 * patch(x, *cue)), BOX)
+    [one] = dx.explain(model, IMAGE, method=method)
+    context = one.saliency.copy()
+    context[15:65, 15:65] = 0
+    x, y = np.unravel_index(context.argmax(), context.shape)[::-1]
+    assert toys.inside((x, y), (120, 120, 140, 140))
+    assert patch(context, *cue) > 10 * np.median(context)
+
+
+@BOTH
+@pytest.mark.parametrize("cells", ["grid", "superpixels"])
+def test_the_part_of_a_small_box_that_matters_is_found(method, cells):
+    model = toys.Scripted(lambda x: patch(x, 100, 50, 104, 54), (90, 40, 106, 56))
+    [one] = dx.explain(model, IMAGE, method=method, cells=cells)
+    assert toys.inside(toys.peak(one), (98, 48, 105, 55))
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "box",
+    [
+        (80, 80, 80.5, 81.5),
+        (-30, 150, 20, 200),
+        (0, 0, 160, 160),
+        (159, 0, 300, 160),
+        (0, 70, 160, 73),
+    ],
+)
+def test_tiny_edge_thin_and_whole_image_boxes(method, box):
+    x0, y0, x1, y1 = np.clip(np.add(np.floor(box), [0, 0, 1, 1]), 0, 160).astype(int)
+    model = toys.Scripted(lambda x: patch(x, x0, y0, x1, y1), box)
+    [one] = dx.explain(model, IMAGE, method=method, budget=120)
+    assert np.isfinite(one.heat).all()
+    assert toys.inside(toys.peak(one), np.add(box, [-6, -6, 6, 6]))
+
+
+def test_thirty_boxes_share_one_set_of_passes(toy):
+    placed = [(column, row, "red") for column in range(6) for row in range(5)]
+    maps = dx.explain(toy, toys.squares(*placed), method="hsic-focus", top=30)
+    assert [one.passes for one in maps] == [256] * 30
+    assert maps[0].masks.base is maps[29].masks.base
+    assert sum(toys.inside(toys.peak(one), one.target.xyxy) for one in maps) >= 28
+
+
+@given(st.integers(0, 1000), st.integers(1, 30))
+def test_overlapping_boxes_keep_fine_cells_and_the_smallest_is_on_top(seed, count):
+    rng = np.random.default_rng(seed)
+    boxes = corners(rng.uniform(30, 130, (count, 2)), rng.uniform(25, 120, (count, 2)))
+    boxes[0] = 70, 70, 90, 90
+    partition = box_partition(stretch(IMAGE, (160, 160)), boxes, 5, "grid")
+    assert partition.areas.min() > 0
+    assert own_cells(boxes[0], partition).sum() >= 20
+    assert np.mean(partition.areas < 6) < 0.1  # slivers are merged
+
+
+@given(st.integers(10, 500), st.integers(2, 8))
+def test_a_search_never_exceeds_its_budget(budget, grid):
+    rng = np.random.default_rng(budget)
+    model = toys.Scripted(lambda x: rng.random(), (5, 5, 40, 30))
+    [one] = dx.explain(
+        model, toys.white(48), targets=[(model.box, "thing")], budget=budget, grid=grid
+    )
+    assert one.method == "hsic-search"
+    assert budget >= one.passes == model.passes - 1  # one more is on the image as it is
+
+
+def test_a_box_gets_the_same_search_alone_or_with_others(toy):
+    image = toys.squares((1, 2, "red"), (2, 2, "green"))
+    both = dx.explain(toy, image, budget=100)
+    [alone] = dx.explain(toy, image, targets=both[1].target, budget=100)
+    assert np.array_equal(alone.heat, both[1].heat)
+
+
+def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
+    model = toys.Scripted(lambda x: float(patch(x, 20, 20, 60, 50) == 1), BOX)
+    [one] = dx.explain(model, IMAGE)
+    assert not one.scores.any()
+    assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
+    assert one.ends.area < 0.002
+    assert not one.warnings
+
+
+def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):
+    image = cv2.resize(read_image(photo(214753)), (320, 320))
+    dx.explain(fastest, image, top=1)[0].save(tmp_path / "a.npz")
+    one = dx.load_explanation(tmp_path / "a.npz")
+
+    def confidence(shown):
+        found = fastest.detect(image * shown[..., None], threshold=0.01, nms_iou=1)
+        same = (iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5) & np.equal(
+            found.labels, one.target.label
+        )
+        return found.confidence[same].max(initial=0)
+
+    assert confidence(one.keeps.mask) == pytest.approx(one.keeps.confidence, abs=1e-4)
+    assert confidence(~one.ends.mask) == pytest.approx(one.ends.confidence, abs=0.01)
+    assert one.ends.confidence <= 0.3 < one.keeps.confidence
+    assert max(one.keeps.area, one.ends.area) < 0.1
+
+
+@BOTH
+def test_the_map_changes_with_the_weights(data, fastest, photo, tmp_path, method):
+    """Ranks are compared inside the box, where a prior from the box alone would agree fully."""
+    folder = data / "models" / "yolo-fastest-1.1"
+    cfg = folder / "yolo-fastest-1.1.cfg"
+    random = dx.load_model(
+        write_random_weights(cfg, tmp_path / "a.weights"), cfg=cfg, names=fastest.labels
+    )
+    targets = fastest.detect(photo(214753))[:2]
+    trained, again, untrained = (
+        dx.explain(model, photo(214753), targets=targets, method=method, seed=seed)
+        for model, seed in ((fastest, 0), (fastest, 1), (random, 1))
+    )
+
+    def inside(one):
+        x0, y0, x1, y1 = map(int, one.target.xyxy)
+        return one.saliency[y0:y1, x0:x1].ravel()
+
+    def agreement(others):
+        return np.mean(
+            [spearmanr(inside(a), inside(b))[0] for a, b in zip(trained, others, strict=True)]
+        )
+
+    assert agreement(untrained) < min(0.4, agreement(again) - 0.2)
+
+
+@pytest.mark.parametrize("method", [None, "hsic", "drise", "kernelshap"])
+def test_versus_gives_each_class_its_own_sign(method):
+    def two_classes(images):
+        scores = [[[patch(x, 20, 20, 40, 60), patch(x, 40, 20, 60, 60)]] for x in images / 255]
+        return [([BOX], np.multiply(one, [0.9, 0.6])) for one in scores]
+
+    model = dx.load_model(two_classes, names=["left", "right"])
+    [one] = dx.explain(model, toys.white(80), top=1, versus="RIGHT", method=method, budget=300)
+    assert (one.target.versus, one.score) == ("right", pytest.approx(0.3))
+    assert patch(one.saliency, 22, 25, 36, 55) > 0 > patch(one.saliency, 44, 25, 58, 55)
+    with pytest.raises(dx.InputError, match="needs a signed map"):
+        dx.explain(model, toys.white(80), versus="right", top=1, method="hsic-search")
+    with pytest.raises(dx.InputError, match="already 'left'"):
+        dx.explain(model, toys.white(80), versus="left", top=1)
