@@ -1,5 +1,6 @@
 """Any Python function from a batch of images to boxes and scores."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from detexplain.core.files import digest
 from detexplain.core.images import read_image, sample_photo
 
 _LONGEST = 1280
+_ID_KEYS = ("labels", "class_ids", "class_id", "classes")
 _FORMS = (
     "For each image, return (boxes, scores) of shapes (n, 4) and (n, classes), or (boxes, scores, "
     "class ids) of shapes (n, 4), (n,) and (n,). A classifier returns one array (images, classes)."
@@ -56,40 +58,49 @@ class _Function:
             raise InputError(
                 f"The function returned {len(images)} results for {len(batch)} images. {_FORMS}"
             )
-        return {key: [one[key] for one in images] for key in ("boxes", "scores", "labels")}
+        return {
+            key: [one[key] for one in images]
+            for key in images[0]
+            if all(key in one for one in images)
+        }
 
 
 def _parts(result: Any) -> tuple[Any, ...]:
     if hasattr(result, "class_id"):  # supervision's Detections
         return result.xyxy, result.confidence, result.class_id
     if isinstance(result, Mapping):
-        return (
-            result["boxes"],
-            result["scores"],
-            *([result["labels"]] if "labels" in result else []),
-        )
+        ids = [result[key] for key in _ID_KEYS if key in result]
+        return result["boxes"], result["scores"], *ids[:1]
     return tuple(result)
 
 
-def _arrays(boxes: Any, scores: Any, labels: Any = None) -> dict[str, np.ndarray]:
-    boxes = as_array(boxes)
-    if not boxes.size:  # however it is spelled, keeping any width that the scores have
-        wide = scores is not None and as_array(scores).ndim == 2
-        return {
-            "boxes": np.empty((0, 4)),
-            "scores": as_array(scores) if wide else np.empty(0),
-            "labels": np.empty(0),
-        }
-    scores = as_array(scores)
-    if boxes.shape != (len(scores), 4) or scores.ndim > 2:
-        raise ValueError(f"boxes {boxes.shape} and scores {scores.shape}")
-    if labels is None and scores.ndim == 1:
+def _arrays(boxes: Any, scores: Any, *ids: Any) -> dict[str, np.ndarray]:
+    """The number of parts tells the form, even where nothing was found."""
+    boxes, scores, *labels = (
+        as_array([] if part is None else part).astype(np.float32) for part in (boxes, scores, *ids)
+    )
+    if labels and scores.size == len(boxes):
+        scores = scores.ravel()
+    elif scores.ndim == 1 and not labels:
         scores = scores[:, None]  # a detector of one class
-    return {
-        "boxes": boxes,
-        "scores": scores,
-        "labels": np.empty(0) if labels is None else as_array(labels),
-    }
+    boxes = boxes if boxes.size else np.empty((0, 4), np.float32)
+    parts = dict(
+        zip(("boxes", "scores", "labels")[: 2 + len(labels)], (boxes, scores, *labels), strict=True)
+    )
+    if (
+        boxes.shape != (len(scores), 4)
+        or scores.ndim > 2
+        or any(ids.size != len(boxes) for ids in labels)
+    ):
+        raise ValueError(" and ".join(f"{name} {part.shape}" for name, part in parts.items()))
+    return parts
+
+
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):
+        return ""
 
 
 def load_function(function: Callable[[np.ndarray], Any], request: Request) -> TensorModel:
@@ -104,14 +115,21 @@ def load_function(function: Callable[[np.ndarray], Any], request: Request) -> Te
         decoding = Decoding(classes="classes")
     elif trial["scores"][0].ndim == 2:
         decoding = Decoding(boxes="boxes", classes="scores")
+        if trial["scores"][0].shape == (0, 1) and request.names is None:
+            raise InputError(
+                "The function finds nothing in a sample photo, which hides how "
+                "many classes it has. Give names."
+            )
     else:
         decoding = Decoding(boxes="boxes", score="scores", label="labels")
     name = getattr(function, "__name__", type(function).__name__)
     runner = Runner(
         name=name,
         engine="python",
-        # A function has no file to hash, so it is known by what it returns for one photo.
-        checksum=digest(name, *(np.round(parts[0], 2).tolist() for parts in trial.values())),
+        # A function has no file to hash, so it is known by its code and its result for one photo.
+        checksum=digest(
+            name, _source(function), *(np.round(parts[0], 2).tolist() for parts in trial.values())
+        ),
         run=run,
         channels_last=True,
         dtype=np.dtype(np.uint8),

@@ -16,6 +16,7 @@ from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.adapters.tensors.signature import image_input
 from detexplain.core.errors import InputError, first_line
+from detexplain.core.labels import resolve_labels
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -122,10 +123,7 @@ def _literal(text: str) -> Any:
 
 def _stored_names(metadata: dict[str, str]) -> tuple[str, ...] | None:
     names = _literal(metadata.get("names", ""))
-    if isinstance(names, dict):
-        by_number = {str(key): name for key, name in names.items()}
-        names = [by_number.get(str(index), index) for index in range(len(names))]
-    return tuple(map(str, names)) if isinstance(names, list) else None
+    return resolve_labels(names, None) if names and isinstance(names, list | dict) else None
 
 
 def _stored_size(metadata: dict[str, str]) -> tuple[int, int] | None:

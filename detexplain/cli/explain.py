@@ -73,7 +73,12 @@ def explain(
                 engine=engine,
             )
         corners: Any = None if box is None else box.split(",")
-        maps = dx.explain(detector, pixels, box=corners, progress=True, **how)
+        try:
+            maps = dx.explain(detector, pixels, box=corners, progress=True, **how)
+        except InputError as error:
+            say(f"Error: {path}: {error}")
+            failed += 1
+            continue
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
         again = [
@@ -87,7 +92,7 @@ def explain(
             show_results(written)
     if results:
         finish_report(out)
-    if as_json and detector is not None:
+    if as_json and failed < len(images):
         show_json(results)
     if failed:
-        raise typer.Exit(2 if detector is None else 1)
+        raise typer.Exit(2 if failed == len(images) else 1)

@@ -92,6 +92,10 @@ class Detections:
         labels = [self.labels[row] for row in rows]
         return Detections(self.xyxy[rows], self.confidence[rows], labels, self.class_vectors[rows])
 
+    def rows(self, labels: Sequence[str]) -> np.ndarray:
+        """As records keep them: x0, y0, x1, y1, confidence, and the index in `labels`."""
+        return np.column_stack([self.xyxy, self.confidence, [labels.index(n) for n in self.labels]])
+
     def __repr__(self) -> str:
         found = (f"{name} {p:.2f}" for name, p in zip(self.labels, self.confidence, strict=True))
         return f"Detections({', '.join(found)})"

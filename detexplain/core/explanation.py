@@ -128,6 +128,10 @@ class Explanation(Attribution):
         A purely additive score has some joint dependence too, so this is not proof of synergy.
         """
         top = check_count("top", top, 0)
+        if not self._is_even():
+            raise InputError(
+                "Interactions need cells that are hidden in half the passes. Use explain."
+            )
         dependence, partition = self._dependence, Partition(np.asarray(self.partition))
         first, second = np.triu_indices(dependence.cells, 1)
         values = dependence.interactions()[first, second]
@@ -155,7 +159,11 @@ class Explanation(Attribution):
         """A matplotlib figure, which shows in a notebook and is also saved to `path` if given."""
         from detexplain.core.figure import draw_explanation
 
-        pairs = [] if self.bandwidth is None else self.interactions(interactions)
+        pairs = (
+            self.interactions(interactions)
+            if self.bandwidth is not None and self._is_even()
+            else []
+        )
         figure = draw_explanation(self, [pair for pair in pairs if pair.significant])
         if path is not None:
             figure.write(path)
@@ -179,6 +187,10 @@ class Explanation(Attribution):
     @property
     def _null(self) -> trust.Null:
         return trust.Null(self._dependence)
+
+    def _is_even(self) -> bool:
+        masks = self._sample()[0]
+        return bool(abs(masks.mean() - 0.5) <= 1 / len(masks))
 
     def _region(self, mask: np.ndarray | None, confidence: float) -> Region | None:
         if mask is None:

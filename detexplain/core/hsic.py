@@ -50,6 +50,11 @@ class Dependence:
             occupied = np.unique(np.rint(self._positions / _STEP))
             self._nodes = np.unique(occupied[:, None] + np.arange(-reach, reach + 1)) * _STEP
 
+    @property
+    def variance(self) -> float:
+        """Of a cell's sign: 1 where cells are shown half the time."""
+        return float(1 - self._signs.mean() ** 2)
+
     def main_effects(self) -> np.ndarray:
         """One index a cell: tr(KHLH) / (passes - 1)^2."""
         return self._energy(self._signs) / 2

@@ -67,7 +67,9 @@ def upright_size(path: PathLike) -> tuple[int, int] | None:
     """An image file's size after its EXIF rotation, from its header. None if it can't be read."""
     try:
         with _open(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            # Pillow turns a TIFF's size itself, and would decode a whole PNG to seek EXIF.
+            tagged = "exif" in image.info and image.format != "TIFF"
+            turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
     except (OSError, ValueError, SyntaxError):
         return None
@@ -120,14 +122,14 @@ def _to_bytes(array: np.ndarray) -> np.ndarray:
     low, high = array.min(), array.max()
     if array.dtype == np.uint16:
         top = 65535
-    elif array.dtype.kind in "bf" and high <= 1.001:
+    elif array.dtype.kind in "bf" and high < 2:  # just over 1 is refused, not read as black
         top = 1
     else:
         top = 255
     if not (low >= 0 and high <= top * 1.001):
         raise InputError(
             f"Expected pixel values in 0-255, or floats in 0-1, found {low:g} to {high:g}. "
-            "Pass the image as it is before normalisation."
+            "Pass the image as it is before normalisation, or clip it."
         )
     return np.rint(array * np.float32(255 / top)).astype(np.uint8)
 

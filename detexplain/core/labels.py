@@ -3,14 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from detexplain.core.errors import InputError, notify, suggest
 from detexplain.core.files import PathLike, read_text
 
-Names = PathLike | Sequence[str]
+Names = PathLike | Sequence[str] | Mapping[int, str]
 
 _COCO = (
     "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
@@ -71,6 +71,8 @@ def read_names(path: PathLike) -> tuple[str, ...]:
     if suffix == ".pbtxt":
         return _label_map_names(path, text)
     lines = [line.strip() for line in text.rstrip().split("\n")]
+    if lines[0].lower().endswith((".jpg", ".jpeg", ".png")):
+        raise InputError(f"{path} lists images, not class names. Give the names file instead.")
     if "" in lines:
         raise InputError(
             f"Line {lines.index('') + 1} of the names file {path} is blank. "
@@ -117,6 +119,10 @@ def resolve_labels(names: Names | None, count: int | None) -> tuple[str, ...]:
     if isinstance(names, str | os.PathLike):
         labels, source = read_names(names), f"The names file {os.fspath(names)}"
     else:
+        if isinstance(names, Mapping):  # as Ultralytics and transformers keep them
+            by_number = {str(number): name for number, name in names.items()}
+            last = max((int(n) for n in by_number if n.isdecimal() and len(n) < 6), default=0)
+            names = [by_number.get(str(number), str(number)) for number in range(last + 1)]
         labels, source = tuple(map(str, names)), "The list of names"
     if not labels or count not in (None, len(labels)):
         raise InputError(

@@ -17,7 +17,7 @@ class Null:
     """
 
     def __init__(self, dependence: Dependence) -> None:
-        self._passes = passes = dependence.passes
+        passes = dependence.passes
         gram = np.asarray(sum(block.T @ block for block in dependence.centred_factor()))
         squares = cubes = mixed = 0.0
         for block in dependence.centred_factor():
@@ -29,7 +29,7 @@ class Null:
         self._variance = float(2 * ((gram**2).sum() - squares))
         self._third = float(8 * (((gram @ gram) * gram).sum() - 3 * mixed + 2 * cubes))
         # An index is v'Cv / (2 (p-1)^2), and balanced signs make it p / (p-1) larger on average.
-        self._unit = passes / (2 * (passes - 1) ** 3)
+        self._unit = (dependence.variance or 1) * passes / (2 * (passes - 1) ** 3)
 
     @property
     def bias(self) -> float:

@@ -60,6 +60,8 @@ def read_coco(path: Path, folder: ImageFolder) -> Dataset:
     file = _parse(path)
     names = _by_id(path, "categories", [(entry.id, entry.name) for entry in file.categories])
     images = _by_id(path, "images", [(entry.id, entry) for entry in file.images])
+    if 0 < max((max(entry.bbox) for entry in file.annotations), default=0) <= 1:
+        raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
     boxes: dict[ImageId, list[TrueBox]] = defaultdict(list)
     mended: Counter[str] = Counter()
     for index, entry in enumerate(file.annotations):
@@ -74,9 +76,14 @@ def read_coco(path: Path, folder: ImageFolder) -> Dataset:
         box = TrueBox((x, y, x + width, y + height), names[entry.category_id], bool(entry.iscrowd))
         boxes[entry.image_id].append(box)
 
-    samples = []
+    samples, owners = [], dict[Path, str]()
     for image in images.values():
         found = folder.find(image.file_name)
+        if found and owners.setdefault(found, image.file_name) != image.file_name:
+            raise InputError(
+                f"{path}: both {owners[found]!r} and {image.file_name!r} would be {found}. Give "
+                "--images the folder that holds them both."
+            )
         stated = round(image.width or 0), round(image.height or 0)
         size = stated if min(stated) > 0 else upright_size(found) if found else None
         truth = fit_boxes(boxes[image.id], size, mended)

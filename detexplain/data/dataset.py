@@ -42,14 +42,17 @@ class Dataset:
             digest.update(json.dumps([sample.id, sorted(boxes)]).encode())
         return digest.hexdigest()
 
-    def match_labels(self, labels: Sequence[str], class_map: Mapping[str, str]) -> dict[str, str]:
-        """The model's label for each class of the dataset that has one."""
+    def match_labels(
+        self, labels: Sequence[str], class_map: Mapping[str, str], whole: bool = True
+    ) -> dict[str, str]:
+        """The model's label for each class that has one. Only a `whole` set has them all."""
         used = sorted({box.label for sample in self.samples for box in sample.truth or ()})
         matched = {n: labels[i] for n in used if (i := match_label(n, labels)) is not None}
         for name, label in class_map.items():
-            if (index := match_label(name, used)) is None:
+            if (index := match_label(name, used)) is not None:
+                matched[used[index]] = labels[find_label(label, labels)]
+            elif whole:
                 raise InputError(f"The dataset has no box of class {name!r}. {suggest(name, used)}")
-            matched[used[index]] = labels[find_label(label, labels)]
         if unmatched := [name for name in used if name not in matched]:
             notify(
                 f"The model has no class for {listed(unmatched)}, so those true boxes are left "

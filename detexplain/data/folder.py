@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from detexplain.core.errors import InputError
@@ -23,6 +23,16 @@ SUFFIXES = (
 )
 
 
+def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder's files. Linked folders are followed, each only once."""
+    seen = {root.resolve()}
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        visible = sorted(name for name in subfolders if not name.startswith("."))
+        subfolders[:] = [name for name in visible if Path(folder, name).resolve() not in seen]
+        seen.update(Path(folder, name).resolve() for name in subfolders)
+        yield folder, names
+
+
 class ImageFolder:
     """Names are looked up in a listing, never joined onto a path. `root` may be one image."""
 
@@ -32,9 +42,8 @@ class ImageFolder:
         self.root = root if root.is_dir() else root.parent
         self.files: dict[str, Path] = {}  # by path under the root, with forward slashes
         self._by_base: dict[str, list[str]] = defaultdict(list)
-        listing = os.walk(root) if root.is_dir() else [(str(self.root), [], [root.name])]
-        for folder, subfolders, names in listing:
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        listing = _walk(root) if root.is_dir() else [(str(self.root), [root.name])]
+        for folder, names in listing:
             prefix = Path(folder).relative_to(self.root).parts
             for name in sorted(names):
                 if name.lower().endswith(SUFFIXES) and not name.startswith("._"):

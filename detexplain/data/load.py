@@ -23,8 +23,8 @@ def load_dataset(images: Path, annotations: Path | None, classifier: bool = Fals
     if annotations is None:
         if classifier and all("/" in name for name in folder.files):
             return read_class_folders(folder)
-        files = zip(folder.ids(), folder.files.items(), strict=True)
-        return Dataset(tuple(Sample(image, *file, None, None) for image, file in files))
+        # By path, so that no id changes when the folder gains an image.
+        return Dataset(tuple(Sample(n, n, path, None, None) for n, path in folder.files.items()))
     suffix = annotations.suffix.lower()
     if annotations.is_dir() or suffix in (".yaml", ".yml", ".names", ".txt"):
         return read_yolo(annotations, folder)

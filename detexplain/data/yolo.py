@@ -13,12 +13,14 @@ from detexplain.core.labels import read_names
 from detexplain.data.dataset import Dataset, Sample, TrueBox, fit_boxes, report_mended
 from detexplain.data.folder import ImageFolder
 
-_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "*.names", "classes.txt", "*.yaml")
+_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "*.names", "classes.txt")
 
 
 def read_yolo(source: Path, folder: ImageFolder) -> Dataset:
     """`source` is the folder of labels, or a data.yaml or names file."""
-    names = read_names(_names_near(source) if source.is_dir() else source)
+    names_file = _names_near(source) if source.is_dir() else source
+    names = read_names(names_file)
+    pose = "kpt_shape" in read_text(names_file, "names file")  # a box, and then its keypoints
     samples, mended, labelled = [], Counter[str](), 0
     for (name, path), image in zip(folder.files.items(), folder.ids(), strict=True):
         places = [source / name] if source.is_dir() else []
@@ -26,7 +28,7 @@ def read_yolo(source: Path, folder: ImageFolder) -> Dataset:
         label_file = next((p for p in (p.with_suffix(".txt") for p in places) if p.is_file()), None)
         labelled += label_file is not None
         size = upright_size(path)
-        boxes = _read_boxes(label_file, names, size) if label_file and size else []
+        boxes = _read_boxes(label_file, names, size, pose) if label_file and size else []
         samples.append(Sample(image, name, path, size, fit_boxes(boxes, size, mended)))
     if not labelled:
         raise InputError(
@@ -39,9 +41,14 @@ def read_yolo(source: Path, folder: ImageFolder) -> Dataset:
 
 def _names_near(labels: Path) -> Path:
     for place in (labels, *list(labels.absolute().parents)[:2]):
-        for pattern in _NAMES:
-            if len(found := list(place.glob(pattern))) == 1:
-                return found[0]
+        found = sorted({path for pattern in _NAMES for path in place.glob(pattern)})
+        if len(set(map(read_names, found))) > 1:
+            raise InputError(
+                f"{found[0]} and {found[-1].name} may each name the classes of {labels}. Give "
+                "--annotations the right one."
+            )
+        if found:
+            return found[0]
     raise InputError(
         f"Found no class names for {labels}. Put a data.yaml, classes.txt or .names file in it or "
         "beside it."
@@ -56,13 +63,15 @@ def _under_labels(image: Path) -> Path:
     return Path(*parts)
 
 
-def _read_boxes(path: Path, names: tuple[str, ...], size: tuple[int, int]) -> list[TrueBox]:
+def _read_boxes(
+    path: Path, names: tuple[str, ...], size: tuple[int, int], pose: bool
+) -> list[TrueBox]:
     boxes = []
     for number, line in enumerate(read_text(path, "label file").split("\n"), 1):
         if not line.strip():
             continue
         try:
-            label, *values = map(float, line.split())
+            label, *values = map(float, line.split()[: 5 if pose else None])
         except ValueError:
             label, values = 0, []
         outline = len(values) >= 6 and len(values) % 2 == 0

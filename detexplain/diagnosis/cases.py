@@ -6,8 +6,8 @@ import numpy as np
 
 from detexplain.core.archive import Json
 from detexplain.core.boxes import coverage
-from detexplain.core.detections import Target
 from detexplain.core.detector import Detector
+from detexplain.core.explanation import Explanation
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.data.dataset import ImageId, TrueBox
@@ -15,7 +15,6 @@ from detexplain.data.load import image_seed
 from detexplain.diagnosis.intervention import Intervention
 from detexplain.diagnosis.mistakes import Mistake
 from detexplain.diagnosis.questions import answer, why_missed
-from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
 from detexplain.runs.record import Record
 
@@ -37,36 +36,49 @@ class CaseJob:
 
     def extend(self, record: Record, pixels: np.ndarray) -> Record:
         cases, maps = dict(record.cases), dict(record.maps)
-        frame, found = (
-            self.model.prepare(pixels),
-            self.model.detect(pixels, threshold=self.threshold),
-        )
         for mistake in self.wanted[record.image]:
-            if mistake.key in cases:
-                continue
-            options = replace(self.options, seed=image_seed(self.options.seed, record.image))
-            answered = answer(self.model, pixels, found, mistake, options, self.fill)
-            maps[mistake.key] = list(answered.maps.values())
-            first = maps[mistake.key][0]
-            partition = Partition(np.asarray(first.partition))
-            blame = np.maximum(answered.blame_sign * first.heat, 0, dtype=float)
-            probe = Probe(
-                self.model, frame, [Target(first.target.xyxy, first.target.label)], self.fill
-            )
-            check = Intervention(self.model, probe, mistake, self.threshold)
-            inside = coverage(probe.boxes[0], frame.size)
-            cases[mistake.key] = _describe(mistake) | {
-                "question": answered.question,
-                "maps": list(answered.maps),
-                "missed": why_missed(probe, self.threshold) if mistake.kind == "missed" else None,
-                "outside": float((blame * (1 - inside)).sum() / blame.sum())
-                if blame.any()
-                else None,
-                "objects": _objects(partition, blame, frame, record.truth or (), mistake, inside),
-                "intervention": check.check(partition, partition.totals(blame), options.rng()),
-                "warnings": list(first.warnings),
-            }
+            if mistake.key not in cases:
+                cases[mistake.key], maps[mistake.key] = self._case(
+                    mistake, record.truth or (), pixels
+                )
         return replace(record, cases=cases, maps=maps)
+
+    def _case(
+        self, mistake: Mistake, truth: tuple[TrueBox, ...], pixels: np.ndarray
+    ) -> tuple[Json, list[Explanation]]:
+        model, options = (
+            self.model,
+            replace(self.options, seed=image_seed(self.options.seed, mistake.image)),
+        )
+        frame, found = model.prepare(pixels), model.detect(pixels, threshold=self.threshold)
+        trial = Intervention(model, frame, mistake, truth, self.threshold, self.fill)
+        answered = answer(model, pixels, found, mistake, options, self.fill, trial.goal == "remove")
+        maps = list(answered.maps.values())
+        partition = Partition(np.asarray(maps[0].partition))
+        blame = np.maximum(answered.blame_sign * maps[0].heat, 0, dtype=float)
+        inside = coverage(frame.to_window(np.array(maps[0].target.xyxy)), frame.size)
+        case = _describe(mistake) | {
+            "question": answered.question,
+            "maps": list(answered.maps),
+            "missed": None if mistake.predicted else why_missed(trial.probe, found, self.threshold),
+            "outside": float((blame * (1 - inside)).sum() / blame.sum()) if blame.any() else None,
+            "objects": _objects(partition, blame, frame, truth, mistake, inside),
+            "intervention": trial.check(
+                partition, answered.blame_sign * _effects(maps[0]), inside >= 0.5, options.rng()
+            ),
+            # A score that never moves is a finding here, and no sign of bad input.
+            "warnings": list(maps[0].warnings)
+            if np.ptp(np.asarray(maps[0].scores))
+            else ["No mask changed its score."],
+        }
+        return case, maps
+
+
+def _effects(explanation: Explanation) -> np.ndarray:
+    """What showing each cell adds to the score. Least squares takes out the other cells' part."""
+    masks, scores = np.asarray(explanation.masks), np.asarray(explanation.scores, float)
+    effects = np.linalg.lstsq(masks - masks.mean(axis=0), scores - scores.mean())[0]
+    return effects * (np.abs(effects) > 1e-6)
 
 
 def _describe(mistake: Mistake) -> Json:

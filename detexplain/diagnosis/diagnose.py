@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ from detexplain.methods.table import resolve_options
 from detexplain.runs.record import Record
 from detexplain.runs.settings import RunSettings, Whole, Words
 from detexplain.runs.setup import Setup
+
+# An error is a close call on the image as it is. With half of it hidden both classes collapse, and
+# the cells blamed then fix it no more often than random ones do.
+_KEEP = 0.85
 
 
 class DiagnosisSettings(RunSettings):
@@ -50,16 +54,22 @@ def run_diagnosis(settings: DiagnosisSettings, progress: bool) -> Diagnosis:
         grid=settings.grid,
         seed=settings.seed,
     )
+    options = replace(options, keep=_KEEP)
     setup = Setup(settings, settings.truth)
     if any(sample.truth is None for sample in setup.samples):
         raise InputError(
             "A diagnosis needs the truth. Give --annotations, or --truth for one image."
         )
-    fixed = {"budget": options.budget, "grid": options.grid, "auto": options.auto}
-    manifest = setup.manifest("diagnosis", fixed)
+    fixed = {
+        "budget": options.budget,
+        "grid": options.grid,
+        "auto": options.auto,
+        "fill": settings.fill,
+    }
+    manifest = setup.manifest("diagnosis", fixed if settings.explain else {})
     finding = DetectJob(setup.model)
     left = setup.unfinished(finding, manifest)
-    setup.folder.join(manifest)
+    setup.start(manifest)
     if progress:
         print(f"{setup.model}\nImages: {len(left):,} to run once.", file=sys.stderr)
     setup.execute(finding, [sample for sample, _ in left], "find", progress)
@@ -76,4 +86,4 @@ def run_diagnosis(settings: DiagnosisSettings, progress: bool) -> Diagnosis:
     setup.execute(
         job, [sample for sample, _ in setup.unfinished(job, manifest, samples)], "explain", progress
     )
-    return Diagnosis(settings.out)
+    return Diagnosis(settings.out, setup.samples)

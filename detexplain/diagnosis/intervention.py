@@ -6,126 +6,140 @@ from dataclasses import dataclass
 import numpy as np
 
 from detexplain.core.archive import Json
-from detexplain.core.boxes import coverage, iou
+from detexplain.core.boxes import iou
 from detexplain.core.detections import Detections, Proposals
 from detexplain.core.detector import Detector
+from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.core.score import MATCH_IOU
+from detexplain.data.dataset import TrueBox
+from detexplain.diagnosis.errors import type_errors
 from detexplain.diagnosis.mistakes import Mistake
 from detexplain.masking.probe import Probe
 from detexplain.metrics.precision import AP_THRESHOLD
 
-SUSPECTS = 6  # cells tried alone, and then together
-RANDOM_ROUNDS = 5
+RANDOM_ROUNDS = 10
+_CELLS = (1, 2, 4)
 _LARGEST = 0.3  # of the image: hiding more than this tells little
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the detector says about one mistake's place."""
+    """What the detector says at one mistake's place. Confidences are 0 where it says nothing."""
 
     label: str | None  # of the best box there
     confidence: float
-    right: bool  # the true class wins over the threshold, at IoU 0.5 or more
-    persists: bool  # the wrong detection is still over the threshold
-    margin: float  # how far toward right; it only orders the tries
+    true_confidence: float  # of the detection matched to the true box
+    wrong_confidence: float  # of the mistaken detection
+    right: bool  # the true class wins on its own box, over the threshold
 
 
 class Intervention:
-    def __init__(self, model: Detector, probe: Probe, mistake: Mistake, threshold: float) -> None:
-        self._model, self._probe, self._mistake, self._threshold = model, probe, mistake, threshold
-        self._inside = coverage(probe.boxes[0], probe.frame.size).ravel() >= 0.5
-        [self._before] = self._verdicts([np.zeros(probe.frame.size[::-1], bool)])
+    """The goal is "fix", or "remove" for a box that is merely extra: a false alarm, or a second
+    box on an object that is already found. Erasing something is never called a fix.
+    """
 
-    def check(self, partition: Partition, blame: np.ndarray, rng: np.random.Generator) -> Json:
-        """Try the cells with the most `blame`, alone and then together, the most helpful first."""
+    def __init__(
+        self,
+        model: Detector,
+        frame: Frame,
+        mistake: Mistake,
+        truth: Sequence[TrueBox],
+        threshold: float,
+        fill: str,
+    ) -> None:
+        self._model, self._mistake, self._truth, self._threshold = model, mistake, truth, threshold
+        self.probe = Probe(model, frame, mistake.targets, fill)
+        [self._before] = self._verdicts([np.zeros(frame.size[::-1], bool)])
+        self.goal = "remove" if mistake.truth is None or self._before.right else "fix"
+
+    def check(
+        self, partition: Partition, blame: np.ndarray, inside: np.ndarray, rng: np.random.Generator
+    ) -> Json:
+        """Hide the one, the two and the four cells with the most `blame`. `inside` is the box."""
         share = partition.areas / partition.areas.sum()
-        ranked = np.argsort(-blame, kind="stable")
-        suspects = [int(c) for c in ranked if blame[c] > 0 and share[c] <= _LARGEST][:SUSPECTS]
-
-        def regions(sets: Sequence[Sequence[int]]) -> list[np.ndarray]:
-            return [np.isin(partition.labels, cells) for cells in sets]
-
-        tries = [[cell] for cell in suspects]
-        verdicts = self._verdicts(regions(tries))
-        order = [suspects[i] for i in np.argsort([-one.margin for one in verdicts], kind="stable")]
-        unions = [order[:n] for n in range(2, len(order) + 1) if share[order[:n]].sum() <= _LARGEST]
-        tries, verdicts = tries + unions, verdicts + self._verdicts(regions(unions))
+        ranked = [int(cell) for cell in np.argsort(-blame, kind="stable") if blame[cell] > 0]
+        sets = dict.fromkeys(tuple(ranked[:count]) for count in _CELLS)
+        tries = [list(cells) for cells in sets if 0 < share[list(cells)].sum() <= _LARGEST]
+        regions = [np.isin(partition.labels, cells) for cells in tries]
 
         def random_round() -> bool:
-            stand_ins = [self._stand_in(region, partition, rng) for region in regions(tries)]
+            stand_ins = [_stand_in(region, partition, inside, rng) for region in regions]
             return any(map(self._succeeds, self._verdicts(stand_ins)))
 
-        # The smallest region that succeeds, or else the one that came nearest.
-        cells, after = min(
-            zip(tries, verdicts, strict=True),
-            key=lambda pair: (
-                (0, share[pair[0]].sum()) if self._succeeds(pair[1]) else (1, -pair[1].margin)
-            ),
-            default=([], self._before),
-        )
-        succeeded = bool(cells) and self._succeeds(after)
+        def rank(one: Verdict) -> float:
+            """The first success, which is the smallest; or else the nearest miss."""
+            return -np.inf if self._succeeds(one) else one.wrong_confidence - one.true_confidence
+
+        outcomes = zip(tries, self._verdicts(regions), strict=True)
+        cells, after = min(outcomes, key=lambda pair: rank(pair[1]), default=([], self._before))
         return {
-            "fixed": succeeded and self._mistake.truth is not None,
-            "removed": succeeded and self._mistake.truth is None,
+            "goal": self.goal,
+            "fixed": self.goal == "fix" and self._succeeds(after),
+            "removed": self.goal == "remove" and self._succeeds(after),
             "cells": cells,
             "area": float(share[cells].sum()),
-            "before": {"label": self._before.label, "confidence": self._before.confidence},
-            "after": {"label": after.label, "confidence": after.confidence},
+            "before": self._said(self._before),
+            "after": self._said(after),
             "tries": len(tries),
             "random_successes": sum(random_round() for _ in range(RANDOM_ROUNDS)),
             "random_rounds": RANDOM_ROUNDS,
         }
 
     def _succeeds(self, after: Verdict) -> bool:
-        if self._mistake.truth is None:  # a false alarm has no true class to win
-            return not after.persists
-        # Where the truth was already found, or only the box was wrong, the extra box must also go.
-        must_go = self._before.right or self._mistake.kind == "localization"
-        return after.right and not (must_go and after.persists)
+        if self.goal == "fix":
+            return after.right
+        return after.wrong_confidence <= self._threshold and after.right == self._before.right
 
-    def _stand_in(
-        self, region: np.ndarray, partition: Partition, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Random cells, cut to exactly the region's pixel counts inside and outside the box."""
-        order = np.argsort(
-            rng.permutation(partition.cells).astype(np.uint16)[partition.labels.ravel()],
-            kind="stable",
-        )
-        hidden = np.zeros(region.size, bool)
-        for side in (self._inside, ~self._inside):
-            hidden[order[side[order]][: np.count_nonzero(region.ravel() & side)]] = True
-        return hidden.reshape(region.shape)
+    def _said(self, one: Verdict) -> Json:
+        if self.goal == "fix" or self._mistake.predicted is None:
+            return {"label": one.label, "confidence": one.confidence}
+        label = self._mistake.predicted.label if one.wrong_confidence else None
+        return {"label": label, "confidence": one.wrong_confidence}
 
     def _verdicts(self, regions: list[np.ndarray]) -> list[Verdict]:
         def read(proposals: Proposals) -> Verdict:
-            floor = min(AP_THRESHOLD, self._threshold)
-            return self._judge(self._model.select(proposals, self._probe.frame, threshold=floor))
+            floor, top = (
+                min(AP_THRESHOLD, self._threshold),
+                1 if self._model.is_classifier else None,
+            )
+            return self._judge(
+                self._model.select(proposals, self.probe.frame, threshold=floor, top=top)
+            )
 
-        return self._probe.read_each(lambda index: ~regions[index], len(regions), read)
+        return self.probe.read_each(lambda index: ~regions[index], len(regions), read)
 
     def _judge(self, found: Detections) -> Verdict:
-        predicted, truth = self._mistake.predicted, self._mistake.truth
+        predicted, truth, labels = self._mistake.predicted, self._mistake.truth, self._model.labels
+        outcomes = type_errors(self._truth, found.rows(labels), labels)
+        # A detection that belongs to another true box says nothing about this one.
+        matched = {o.detection: self._truth[o.truth or 0] for o in outcomes if o.kind == "correct"}
 
         def at(xyxy: Sequence[float]) -> list[int]:
-            return np.flatnonzero(iou(np.array([xyxy]), found.xyxy)[0] >= MATCH_IOU).tolist()
+            near = np.flatnonzero(iou(np.array([xyxy]), found.xyxy)[0] >= MATCH_IOU).tolist()
+            return [row for row in near if matched.get(row, truth) == truth]
 
         def confidence(rows: list[int]) -> float:
             return float(found.confidence[rows[0]]) if rows else 0.0
 
         there = at(truth.xyxy) if truth else []
-        true = [row for row in there if truth and found.labels[row] == truth.label][:1]
-        wrong = (
-            [r for r in at(predicted.xyxy) if found.labels[r] == predicted.label and r not in true]
-            if predicted
-            else []
-        )
+        true = [row for row in there if row in matched]
+        nearby = at(predicted.xyxy) if predicted else []
+        wrong = [
+            r for r in nearby if predicted and found.labels[r] == predicted.label and r not in true
+        ]
         right = bool(true) and true[0] == there[0] and confidence(true) > self._threshold
-        best = sorted(there[:1] + wrong[:1])[:1] if not right else true
-        return Verdict(
-            label=found.labels[best[0]] if best else None,
-            confidence=confidence(best),
-            right=right,
-            persists=confidence(wrong) > self._threshold,
-            margin=confidence(true) - confidence(wrong),
-        )
+        best = true if right else sorted(there + wrong)
+        label = found.labels[best[0]] if best else None
+        return Verdict(label, confidence(best), confidence(true), confidence(wrong), right)
+
+
+def _stand_in(
+    region: np.ndarray, partition: Partition, inside: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Random cells, cut to exactly the region's pixel counts inside and outside the box."""
+    shuffled = rng.permutation(partition.cells).astype(np.uint16)[partition.labels.ravel()]
+    order, hidden = np.argsort(shuffled, kind="stable"), np.zeros(region.size, bool)
+    for side in (inside.ravel(), ~inside.ravel()):
+        hidden[order[side[order]][: np.count_nonzero(region.ravel() & side)]] = True
+    return hidden.reshape(region.shape)

@@ -22,8 +22,13 @@ class Mistake:
     truth: TrueBox | None
 
     @property
+    def targets(self) -> list[Target]:
+        """The predicted box and then the true one, of those that it has."""
+        return [Target(box.xyxy, box.label) for box in (self.predicted, self.truth) if box]
+
+    @property
     def labels(self) -> list[str]:
-        return [box.label for box in (self.predicted, self.truth) if box]
+        return [target.label for target in self.targets]
 
     @property
     def weight(self) -> float:

@@ -33,7 +33,10 @@ def answer(
     mistake: Mistake,
     options: Options,
     fill: str,
+    extra: bool,
 ) -> Answer:
+    """`extra` says that the box is a spare one, and not one in place of the truth."""
+
     def explained(*targets: Target) -> list[Explanation]:
         maps = explain_targets(model, pixels, list(targets), options, fill, False)[0]
         return [signed_map(one) for one in maps]
@@ -46,6 +49,9 @@ def answer(
         return Answer(f"Why {predicted.label} and not {true.label}?", {title: one}, 1)
     if predicted and true and mistake.kind == "localization":
         ours, right = explained(predicted, true)
+        if extra:
+            maps = {"predicted box": ours, "true box": right}
+            return Answer(f"What triggers this second {predicted.label}?", maps, 1)
         maps = {"true box": right, "predicted box": ours} | _factor_maps(right)
         return Answer("What pulls the box away from the true one?", maps, -1)
     if predicted:
@@ -57,11 +63,14 @@ def answer(
     )
 
 
-def why_missed(probe: Probe, threshold: float) -> dict[str, object]:
+def why_missed(probe: Probe, found: Detections, threshold: float) -> dict[str, object]:
     """The state of a true box, the probe's only target, among the proposals before NMS."""
     confidence, factors = float(probe.unmasked.confidence[0]), probe.unmasked.factors[0]
     if confidence > threshold:
-        status = "suppressed by NMS"
+        [target] = probe.targets
+        same = found[[label == target.label for label in found.labels]]
+        survived = iou(np.array([target.xyxy]), same.xyxy).max(initial=0) > factors[0] - 1e-3
+        status = "matched to a neighbouring true box" if survived else "suppressed by NMS"
     else:
         status = "under the threshold" if confidence > AP_THRESHOLD else "never proposed"
     return {

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -98,17 +99,22 @@ def _row(mistake: Mistake, file: str, case: Json | None) -> Json:
     return row | {"fixed": case and case["intervention"]["fixed"]}
 
 
-def _interventions(cases: list[Json]) -> Json:
-    found = {}
-    for kind in TYPES:
-        if checks := [case["intervention"] for case in cases if case["type"] == kind]:
-            found[kind] = {
-                "cases": len(checks),
-                "blamed": float(np.mean([one["fixed"] or one["removed"] for one in checks])),
-                "random": float(
-                    np.mean([one["random_successes"] / one["random_rounds"] for one in checks])
-                ),
-            }
+def _interventions(cases: list[Json]) -> list[Json]:
+    found = []
+    for kind, goal in product(TYPES, ("fix", "remove")):
+        checks = [case["intervention"] for case in cases if case["type"] == kind]
+        if checks := [one for one in checks if one["goal"] == goal]:
+            blamed = np.mean([one["fixed"] or one["removed"] for one in checks])
+            random = np.mean([one["random_successes"] / one["random_rounds"] for one in checks])
+            found.append(
+                {
+                    "type": kind,
+                    "goal": goal,
+                    "cases": len(checks),
+                    "blamed": float(blamed),
+                    "random": float(random),
+                }
+            )
     return found
 
 

@@ -19,7 +19,8 @@ def title(case: Json) -> str:
     if not predicted:
         return f"{truth['label']}, not found"
     said = f"{predicted['label']} {predicted['confidence']:.2f}"
-    return f"{truth['label']} called {said}" if case["type"] in ("class", "both") else said
+    also = "also " * (case["intervention"]["goal"] == "remove")
+    return f"{truth['label']} {also}called {said}" if case["type"] in ("class", "both") else said
 
 
 def findings(case: Json) -> list[str]:
@@ -48,9 +49,9 @@ def outcome(case: Json) -> str:
     if check["fixed"]:
         text = f"Hiding {change}: the true class wins on its box, and the error is fixed."
     elif check["removed"]:
-        text = f"Hiding {change}, which removes the false alarm."
+        text = f"Hiding {change}, which removes the extra box."
     else:
-        text = f"Nothing found fixes this in {check['tries']} tries. At best, hiding {change}."
+        text = f"Nothing found fixes this (tries: {check['tries']}). At best, hiding {change}."
     return (
         f"{text} Random regions of the same sizes, with as many tries, succeed in "
         f"{check['random_successes']} of {check['random_rounds']} rounds."
@@ -77,8 +78,14 @@ def sections(summary: Json) -> list[Section]:
         (one["truth"], one["predicted"], str(one["count"])) for one in summary["confusions"][:10]
     ]
     checks = [
-        (TYPE_NAMES[kind], str(one["cases"]), f"{one['blamed']:.0%}", f"{one['random']:.0%}")
-        for kind, one in summary["interventions"].items()
+        (
+            TYPE_NAMES[one["type"]],
+            one["goal"],
+            str(one["cases"]),
+            f"{one['blamed']:.0%}",
+            f"{one['random']:.0%}",
+        )
+        for one in summary["interventions"]
     ]
     classes = [
         (
@@ -104,8 +111,8 @@ def sections(summary: Json) -> list[Section]:
         ),
         Section(
             "Interventions",
-            "How often hiding a region fixes the error. For a false alarm: removes it.",
-            ("type", "explained", "blamed region", "random regions"),
+            "How often hiding a region makes the true class win, or removes a merely extra box.",
+            ("type", "goal", "explained", "blamed region", "random regions"),
             checks,
         ),
         Section(

@@ -42,7 +42,7 @@ class Probe:
         self.frame = frame
         self.targets = targets
         self._passes = [0]  # in a list, so that `only` shares it
-        self.threshold = model.threshold
+        self.threshold = model.threshold  # over which a detection counts as there
         self._model = model
         self._scorer = Scorer(targets, model.labels, frame, not model.is_classifier)
         self._picture = np.ascontiguousarray(frame.picture)

@@ -82,7 +82,7 @@ def explain(
     options = resolve_options(
         method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, signed=signed
     )
-    return explain_targets(model, pixels, chosen, options, fill, progress)[0]
+    return explain_targets(model, pixels, chosen, options, fill, progress, threshold)[0]
 
 
 def best_detections(
@@ -129,6 +129,7 @@ def explain_targets(
     options: Options,
     fill: str,
     progress: bool | None,
+    threshold: float | None = None,
 ) -> tuple[list[Explanation], int]:
     """`explain`, for inputs that are already checked. Also gives the masked passes in all."""
     if not targets:
@@ -138,6 +139,7 @@ def explain_targets(
     total = options.budget * (len(targets) if method.per_box else 1)
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
         probe = Probe(model, model.prepare(pixels), targets, fill, advance)
+        probe.threshold = threshold or probe.threshold
         scores = probe.unmasked.scores
         found = method.attribute(probe, options)
     seconds = time.perf_counter() - start

@@ -49,7 +49,7 @@ def sample_cells(
     """Latin hypercube masks over `partition`. `draw` makes a target's map from its evidence."""
     counts, rng = checkpoints(options), options.rng()
     masks = np.concatenate(
-        [latin_hypercube(n, partition.cells, rng) for n in np.diff([0, *counts])]
+        [latin_hypercube(n, partition.cells, rng, options.keep) for n in np.diff([0, *counts])]
     )
 
     def estimate(target: int, readings: Readings) -> Attribution:

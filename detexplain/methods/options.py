@@ -15,6 +15,7 @@ class Options:
     cells: str  # "grid" or "superpixels"
     seed: int
     auto: bool = False
+    keep: float = 0.5  # the share of HSIC's masks that show a cell; pairs need one half
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

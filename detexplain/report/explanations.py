@@ -22,6 +22,12 @@ def facts(one: Explanation) -> list[str]:
         lines.append(
             f"Hiding {percent(one.removed.mean())} ends it, at {one.removed_confidence:.2f}."
         )
+    if (
+        one.bandwidth is not None
+        and not one.target.versus
+        and (count := (one.significant & (one.signs < 0)).sum())
+    ):
+        lines.append(f"Cells that matter by suppressing it: {count}. The map itself has no sign.")
     return lines
 
 

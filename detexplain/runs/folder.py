@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,13 +55,8 @@ class RunFolder:
         if wanted["annotations"] != stored["annotations"]:
             conflicts.append("the annotations are not the run's")
         if not conflicts:  # a new seed would otherwise be listed again for every method
-            conflicts = [
-                f"{method}'s {key} is {value!r} here and {before!r} in the run (to have both, "
-                f"add the method {options['method']}:{key}={value})"
-                for method, options in wanted["methods"].items()
-                for key, value in options.items()
-                if (before := stored["methods"].get(method, {}).get(key, value)) != value
-            ]
+            for method, options in wanted["methods"].items():
+                conflicts += _method_conflict(method, options, stored["methods"].get(method, {}))
         if conflicts:
             raise InputError(
                 f"These settings conflict with the run in {self.path}: {'; '.join(conflicts)}. "
@@ -69,7 +64,12 @@ class RunFolder:
             )
         metrics = list(dict.fromkeys(stored["metrics"] + wanted["metrics"]))
         methods = stored["methods"] | wanted["methods"]
-        return stored | {"methods": methods, "metrics": metrics, "given": wanted["given"]}
+        grown = {
+            "methods": methods,
+            "metrics": metrics,
+            "settings": stored["settings"] | wanted["settings"],
+        }
+        return stored | grown | {"given": wanted["given"]}
 
     def join(self, wanted: Json) -> None:
         """Start the run, or extend it."""
@@ -103,12 +103,12 @@ class RunFolder:
 
     def read(self, image: ImageId, *, maps: bool) -> Record | None:
         path = self.record_path(image)
-        return read_record(path, maps=maps) if path.exists() else None
+        return _read(path, maps) if path.exists() else None
 
     def records(self) -> Iterator[Record]:
         """Each record, without its maps."""
         for path in sorted(self.path.glob("records/[!.]*.npz")):
-            yield read_record(path, maps=False)
+            yield _read(path, False)
 
     def add(self, record: Record) -> None:
         with self.locked():
@@ -116,6 +116,13 @@ class RunFolder:
             write_record(
                 self.record_path(record.image), stored.merged(record) if stored else record
             )
+
+    def forget_failures(self, keep: Container[ImageId]) -> None:
+        """Drop records that hold only the failure of an image which the dataset no longer has."""
+        with self.locked():
+            for record in self.records():
+                if record.detections is None and record.image not in keep:
+                    self.record_path(record.image).unlink()
 
     def _check_unused(self) -> None:
         if self.path.is_file():
@@ -127,3 +134,29 @@ class RunFolder:
                 f"{self.path} is not a run folder, and already holds {others[0]}. "
                 "Give --out a new or empty folder."
             )
+
+
+def _read(path: Path, maps: bool) -> Record:
+    try:
+        return read_record(path, maps=maps)
+    except InputError as error:
+        raise InputError(f"{error} Without that file, the run would do its image again.") from error
+
+
+def _method_conflict(method: str, ours: Json, theirs: Json) -> list[str]:
+    changed = [key for key, value in ours.items() if theirs.get(key, value) != value]
+    if not changed:
+        return []
+    own = {key: ours[key] for key in changed if key != "auto"}
+    if {"budget", "auto"} & set(changed):
+        own |= (
+            {"budget": "auto", "cap": ours["budget"]}
+            if ours["auto"]
+            else {"budget": ours["budget"]}
+        )
+    name = ours["method"] + "".join(f":{key}={value}" for key, value in own.items())
+    key = changed[0]
+    return [
+        f"{method}'s {key} is {ours[key]!r} here and {theirs[key]!r} in the run "
+        f"(to have both, add the method {name})"
+    ]

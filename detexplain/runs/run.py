@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from detexplain.core.archive import Json
 from detexplain.core.errors import InputError, check_choice
 from detexplain.core.explanation import Explanation
 from detexplain.core.files import PathLike, write_text
-from detexplain.data.dataset import ImageId
+from detexplain.data.dataset import ImageId, Sample
 from detexplain.runs import tables
 from detexplain.runs.boxes import SIZES, write_table
 from detexplain.runs.folder import RunFolder
@@ -24,7 +25,8 @@ _GAP = "insertion-deletion"
 class Run(ABC):
     """Reads the records themselves, so it also shows a run that was cut short."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, chosen: Sequence[Sample] | None = None) -> None:
+        self._chosen = None if chosen is None else {sample.id for sample in chosen}
         self.path = Path(path)
         self.folder = RunFolder(self.path)
 
@@ -52,7 +54,9 @@ class Run(ABC):
 
     @property
     def failures(self) -> list[Json]:
-        return self.summary["failed"]
+        """Among the images that the call chose, so that one shard doesn't fail for another."""
+        chosen = self._chosen
+        return [one for one in self.summary["failed"] if chosen is None or one["image"] in chosen]
 
     @property
     def images(self) -> list[ImageId]:

@@ -50,7 +50,7 @@ class RunSettings(BaseModel):
     version: Literal[1] = 1
     model: Any
     cfg: Path | None = None
-    names: Path | tuple[str, ...] | None = None
+    names: Path | tuple[str, ...] | dict[int, str] | None = None
     layout: str | None = None
     size: Whole | str | tuple[int, int] | None = None
     batch_size: Whole | None = Field(default=None, ge=1)
@@ -110,7 +110,9 @@ class SweepSettings(RunSettings):
     def method_options(self) -> dict[str, Options]:
         """By the name that each has in results. The control is always there, and comes last."""
         chosen = dict(self._parse_method(text) for text in self.methods if text != CONTROL)
-        return chosen | dict([self._parse_method(CONTROL)])
+        if self.cap is not None and not any(options.auto for options in chosen.values()):
+            raise InputError("--cap limits --budget auto. Give both, or only a budget.")
+        return chosen | {CONTROL: resolve_options(CONTROL)}
 
     def _parse_method(self, text: str) -> tuple[str, Options]:
         """A name, then any settings of its own: "hsic:budget=1536:grid=10"."""

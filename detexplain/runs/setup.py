@@ -41,13 +41,14 @@ class Setup:
         chosen = chosen[settings.shard_slice()]
         if missing := [sample.name for sample in chosen if sample.path is None]:
             notify(f"Missing from {settings.images}, and counted as failed: {listed(missing)}.")
-        labels = dataset.match_labels(model.labels, settings.class_map)
+        labels = dataset.match_labels(model.labels, settings.class_map, settings.images.is_dir())
+        self._known = {sample.id for sample in dataset.samples}
         self.samples = [_relabel(sample, labels) for sample in chosen]
 
     def manifest(self, kind: str, fixed: Json) -> Json:
         """`fixed` holds the kind's own settings that can't change within a run."""
         model, settings = self.model, self.settings
-        shared = {key: getattr(settings, key) for key in ("seed", "fill", "class_map")}
+        shared = {key: getattr(settings, key) for key in ("seed", "class_map")}
         return {
             "kind": kind,
             "model": {
@@ -83,6 +84,11 @@ class Setup:
             if not is_done(job, record):
                 left.append((sample, record))
         return left
+
+    def start(self, manifest: Json) -> None:
+        self.folder.join(manifest)
+        if self.settings.images.is_dir():
+            self.folder.forget_failures(keep=self._known)
 
     def execute(self, job: Job, samples: list[Sample], title: str, progress: bool) -> None:
         if samples:

@@ -26,7 +26,7 @@ class Sweep:
             steps=settings.steps,
             seed=settings.seed,
         )
-        fixed = {"top": job.top, "steps": job.steps, "classes": job.classes}
+        fixed = {"fill": job.fill, "top": job.top, "steps": job.steps, "classes": job.classes}
         self._manifest = setup.manifest("sweep", fixed) | {
             "methods": {method: asdict(options) for method, options in job.methods.items()},
             "metrics": list(job.columns),
@@ -38,8 +38,8 @@ class Sweep:
         return f"{self._job.model}\n{describe_plan(self._job, self._left, done)}"
 
     def run(self, progress: bool) -> Comparison:
-        self._setup.folder.join(self._manifest)
+        self._setup.start(self._manifest)
         if progress:
             print(self.describe(), file=sys.stderr)
         self._setup.execute(self._job, [sample for sample, _ in self._left], "sweep", progress)
-        return Comparison(self._setup.folder.path)
+        return Comparison(self._setup.folder.path, self._setup.samples)

@@ -47,7 +47,9 @@ class SweepJob:
         for method, options in self.methods.items():
             if method not in maps:
                 own = replace(options, seed=image_seed(options.seed, record.image))
-                found, total = explain_targets(self.model, pixels, targets, own, self.fill, False)
+                found, total = explain_targets(
+                    self.model, pixels, targets, own, self.fill, False, self.threshold
+                )
                 maps[method] = found
                 results[method] = Result([one.passes for one in found], total, found[0].seconds)
             for column in record.lacking(method, self.columns):

@@ -56,7 +56,7 @@ def sections(summary: Json) -> list[Section]:
         text += f" Its top-1 accuracy on them is {detector['accuracy']:.1%}."
     elif detector:
         text += f" Its AP is {100 * detector['ap']:.1f}, and its AP50 {100 * detector['ap50']:.1f}."
-    if not summary["boxes"]:
+    if summary["images"] and not summary["boxes"]:
         text += " No detection was chosen: try a lower --threshold or other --classes."
     found = [Section("Sweep", " ".join([text, *summary["notes"]]))]
     if summary["boxes"]:

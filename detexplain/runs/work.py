@@ -70,13 +70,13 @@ def _pixels(task: Task) -> np.ndarray:
 
 
 def _start(model: Detector, task: Task, pixels: np.ndarray) -> Record:
-    found = model.detect(pixels, threshold=min(AP_THRESHOLD, model.threshold), top=AP_DETECTIONS)
-    classes = [model.labels.index(label) for label in found.labels]
+    top = 1 if model.is_classifier else AP_DETECTIONS  # a classifier's other classes are no errors
+    found = model.detect(pixels, threshold=min(AP_THRESHOLD, model.threshold), top=top)
     return Record(
         task.sample.id,
         task.sample.name,
         path=str(task.sample.path),
         sha256=hashlib.sha256(task.content).hexdigest(),
         truth=task.sample.truth,
-        detections=np.column_stack([found.xyxy, found.confidence, classes]),
+        detections=found.rows(model.labels),
     )

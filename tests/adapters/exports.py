@@ -16,6 +16,16 @@ CELLS = grid_cells((SIDE, SIDE), (8, 16, 32))
 MEAN, DEVIATION = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
 
 
+def save_named(graph, outputs, path, **metadata):
+    model = onnx.load_from_string(graph.serialize(list(outputs.values())))
+    for name, output in zip(outputs, model.graph.output, strict=True):
+        model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
+        output.name = name
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
+
+
 class Export:
     def __init__(self, darknet, layout, batch=1, half=False):
         self.graph = Graph()
@@ -40,13 +50,7 @@ class Export:
         self.outputs = getattr(self, layout.replace("-", "_"))()
 
     def save(self, path, **metadata):
-        model = onnx.load_from_string(self.graph.serialize(list(self.outputs.values())))
-        for name, output in zip(self.outputs, model.graph.output, strict=True):
-            model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
-            output.name = name
-        onnx.helper.set_model_props(model, metadata)
-        onnx.save(model, path)
-        return path
+        return save_named(self.graph, self.outputs, path, **metadata)
 
     def join(self, *parts):
         return self.op("Concat", *parts, axis=2)

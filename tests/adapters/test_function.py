@@ -76,6 +76,8 @@ def test_a_function_that_draws_on_its_images_spoils_nothing():
             r"boxes \(2, 4\) and scores \(3, 2\)",
         ),
         (lambda images: [([[0, 0, 9, 9]], [[95.0]])], "confidences from"),
+        (lambda images: [([[0.2, 0.2, 0.6, 0.6]], [0.9])], "fractions of the image"),
+        (lambda images: [([[0, 0, 9, 9]], [0.9], ["cat"])], "class ids"),
         (lambda images: np.ones((1, 5, 6)), r"one array of shape \(1, 5, 6\)"),
     ],
 )
@@ -94,3 +96,33 @@ def test_supervision_detections_are_targets(toy):
     for targets in (by_id, by_name):
         assert dx.explain(toy, IMAGE, targets=targets, method="box-prior")[0].score > 0.9
     assert dx.explain(toy, IMAGE, targets=sv.Detections.empty()) == []
+
+
+def test_a_function_that_finds_nothing_in_the_sample_photo():
+    def detect(images):
+        return [blobs(image) if image.shape == IMAGE.shape else ([], []) for image in images]
+
+    assert dx.load_model(detect, names={1: "green", 0: "red"}).detect(IMAGE).labels == [
+        "red",
+        "green",
+    ]
+    with pytest.raises(dx.InputError, match="Give names"):
+        dx.load_model(detect)
+    with pytest.raises(dx.InputError, match="2 class scores, but has 3 names"):
+        dx.load_model(detect, names=list("abc")).detect(IMAGE)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        ([[0, 0, 9, 9]], [[0.9]], [[5]]),
+        {"boxes": [[0, 0, 9, 9]], "scores": [0.9], "class_ids": [5]},
+    ],
+)
+def test_class_ids_are_never_dropped(result):
+    assert dx.load_model(lambda images: [result] * len(images)).detect(IMAGE).labels == ["5"]
+
+
+def test_one_logit_gets_a_sigmoid():
+    model = dx.load_model(lambda images: np.full((len(images), 1), -np.log(3)))
+    assert model.detect(IMAGE).confidence == pytest.approx([0.25])

@@ -70,6 +70,7 @@ def test_arrays_are_converted(array):
         (np.zeros((2, 9, 9, 3)), "height, width, 3"),
         (np.zeros((0, 9, 3)), "height, width, 3"),
         (RGB / 127.5 - 1, "before normalisation"),
+        (RGB / 250, "or clip it"),
         (RGB * np.nan, "found nan"),
         (7, "not int"),
     ],

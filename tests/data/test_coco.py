@@ -110,6 +110,11 @@ def test_bad_boxes_are_skipped_or_clipped_and_counted(coco, load):
     ("change", "message"),
     [
         (lambda c: c["annotations"], "a file of results"),
+        (lambda c: c | {"annotations": [c["annotations"][0] | {"bbox": [0.1] * 4}]}, "in pixels"),
+        (
+            lambda c: c | {"images": [e | {"file_name": f"{e['id']}/1.png"} for e in c["images"]]},
+            "holds them both",
+        ),
         (lambda c: {"images": c["images"]}, "annotations: Field required"),
         (lambda c: c | {"categories": c["categories"][:1]}, r"annotations\[1\] has category_id 2"),
         (

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import detexplain as dx
+from detexplain.core.images import read_image, upright_size
 from detexplain.data.load import load_dataset
 from tests import toys
 
@@ -125,3 +126,32 @@ def test_a_classifier_is_swept_like_a_detector(classes, tmp_path):
     assert run.summary["boxes"] == 3
     [one] = run.explanations("green/green.png")["hsic"]
     assert toys.inside(toys.peak(one), toys.cell_box(3, 3))
+
+
+def test_keypoints_are_no_outline_and_rival_names_files_are_refused(dataset, yolo):
+    (yolo / "data.yaml").write_text("kpt_shape: [2, 2]\nnames: [red, green]")
+    (yolo / "labels" / "1.txt").write_text("0 .5 .5 .5 .5 .45 .45 .55 .55")
+    assert load_dataset(dataset["images"], yolo / "labels").samples[0].truth[0].xyxy == (
+        56,
+        42,
+        168,
+        126,
+    )
+    (yolo / "coco.names").write_text("person\nbicycle")
+    with pytest.raises(dx.InputError, match="may each name the classes"):
+        load_dataset(dataset["images"], yolo / "labels")
+
+
+def test_linked_class_folders_are_followed_once(classes, tmp_path):
+    before = load_dataset(classes, None, True).digest()
+    (classes / "red").symlink_to((classes / "red").rename(tmp_path / "elsewhere"))
+    (classes / "green" / "loop").symlink_to(classes)
+    assert load_dataset(classes, None, True).digest() == before
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+def test_the_size_from_a_header_is_that_of_the_upright_image(tmp_path, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a{suffix}"
+    exif[0x0112] = 6
+    Image.fromarray(toys.squares()).save(path, exif=exif)
+    assert upright_size(path) == read_image(path).shape[1::-1] == (168, 224)

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 import detexplain as dx
+from detexplain.core.boxes import coverage
 from detexplain.core.partition import grid_partition
 from detexplain.diagnosis.intervention import Intervention
 from detexplain.diagnosis.mistakes import Mistake
-from detexplain.masking.probe import Probe
 from tests import toys
 from tests.diagnosis import zoo
 from tests.diagnosis.zoo import ANIMAL, PATCH
@@ -116,15 +116,13 @@ def test_random_regions_match_in_size_overlap_and_tries():
     seen = []
     model = toys.Scripted(lambda pixels: seen.append(pixels[..., 0] == 0) or 0.9, (15, 15, 45, 45))
     target = dx.Target(model.box, "thing", confidence=0.9)
-    probe = Probe(model, model.prepare(toys.white()), [target])
-    intervention = Intervention(
-        model, probe, Mistake(1, "detection-0", "background", target, None), 0.3
+    mistake, inside = (
+        Mistake(1, "detection-0", "background", target, None),
+        coverage(model.box, (70, 70)) > 0,
     )
-    check = intervention.check(
-        grid_partition((70, 70), 7),
-        np.arange(49.0) * (np.arange(49) < 12),
-        np.random.default_rng(0),
-    )
+    intervention = Intervention(model, model.prepare(toys.white()), mistake, (), 0.3, "black")
+    blame = np.arange(49.0) * (np.arange(49) < 19)
+    check = intervention.check(grid_partition((70, 70), 7), blame, inside, np.random.default_rng(0))
     regions = np.array(seen[1:]).reshape(1 + check["random_rounds"], check["tries"], 70, 70)
     for counts in (regions.sum(axis=(2, 3)), regions[..., 15:45, 15:45].sum(axis=(2, 3))):
         assert counts[0].any()
@@ -140,7 +138,7 @@ def test_a_dataset_is_counted_then_explained_by_type_and_resumed(tmp_path):
         zoo.write_zoo(tmp_path, 6) | {"out": tmp_path / "run", "budget": 100},
     )
     inner.propose = lambda batch: calls.append(len(batch)) or propose(batch)
-    run = dx.diagnose(inner, **inputs, explain=0, workers=1)
+    run = dx.diagnose(inner, **inputs | {"budget": 50}, explain=0, workers=1)
     assert (sum(calls), run.cases) == (6, [])
     assert {k: n for k, n in run.summary["errors_at_threshold"].items() if n} == {
         "class": 4,
@@ -156,7 +154,7 @@ def test_a_dataset_is_counted_then_explained_by_type_and_resumed(tmp_path):
     assert not calls
 
     run = dx.diagnose(zoo.detector("flip"), **inputs, classes=["zebra"], workers=2)
-    assert run.summary["interventions"]["class"]["cases"] == 4
+    assert run.summary["interventions"][0]["cases"] == 4
     assert run.summary["classes"][0]["objects"]["cat"] >= 4
     assert dx.load_run(tmp_path / "run").summary == run.summary
     with pytest.raises(dx.InputError, match="holds a diagnosis"):
@@ -194,3 +192,40 @@ def test_the_command_and_the_one_in_its_report(cli, toy_weights, tmp_path, monke
     [card] = page_data(tmp_path / "run")["cards"]
     code, output, _ = cli(*shlex.split(card["command"])[1:], "--json")
     assert json.loads(output)["cases"] == summary["cases"]
+
+
+def test_a_neighbours_detection_fixes_nothing(diagnose):
+    case, _ = diagnose(
+        zoo.detector("none"), "missed", [(ANIMAL, "zebra"), ((28, 20, 78, 70), "zebra")]
+    )
+    assert case["missed"]["status"] == "matched to a neighbouring true box"
+    assert (case["intervention"]["fixed"], case["intervention"]["random_successes"]) == (False, 0)
+
+
+@pytest.mark.parametrize(("kind", "column"), [("localization", 0), ("both", 1)])
+def test_an_extra_box_on_a_found_object_is_removed_and_not_fixed(diagnose, kind, column):
+    def detect(images):
+        patches = images[:, 85:115, 125:150, 0].mean(axis=(1, 2)) / 255
+        return [
+            ([ANIMAL, (45, 20, 95, 70)], [(0.9, 0), 0.5 * p * np.eye(2)[column]]) for p in patches
+        ]
+
+    case, _ = diagnose(dx.load_model(detect, names=["zebra", "cat"]), kind)
+    check = case["intervention"]
+    assert (check["removed"], check["fixed"], check["before"]["confidence"]) == (True, False, 0.5)
+
+
+def test_a_classifier_makes_at_most_one_error_an_image(tmp_path):
+    Image.fromarray(zoo.scene()).save(tmp_path / "a.png")
+    model = dx.load_model(
+        lambda images: np.tile([0.7, 0.2, 0.1], (len(images), 1)), names=list("abc")
+    )
+    for label, errors in (("a", 0), ("b", 1)):
+        run = dx.diagnose(
+            model,
+            images=tmp_path / "a.png",
+            truth=[((0, 0, 160, 120), label)],
+            out=tmp_path / label,
+            budget=20,
+        )
+        assert sum(run.summary["errors"].values()) == len(run.cases) == errors

@@ -127,8 +127,11 @@ def test_bad_options(toy, options, message):
         dx.explain(toy, TWO_RED, **options)
 
 
-def test_real_maps_sit_on_two_buses(tiny, photo):
-    maps = dx.explain(tiny, photo(423617), label="bus", top=2, method="hsic", budget=160)
-    first, second = (one.target.xyxy for one in maps)
-    assert [toys.inside(toys.peak(one), first) for one in maps] == [True, False]
-    assert [toys.inside(toys.peak(one), second) for one in maps] == [False, True]
+def test_real_maps_sit_on_each_of_two_horses(tiny, photo):
+    maps = dx.explain(tiny, photo(214753), label="horse", top=2, method="hsic", budget=160)
+    boxes = [np.rint(one.target.xyxy).astype(int) for one in maps]
+    means = np.array(
+        [[one.saliency[y0:y1, x0:x1].mean() for x0, y0, x1, y1 in boxes] for one in maps]
+    )
+    assert means[0, 0] > 3 * means[0, 1]
+    assert means[1, 1] > 3 * means[1, 0]

@@ -117,7 +117,7 @@ def test_methods_that_cover_different_boxes_are_compared_on_the_shared_ones(swee
     ("options", "message"),
     [
         ({"seed": 1}, "seed is 1 here and 0 in the run"),
-        ({"top": 1, "fill": "grey"}, "top is 1 here.*fill is 'grey' here"),
+        ({"top": 1, "fill": "grey"}, "fill is 'grey' here.*top is 1 here"),
         ({"budget": 80}, "hsic's budget is 80 here and 60.*hsic:budget=80"),
         ({"annotations": None}, "the annotations are not the run's"),
         (
@@ -255,3 +255,13 @@ def test_the_runs_ap_equals_pycocotools(fastest, coco_ap, data, annotations, tmp
     )
     assert run.summary["detector"] == pytest.approx(coco_ap(fastest), abs=1e-6)
     assert run.summary["detector"]["ap50"] == pytest.approx(0.302, abs=0.005)
+
+
+def test_a_plain_folder_can_gain_images_and_lose_bad_ones(sweep, dataset):
+    (dataset["images"] / "5.png").write_text("bad")
+    plain = {"annotations": None, "methods": [], "metrics": []}
+    assert sorted(len(sweep(**plain, shard=f"{part}/2").failures) for part in (0, 1)) == [0, 1]
+    (dataset["images"] / "5.png").unlink()
+    (dataset["images"] / "extra.png").write_bytes((dataset["images"] / "1.png").read_bytes())
+    run = sweep(**plain | {"methods": ["hsic-focus"], "grid": 4})
+    assert (run.summary["images"], run.summary["failed"]) == (5, [])

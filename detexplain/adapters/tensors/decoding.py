@@ -46,10 +46,10 @@ class Decoding(BaseModel):
         return self
 
     def class_count(self, outputs: Outputs) -> int | None:
-        """None where the outputs name only each box's best class."""
-        if self.classes is None:
+        """None where the outputs name only each box's best class, or are an empty list."""
+        if self.classes is None or (shape := self.rows(outputs, self.classes).shape) == (0, 1):
             return None
-        return self.rows(outputs, self.classes).shape[1] - (self.background != "none")
+        return shape[1] - (self.background != "none")
 
     def proposals(self, outputs: Outputs, size: Size, class_count: int) -> Proposals:
         """From one image's outputs, without their batch axis."""
@@ -67,6 +67,11 @@ class Decoding(BaseModel):
                 "Check --layout."
             )
         if self.classes is not None:
+            if scores.shape[1] != class_count + (self.background != "none"):
+                raise InputError(
+                    f"The model returned {scores.shape[1]} class scores, but has "
+                    f"{class_count} names. Check --names."
+                )
             scores = self._class_scores(scores)
         objectness = self._objectness(outputs, scores)
         kept = np.flatnonzero(~(objectness < MIN_OBJECTNESS))
@@ -104,10 +109,10 @@ class Decoding(BaseModel):
         return values
 
     def _class_scores(self, raw: np.ndarray) -> np.ndarray:
-        if self.activation == "softmax":
+        if self.activation == "softmax" and raw.shape[1] > 1:
             raw = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -60))
             raw /= raw.sum(axis=1, keepdims=True)
-        elif self.activation == "sigmoid":
+        elif self.activation != "none":  # one logit is a yes against a no
             raw = _sigmoid(raw)
         return {"none": raw, "first": raw[:, 1:], "last": raw[:, :-1]}[self.background]
 

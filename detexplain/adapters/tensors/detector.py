@@ -156,6 +156,11 @@ class TensorModel(Detector):
 
     def _check(self, found: Proposals) -> None:
         confidence = found.objectness[:, None] * found.probabilities
+        if 0 < np.abs(found.xyxy).max(initial=0) < 3:
+            raise InputError(
+                f"{self.name}'s boxes look like fractions of the image. Return pixels, or set "
+                'box_units = "fractions" in a card.'
+            )
         if not ((confidence > -1e-3) & (confidence < 1.01)).all():
             raise InputError(
                 f"Read as {self._layout.name}, {self.name} gives confidences from "
@@ -223,6 +228,7 @@ def _refined(decoding: Decoding, trial: Outputs, request: Request) -> Decoding:
         return decoding
     elif "detection_multiclass_scores" in trial:
         changes = {"classes": "detection_multiclass_scores", "background": "first"}
+        changes["nms"] = True  # a box comes once for each of its classes, each time with all scores
     elif decoding.objectness and (decoding.rows(trial, decoding.objectness) == 1).all():
         changes = {"objectness": None}  # YOLOv6 fills that column with ones
     return decoding.model_copy(update=changes)

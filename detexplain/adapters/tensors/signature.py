@@ -13,6 +13,8 @@ _TYPES = ("float32", "float16", "float64", "uint8")
 def image_input(name: str, shape: Sequence[Any], dtype: str) -> dict[str, Any]:
     """The `Runner` fields that an input's shape and type settle."""
     fixed = [side if isinstance(side, int) and side > 0 else None for side in shape]
+    if len(fixed) == 4 and "channel" in str(shape[1]):  # Optimum names this axis and leaves it free
+        fixed[1] = 3
     if len(fixed) != 4 or 3 not in (fixed[1], fixed[3]) or dtype not in _TYPES:
         raise InputError(
             f"{name} takes {dtype} of shape {tuple(shape)}, which is not a batch of RGB images. "
