@@ -55,7 +55,9 @@ class CaseJob:
         answered = answer(model, pixels, found, mistake, options, self.fill, trial.goal == "remove")
         maps = list(answered.maps.values())
         partition = Partition(np.asarray(maps[0].partition))
-        blame = np.maximum(answered.blame_sign * maps[0].heat, 0, dtype=float)
+        blame = (
+            np.maximum(answered.blame_sign * maps[0].heat, 0) / partition.areas[partition.labels]
+        )
         inside = coverage(frame.to_window(np.array(maps[0].target.xyxy)), frame.size)
         case = _describe(mistake) | {
             "question": answered.question,

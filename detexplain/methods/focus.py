@@ -14,6 +14,7 @@ from detexplain.methods.hsic import Evidence, sample_cells
 from detexplain.methods.options import Options
 
 _UNIT = "√HSIC a pixel"
+_SIGNED_UNIT = "√HSIC of the cell, with its sign"
 # A cell is half trusted at this many times the estimator's bias. At 2, the box alone shapes so much
 # of the map that one from random weights starts to resemble it.
 _DOUBT = 0.5
@@ -35,7 +36,8 @@ def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: boo
     """Each cell's dependence for each pixel that it covers.
 
     Cells off the box count only if significant, or other boxes' small cells would shine with
-    noise. In an unsigned map, what the passes can't tell apart is ordered by nearness to the box.
+    noise. What the passes can't tell apart is ordered by nearness to the box. A signed map is
+    read and not ranked, so it has no such prior, and shows a large cell at its full strength.
     """
     own, significant = own_cells(xyxy, partition), evidence.significant
     strength = np.sqrt(np.maximum(evidence.indices - evidence.bias, 0))
@@ -46,7 +48,7 @@ def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: boo
         (own | significant) * evidence.indices / (evidence.indices + _DOUBT * evidence.bias + 1e-30)
     )
     if signed:
-        return partition.paint((np.sign(evidence.effects) * trust * density).astype(np.float32))
+        return partition.paint((np.sign(evidence.effects) * trust * strength).astype(np.float32))
 
     close = closeness(xyxy, partition)
     near = partition.totals(close**2)
@@ -67,7 +69,10 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     def heat(target: int, evidence: Evidence) -> np.ndarray:
         return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))
 
-    return sample_cells(probe, options, partition, _bandwidth, heat, _UNIT)
+    found = zip(
+        sample_cells(probe, options, partition, _bandwidth, heat, _UNIT), probe.targets, strict=True
+    )
+    return [replace(one, unit=_SIGNED_UNIT) if target.versus else one for one, target in found]
 
 
 def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:
@@ -82,6 +87,7 @@ def signed_map(explanation: Explanation, factor: str | None = None) -> Explanati
     return replace(
         explanation,
         heat=heat,
+        unit=_SIGNED_UNIT,
         scores=scores,
         cell_values=evidence.indices,
         bandwidth=_bandwidth(scores),

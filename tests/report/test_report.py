@@ -130,6 +130,12 @@ def test_a_sweep_shows_its_table_curves_and_maps(visit, toy, dataset, tmp_path, 
         "box-prior",
     ]
 
+    width = page.locator(".photo").first.bounding_box()["width"]
+    page.get_by_role("button", name="Zoom").first.click()
+    assert page.locator(".photo").first.bounding_box()["width"] == pytest.approx(
+        3.5 * width, rel=0.01
+    )
+
     command = shlex.split(page.locator("code").first.text_content())
     again = json.loads(cli(*command[1:], "--out", tmp_path / "again", "--json")[1])[0]
     assert np.array_equal(

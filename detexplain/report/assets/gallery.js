@@ -24,6 +24,18 @@ function placeBox(element, xyxy, [width, height]) {
   element.style.inset = inset.map((share) => `${100 * Math.max(share, 0)}%`).join(" ");
 }
 
+function offerZoom(button, stage, [x0, y0, x1, y1], [width, height]) {
+  const zoom = Math.min(0.5 / Math.max((x1 - x0) / width, (y1 - y0) / height), 8);
+  const origin = [(x0 + x1) / 2 / width, (y0 + y1) / 2 / height];
+  stage.style.transformOrigin = origin.map((share) => `${100 * share}%`).join(" ");
+  button.hidden = zoom < 2;
+  button.addEventListener("click", () => {
+    const on = button.getAttribute("aria-pressed") === "false";
+    button.setAttribute("aria-pressed", on);
+    stage.style.setProperty("--zoom", on ? zoom : 1);
+  });
+}
+
 function buildCard(card) {
   const article = byId("card").content.firstElementChild.cloneNode(true);
   const part = (selector) => article.querySelector(selector);
@@ -39,6 +51,7 @@ function buildCard(card) {
     part(`.box.${kind}`).hidden = part(`.key.${kind}`).hidden = !card[kind];
     if (card[kind]) placeBox(part(`.box.${kind}`), card[kind], card.size);
   }
+  offerZoom(part(".zoom"), part(".stage"), card.predicted ?? card.truth, card.size);
 
   const tabs = card.layers.map((layer, index) => {
     const tab = Object.assign(document.createElement("button"), { type: "button", textContent: layer.title });
