@@ -45,12 +45,24 @@ def sweep(model: Path, *arguments: object) -> tuple[float, float]:
     )
 
 
-def images(model: Path, coco: list[str], scratch: Path) -> None:
-    flags = [*coco, "--methods=hsic", "--budget=20", "--metrics=pointing", "--threshold=0.01"]
+def images(model: Path, photos: Path, scratch: Path) -> None:
+    """Both runs fill the report, whose gallery grows until it has 500 boxes."""
+    (folder := scratch / "photos").mkdir()
+    for copy in range(3):
+        for path in photos.glob("*.jpg"):
+            (folder / f"{copy}-{path.name}").symlink_to(path.resolve())
+    flags = [
+        "--images",
+        folder,
+        "--methods=hsic,random",
+        "--budget=10",
+        "--metrics=pointing",
+        "--threshold=0.005",
+    ]
     few, many = (
-        sweep(model, *flags, f"--limit={n}", "--out", scratch / str(n))[1] for n in (15, 150)
+        sweep(model, *flags, f"--limit={n}", "--out", scratch / str(n))[1] for n in (130, 450)
     )
-    print(f"sweep: {few:.0f} MB for 15 images, {many:.0f} MB for 150 ({many / few:.2f}x)")
+    print(f"sweep: {few:.0f} MB for 130 images, {many:.0f} MB for 450 ({many / few:.2f}x)")
 
 
 def planning(model: Path, image: Path, scratch: Path) -> None:
@@ -90,19 +102,15 @@ def report(run: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("model", "images", "annotations"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("images", type=Path, help="a folder of 150 or more .jpg files")
     arguments = parser.parse_args()
     image = min(arguments.images.glob("*.jpg"))
+    masks(arguments.model, image)
     with tempfile.TemporaryDirectory() as folder:
-        masks(arguments.model, image)
-        images(
-            arguments.model,
-            [f"--images={arguments.images}", f"--annotations={arguments.annotations}"],
-            Path(folder),
-        )
+        images(arguments.model, arguments.images, Path(folder))
         planning(arguments.model, image, Path(folder))
-        report(Path(folder, "150"))
+        report(Path(folder, "450"))
 
 
 if __name__ == "__main__":

@@ -36,13 +36,14 @@ class Game:
 
 
 def peel(
-    game: Game, units: np.ndarray, costs: np.ndarray, near: np.ndarray, passes: int
+    game: Game, units: np.ndarray, costs: np.ndarray, pulls: np.ndarray, passes: int
 ) -> list[int]:
     """Order `units`, which are rows of cells, most important first.
 
     Units come off from the least important end. What a removal costs is the fall, for each pixel,
     in score(kept) - score(all but kept): a step of Insertion minus one of Deletion. `costs` holds
     stale estimates, and each step measures again only as many of the cheapest as passes allow.
+    `pulls` is each unit's nearness to the box's centre, on the scale of the score.
     """
 
     def worth(kept: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ def peel(
     left, removed = np.arange(len(units)), []
     kept = units.any(axis=0)
     while len(left) > 1:
-        pull = _PULL * game.whole / areas[left].sum() * near
+        pull = _PULL * pulls / areas[left].sum()
         left = left[np.argsort((costs + pull)[left], kind="stable")]
         # Two passes a candidate, and two for the kept set itself if the last step ran none.
         spare = (stop - game.passes) // 2 - 1

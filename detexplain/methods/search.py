@@ -38,8 +38,11 @@ def _search(probe: Probe, options: Options) -> Attribution:
 
     units, searched = _units(screened, probe.boxes[0], coarse, parents, masses)
     areas = units @ game.shares
-    costs = game.whole * (units @ masses) / masses.sum() / areas
-    near = (units @ nearness) / (units @ quarters.areas)
+    # A score that hardly moves has small costs, which the pull must not drown.
+    spread = float(np.ptp(np.append(np.asarray(screened.scores), game.whole)))
+    scale = min(game.whole, 2 * spread) or game.whole
+    costs = scale * (units @ masses) / masses.sum() / areas
+    near = scale * (units @ nearness) / (units @ quarters.areas)
     sharpening = int(_SHARPENING * options.budget)
     passes = options.budget - screened.passes
     first = peel(game, units[:searched], costs[:searched], near[:searched], passes - sharpening)

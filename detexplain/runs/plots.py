@@ -1,8 +1,10 @@
 """A sweep's plots: the mean curves, and quality against passes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from detexplain.core.archive import Json
 from detexplain.core.picture import PALETTE, Picture
@@ -19,7 +21,7 @@ def plot_curves(summary: Json) -> Picture | None:
         return None
     figure, panels = _panels(columns)
     for axes, column in zip(panels, columns, strict=True):
-        for index, (name, entry) in enumerate(methods.items()):
+        for index, (name, entry) in enumerate(_controls_last(methods)):
             if "curve" in entry[column]:
                 colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
                 axes.plot(summary["fractions"], entry[column]["curve"], line, c=colour, label=name)
@@ -39,13 +41,20 @@ def plot_passes(summary: Json) -> Picture | None:
         return None
     figure, panels = _panels(columns)
     for axes, column in zip(panels, columns, strict=True):
-        for index, (name, entries) in enumerate(families.items()):
+        for index, (name, entries) in enumerate(_controls_last(families)):
             points = [(e["passes"], e[column]) for e in entries if e[column]["mean"] is not None]
             _draw_family(axes, name, index, sorted(points, key=lambda point: point[0]))
         axes.set(xlabel="passes behind one map", xscale="log")
         axes.margins(x=0.15)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.minorticks_off()
         axes.xaxis.set_major_formatter("{x:,.0f}")
     return _with_legend(figure)
+
+
+def _controls_last(methods: Json) -> list[tuple[str, Any]]:
+    """They have styles of their own, and so use up no colour."""
+    return sorted(methods.items(), key=lambda pair: pair[0] in _CONTROL_STYLES)
 
 
 def _draw_family(axes: Axes, name: str, index: int, points: list[tuple[float, Json]]) -> None:

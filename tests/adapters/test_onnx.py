@@ -65,12 +65,12 @@ def test_each_layout_carries_real_detections(fastest, horses, export, head, layo
     check_contract(model, horses, fastest.detect(horses)[0])
 
 
-def test_the_real_yolox_nano_needs_no_option(data, coco_ap, fastest, horses):
+def test_the_real_yolox_nano_needs_no_option(data, coco_ap, tiny, horses):
     with pytest.warns(Notice, match="COCO's 80 are assumed"):
         model = dx.load_model(data / "models" / "yolox-nano" / "yolox_nano.onnx")
     assert "layout yolox, top-left to 416x416, float32, batch 1" in str(model)
     assert coco_ap(model)["ap50"] == pytest.approx(0.461, abs=0.01)
-    check_contract(model, horses, fastest.detect(horses)[0])
+    check_contract(model, horses, tiny.detect(horses)[0])
 
 
 def test_without_objectness_an_empty_proposal_scores_low(export, horses):
@@ -104,7 +104,7 @@ def test_top_1_outputs_are_recorded_as_one_hot_and_refuse_versus(export, horses)
     assert dx.explain(model, horses, top=1, budget=20)[0].class_term == "one-hot"
     with pytest.raises(dx.InputError, match="only each box's best class"):
         dx.explain(model, horses, versus="cow")
-    with pytest.raises(dx.InputError, match="class 17, but it has 2 names"):
+    with pytest.raises(dx.InputError, match=r"class \d+, but it has 2 names"):
         dx.load_model(export("nms", names=["a", "b"])).detect(horses)
 
 

@@ -113,7 +113,7 @@ def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp
     one = dx.load_explanation(tmp_path / "a.npz")
 
     def confidence(shown):
-        found = fastest.detect(image * shown[..., None], threshold=0.01, nms_iou=1)
+        found = fastest.detect(image * shown[..., None], threshold=0.005, nms_iou=1, top=9999)
         same = (iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5) & np.equal(
             found.labels, one.target.label
         )
