@@ -118,7 +118,9 @@ class Detector(ABC):
         )
 
     def __str__(self) -> str:
-        shown = ", ".join(name.split(",")[0] for name in self.labels[:3]) + ", ..." * (len(self.labels) > 3)
+        shown = ", ".join(name.split(",")[0] for name in self.labels[:3]) + ", ..." * (
+            len(self.labels) > 3
+        )
         classes = f"{len(self.labels)} classes ({shown})" + ", top-1 only" * (
             self.class_term == "one-hot"
         )
