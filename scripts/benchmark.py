@@ -1,79 +1,94 @@
-"""Time the paper's HSIC against the bare forward passes of a Darknet model. Use a quiet machine."""
+"""Time detexplain beside Xplique, xaitk-saliency and other engines. Use a quiet machine.
+
+The peers are installed in an environment of their own. The same command resumes.
+"""
 
 import argparse
-import resource
+import json
+import platform
+import re
 import sys
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
+from detexplain.core.cores import usable_cores
+from detexplain.core.files import write_text
+from scripts.benchmarks.rows import ROWS, Results, markdown
+from scripts.benchmarks.timing import run_process
 
-import detexplain as dx
-from detexplain.adapters.darknet.layers import lower
-from detexplain.adapters.darknet.parse import parse_network
-from detexplain.adapters.darknet.to_onnx import OnnxOperations
-from detexplain.adapters.darknet.weights import read_weights
-from detexplain.adapters.onnx_graph import Graph
-from detexplain.adapters.onnx_session import Session
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+ROOT = Path(__file__).resolve().parents[1]
+# Only for the peers: with a later TensorFlow, forcing oneDNN on makes it far slower.
+_PEER_VARIABLES = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
-def bare_passes(weights: Path) -> Callable[[int], object]:
-    """The layers alone, on a ready tensor, with whichever use of the cores is faster."""
-    cfg = weights.with_suffix(".cfg")
-    network, graph = parse_network(cfg), Graph()
-    tensor = np.random.default_rng(0).random((1, 3, *network.size[::-1]), np.float32)
-    images = graph.input("images", tensor.shape)
-    model = graph.serialize(
-        lower(network, read_weights(weights, network, cfg), OnnxOperations(graph), images)
-    )
+def peers_python(folder: Path) -> Path:
+    python, wanted = folder / "bin" / "python", ROOT / "scripts" / "benchmarks" / "peers.txt"
+    stamp = folder / wanted.name
+    if not stamp.exists() or stamp.read_text() != wanted.read_text():
+        print(f"Installing the peers in {folder}", file=sys.stderr)
+        for command in (
+            [sys.executable, "-m", "venv", folder],
+            [python, "-m", "pip", "install", "-q", "uv"],
+            [python, "-m", "uv", "pip", "install", "-q", "-e", ROOT, "-r", wanted],
+        ):
+            run_process(command)
+        write_text(stamp, wanted.read_text())
+    return python
 
-    def runner(session: Session) -> Callable[[int], object]:
-        def run(count: int) -> None:
-            with ThreadPoolExecutor(session.lanes) as pool:
-                sum(pool.map(lambda _: len(session.run(images=tensor)), range(count)))
 
-        run(4)
-        return run
-
-    choices = runner(Session(model)), runner(Session(model, max_lanes=1))
-    return min(choices, key=lambda run: seconds(lambda: run(40)))
+def hardware() -> str:
+    facts = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    name = re.search(r"model name\s*: (.*)", facts)
+    vectors = next((kind for kind in ("avx512f", "avx2") if kind in facts), platform.machine())
+    return f"{usable_cores()} cores of {name[1] if name else platform.processor()} ({vectors})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("image", type=Path, help="with at least 10 objects")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("data", type=Path, help="the test data's folder: see docs/checks.md")
+    parser.add_argument("--image", type=Path, help="default: COCO's image 5001")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=ROOT / "runs" / "benchmark")
+    parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers")
     arguments = parser.parse_args()
-    model, bare = dx.load_model(arguments.weights), bare_passes(arguments.weights)
-    found = model.detect(arguments.image, threshold=0.05, top=10)
-    if len(found) < 10:
-        sys.exit(f"Only {len(found)} boxes were found. Give a busier image.")
-    jobs = {
-        "bare passes": lambda: bare(764),
-        "one box": lambda: dx.explain(model, arguments.image, targets=found[:1], method="hsic"),
-        "ten boxes": lambda: dx.explain(model, arguments.image, targets=found, method="hsic"),
-    }
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for repeat in range(arguments.repeats):
-        for name in list(jobs)[:: -1 if repeat % 2 else 1]:  # back and forth, so that drift cancels
-            times[name].append(seconds(jobs[name]))
-    for name, values in times.items():
-        print(f"{name}: {', '.join(f'{value:.1f}' for value in values)} s")
-    alone, one, ten = map(np.mean, times.values())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    print(f"one box / bare: {one / alone:.3f}\nten boxes / one: {ten / one:.3f}")
-    print(f"peak memory: {peak / 1e6:.0f} MB")
+    image = arguments.image or arguments.data / "coco" / "val2017" / "000000005001.jpg"
+    for path in (image, arguments.data / "models" / "yolov4-tiny"):
+        if not path.exists():
+            parser.error(f"{path} is missing. docs/checks.md shows how the data is laid out.")
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1.")
+
+    given = {"version": 1, "hardware": hardware(), "image": image.name}
+    path = arguments.out / "results.json"
+    stored = json.loads(path.read_text()) if path.exists() else given | {"results": {}}
+    if any(stored[key] != value for key, value in given.items()):
+        parser.error(f"{path} is from another machine or image. Choose another --out.")
+    results: Results = stored["results"]
+    # Round by round, so that both sides of a ratio meet the same drift in the machine's speed.
+    for done in range(arguments.repeats):
+        for case in (case for row in arguments.rows for case in ROWS[row][0]):
+            if len(results.setdefault(case, [])) > done:
+                continue
+            own = case.startswith("own.")
+            python = sys.executable if own else peers_python(arguments.peers)
+            print(f"Round {done + 1}: {case}", file=sys.stderr)
+            output, _, megabytes = run_process(
+                [
+                    python,
+                    "-m",
+                    "scripts.benchmarks",
+                    arguments.data,
+                    image,
+                    arguments.out,
+                    *case.split(),
+                ],
+                {"PYTHONPATH": str(ROOT)} | ({} if own else _PEER_VARIABLES),
+            )
+            results[case].append(json.loads(output.splitlines()[-1]) | {"megabytes": megabytes})
+            write_text(path, json.dumps(stored, indent=1))
+    print(f"On {stored['hardware']}. Medians, with ranges.")
+    for row in arguments.rows:
+        print(f"\n## {row}\n\n{markdown(row, results)}")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ import detexplain as dx
 from detexplain.core.detector import Detector
 from detexplain.core.images import read_image
 from detexplain.core.score import Scorer
+from detexplain.masking.masks import SoftMasks
 from detexplain.masking.probe import Probe
-from detexplain.methods.drise import SoftMasks
 from detexplain.metrics.fidelity import SUBSETS, Fidelity
 
 Check = tuple[str, float, float]  # a name, the largest difference, and the most that is allowed

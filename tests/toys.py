@@ -1,7 +1,6 @@
 """Small detectors and datasets whose right answers are known."""
 
 import json
-import struct
 
 import numpy as np
 from PIL import Image
@@ -9,6 +8,7 @@ from PIL import Image
 from detexplain.core.detections import Proposals
 from detexplain.core.detector import Detector
 from detexplain.core.frame import letterbox, size_of, stretch
+from scripts.benchmarks.random_weights import HEADER
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0)}
 CELL = (32, 24)  # one cell of the square detector's 7x7 grid, in an image from `squares`
@@ -29,7 +29,6 @@ mask=0
 anchors=16,16
 classes=2
 """
-HEADER = struct.pack("<3iq", 0, 2, 5, 0)
 
 
 def write_square_detector(folder):

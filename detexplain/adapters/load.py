@@ -42,7 +42,8 @@ def load_model(
     layout: how to prepare the input and read the output, such as "yolov8".
     size: the model's input, as one side, (width, height) or "WIDTHxHEIGHT".
     batch_size: images in one call of the model.
-    engine: for Darknet, "onnxruntime", "tensorflow", or "auto": TensorFlow if that sees a GPU.
+    engine: for Darknet, "onnxruntime"; "tensorflow" or "keras", which both mean Keras on its
+        backend; or "auto": Keras if that sees a GPU.
     """
     request = Request(
         cfg=Path(cfg) if cfg else None,

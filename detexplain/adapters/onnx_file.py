@@ -95,13 +95,10 @@ _ULTRALYTICS_CLASSIFIER = Layout(
 
 
 def _open(path: Path) -> Session:
-    import onnx
-
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
     try:
-        # Read through onnx, which gathers weights stored beside the file for workers elsewhere.
-        session = Session(onnx.load(path, format="protobuf").SerializeToString())
+        session = Session(_whole_graph(path))
         session.runtime.get_inputs()
     except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
         raise InputError(
@@ -109,6 +106,16 @@ def _open(path: Path) -> Session:
             f"({first_line(error)})"
         ) from error
     return session
+
+
+def _whole_graph(path: Path) -> bytes:
+    """With any weights that are stored beside the file, since workers may be elsewhere."""
+    content = path.read_bytes()
+    if b"\x08location" not in content:  # the key that names such a file, after its length
+        return content
+    import onnx  # slow to import
+
+    return onnx.load(path, format="protobuf").SerializeToString()
 
 
 def _literal(text: str) -> Any:
@@ -134,10 +141,6 @@ def _stored_size(metadata: dict[str, str]) -> tuple[int, int] | None:
 
 
 def _usual_size(outputs: list[str]) -> tuple[int, int] | None:
-    return (
-        (800, 800)
-        if "pred_boxes" in outputs
-        else (1024, 1024)
-        if "detection_boxes" in outputs
-        else None
-    )
+    if "pred_boxes" in outputs:
+        return 800, 800
+    return (1024, 1024) if "detection_boxes" in outputs else None

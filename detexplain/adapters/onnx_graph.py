@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+
+from detexplain.adapters.onnx_schema import AttributeProto, ModelProto, TensorProto
 
 Value = str  # a tensor's name in the graph
 Dimension = int | str
@@ -22,10 +23,16 @@ class Graph:
     """An ONNX graph under construction. Feature maps are (batch, channels, height, width)."""
 
     def __init__(self) -> None:
-        self._graph = helper.make_graph([], "detexplain", [], [])
+        self._model = ModelProto(
+            ir_version=8, opset_import=[{"domain": "", "version": 17}], graph={"name": "detexplain"}
+        )
+        self._graph = self._model.graph
 
     def input(self, name: str, shape: Sequence[Dimension], kind: int = TensorProto.FLOAT) -> Value:
-        self._graph.input.append(helper.make_tensor_value_info(name, kind, shape))
+        sides = [{"dim_param" if isinstance(side, str) else "dim_value": side} for side in shape]
+        self._graph.input.add(
+            name=name, type={"tensor_type": {"elem_type": kind, "shape": {"dim": sides}}}
+        )
         return name
 
     def pixels(self, height: Dimension, width: Dimension) -> Value:
@@ -37,7 +44,8 @@ class Graph:
         """Add a node. An input that isn't a name becomes a float32 or int64 constant."""
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         output = f"{kind}_{len(self._graph.node)}"
-        self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
+        settings = [_attribute(*pair) for pair in attributes.items()]
+        self._graph.node.add(op_type=kind, input=names, output=[output], attribute=settings)
         return output
 
     def transpose(self, x: Value, *order: int) -> Value:
@@ -65,16 +73,28 @@ class Graph:
 
     def serialize(self, outputs: Sequence[Value]) -> bytes:
         for name in outputs:
-            self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
-        # Fixed, because a new onnx package defaults to versions that the runtime can't read yet.
-        model = helper.make_model(
-            ir_version=8, graph=self._graph, opset_imports=[helper.make_opsetid("", 17)]
-        )
-        return model.SerializeToString()
+            self._graph.output.add(
+                name=name, type={"tensor_type": {"elem_type": TensorProto.FLOAT}}
+            )
+        return self._model.SerializeToString()
 
     def _constant(self, value: Any) -> Value:
-        array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
-        name = f"constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
+        kind, dtype = (
+            (TensorProto.FLOAT, "<f4") if array.dtype.kind == "f" else (TensorProto.INT64, "<i8")
+        )
+        # Made in place, since each copy of a large model's weights costs time and memory.
+        content = array.astype(dtype, copy=False).tobytes()
+        self._graph.initializer.add(name=name, data_type=kind, dims=array.shape, raw_data=content)
         return name
+
+
+def _attribute(name: str, value: Any) -> Any:
+    match value:
+        case str():
+            return AttributeProto(name=name, type="STRING", s=value.encode())
+        case float():
+            return AttributeProto(name=name, type="FLOAT", f=value)
+        case int():
+            return AttributeProto(name=name, type="INT", i=value)
+    return AttributeProto(name=name, type="INTS", ints=value)

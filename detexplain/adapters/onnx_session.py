@@ -12,6 +12,10 @@ from detexplain.core.cores import usable_cores
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 
+def gpu_providers() -> list[str]:
+    return [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
+
+
 class Session:
     """Runs a graph on a GPU if the runtime has one, or else from `lanes` threads at once.
 
@@ -46,8 +50,9 @@ class Session:
         options.log_severity_level = 4  # its errors are raised, and reported once
         # The count includes the calling thread, and all lanes share the others.
         options.intra_op_num_threads = max(1, usable_cores() - self._max_lanes + 1)
-        gpus = [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
-        return onnxruntime.InferenceSession(self._graph, options, [*gpus, "CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            self._graph, options, [*gpu_providers(), "CPUExecutionProvider"]
+        )
 
     def run(self, /, **inputs: np.ndarray) -> list[np.ndarray]:
         return self.runtime.run(None, inputs)

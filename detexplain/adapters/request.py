@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.tensors.layouts import ALIASES, LAYOUTS, Layout
 from detexplain.core.errors import InputError, check_choice, check_count
 from detexplain.core.frame import Size
@@ -29,7 +30,7 @@ class Request:
         for option in options:
             if getattr(self, option):
                 raise InputError(f"{what} has no use for {option}. Leave it out.")
-        if self.engine not in ("auto", engine):
+        if ENGINES[self.engine] not in ("auto", ENGINES.get(engine)):
             raise InputError(f"{what} can't run on {self.engine}. Leave out --engine.")
 
 

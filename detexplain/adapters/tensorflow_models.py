@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.engines import import_keras, tensorflow_sees_gpu
+from detexplain.adapters.engines import import_keras, sees_gpu
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.detector import Runner, TensorModel
@@ -72,7 +72,7 @@ class _SavedModel:
 
 def load_keras(source: Any, request: Request) -> TensorModel:
     """`source` is a file or a model."""
-    request.refuse("A Keras model", "cfg", engine="tensorflow")
+    request.refuse("A Keras model", "cfg", engine="keras")
     keras = import_keras()
     model, name = source, source.stem if isinstance(source, Path) else source.name
     if isinstance(source, Path):
@@ -93,10 +93,10 @@ def load_keras(source: Any, request: Request) -> TensorModel:
     weights = hashlib.sha256()
     for array in model.get_weights():
         weights.update(np.ascontiguousarray(array).tobytes())
-    on_gpu = tensorflow_sees_gpu()
+    on_gpu = sees_gpu(backend := keras.backend.backend())
     runner = Runner(
         name=name,
-        engine="tensorflow",
+        engine=backend,
         checksum=weights.hexdigest(),
         run=_Keras(model),
         usual_batch=32 if on_gpu else 8,
@@ -117,7 +117,7 @@ def _classifier_layout(model: Any) -> Layout | None:
 
 
 def load_saved_model(path: Path, request: Request) -> TensorModel:
-    request.refuse("A SavedModel", "cfg", engine="tensorflow")
+    request.refuse("A SavedModel", "cfg", engine="keras")
     saved = _SavedModel(path)
     try:
         inputs = saved.inputs
@@ -133,7 +133,7 @@ def load_saved_model(path: Path, request: Request) -> TensorModel:
         )
     [image] = inputs.values()
     shape = image.shape.as_list() if image.shape.rank is not None else ()
-    on_gpu = tensorflow_sees_gpu()
+    on_gpu = sees_gpu("tensorflow")
     name = path.resolve().parent.name if path.name == "saved_model" else path.resolve().name
     runner = Runner(
         name=name,

@@ -27,7 +27,14 @@ def detect(
 
     pixels = read_image(image)  # before the model, which may take a download
     detector = flags.open_model(
-        model, cfg=cfg, names=names, layout=layout, size=size, batch_size=batch_size, engine=engine
+        model,
+        few_passes=True,
+        cfg=cfg,
+        names=names,
+        layout=layout,
+        size=size,
+        batch_size=batch_size,
+        engine=engine,
     )
     found = detector.detect(pixels, **given(threshold=threshold))
     if not found:

@@ -27,7 +27,9 @@ Layout = Annotated[
 ]
 BatchSize = Annotated[int | None, flag("Images in one call of the model.", "N")]
 Size = Annotated[str | None, flag("The model's input size, like 416 or 640x384.", "N")]
-Engine = Annotated[str | None, flag("auto (default), onnxruntime or tensorflow.", "NAME")]
+Engine = Annotated[
+    str | None, flag("auto (default), onnxruntime, or tensorflow (also called keras).", "NAME")
+]
 
 Budget = Annotated[
     str | None,
@@ -44,9 +46,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 DEFAULT_OUT = Path("detexplain-out")
 
 
-def open_model(model: str, **options: Any) -> Any:
+def open_model(model: str, *, few_passes: bool = False, **options: Any) -> Any:
     """Load a model, and print how it will be run, so that a wrong inference is seen."""
     detector = dx.load_model(model, **given(**options))
+    detector.few_passes = few_passes
     say(str(detector))
     return detector
 

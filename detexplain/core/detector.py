@@ -6,6 +6,7 @@ import numpy as np
 
 from detexplain.core.boxes import suppress
 from detexplain.core.detections import Detections, Proposals
+from detexplain.core.device import Device
 from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame
 from detexplain.core.images import ImageLike, read_image
@@ -23,7 +24,7 @@ class Detector(ABC):
     engine: str
     checksum: str  # of all that decides the proposals: weights, structure and input size
     flags: tuple[str, ...] = ("--model", "MODEL")  # that load it again on the command line
-    on_gpu = False
+    few_passes = False  # set before the first pass, to start sooner and run each more slowly
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     needs_nms = True
     multi_label = True  # whether a box may be reported under more than its best class
@@ -37,6 +38,15 @@ class Detector(ABC):
     def lanes(self) -> int:
         """Calls of `propose` that may run at once."""
         return 1
+
+    @property
+    def on_gpu(self) -> bool:
+        return False
+
+    @property
+    def device(self) -> Device | None:
+        """Where the probe can mask and score beside the network, if anywhere."""
+        return None
 
     @property
     def details(self) -> str:

@@ -19,7 +19,8 @@ MAX_GROUP = 8  # the kernel's diagonal grows as 1.5^cells, and past this it swam
 # with this step, and bumps cut at this reach (both in bandwidths), gives it to 1e-13.
 _STEP = 0.4
 _REACH = 5.5
-_BLOCK = 1024
+_BLOCK = 1024  # passes, and
+_NODES = 64  # columns of F, in one product
 
 
 def choose_bandwidth(scores: np.ndarray) -> tuple[float, bool]:
@@ -91,9 +92,14 @@ class Dependence:
         """v'HLHv / (passes - 1)^2 for each column v."""
         mean = signs.mean(axis=0)
         total = np.zeros_like(mean)
-        for rows, column in self._factor():
-            # einsum converts the int8 signs a buffer at a time, where @ would copy them all.
-            total += (np.einsum("p,pc->c", column, signs[rows]) - column.sum() * mean) ** 2
+        for first in range(0, len(self._nodes), _NODES):
+            nodes = self._nodes[first : first + _NODES]
+            start, stop = np.searchsorted(self._positions, [nodes[0] - _REACH, nodes[-1] + _REACH])
+            sums = np.zeros((len(nodes), len(mean)))
+            for block in range(start, stop, _BLOCK):
+                rows = slice(block, min(block + _BLOCK, stop))
+                sums += _bump(self._positions[rows] - nodes[:, None]) @ (signs[rows] - mean)
+            total += np.einsum("nc,nc->c", sums, sums)
         return total / (self.passes - 1) ** 2
 
     def _factor(self) -> Iterator[tuple[slice, np.ndarray]]:

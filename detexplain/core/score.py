@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,6 +56,16 @@ def _lengths(rows: np.ndarray) -> np.ndarray:
     return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-20)
 
 
+class Aims(NamedTuple):
+    """Targets as arrays, with a row for each."""
+
+    xyxy: np.ndarray  # in the pixels of the model's input
+    directions: np.ndarray  # class vectors of length 1
+    classes: np.ndarray
+    plain: np.ndarray  # whether the class term is the label's probability, and no cosine
+    rivals: np.ndarray  # the class that it is not, or -1
+
+
 class Scorer:
     """Finds each target's best match among one pass's proposals.
 
@@ -66,34 +77,35 @@ class Scorer:
         self, targets: Sequence[Target], labels: Sequence[str], frame: Frame, cosine: bool = True
     ) -> None:
         vectors = np.array([class_vector(target, labels) for target in targets])
-        self._directions = (vectors / _lengths(vectors)[:, None]).astype(np.float32)
-        self._xyxy = frame.to_input(np.array([t.xyxy for t in targets])).astype(np.float32)
-        self._rows = np.arange(len(targets))
-        self._classes = [_class_index(target, labels) for target in targets]
-        self._rivals = {
-            row: find_label(t.versus, labels) for row, t in enumerate(targets) if t.versus
-        }
-        self._plain = list(self._rivals if cosine else range(len(targets)))
+        rivals = np.array([find_label(t.versus, labels) if t.versus else -1 for t in targets])
+        self.aims = Aims(
+            frame.to_input(np.array([t.xyxy for t in targets])).astype(np.float32),
+            (vectors / _lengths(vectors)[:, None]).astype(np.float32),
+            np.array([_class_index(target, labels) for target in targets]),
+            (rivals >= 0) | (not cosine),
+            rivals,
+        )
+        self._rows, self._signed = np.arange(len(targets)), np.flatnonzero(rivals >= 0).tolist()
 
     def read(self, found: Proposals) -> np.ndarray:
         """One pass's part of `Readings.values`, of shape (targets, 5)."""
-        values = np.zeros((len(self._rows), 5), np.float32)
+        xyxy, directions, classes, plain, rivals = self.aims
+        values = np.zeros((len(xyxy), 5), np.float32)
         if not len(found.objectness):
             return values
-        overlaps = iou(self._xyxy, found.xyxy)
-        own = found.probabilities.T[self._classes]
-        terms = self._directions @ found.probabilities.T / _lengths(found.probabilities)
-        terms[self._plain] = own[self._plain]
+        overlaps = iou(xyxy, found.xyxy)
+        own = found.probabilities.T[classes]
+        terms = directions @ found.probabilities.T / _lengths(found.probabilities)
+        terms[plain] = own[plain]
         scores = overlaps * terms * found.objectness
         best = scores.argmax(axis=1)
         match = self._rows, best
         values.T[:4] = scores[match], overlaps[match], terms[match], found.objectness[best]
         values[values[:, 0] == 0] = 0
         values[:, 4] = ((overlaps >= MATCH_IOU) * own * found.objectness).max(axis=1)
-        for row, rival in self._rivals.items():
-            values[row, 0] -= (
-                overlaps[row] * found.probabilities[:, rival] * found.objectness
-            ).max()
+        for row in self._signed:
+            against = overlaps[row] * found.probabilities[:, rivals[row]] * found.objectness
+            values[row, 0] -= against.max()
         return values
 
 

@@ -20,10 +20,8 @@ from detexplain.core.partition import Partition
 from detexplain.core.progress import Advance, ignore
 from detexplain.core.score import Readings, Scorer
 from detexplain.masking.fills import FILLS
-
-# Makes the pass's mask over the frame's window: bool or uint8 (0 hides), or float32 in 0-1.
-# It is called from several threads, in any order.
-MaskAt = Callable[[int], np.ndarray]
+from detexplain.masking.masks import CellMasks, MaskAt, Masks
+from detexplain.masking.on_device import DeviceProbe
 
 T = TypeVar("T")
 
@@ -48,6 +46,7 @@ class Probe:
         self._picture = np.ascontiguousarray(frame.picture)
         self._fill = FILLS[check_choice("fill", fill, FILLS)](self._picture)
         self._advance = advance
+        self._on_device = model.device and DeviceProbe(model.device, frame, self._fill)
 
     def only(self, target: int) -> "Probe":
         """A probe of one target, whose passes count here too."""
@@ -82,12 +81,20 @@ class Probe:
 
     def run_cells(self, partition: Partition, masks: np.ndarray) -> Readings:
         """`run`, for masks given as (passes, cells) bits."""
-        return self.run(lambda index: partition.paint(masks[index]), len(masks))
+        return self.run(CellMasks(partition, masks.__getitem__), len(masks))
 
     def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Readings:
         """Run `count` masks, from number `first` on. They are made as they are needed."""
         values = np.empty((count, len(self.targets), 5), np.float32)
-        self._stream(lambda index: mask_at(first + index), self._scorer.read, values)
+        if self._on_device and isinstance(mask_at, Masks):
+            done = 0
+            for batch in self._on_device.run(mask_at, range(first, first + count), self._scorer):
+                values[done : done + len(batch)] = batch
+                done += len(batch)
+                self._advance(len(batch))
+            self._passes[0] += count
+        else:
+            self._stream(lambda index: mask_at(first + index), self._scorer.read, values)
         if not np.isfinite(values).all():
             raise InputError(
                 f"{self._model.name} returned NaN or infinity on a masked image. "
@@ -105,12 +112,13 @@ class Probe:
         self, mask_at: MaskAt, read: Callable[[Proposals], Any], out: list[Any] | np.ndarray
     ) -> None:
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
-        for start in range(0, len(out), self._model.batch_size):
-            batches.put(range(start, min(start + self._model.batch_size, len(out))))
+        step = self._model.batch_size
+        for start in range(0, len(out), step):
+            batches.put(range(start, min(start + step, len(out))))
         stop = threading.Event()
 
         def lane() -> None:
-            buffer = np.repeat(self.frame.pixels[None], self._model.batch_size, axis=0)
+            buffer = np.repeat(self.frame.pixels[None], min(step, len(out)), axis=0)
             while not stop.is_set():
                 try:
                     batch = batches.get_nowait()

@@ -10,6 +10,7 @@ from detexplain.core.hsic import Dependence, choose_bandwidth
 from detexplain.core.partition import Partition, grid_partition
 from detexplain.core.score import Readings
 from detexplain.core.trust import Null, discoveries, mean_effects
+from detexplain.masking.masks import CellMasks
 from detexplain.masking.probe import Probe
 from detexplain.masking.sampling import latin_hypercube
 from detexplain.methods.options import Options
@@ -67,7 +68,7 @@ def sample_cells(
             warnings=() if evidence.significant.any() else (NOISE,),
         )
 
-    return sample(probe, options, lambda index: partition.paint(masks[index]), counts, estimate)
+    return sample(probe, options, CellMasks(partition, masks.__getitem__), counts, estimate)
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:

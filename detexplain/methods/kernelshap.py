@@ -9,6 +9,7 @@ import numpy as np
 from detexplain.core.explanation import Attribution
 from detexplain.core.partition import grid_partition
 from detexplain.core.score import Readings
+from detexplain.masking.masks import CellMasks
 from detexplain.masking.probe import Probe
 from detexplain.masking.superpixels import superpixels
 from detexplain.methods.options import Options
@@ -107,6 +108,4 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
 
     # Once all coalitions are listed, the values are exact and there is nothing to wait for.
     options = replace(options, auto=options.auto and counts[-1] < 2**partition.cells)
-    return sample(
-        probe, options, lambda index: partition.paint(design.masks[index]), counts, estimate
-    )
+    return sample(probe, options, CellMasks(partition, design.masks.__getitem__), counts, estimate)

@@ -8,7 +8,8 @@ import numpy as np
 from detexplain.core.explanation import Attribution
 from detexplain.core.score import Readings
 from detexplain.core.trust import correlation
-from detexplain.masking.probe import MaskAt, Probe
+from detexplain.masking.masks import MaskAt
+from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
 
 Estimate = Callable[[int, Readings], Attribution]  # from a target's index and its readings so far

@@ -5,6 +5,7 @@ import numpy as np
 from detexplain.core.explanation import Attribution
 from detexplain.core.partition import grid_partition
 from detexplain.core.score import Readings
+from detexplain.masking.masks import CellMasks
 from detexplain.masking.probe import Probe
 from detexplain.methods.options import Options
 from detexplain.methods.rounds import checkpoints, sample
@@ -56,4 +57,4 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
         )
 
     counts = checkpoints(options, design.row_passes, 4 * design.row_passes)
-    return sample(probe, options, lambda index: partition.paint(design(index)), counts, estimate)
+    return sample(probe, options, CellMasks(partition, design), counts, estimate)

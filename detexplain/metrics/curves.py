@@ -3,6 +3,7 @@
 import numpy as np
 
 from detexplain.core.errors import check_count
+from detexplain.masking.masks import RankMasks
 from detexplain.masking.probe import Probe
 
 # Dense early, because a small box vanishes within the first of ten even steps.
@@ -32,8 +33,7 @@ def curve(
 ) -> np.ndarray:
     """The target's score at each fraction. Its two ends are shared by all curves of a probe."""
     counts = (fractions[1:-1] * ranks.size + 1e-6).astype(np.int32)
-    compare = np.less if insert else np.greater_equal
-    inner = probe.run(lambda step: compare(ranks, counts[step]), len(counts)).scores[:, target]
+    inner = probe.run(RankMasks(ranks, counts, show=insert), len(counts)).scores[:, target]
     ends = probe.hidden[target], probe.unmasked.scores[target]
     first, last = ends if insert else ends[::-1]
     return np.array([first, *inner, last], float)

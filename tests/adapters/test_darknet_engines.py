@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -9,8 +10,9 @@ import pytest
 import detexplain as dx
 from detexplain.adapters import engines
 from detexplain.core.images import read_image
+from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
-from tests.adapters.darknet_files import opencv_proposals, write_random_weights
+from tests.adapters.opencv import opencv_proposals
 
 needs_tensorflow = pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="no TensorFlow"
@@ -155,3 +157,13 @@ def test_a_missing_extra_gives_its_install_command(toy_weights, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     with pytest.raises(dx.InputError, match=r'pip install "\.\[tensorflow\]"'):
         dx.load_model(toy_weights, engine="tensorflow")
+
+
+def test_detect_imports_nothing_slow(toy_weights, dataset):
+    code = (
+        "import sys, detexplain as dx; assert dx.load_model(sys.argv[1], engine='onnxruntime')"
+        ".detect(sys.argv[2]); print(*sys.modules)"
+    )
+    arguments = [sys.executable, "-c", code, toy_weights, dataset["images"] / "1.png"]
+    loaded = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split()
+    assert {"onnx", "scipy", "matplotlib", "keras", "requests"} & set(loaded) == set()

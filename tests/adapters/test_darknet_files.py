@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import detexplain as dx
 from detexplain.core.errors import Notice
+from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
-from tests.adapters.darknet_files import write_random_weights
 
 IMAGE = toys.squares((1, 2, "green"))
 CFG = toys.SQUARE_CFG

@@ -11,8 +11,8 @@ from detexplain.core.frame import stretch
 from detexplain.core.images import read_image
 from detexplain.masking.box_cells import box_partition
 from detexplain.methods.focus import own_cells
+from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
-from tests.adapters.darknet_files import write_random_weights
 
 BOTH = pytest.mark.parametrize("method", ["hsic-focus", "hsic-search"])
 BOX, IMAGE = (20, 20, 60, 60), toys.white(160)

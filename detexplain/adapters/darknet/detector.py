@@ -3,25 +3,31 @@
 import json
 from dataclasses import astuple
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from detexplain.adapters import winograd
 from detexplain.adapters.darknet.layers import Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
-from detexplain.adapters.engines import choose_engine, import_keras, tensorflow_sees_gpu
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.engines import choose_engine, import_keras, sees_gpu
+from detexplain.adapters.onnx_session import Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
 from detexplain.core.detector import Detector
+from detexplain.core.device import Tensor
 from detexplain.core.errors import InputError
 from detexplain.core.files import digest, sha256
 from detexplain.core.frame import Frame, letterbox, stretch
 from detexplain.core.labels import resolve_labels
+
+if TYPE_CHECKING:
+    from detexplain.adapters.keras_device import KerasDevice
 
 
 class Darknet(Detector):
@@ -37,12 +43,17 @@ class Darknet(Detector):
     ) -> None:
         self.name, self.labels = path.stem, labels
         # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
-        self.checksum = digest(sha256(path), json.dumps(astuple(network)))
+        self.checksum = digest(
+            sha256(path),
+            json.dumps([network.size, network.letterbox, list(map(astuple, network.layers))]),
+        )
         self._network, self._weights, self._batch_size = network, weights, batch_size
 
-    @property
-    def batch_size(self) -> int:
-        return self._batch_size or (16 if self.on_gpu else 4 if self.engine == "tensorflow" else 1)
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker lowers the network again, for its own processor and its share of the cores.
+        return {
+            key: value for key, value in vars(self).items() if key not in ("_session", "device")
+        }
 
     @property
     def details(self) -> str:
@@ -67,10 +78,19 @@ class Darknet(Detector):
 class OnnxDarknet(Darknet):
     engine = "onnxruntime"
 
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._session = Session(to_onnx(self._network, self._weights))
-        self.on_gpu = self._session.on_gpu
+    @cached_property
+    def _session(self) -> Session:
+        # A GPU's runtime has fast convolutions of its own.
+        pays = winograd.suits_this_processor() and not (gpu_providers() or self.few_passes)
+        return Session(to_onnx(self._network, self._weights, use_winograd=pays))
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._session.on_gpu
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size or (16 if self.on_gpu else 1)
 
     @property
     def lanes(self) -> int:
@@ -81,24 +101,34 @@ class OnnxDarknet(Darknet):
 
 
 class KerasDarknet(Darknet):
-    engine = "tensorflow"
-
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self.on_gpu = tensorflow_sees_gpu()
+        self.engine = import_keras().backend.backend()
+
+    @property
+    def on_gpu(self) -> bool:
+        return sees_gpu(self.engine)
 
     @cached_property
-    def _model(self) -> Any:
+    def device(self) -> "KerasDevice":
         model = self.to_keras()
-        model.jit_compile = False  # XLA compiles again for each batch size
-        return model
+        from detexplain.adapters.keras_device import KerasDevice, usual_batch
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_model"}
+        return KerasDevice(model, self._batch_size or usual_batch(self._network.size, self.on_gpu))
+
+    @property
+    def batch_size(self) -> int:
+        return self.device.batch_size
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        outputs = self._model.predict_on_batch(batch * np.float32(1 / 255))
-        return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in outputs]
+        device, ops = self.device, self.device.ops
+
+        def work(part: range) -> Tensor:
+            pixels = ops.convert_to_tensor(batch[part.start : part.stop])
+            return device.forward(ops.cast(pixels, "float32"))
+
+        rows = chain.from_iterable(device.in_batches(len(batch), work))
+        return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in rows]
 
 
 def load_darknet(weights: Path, request: Request) -> Darknet:
@@ -111,7 +141,7 @@ def load_darknet(weights: Path, request: Request) -> Darknet:
     parameters = read_weights(weights, network, cfg)
     names = _beside(weights, ".names", "--names") if request.names is None else request.names
     labels = resolve_labels(names, network.heads[0].classes)
-    kind = KerasDarknet if engine == "tensorflow" else OnnxDarknet
+    kind = KerasDarknet if engine == "keras" else OnnxDarknet
     return kind(weights, network, parameters, labels, request.batch_size)
 
 

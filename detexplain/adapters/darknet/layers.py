@@ -105,6 +105,7 @@ class Network:
     size: Size
     letterbox: bool
     layers: tuple[Layer, ...]
+    sizes: tuple[Size, ...]  # of each layer's output
 
     @property
     def heads(self) -> list[Head]:
@@ -132,7 +133,9 @@ T = TypeVar("T")
 class Operations(Protocol[T]):
     """What an engine provides, on its own kind of tensor."""
 
-    def convolve(self, x: T, layer: Convolution, kernel: np.ndarray, bias: np.ndarray) -> T: ...
+    def convolve(
+        self, x: T, layer: Convolution, size: Size, kernel: np.ndarray, bias: np.ndarray
+    ) -> T: ...
     def activate(self, x: T, activation: str) -> T: ...
     def max_pool(self, x: T, layer: MaxPool) -> T: ...
     def average(self, x: T) -> T: ...
@@ -161,10 +164,10 @@ def lower(network: Network, weights: Weights, ops: Operations[T], x: T) -> list[
         first = ops.add(ops.slice(x, 0, part.stop), take(part))
         return ops.concatenate([first, ops.slice(x, part.stop, channels)])
 
-    for layer in network.layers:
+    for layer, size in zip(network.layers, network.sizes, strict=True):
         match layer:
             case Convolution():
-                x = ops.convolve(x, layer, *next(parameters))
+                x = ops.convolve(x, layer, size, *next(parameters))
             case MaxPool():
                 x = ops.max_pool(x, layer)
             case AveragePool():

@@ -50,7 +50,7 @@ def parse_network(path: Path, size: Size | None = None) -> dn.Network:
             )
         layers.append(layer)
         shapes.append(shape)
-    network = dn.Network(size, net.flag("letter_box"), tuple(layers))
+    network = dn.Network(size, net.flag("letter_box"), tuple(layers), tuple(s[:2] for s in shapes))
     counts = sorted({head.classes for head in network.heads})
     if not counts:
         raise InputError(f"{path} has no [yolo] layer. Give the whole cfg of a YOLO detector.")

@@ -1,19 +1,17 @@
 """Darknet's layers as a Keras 3 model, built from stock layers so that it loads anywhere."""
 
-from typing import Any
-
 import keras
 import numpy as np
 from keras import layers, ops
 
 from detexplain.adapters.darknet import layers as dn
-
-Tensor = Any
+from detexplain.core.device import Tensor
+from detexplain.core.frame import Size
 
 
 class KerasOperations:
     def convolve(
-        self, x: Tensor, layer: dn.Convolution, kernel: np.ndarray, bias: np.ndarray
+        self, x: Tensor, layer: dn.Convolution, size: Size, kernel: np.ndarray, bias: np.ndarray
     ) -> Tensor:
         # Past stride 1, TensorFlow's "same" pads one side only, unlike Darknet.
         same = layer.stride == 1 and 2 * layer.pad == layer.dilation * (layer.size - 1)

@@ -2,18 +2,23 @@
 
 import numpy as np
 
+from detexplain.adapters import winograd
 from detexplain.adapters.darknet import layers as dn
 from detexplain.adapters.onnx_graph import Graph, Value
+from detexplain.core.frame import Size
 
 
 class OnnxOperations:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, *, use_winograd: bool = False) -> None:
+        self._graph, self._use_winograd = graph, use_winograd
         self._op = graph.op
 
     def convolve(
-        self, x: Value, layer: dn.Convolution, kernel: np.ndarray, bias: np.ndarray
+        self, x: Value, layer: dn.Convolution, size: Size, kernel: np.ndarray, bias: np.ndarray
     ) -> Value:
+        plain = layer.stride == layer.pad == layer.groups == layer.dilation == 1
+        if self._use_winograd and plain and winograd.pays(kernel, size):
+            return winograd.convolve(self._graph, x, kernel, bias, size)
         shape = {key: getattr(layer, key) for key in ("stride", "pad", "groups", "dilation")}
         return self._graph.convolve(x, kernel, bias, **shape)
 
@@ -27,9 +32,12 @@ class OnnxOperations:
             case "swish":
                 return op("Mul", x, op("Sigmoid", x))
             case "mish":
-                # tanh(softplus(x)) = 2 / (1 + sigmoid(-x)^2) - 1, which needs no logarithm.
-                q = op("Sigmoid", op("Neg", x))
-                return op("Mul", x, op("Sub", op("Div", 2.0, op("Add", op("Mul", q, q), 1.0)), 1.0))
+                # x tanh(softplus(x)) = x / h - x, for h = (1 + sigmoid(-x)^2) / 2. HardSigmoid
+                # does h's two steps in one pass over the map, and its clipping never acts.
+                minus = op("Neg", x)
+                q = op("Sigmoid", minus)
+                h = op("HardSigmoid", op("Mul", q, q), alpha=0.5, beta=0.5)
+                return op("Sub", minus, op("Div", minus, h))
         return op({"relu": "Relu", "logistic": "Sigmoid", "tanh": "Tanh"}[activation], x)
 
     def max_pool(self, x: Value, layer: dn.MaxPool) -> Value:
@@ -62,17 +70,26 @@ class OnnxOperations:
         return self._op("Mul", a, b)
 
 
-def to_onnx(network: dn.Network, weights: dn.Weights) -> bytes:
+def to_onnx(network: dn.Network, weights: dn.Weights, *, use_winograd: bool) -> bytes:
     """A graph from uint8 pixels to every proposal's box, objectness and class probabilities."""
     graph = Graph()
-    images = graph.op("Mul", graph.pixels(*network.size[::-1]), 1 / 255)
-    return graph.serialize(add_network(graph, network, weights, images))
+    images = graph.pixels(*network.size[::-1])
+    if isinstance(network.layers[0], dn.Convolution):  # whose kernel can do the scaling for free
+        weights = [(weights[0][0] / 255, weights[0][1]), *weights[1:]]
+    else:
+        images = graph.op("Mul", images, 1 / 255)
+    return graph.serialize(add_network(graph, network, weights, images, use_winograd=use_winograd))
 
 
 def add_network(
-    graph: Graph, network: dn.Network, weights: dn.Weights, images: Value
+    graph: Graph,
+    network: dn.Network,
+    weights: dn.Weights,
+    images: Value,
+    *,
+    use_winograd: bool = False,
 ) -> list[Value]:
-    raw = dn.lower(network, weights, OnnxOperations(graph), images)
+    raw = dn.lower(network, weights, OnnxOperations(graph, use_winograd=use_winograd), images)
     decoded = [
         _decode(graph, x, head, network.anchor_table(head))
         for x, head in zip(raw, network.heads, strict=True)

@@ -48,7 +48,7 @@ class Runner:
 
 class TensorModel(Detector):
     def __init__(self, runner: Runner, request: Request) -> None:
-        self.name, self.engine, self.on_gpu = runner.name, runner.engine, runner.on_gpu
+        self.name, self.engine = runner.name, runner.engine
         self._runner, self._assumptions = runner, list[str]()
         photo = read_image(sample_photo())
         self._size = _size(runner, request)
@@ -84,6 +84,10 @@ class TensorModel(Detector):
     @property
     def lanes(self) -> int:
         return self._runner.lanes()
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._runner.on_gpu
 
     @property
     def details(self) -> str:

@@ -5,9 +5,7 @@ The model runs at 64 px, so that its own memory and time hide as little as possi
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,17 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from scripts.benchmarks.timing import run_process
+
 
 def measured(*arguments: object) -> tuple[float, float]:
     """The seconds and peak megabytes of one Python process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"This failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+    return run_process([sys.executable, *arguments])[1:]
 
 
 def masks(model: Path, image: Path) -> None:

@@ -1,0 +1,1 @@
+"""The parts of scripts/benchmark.py. Each case runs in a process of its own."""

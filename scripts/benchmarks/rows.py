@@ -1,0 +1,143 @@
+"""The benchmark's rows: the cases behind each, and its table."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+Results = dict[str, list[dict[str, float]]]  # by case, an entry for each repeat
+MODELS = {"yolov4-tiny": 16, "yolo-fastest-1.1": 160, "yolov4": 4}  # with the passes in one turn
+_FORWARD = [f"engines.forward {name} {passes}" for name, passes in MODELS.items()]
+_OVERHEAD = {"own.overhead yolov4-tiny 1": 1.05, "own.overhead yolo-fastest-1.1 5": 1.2}
+
+
+@dataclass(frozen=True)
+class Figures:
+    results: Results
+
+    def value(self, case: str, key: str = "seconds") -> float:
+        return median(entry[key] for entry in self.results[case])
+
+    def text(self, case: str, key: str = "seconds", scale: float = 1) -> str:
+        """The median, and the range where there were repeats."""
+        values = sorted(scale * entry[key] for entry in self.results[case])
+        low, middle, high = map(_number, (values[0], median(values), values[-1]))
+        return middle if low == high else f"{middle} ({low} to {high})"
+
+    def ratio(self, case: str, other: str, key: str = "seconds") -> float:
+        return self.value(case, key) / self.value(other, key)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def _verdict(value: float, target: float, *, at_least: bool, unit: str = "x") -> str:
+    met = value >= target if at_least else value <= target
+    return f"**{_number(value)}{unit}**; {'met' if met else 'MISSED'}: {target:g}{unit}"
+
+
+def _xplique(figures: Figures) -> Iterator[list[str]]:
+    yield [
+        "Boxes",
+        "Xplique, s",
+        "`hsic`, s",
+        "Faster",
+        "Engine x algorithm",
+        "Xplique, MB",
+        "`hsic`, MB",
+        "Less memory",
+    ]
+    engine = figures.value(_FORWARD[0], "TensorFlow") / figures.value(_FORWARD[0], "auto")
+    for boxes, target in ((1, 1.5), (5, 7)):
+        pair = f"peers.xplique_hsic {boxes}", f"own.hsic {boxes}"
+        yield [
+            str(boxes),
+            *map(figures.text, pair),
+            _verdict(figures.ratio(*pair), target, at_least=True),
+            f"{engine:.2f} x {figures.ratio(*pair) / engine:.2f}",
+            *(figures.text(case, "megabytes") for case in pair),
+            _verdict(figures.ratio(*pair, "megabytes"), 3, at_least=True),
+        ]
+
+
+def _estimator(figures: Figures) -> Iterator[list[str]]:
+    pair = "peers.xplique_estimator", "own.estimator"
+    yield ["Xplique, ms", "`dx.hsic`, ms", "Faster"]
+    yield [
+        *(figures.text(case, scale=1000) for case in pair),
+        _verdict(figures.ratio(*pair), 500, at_least=True),
+    ]
+
+
+def _xaitk(figures: Figures) -> Iterator[list[str]]:
+    pair = "peers.xaitk_drise", "own.default_method"
+    yield ["Method", "Seconds", "MB", "Deletion ↓", "Insertion ↑", "Faster"]
+    verdicts = "", _verdict(figures.ratio(*pair), 12, at_least=True)
+    for name, case, verdict in zip(
+        ("xaitk's D-RISE", "`hsic-search`"), pair, verdicts, strict=True
+    ):
+        metrics = (f"{figures.value(case, key):.3f}" for key in ("deletion", "insertion"))
+        yield [name, figures.text(case), figures.text(case, "megabytes"), *metrics, verdict]
+
+
+def _overhead(figures: Figures) -> Iterator[list[str]]:
+    yield ["Model", "Bare passes, s", "`hsic`, s", "Ratio"]
+    for case, target in _OVERHEAD.items():
+        ratio = median(entry["seconds"] / entry["bare"] for entry in figures.results[case])
+        yield [
+            case.split()[1],
+            figures.text(case, "bare"),
+            figures.text(case),
+            _verdict(ratio, target, at_least=False),
+        ]
+
+
+def _forward(figures: Figures) -> Iterator[list[str]]:
+    others = ["ONNX Runtime", "OpenVINO", "TensorFlow"]
+    yield ["Model", *(f"{name}, ms" for name in (*others, "`auto`")), "Ratio to the best"]
+    for case in _FORWARD:
+        ratio = median(e["auto"] / min(e[name] for name in others) for e in figures.results[case])
+        times = (figures.text(case, name, 1000) for name in (*others, "auto"))
+        yield [case.split()[1], *times, _verdict(ratio, 1.15, at_least=False)]
+
+
+def _startup(figures: Figures) -> Iterator[list[str]]:
+    yield ["Command", "Seconds", "Against the target"]
+    for name, key, target in (("`--help`", "help", 0.3), ("`detect`", "detect", 1.5)):
+        value = figures.value("own.startup", key)
+        yield [
+            name,
+            figures.text("own.startup", key),
+            _verdict(value, target, at_least=False, unit=" s"),
+        ]
+
+
+def _gpu(figures: Figures) -> Iterator[list[str]]:
+    yield ["With compiling, s", "Compiled"]
+    if "seconds" in figures.results["own.gpu"][0]:
+        verdict = _verdict(figures.value("own.gpu"), 1, at_least=False, unit=" s")
+        yield [figures.text("own.gpu", "with_compiling"), verdict]
+    else:
+        yield ["no GPU was found"] * 2
+
+
+# A peer's HSIC follows ours, whose masks and map it is checked against.
+ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
+    "xplique": (
+        ["own.hsic 1", "peers.xplique_hsic 1", _FORWARD[0], "own.hsic 5", "peers.xplique_hsic 5"],
+        _xplique,
+    ),
+    "estimator": (["own.hsic 1", "own.estimator", "peers.xplique_estimator"], _estimator),
+    "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
+    "overhead": (list(_OVERHEAD), _overhead),
+    "forward": (_FORWARD, _forward),
+    "startup": (["own.startup"], _startup),
+    "gpu": (["own.gpu"], _gpu),
+}
+
+
+def markdown(row: str, results: Results) -> str:
+    header, *lines = ROWS[row][1](Figures(results))
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines)
+    )
