@@ -7,9 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import requests
-
-from detexplain.core.progress import progress_bar
+from detexplain.adapters.download import save_url
 
 # The dataset's own host has no certificate for its name, so this is its bucket, over HTTPS.
 SOURCE = "https://s3.amazonaws.com/images.cocodataset.org"
@@ -23,12 +21,7 @@ def fetch(url: str, part: str, out: Path) -> None:
     """Unpack `part` of the archive beside `out`, and move it in only once it is whole."""
     with tempfile.TemporaryDirectory(dir=out) as scratch:
         archive = Path(scratch, "download.zip")
-        with requests.get(url, stream=True, timeout=(5, 60)) as response:
-            response.raise_for_status()
-            total = int(response.headers.get("Content-Length", 0))
-            with archive.open("wb") as file, progress_bar(part, total, "bytes", True) as advance:
-                for chunk in response.iter_content(1 << 20):
-                    advance(file.write(chunk))
+        save_url(url, archive, part, 60)
         with zipfile.ZipFile(archive) as zipped:  # checks each member's CRC as it unpacks
             zipped.extractall(
                 scratch, [name for name in zipped.namelist() if name.startswith(part)]

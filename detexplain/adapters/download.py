@@ -48,6 +48,18 @@ def fetch(model: str, files: Sequence[Download]) -> None:
             )
 
 
+def save_url(url: str, path: Path, title: str, patience: float) -> None:
+    """With a progress bar. `patience` is how many seconds of silence are borne."""
+    import requests
+
+    with requests.get(url, stream=True, timeout=(_CONNECT_SECONDS, patience)) as response:
+        response.raise_for_status()
+        total = int(response.headers.get("Content-Length", 0))
+        with path.open("wb") as file, progress_bar(title, total, "bytes", True) as advance:
+            for chunk in response.iter_content(1 << 18):
+                advance(file.write(chunk))
+
+
 def _download(file: Download, path: Path) -> str | None:
     """Returns why it failed, if it did. pooch moves the file in only once its checksum holds."""
     import pooch  # slow to import, and not needed once a model is cached
@@ -60,12 +72,7 @@ def _download(file: Download, path: Path) -> str | None:
     host = urlsplit(url).netloc
 
     def transfer(url: str, partial: str, _: object) -> None:
-        with requests.get(url, stream=True, timeout=(_CONNECT_SECONDS, patience)) as response:
-            response.raise_for_status()
-            bar = progress_bar(f"Downloading {file.file}", file.bytes, "bytes", True)
-            with Path(partial).open("wb") as out, bar as advance:
-                for chunk in response.iter_content(1 << 18):
-                    advance(out.write(chunk))
+        save_url(url, Path(partial), f"Downloading {file.file}", patience)
 
     pooch.get_logger().setLevel("WARNING")
     try:

@@ -1,6 +1,7 @@
 """Users' ONNX files."""
 
 import ast
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,9 +31,6 @@ class _Graph:
     mask: tuple[int | None, ...] | None  # the shape of transformers' pixel_mask, if it takes one
     outputs: list[str]
 
-    def lanes(self) -> int:
-        return self.session.lanes
-
     def __call__(self, tensor: np.ndarray) -> Outputs:
         inputs = {self.image: tensor}
         if self.mask:
@@ -51,7 +49,7 @@ class _Graph:
 
 def load_onnx(path: Path, request: Request) -> TensorModel:
     request.refuse("An ONNX file", "cfg", engine="onnxruntime")
-    session = _open(path)
+    session, checksum = _open(path)
     runtime = session.runtime
     inputs = {entry.name: entry for entry in runtime.get_inputs()}
     mask = inputs.pop("pixel_mask", None)
@@ -74,11 +72,11 @@ def load_onnx(path: Path, request: Request) -> TensorModel:
     runner = Runner(
         name=path.stem,
         engine="onnxruntime",
-        checksum=session.checksum,
+        checksum=checksum,
         run=graph,
         usual_size=_stored_size(metadata) or _usual_size(graph.outputs),
         usual_batch=16 if session.on_gpu else 1,
-        lanes=graph.lanes,
+        session=session,
         on_gpu=session.on_gpu,
         labels=_stored_names(metadata),
         classifier_layout=_ULTRALYTICS_CLASSIFIER if metadata.get("task") == "classify" else None,
@@ -94,18 +92,18 @@ _ULTRALYTICS_CLASSIFIER = Layout(
 )
 
 
-def _open(path: Path) -> Session:
+def _open(path: Path) -> tuple[Session, str]:
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
     try:
-        session = Session(_whole_graph(path))
+        session = Session(graph := _whole_graph(path))
         session.runtime.get_inputs()
     except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
         raise InputError(
             f"Can't load {path} ({size:,} bytes) as ONNX. Download or export it again. "
             f"({first_line(error)})"
         ) from error
-    return session
+    return session, hashlib.sha256(graph).hexdigest()
 
 
 def _whole_graph(path: Path) -> bytes:

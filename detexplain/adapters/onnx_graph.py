@@ -1,7 +1,8 @@
 """Helpers that build an ONNX graph from NumPy weights."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from detexplain.adapters.onnx_schema import AttributeProto, ModelProto, TensorPr
 
 Value = str  # a tensor's name in the graph
 Dimension = int | str
+_LARGE = 1 << 16  # bytes
 
 
 def fold_batch_norm(
@@ -20,9 +22,13 @@ def fold_batch_norm(
 
 
 class Graph:
-    """An ONNX graph under construction. Feature maps are (batch, channels, height, width)."""
+    """An ONNX graph under construction. Feature maps are (batch, channels, height, width).
 
-    def __init__(self) -> None:
+    Large constants go to the open file `store`, if given. The graph must then be saved beside it.
+    """
+
+    def __init__(self, store: BinaryIO | None = None) -> None:
+        self._store = store
         self._model = ModelProto(
             ir_version=8, opset_import=[{"domain": "", "version": 17}], graph={"name": "detexplain"}
         )
@@ -83,9 +89,15 @@ class Graph:
         kind, dtype = (
             (TensorProto.FLOAT, "<f4") if array.dtype.kind == "f" else (TensorProto.INT64, "<i8")
         )
-        # Made in place, since each copy of a large model's weights costs time and memory.
         content = array.astype(dtype, copy=False).tobytes()
-        self._graph.initializer.add(name=name, data_type=kind, dims=array.shape, raw_data=content)
+        tensor = self._graph.initializer.add(name=name, data_type=kind, dims=array.shape)
+        if self._store is None or len(content) < _LARGE:
+            tensor.raw_data = content
+        else:
+            place = {"location": Path(self._store.name).name, "offset": self._store.tell()}
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, text in (place | {"length": self._store.write(content)}).items():
+                tensor.external_data.add(key=key, value=str(text))
         return name
 
 

@@ -1,14 +1,21 @@
 """ONNX Runtime, set up for many small passes."""
 
-import hashlib
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from detexplain.adapters.onnx_graph import Graph, Value
 from detexplain.core.cores import usable_cores
 
+Builder = Callable[[Graph], list[Value]]  # adds the nodes, and returns the outputs
+LANES = 8
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 
@@ -23,17 +30,13 @@ class Session:
     Each lane holds its own activations, so `max_lanes` bounds the memory.
     """
 
-    def __init__(self, graph: bytes, max_lanes: int = 8) -> None:
+    def __init__(self, graph: bytes | Builder, max_lanes: int = LANES) -> None:
         self._graph = graph
         self._max_lanes = max_lanes
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process starts its own runtime, sized to its own share of the cores.
         return Session, (self._graph, self._max_lanes)
-
-    @property
-    def checksum(self) -> str:
-        return hashlib.sha256(self._graph).hexdigest()
 
     @property
     def on_gpu(self) -> bool:
@@ -46,12 +49,28 @@ class Session:
 
     @cached_property
     def runtime(self) -> Any:
+        if isinstance(self._graph, bytes):
+            return self._start(self._graph)
+        # Weights that pass through a file are never copied by protobuf, which saves a third of the
+        # memory. Windows can't remove a file that is in use, and a disk can be full.
+        if os.name == "posix":
+            with contextlib.suppress(OSError), tempfile.TemporaryDirectory() as folder:
+                with Path(folder, "weights").open("wb") as store:
+                    graph = Graph(store)
+                    (path := Path(folder, "graph.onnx")).write_bytes(
+                        graph.serialize(self._graph(graph))
+                    )
+                return self._start(path)
+        graph = Graph()
+        return self._start(graph.serialize(self._graph(graph)))
+
+    def _start(self, graph: bytes | Path) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised, and reported once
         # The count includes the calling thread, and all lanes share the others.
         options.intra_op_num_threads = max(1, usable_cores() - self._max_lanes + 1)
         return onnxruntime.InferenceSession(
-            self._graph, options, [*gpu_providers(), "CPUExecutionProvider"]
+            graph, options, [*gpu_providers(), "CPUExecutionProvider"]
         )
 
     def run(self, /, **inputs: np.ndarray) -> list[np.ndarray]:

@@ -62,5 +62,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise InputError(
             f"This needs {error.name or module}, which is not installed. "
-            f'In detexplain\'s folder, run: pip install ".[{extra}]"'
+            f'In detexplain\'s folder, run: pip install ".[{extra}]". '
+            f"For a wheel or a git address, install it again with the extra [{extra}]."
         ) from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -180,11 +181,11 @@ class Explanation(Attribution):
             raise InputError(f"This needs an HSIC method, not {self.method!r}.")
         return self.masks, self.scores, self.bandwidth
 
-    @property
+    @cached_property
     def _dependence(self) -> Dependence:
         return Dependence(*self._sample())
 
-    @property
+    @cached_property
     def _null(self) -> trust.Null:
         return trust.Null(self._dependence)
 

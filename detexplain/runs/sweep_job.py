@@ -57,7 +57,7 @@ class SweepJob:
         return replace(record, targets=tuple(targets), results=results, maps=maps)
 
     def _targets(self, record: Record, pixels: np.ndarray) -> list[Target]:
-        # The record's detections have no class vectors, but they can spare a pass.
+        # The record's detections have no class vectors, but they can spare a second pass.
         if np.asarray(record.detections)[:, 4].max(initial=0.005) <= self.threshold:
             return []
         return best_detections(self.model, pixels, self.top, self.threshold, self.classes)

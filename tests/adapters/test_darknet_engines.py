@@ -2,6 +2,7 @@ import importlib.util
 import json
 import subprocess
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -167,3 +168,12 @@ def test_detect_imports_nothing_slow(toy_weights, dataset):
     arguments = [sys.executable, "-c", code, toy_weights, dataset["images"] / "1.png"]
     loaded = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split()
     assert {"onnx", "scipy", "matplotlib", "keras", "requests"} & set(loaded) == set()
+
+
+@pytest.mark.parametrize("folder", ["there", "missing"])
+def test_loading_leaves_no_temporary_file_and_needs_none(tmp_path, monkeypatch, folder):
+    (tmp_path / "there").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / folder))
+    text = network(convolution(64, "leaky", stride=4), convolution(64, "leaky"))
+    assert_matches_opencv(*proposals(tmp_path, text, "onnxruntime"))
+    assert list((tmp_path / "there").iterdir()) == []

@@ -1,5 +1,4 @@
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,15 +24,13 @@ def test_it_equals_a_direct_convolution(width, height, channels):
 
 
 @pytest.mark.skipif(not winograd.suits_this_processor(), reason="not an x86-64 processor")
-def test_yolov4_tiny_uses_it_unless_few_passes_are_wanted(data, tiny, photo):
-
-    direct = dx.load_model(data / "models" / "yolov4-tiny")
-    direct.few_passes = True
-    kinds = [
-        {n.op_type for n in onnx.load_from_string(m._session._graph).graph.node}
-        for m in (tiny, direct)
-    ]
-    assert ["MatMul" in found for found in kinds] == [True, False]
-    ours, theirs = (model.detect(photo(5001)) for model in (tiny, direct))
-    np.testing.assert_allclose(ours.xyxy, theirs.xyxy, atol=2e-3)
-    np.testing.assert_allclose(ours.confidence, theirs.confidence, atol=1e-5)
+def test_yolov4_tiny_uses_it_unless_few_passes_are_wanted(data, photo, monkeypatch):
+    calls, convolve, found = [], winograd.convolve, {}
+    monkeypatch.setattr(winograd, "convolve", lambda *given: calls.append(1) or convolve(*given))
+    for few in (True, False):
+        model = dx.load_model(data / "models" / "yolov4-tiny", engine="onnxruntime")
+        model.few_passes = few
+        found[few] = model.detect(photo(5001))
+        assert bool(calls) != few
+    np.testing.assert_allclose(found[True].xyxy, found[False].xyxy, atol=2e-3)
+    np.testing.assert_allclose(found[True].confidence, found[False].confidence, atol=1e-5)

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
 from detexplain.adapters.engines import choose_engine, import_keras, sees_gpu
-from detexplain.adapters.onnx_session import Session, gpu_providers
+from detexplain.adapters.onnx_session import LANES, Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
@@ -82,7 +82,8 @@ class OnnxDarknet(Darknet):
     def _session(self) -> Session:
         # A GPU's runtime has fast convolutions of its own.
         pays = winograd.suits_this_processor() and not (gpu_providers() or self.few_passes)
-        return Session(to_onnx(self._network, self._weights, use_winograd=pays))
+        build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
+        return Session(build, 1 if self.few_passes else LANES)
 
     @property
     def on_gpu(self) -> bool:

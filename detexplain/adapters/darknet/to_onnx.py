@@ -70,15 +70,16 @@ class OnnxOperations:
         return self._op("Mul", a, b)
 
 
-def to_onnx(network: dn.Network, weights: dn.Weights, *, use_winograd: bool) -> bytes:
-    """A graph from uint8 pixels to every proposal's box, objectness and class probabilities."""
-    graph = Graph()
+def to_onnx(
+    graph: Graph, network: dn.Network, weights: dn.Weights, use_winograd: bool
+) -> list[Value]:
+    """Nodes from uint8 pixels to every proposal's box, objectness and class probabilities."""
     images = graph.pixels(*network.size[::-1])
     if isinstance(network.layers[0], dn.Convolution):  # whose kernel can do the scaling for free
         weights = [(weights[0][0] / 255, weights[0][1]), *weights[1:]]
     else:
         images = graph.op("Mul", images, 1 / 255)
-    return graph.serialize(add_network(graph, network, weights, images, use_winograd=use_winograd))
+    return add_network(graph, network, weights, images, use_winograd=use_winograd)
 
 
 def add_network(

@@ -24,9 +24,6 @@ _positions = lru_cache(maxsize=4)(sine_positions)
 class _Detr:
     session: Session
 
-    def lanes(self) -> int:
-        return self.session.lanes
-
     def __call__(self, pixels: np.ndarray) -> Outputs:
         positions = _positions(*(-(-side // _STRIDE) for side in pixels.shape[1:3]))
         logits, boxes = self.session.run(pixels=pixels, positions=positions)
@@ -45,7 +42,7 @@ def load_detr(weights: Path, config: Path, request: Request) -> TensorModel:
         run=detr,
         channels_last=True,
         dtype=np.dtype(np.uint8),
-        lanes=detr.lanes,
+        session=detr.session,
         on_gpu=detr.session.on_gpu,
         labels=tuple(labels[str(index)] for index in range(len(labels))),
         layout=LAYOUTS["detr"],

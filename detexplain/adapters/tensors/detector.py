@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Decoding, Outputs
 from detexplain.adapters.tensors.infer import infer_layout
@@ -18,10 +19,6 @@ from detexplain.core.frame import Frame, Size, size_of
 from detexplain.core.images import read_image, sample_photo
 from detexplain.core.labels import coco_slots, resolve_labels
 from detexplain.core.validation import validate
-
-
-def _one() -> int:
-    return 1
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Runner:
     usual_size: Size | None = None
     batch: int | None = None  # if the model takes no other
     usual_batch: int = 1
-    lanes: Callable[[], int] = _one
+    session: Session | None = None  # on ONNX Runtime, the only engine that runs in several lanes
     on_gpu: bool = False
     labels: tuple[str, ...] | None = None
     class_count: int | None = None  # for outputs that don't show it
@@ -83,7 +80,7 @@ class TensorModel(Detector):
 
     @property
     def lanes(self) -> int:
-        return self._runner.lanes()
+        return self._runner.session.lanes if self._runner.session else 1
 
     @property
     def on_gpu(self) -> bool:

@@ -1,0 +1,65 @@
+"""Stores one of each format, from synthetic input: python -m tests.stored.make NAME.
+
+Run it once for each new format version. A folder that is committed is never written again.
+"""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+import detexplain as dx
+from tests import toys
+
+CARD = 'version = 1\nweights = "squares.weights"\ncfg = "squares.cfg"\nnames = ["red", "green"]\n'
+CONFIG = """\
+version = 1
+model = "card.toml"
+images = "images"
+annotations = "coco.json"
+out = "sweep"
+methods = ["hsic-search:budget=60", "hsic:budget=40"]
+metrics = ["deletion", "insertion", "mu_fidelity"]
+steps = 4
+workers = 1
+"""
+DIAGNOSIS = {
+    "images": "images/1.png",
+    "truth": [(toys.cell_box(1, 1), "green"), (toys.cell_box(5, 5), "red")],
+    "out": "diagnosis",
+    "budget": 40,
+    "workers": 1,
+}
+
+
+def make(folder):
+    toys.write_dataset(folder, images=2)
+    with contextlib.chdir(folder):  # so that no stored path names this machine
+        toys.write_square_detector(Path())
+        Path("card.toml").write_text(CARD)
+        Path("sweep.toml").write_text(CONFIG)
+        [one] = dx.explain(dx.load_model("card.toml"), "images/2.png", budget=200)
+        one.save("explanation.npz")
+        runs = {
+            "sweep": dx.sweep(config="sweep.toml"),
+            "diagnosis": dx.diagnose("card.toml", **DIAGNOSIS),
+        }
+        expected = {name: run.boxes.to_pylist() for name, run in runs.items()}
+        expected["explanation"] = {
+            "score": one.score,
+            "passes": one.passes,
+            "sum": float(one.saliency.sum()),
+            "keeps": one.keeps.area,
+        }
+        Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+        # Weights stay out of git, and the rest of a run folder is written again from its records.
+        for path in (
+            *Path().glob("squares.*"),
+            *(p for name in runs for p in Path(name).iterdir()),
+        ):
+            if path.name not in ("run.json", "records"):
+                path.unlink()
+
+
+if __name__ == "__main__":
+    make(Path(__file__).with_name(sys.argv[1]))

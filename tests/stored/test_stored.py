@@ -1,0 +1,68 @@
+"""What earlier releases stored still opens, and their runs still resume."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import detexplain as dx
+from tests import toys
+from tests.stored.make import DIAGNOSIS
+
+
+@pytest.fixture(params=sorted(p.parent.name for p in Path(__file__).parent.glob("*/expected.json")))
+def expected(request, tmp_path, monkeypatch):
+    """Works in a copy of one version's files, and gives the values that they held when made."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "copy"))
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_there_is_a_first_version():
+    assert Path(__file__).with_name("v1").joinpath("expected.json").is_file()
+
+
+def test_an_explanation_opens_whole(expected):
+    one = dx.load_explanation("explanation.npz")
+    found = {
+        "score": one.score,
+        "passes": one.passes,
+        "sum": one.saliency.sum(),
+        "keeps": one.keeps.area,
+    }
+    assert found == pytest.approx(expected["explanation"], rel=1e-5)
+    assert (one.method, one.target.label, one.target.xyxy) == (
+        "hsic-search",
+        "red",
+        toys.cell_box(2, 1),
+    )
+    assert toys.inside(toys.peak(one), one.target.xyxy)
+    assert len(one.interactions(top=2)) == 2
+    one.plot("figure.png")
+    assert Path("figure.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("name", ["sweep", "diagnosis"])
+def test_a_run_opens_without_its_model_or_images(expected, cli, name):
+    shutil.rmtree("images")
+    run = dx.load_run(name)
+    assert len(expected[name]) > 1
+    for row, stored in zip(run.boxes.to_pylist(), expected[name], strict=True):
+        assert {key: row[key] for key in stored} == pytest.approx(stored, nan_ok=True)
+    maps = [one for own in run.explanations(run.images[0]).values() for one in own]
+    assert {one.saliency.shape for one in maps} == {(168, 224)}
+    assert cli("report", name)[0] == 0
+    assert Path(name, "report.html").stat().st_size > 10_000
+
+
+def test_runs_resume_from_their_card_and_config_with_nothing_redone(expected):
+    def records():
+        return {path: path.read_bytes() for path in Path().glob("*/records/*")}
+
+    toys.write_square_detector(Path())
+    before = records()
+    dx.sweep(config="sweep.toml")
+    dx.diagnose("card.toml", **DIAGNOSIS)
+    assert records() == before
+    extended = dx.sweep(config="sweep.toml", methods=["random"])
+    assert {"hsic:budget=40", "random"} < set(extended.summary["methods"])
