@@ -1,10 +1,13 @@
 """The docs' examples run, with the square detector standing in for a real one."""
 
+import inspect
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from PIL import Image
 
 import detexplain as dx
@@ -12,6 +15,7 @@ from detexplain.adapters import cards, load
 from detexplain.adapters.darknet.to_onnx import add_network
 from detexplain.adapters.onnx_graph import Graph
 from detexplain.adapters.tensors.layouts import LAYOUTS
+from detexplain.cli import app
 from tests import toys
 from tests.adapters.exports import save_named
 from tests.adapters.test_function import blobs
@@ -42,6 +46,66 @@ def test_python_examples_run(workplace, page):
         names = {"my_network": blobs}
         exec(code, names)
         assert names.get("maps", True)  # an example that explains something finds something
+
+
+def commands(page):
+    """Those that need none of the test data."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines = [line for line in lines if line.startswith("detexplain ") and "DATA" not in line]
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
+def test_shell_examples_run(workplace, toy_weights, cli, monkeypatch, page):
+    Path("pets.toml").write_text(f"weights = '{toy_weights}'\nnames = ['dog', 'cat']")
+    monkeypatch.setattr(load, "known_cards", lambda: {"yolov4-tiny": Path("pets.toml")})
+    Path("photo.jpg").hardlink_to("street.jpg")
+    boxes = Path("instances.json").read_text().replace('"red"', '"dog"').replace('"green"', '"cat"')
+    Path("instances.json").write_text(boxes)
+    for words in commands(page):
+        code, output, errors = cli(*words)
+        assert (code, "No detection" in errors) == (0, False), errors
+        assert "dog" in output or "box-prior" in output or "AP50" in output
+
+
+def test_the_reference_and_the_code_have_the_same_surface():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    flags = {
+        name: {flag for one in command.params for flag in one.opts if flag.startswith("--")}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    assert set(re.findall(r"`(--[\w-]+)`", text)) - {"--help"} == set().union(*flags.values())
+    assert [name for name in dx.__all__ if not re.search(rf"`{name}\b", text)] == []
+    calls = re.findall(r"^\| `(\w+)\((.*?)\)` \|(.*?)\|", text, re.MULTILINE)
+    assert len(calls) == 9
+    for name, positional, keywords in calls:
+        listed = {*positional.split(", "), *re.findall(r"`(\w+)`", keywords)} - {name}
+        if "the flags of" in keywords:
+            listed |= {flag[2:].replace("-", "_") for flag in flags[name]} - {"json", "dry_run"}
+        assert listed == set(inspect.signature(getattr(dx, name)).parameters)
+
+
+def test_every_attribute_in_the_reference_exists(workplace):
+    model = dx.load_model("yolov4-tiny")
+    [one] = dx.explain(model, "street.jpg")
+    run = {"images": "val2017", "annotations": "instances.json"}
+    sweep = dx.sweep(model, **run, methods=["random"], metrics=[], out="sweep")
+    objects = {
+        "A model": model,
+        "`Detections`": model.detect("street.jpg"),
+        "`Explanation`": one,
+        "A region": one.keeps,
+        "An interaction": one.interactions()[0],
+        "An evaluation": dx.evaluate(model, "street.jpg", one)[0],
+        "A run": sweep,
+        "A sweep's run": sweep,
+        "A diagnosis's run": dx.diagnose(model, **run, explain=0, out="errors"),
+    }
+    table = (ROOT / "docs" / "reference.md").read_text("utf-8").split("| Attributes |")[1]
+    for row in table.splitlines()[2:]:
+        _, kind, cell, _ = row.split("|")
+        names = re.findall(r"`([a-z]\w*)", cell)
+        assert [n for n in names if not hasattr(objects[kind.split(":")[0].strip()], n)] == []
 
 
 def test_the_guides_card_loads(workplace, toy):

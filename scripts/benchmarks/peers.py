@@ -11,8 +11,8 @@ from detexplain.core.archive import Json
 from scripts.benchmarks.inputs import CELLS, PASSES, Inputs
 from scripts.benchmarks.timing import seconds, timed
 
-# Its defaults, 256 and all cells at once, are slower and take several times the memory.
-XPLIQUE_BATCH = 4
+# Larger ones, like its defaults of 256 and all cells, are no faster and take more memory.
+XPLIQUE_BATCH = 8
 XPLIQUE_CELLS_AT_ONCE = 7
 _DRISE_MASKS = 5000
 _PROPOSALS = 100  # of highest objectness: xaitk wants the same number from every pass
