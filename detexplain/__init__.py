@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from detexplain.core.detections import Detections as Detections
     from detexplain.core.detections import Target as Target
     from detexplain.core.errors import InputError as InputError
+    from detexplain.core.errors import Notice as Notice
     from detexplain.core.explanation import Explanation as Explanation
     from detexplain.core.explanation import load_explanation as load_explanation
     from detexplain.core.hsic import hsic as hsic
@@ -24,6 +25,7 @@ _HOMES = {
     "Detections": "core.detections",
     "Explanation": "core.explanation",
     "InputError": "core.errors",
+    "Notice": "core.errors",
     "Target": "core.detections",
     "diagnose": "jobs",
     "evaluate": "metrics.evaluate",

@@ -11,13 +11,13 @@ import sys
 from pathlib import Path
 
 from detexplain.core.cores import usable_cores
-from detexplain.core.files import write_text
+from detexplain.core.files import digest, sha256, write_text
 from scripts.benchmarks.rows import ROWS, Results, markdown
 from scripts.benchmarks.timing import run_process
 
 ROOT = Path(__file__).resolve().parents[1]
-# Only for the peers: with a later TensorFlow, forcing oneDNN on makes it far slower.
-_PEER_VARIABLES = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
+_ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}  # safe with the peers' TensorFlow: see docs/engines.md
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}  # the peers would get none
 
 
 def peers_python(folder: Path) -> Path:
@@ -40,6 +40,15 @@ def hardware() -> str:
     name = re.search(r"model name\s*: (.*)", facts)
     vectors = next((kind for kind in ("avx512f", "avx2") if kind in facts), platform.machine())
     return f"{usable_cores()} cores of {name[1] if name else platform.processor()} ({vectors})"
+
+
+def code_version() -> str:
+    files = (
+        p
+        for pattern in ("detexplain/**/*.py", "scripts/benchmarks/*.*")
+        for p in ROOT.glob(pattern)
+    )
+    return digest(*map(sha256, sorted(files)))
 
 
 def main() -> None:
@@ -82,11 +91,16 @@ def main() -> None:
                     arguments.out,
                     *case.split(),
                 ],
-                {"PYTHONPATH": str(ROOT)} | ({} if own else _PEER_VARIABLES),
+                {"PYTHONPATH": str(ROOT)}
+                | ({} if own else _ONEDNN)
+                | ({} if case == "own.gpu" else _NO_GPU),
             )
             results[case].append(json.loads(output.splitlines()[-1]) | {"megabytes": megabytes})
+            stored["code"] = sorted({*stored.get("code", []), code_version()})
             write_text(path, json.dumps(stored, indent=1))
     print(f"On {stored['hardware']}. Medians, with ranges.")
+    if stored["code"] != [code_version()]:
+        print("Some were measured before the code changed. For fresh ones, choose another --out.")
     for row in arguments.rows:
         print(f"\n## {row}\n\n{markdown(row, results)}")
 

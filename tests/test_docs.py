@@ -63,6 +63,8 @@ def test_shell_examples_run(workplace, toy_weights, cli, monkeypatch, page):
     boxes = Path("instances.json").read_text().replace('"red"', '"dog"').replace('"green"', '"cat"')
     Path("instances.json").write_text(boxes)
     for words in commands(page):
+        if "tensorflow" in words:
+            pytest.importorskip("tensorflow")
         code, output, errors = cli(*words)
         assert (code, "No detection" in errors) == (0, False), errors
         assert "dog" in output or "box-prior" in output or "AP50" in output

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import detexplain as dx
-from scripts import classification_study, convergence, download_coco
+from scripts import benchmark, classification_study, convergence, download_coco
 from tests import toys
 
 
@@ -100,3 +100,21 @@ def test_the_classification_study_runs_on_a_real_architecture(dataset, tmp_path,
     classification_study.main([str(dataset["images"]), f"--out={tmp_path}", *options])
     assert "| Integrated Gradients | 0." in capsys.readouterr().out
     assert dx.load_run(tmp_path / "MobileNet").manifest["model"]["class_term"] == "probability"
+
+
+def test_the_benchmark_runs_a_case_once_and_then_resumes(data, tmp_path, monkeypatch, capsys):
+    runs = []
+
+    def run_process(command, variables):
+        runs.append(command[-1])
+        return f'noise\n{{"help": {0.1 * len(runs)}, "detect": 2}}', 0, 100
+
+    monkeypatch.setattr(benchmark, "run_process", run_process)
+    for repeats in (1, 3):
+        options = [f"--out={tmp_path}", "--rows=startup", f"--repeats={repeats}"]
+        monkeypatch.setattr(sys, "argv", ["", str(data), *options])
+        benchmark.main()
+    assert runs == ["own.startup"] * 3
+    table = capsys.readouterr().out.splitlines()[-2:]
+    assert "| 0.200 (0.100 to 0.300) | **0.200 s**; met: 0.3 s |" in table[0]
+    assert "MISSED" in table[1]

@@ -1,25 +1,37 @@
 """Choosing between ONNX Runtime and Keras, and finding out whether a GPU is there."""
 
-import importlib
+import importlib.util
 import os
 import shutil
 import sys
 from types import ModuleType
 
-from detexplain.core.errors import InputError, require
+from detexplain.core.errors import InputError, first_line, notify, require
 
 # Two names for one engine: Keras 3, on TensorFlow unless KERAS_BACKEND says otherwise.
 ENGINES = {"auto": "auto", "onnxruntime": "onnxruntime", "tensorflow": "keras", "keras": "keras"}
+_BACKENDS = ("tensorflow", "jax", "torch")
 
 
 def import_keras() -> ModuleType:
-    # TensorFlow reads these once, on import. TF_ENABLE_ONEDNN_OPTS is left alone: forced on with
-    # TensorFlow 2.22 and AVX2, it picks reference kernels that take minutes a pass.
+    # Read once, on import. By default, the first process to start would take the whole GPU.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
-        require("tensorflow", "tensorflow")
-    return require("keras", "tensorflow")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    backend = os.environ.get("KERAS_BACKEND", "tensorflow")
+    if backend != "tensorflow" and not (backend in _BACKENDS and importlib.util.find_spec(backend)):
+        raise InputError(
+            f"KERAS_BACKEND is {backend!r}. Set it to one that is installed, of: "
+            f"{', '.join(_BACKENDS)}."
+        )
+    keras = require("keras", "tensorflow")
+    require(keras.backend.backend(), "tensorflow")
+    return keras
+
+
+def keras_engine() -> str:
+    """What a model that runs on Keras gives as its engine."""
+    return "tensorflow" if import_keras().backend.backend() == "tensorflow" else "keras"
 
 
 def sees_gpu(backend: str) -> bool:
@@ -42,7 +54,10 @@ def choose_engine(engine: str) -> str:
     hinted = {"keras", "tensorflow"} & set(sys.modules) or any(
         map(shutil.which, ("nvidia-smi", "rocm-smi"))
     )
+    if not (hinted and importlib.util.find_spec("keras")):
+        return "onnxruntime"
     try:
-        return "keras" if hinted and sees_gpu(import_keras().backend.backend()) else "onnxruntime"
-    except InputError:  # Keras or its backend is not installed
+        return "keras" if sees_gpu(import_keras().backend.backend()) else "onnxruntime"
+    except Exception as error:  # a broken install fails in any way, and nobody asked for Keras
+        notify(f"Keras can't start, so ONNX Runtime is used. ({first_line(error)})")
         return "onnxruntime"

@@ -16,7 +16,11 @@ _GPU_PIXELS = 64 * 416**2  # in one batch
 _GPU_MOST = 256
 _CPU_BATCH = 4  # a larger one only falls out of the cache
 # Each backend has errors of its own, and JAX and PyTorch raise general ones too.
-_NO_MEMORY = re.compile(r"MemoryError|resource_?exhausted|out of memory|allocate memory", re.I)
+_NO_MEMORY = re.compile(
+    "MemoryError|resource_?exhausted|out of memory|allocate memory|ALLOC_FAILED"
+    "|Dst tensor is not initialized|No algorithm worked|find a valid cuDNN algorithm",
+    re.IGNORECASE,
+)
 
 
 def usual_batch(size: Size, on_gpu: bool) -> int:

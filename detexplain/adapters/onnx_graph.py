@@ -13,14 +13,6 @@ Dimension = int | str
 _LARGE = 1 << 16  # bytes
 
 
-def fold_batch_norm(
-    kernel: np.ndarray, scale: np.ndarray, bias: np.ndarray, mean: np.ndarray, variance: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel (out, in, height, width) and bias of a convolution with its batch norm inside."""
-    gain = scale / np.sqrt(variance + np.float32(1e-5))
-    return kernel * gain[:, None, None, None], bias - mean * gain
-
-
 class Graph:
     """An ONNX graph under construction. Feature maps are (batch, channels, height, width).
 

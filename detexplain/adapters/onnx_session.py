@@ -54,7 +54,10 @@ class Session:
         # Weights that pass through a file are never copied by protobuf, which saves a third of the
         # memory. Windows can't remove a file that is in use, and a disk can be full.
         if os.name == "posix":
-            with contextlib.suppress(OSError), tempfile.TemporaryDirectory() as folder:
+            with (
+                contextlib.suppress(OSError),
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+            ):
                 with Path(folder, "weights").open("wb") as store:
                     graph = Graph(store)
                     (path := Path(folder, "graph.onnx")).write_bytes(

@@ -55,8 +55,9 @@ class RankMasks(Masks):
     """Pass i shows only the `counts[i]` pixels of lowest rank, or else all but those."""
 
     def __init__(self, ranks: np.ndarray, counts: np.ndarray, *, show: bool) -> None:
-        self._counts, self._comparison = counts, "less" if show else "greater_equal"
-        self.tables = (ranks,)
+        self._comparison = "less" if show else "greater_equal"
+        # TensorFlow compares int32 on the host, and floats are exact up to the largest input size.
+        self._counts, self.tables = counts.astype(np.float32), (ranks.astype(np.float32),)
 
     def __call__(self, index: int) -> np.ndarray:
         return getattr(np, self._comparison)(self.tables[0], self._counts[index])

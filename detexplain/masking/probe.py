@@ -1,4 +1,4 @@
-"""The only place that perturbs an image, batches it and calls the model."""
+"""What every method and metric goes through to perturb an image and call the model."""
 
 import copy
 import queue

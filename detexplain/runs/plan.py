@@ -7,8 +7,10 @@ import numpy as np
 from detexplain.core.detections import Target
 from detexplain.core.errors import InputError
 from detexplain.core.images import read_image
+from detexplain.core.partition import grid_partition
 from detexplain.core.progress import duration
 from detexplain.data.dataset import Sample
+from detexplain.masking.masks import CellMasks
 from detexplain.masking.probe import Probe
 from detexplain.methods.table import METHODS
 from detexplain.metrics.evaluate import metric_passes
@@ -54,12 +56,12 @@ def _seconds_per_pass(job: SweepJob, samples: list[Sample]) -> float:
         pixels = np.zeros((480, 640, 3), np.uint8)
     frame = job.model.prepare(pixels)
     probe = Probe(job.model, frame, [Target((0, 0, *frame.image_size), job.model.labels[0])])
-    shown = np.ones(frame.size[::-1], bool)
+    shown = CellMasks(grid_partition(frame.size, 1), lambda _: np.ones(1, bool))
     count = job.model.lanes * job.model.batch_size
-    probe.run(lambda _: shown, count)  # the first passes also start the engine
+    probe.run(shown, count)  # the first passes also start the engine
     while True:
         start = time.perf_counter()
-        probe.run(lambda _: shown, count)
+        probe.run(shown, count)
         if (spent := time.perf_counter() - start) > 0.15 or count >= 64:
             return spent / count
         count *= 2

@@ -20,6 +20,7 @@ from detexplain.runs.record import Record
 from detexplain.runs.work import Job, Task, process
 
 _jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
+_THREAD_VARIABLES = (cores.VARIABLE, "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
 class Pool(Protocol):
@@ -83,7 +84,9 @@ class RayPool:
                     f"Can't reach a Ray cluster at {address!r}. Check the address, or start one "
                     "with `ray start --head` and use --ray auto."
                 ) from error
-        on_gpu = job.model.on_gpu and ray.cluster_resources().get("GPU")
+        # Keras takes a worker's GPU even if this machine has none.
+        able = job.model.on_gpu or job.model.engine in ("tensorflow", "keras")
+        on_gpu = able and ray.cluster_resources().get("GPU")
         self._resource = "GPU" if on_gpu else "CPU"
         self._key, self._job = uuid.uuid4().hex, ray.put(_serialize(job))
         # max_calls=0 keeps a GPU worker, and so its model, from one image to the next.
@@ -148,7 +151,8 @@ def _serialize(job: Job) -> bytes:
 
 
 def _load(key: str, job: bytes, threads: int) -> None:
-    os.environ[cores.VARIABLE] = str(threads)
+    # Before the model is read, which imports its engine.
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     _jobs.clear()
     _jobs[key] = cloudpickle.loads(job)
 

@@ -91,8 +91,8 @@ def read_record(path: Path, *, maps: bool) -> Record:
         return Record(
             image=header["image"],
             file=header["file"],
-            path=header.get("path", ""),
-            cases=header.get("cases", {}),
+            path=header["path"],
+            cases=header["cases"],
             sha256=header["sha256"],
             error=header["error"],
             notes=tuple(header["notes"]),

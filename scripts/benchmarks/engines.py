@@ -1,4 +1,7 @@
-"""A network's layers alone, on a ready tensor, in each engine and with each use of the cores."""
+"""A network on a ready tensor, in each engine and with each use of the cores.
+
+ONNX Runtime and OpenVINO run the layers alone. TensorFlow also decodes the boxes, as `auto` does.
+"""
 
 import importlib
 import sys

@@ -8,6 +8,7 @@ import numpy as np
 
 import detexplain as dx
 from detexplain.core.images import read_image
+from detexplain.metrics.evaluate import CURVES
 from scripts.benchmarks.random_weights import write_random_weights
 
 PASSES = 764
@@ -37,12 +38,12 @@ class Inputs:
         return list(found)
 
     def quality(self, model: Any, saliency: np.ndarray) -> dict[str, float | None]:
-        """Of a map of the best box."""
-        names = ["deletion", "insertion"]
-        [found] = dx.evaluate(
-            model, self.pixels(model), saliency, targets=self.boxes(model, 1), metrics=names
-        )
-        return {name: getattr(found, name) for name in names}
+        """Of a map of the best box. Blur is a fill that no contender has seen."""
+        pixels, boxes, values = self.pixels(model), self.boxes(model, 1), dict[str, float | None]()
+        for fill in ("black", "blur"):
+            [found] = dx.evaluate(model, pixels, saliency, targets=boxes, metrics=CURVES, fill=fill)
+            values |= {f"{name} {fill}": getattr(found, name) for name in CURVES}
+        return values
 
     @property
     def sample(self) -> Path:

@@ -44,7 +44,7 @@ def xplique_hsic(inputs: Inputs, boxes: str) -> Json:
             operator=Tasks.OBJECT_DETECTION,
         )(images[:count], targets[:count])
 
-    explain(2 * XPLIQUE_BATCH, 1)  # traces its graph
+    explain(XPLIQUE_BATCH + PASSES % XPLIQUE_BATCH, 1)  # traces its graph for both batch sizes
     maps, spent = timed(lambda: explain(PASSES, len(targets)).numpy())
     agreement = np.corrcoef(maps[0].ravel(), sample.saliency.ravel())[0, 1]
     return {"seconds": spent, "correlation": float(agreement)}

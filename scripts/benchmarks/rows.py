@@ -71,12 +71,22 @@ def _estimator(figures: Figures) -> Iterator[list[str]]:
 
 def _xaitk(figures: Figures) -> Iterator[list[str]]:
     pair = "peers.xaitk_drise", "own.default_method"
-    yield ["Method", "Seconds", "MB", "Deletion ↓", "Insertion ↑", "Faster"]
+    yield [
+        "Method",
+        "Seconds",
+        "MB",
+        "Deletion ↓",
+        "Insertion ↑",
+        "Deletion, blur ↓",
+        "Insertion, blur ↑",
+        "Faster",
+    ]
     verdicts = "", _verdict(figures.ratio(*pair), 12, at_least=True)
     for name, case, verdict in zip(
         ("xaitk's D-RISE", "`hsic-search`"), pair, verdicts, strict=True
     ):
-        metrics = (f"{figures.value(case, key):.3f}" for key in ("deletion", "insertion"))
+        keys = "deletion black", "insertion black", "deletion blur", "insertion blur"
+        metrics = (f"{figures.value(case, key):.3f}" for key in keys)
         yield [name, figures.text(case), figures.text(case, "megabytes"), *metrics, verdict]
 
 

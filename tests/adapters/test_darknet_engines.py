@@ -177,3 +177,13 @@ def test_loading_leaves_no_temporary_file_and_needs_none(tmp_path, monkeypatch, 
     text = network(convolution(64, "leaky", stride=4), convolution(64, "leaky"))
     assert_matches_opencv(*proposals(tmp_path, text, "onnxruntime"))
     assert list((tmp_path / "there").iterdir()) == []
+
+
+@needs_tensorflow
+def test_a_keras_that_cannot_start_does_not_stop_auto(toy_weights, monkeypatch):
+    engines.import_keras()
+    monkeypatch.setenv("KERAS_BACKEND", "tensorfow")
+    with pytest.warns(dx.Notice, match="Keras can't start"):
+        assert dx.load_model(toy_weights).engine == "onnxruntime"
+    with pytest.raises(dx.InputError, match="KERAS_BACKEND is 'tensorfow'"):
+        dx.load_model(toy_weights, engine="keras")

@@ -77,7 +77,9 @@ def test_readings_equal_the_hosts(pair, monkeypatch, kind, fill):
     assert expected[..., 4].any()
     monkeypatch.setattr(pair[1], "propose", None)  # no proposal may come back to the host
     np.testing.assert_allclose(device.run(masks, 7, first=1).values, expected, atol=2e-4)
-    assert (device.passes, pair[1].engine) == (7, BACKEND)
+    assert device.passes == 7
+    assert sys.modules["keras"].backend.backend() == BACKEND
+    assert dx.load_model(pair[1], engine="keras") is pair[1]
 
 
 @pytest.fixture
@@ -85,7 +87,7 @@ def keras_toy(toy_weights):
     return dx.load_model(toy_weights, engine="keras", batch_size=16)
 
 
-@pytest.mark.parametrize("method", ["hsic", "drise"])
+@pytest.mark.parametrize("method", ["hsic", "drise", "hsic-search"])
 def test_maps_and_metrics_equal_the_hosts(toy, keras_toy, method):
     found = []
     for model in (toy, keras_toy):
@@ -119,6 +121,19 @@ def test_the_batch_is_halved_until_it_fits_and_no_pass_is_lost(toy, keras_toy):
     np.testing.assert_allclose(
         found.scores, dx.explain(toy, SQUARES, **options)[0].scores, atol=1e-5
     )
+
+
+def test_kerass_global_settings_do_not_reach_the_network(toy, keras_toy):
+    config = sys.modules["keras"].config
+    config.set_image_data_format("channels_first")
+    config.set_dtype_policy("mixed_float16")
+    try:
+        found = keras_toy.detect(SQUARES)
+        assert config.dtype_policy().name == "mixed_float16"
+    finally:
+        config.set_image_data_format("channels_last")
+        config.set_dtype_policy("float32")
+    np.testing.assert_allclose(found.confidence, toy.detect(SQUARES).confidence, atol=1e-6)
 
 
 def test_no_room_for_one_image_is_one_message(keras_toy):

@@ -1,7 +1,6 @@
 """A Darknet network as a detector, on either engine."""
 
-import json
-from dataclasses import astuple
+from dataclasses import fields, is_dataclass
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -14,7 +13,7 @@ from detexplain.adapters.darknet.layers import Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
-from detexplain.adapters.engines import choose_engine, import_keras, sees_gpu
+from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, sees_gpu
 from detexplain.adapters.onnx_session import LANES, Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
@@ -44,8 +43,7 @@ class Darknet(Detector):
         self.name, self.labels = path.stem, labels
         # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
         self.checksum = digest(
-            sha256(path),
-            json.dumps([network.size, network.letterbox, list(map(astuple, network.layers))]),
+            sha256(path), network.size, network.letterbox, _spelled(network.layers)
         )
         self._network, self._weights, self._batch_size = network, weights, batch_size
 
@@ -87,7 +85,7 @@ class OnnxDarknet(Darknet):
 
     @property
     def on_gpu(self) -> bool:
-        return self._session.on_gpu
+        return bool(gpu_providers()) and self._session.on_gpu  # asking would start the runtime
 
     @property
     def batch_size(self) -> int:
@@ -104,11 +102,11 @@ class OnnxDarknet(Darknet):
 class KerasDarknet(Darknet):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self.engine = import_keras().backend.backend()
+        self.engine = keras_engine()
 
     @property
     def on_gpu(self) -> bool:
-        return sees_gpu(self.engine)
+        return sees_gpu(import_keras().backend.backend())
 
     @cached_property
     def device(self) -> "KerasDevice":
@@ -130,6 +128,17 @@ class KerasDarknet(Darknet):
 
         rows = chain.from_iterable(device.in_batches(len(batch), work))
         return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in rows]
+
+
+def _spelled(value: Any) -> Any:
+    """Defaults are left out, so that a field added in a later release keeps old checksums."""
+    if is_dataclass(value):
+        own = ((field, getattr(value, field.name)) for field in fields(value))
+        return [
+            type(value).__name__,
+            *(_spelled(one) for field, one in own if one != field.default),
+        ]
+    return list(map(_spelled, value)) if isinstance(value, tuple) else value
 
 
 def load_darknet(weights: Path, request: Request) -> Darknet:

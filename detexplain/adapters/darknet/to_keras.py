@@ -1,5 +1,8 @@
 """Darknet's layers as a Keras 3 model, built from stock layers so that it loads anywhere."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import keras
 import numpy as np
 from keras import layers, ops
@@ -70,12 +73,26 @@ class KerasOperations:
         return layers.Multiply()([a, b])
 
 
+@contextmanager
+def _plain_settings() -> Iterator[None]:
+    """Layers take these from Keras's global settings, and half precision would overflow."""
+    layout, policy = keras.config.image_data_format(), keras.config.dtype_policy()
+    keras.config.set_image_data_format("channels_last")
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_image_data_format(layout)
+        keras.config.set_dtype_policy(policy)
+
+
+@_plain_settings()
 def to_keras(network: dn.Network, weights: dn.Weights) -> keras.Model:
     """A model from RGB images in 0-1 to (batch, proposals, 5 + classes).
 
     Each row is a centre and a size in input pixels, objectness, and class probabilities.
     """
-    images = keras.Input((*network.size[::-1], 3), name="images")
+    images = keras.Input((*network.size[::-1], 3), dtype="float32", name="images")
     raw = dn.lower(network, weights, KerasOperations(), images)
     decoded = [
         _decode(x, head, network.anchor_table(head))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from detexplain.adapters.batch_norm import fold_batch_norm
 from detexplain.adapters.darknet.layers import Convolution, Network, Weights
-from detexplain.adapters.onnx_graph import fold_batch_norm
 from detexplain.core.errors import InputError
 
 

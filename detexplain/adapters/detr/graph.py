@@ -5,7 +5,8 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from detexplain.adapters.onnx_graph import Graph, Value, fold_batch_norm
+from detexplain.adapters.batch_norm import fold_batch_norm
+from detexplain.adapters.onnx_graph import Graph, Value
 
 WIDTH = 256
 _HEADS = 8
