@@ -43,7 +43,8 @@ def main() -> None:
                 fetch(url, part, arguments.out)
             except (OSError, zipfile.BadZipFile) as error:
                 sys.exit(f"Can't get {url} ({type(error).__name__}). Unzip it in {arguments.out}.")
-    print(f"COCO val2017 is in {arguments.out}")
+    annotations, images = (arguments.out / part for part in PARTS)
+    print(f"Use it with: --images {images} --annotations {annotations}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (demo, models, detect, explain, sweep, diagnose, report):
-    app.command()(command)
+    # Given whole, since the list of commands would otherwise cut it short.
+    app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
 
 
 def _show_version(asked: bool) -> None:

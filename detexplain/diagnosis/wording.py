@@ -2,6 +2,7 @@
 
 from detexplain.core.archive import Json
 from detexplain.diagnosis.errors import TYPES
+from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.runs.tables import Section, failure_sections, percent
 
 TYPE_NAMES = {
@@ -100,7 +101,12 @@ def sections(summary: Json) -> list[Section]:
         Section(
             "Errors",
             " ".join([text, *summary["notes"]]),
-            ("type", "AP50 lost", "all", f"at confidence {threshold:g}"),
+            (
+                "type",
+                "AP50 lost",
+                f"at confidence {AP_THRESHOLD:g}",
+                f"at confidence {threshold:g}",
+            ),
             errors,
         ),
         Section(
