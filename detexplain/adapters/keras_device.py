@@ -56,7 +56,7 @@ class KerasDevice:
             left = count - done
             size = self.batch_size if left >= self.batch_size else _power_of_two(left)
             try:
-                result = keras.ops.convert_to_numpy(work(range(done, done + size)))
+                result = _fetched(work(range(done, done + size)))
             except Exception as error:
                 if not _NO_MEMORY.search(f"{type(error).__name__} {error}"):
                     raise
@@ -73,6 +73,13 @@ class KerasDevice:
             ) from error
         self.batch_size = size // 2
         notify(f"A batch of {size} does not fit in memory, so batches are now {size // 2}.")
+
+
+def _fetched(tensor: Tensor) -> np.ndarray:
+    # JAX computes later. Waiting raises any error, where reading a failed array aborts the process.
+    if hasattr(tensor, "block_until_ready"):
+        tensor.block_until_ready()
+    return keras.ops.convert_to_numpy(tensor)
 
 
 def _power_of_two(most: int) -> int:

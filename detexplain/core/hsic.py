@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from detexplain.core.cores import one_blas_thread
 from detexplain.core.errors import InputError, check_count
 
 MAX_GROUP = 8  # the kernel's diagonal grows as 1.5^cells, and past this it swamps the rest
@@ -122,7 +123,8 @@ def hsic(masks: ArrayLike, scores: ArrayLike, *, bandwidth: float | None = None)
     `scores` is (passes,). The bandwidth of the Gaussian kernel on the scores defaults to their
     median, or to their standard deviation where the median is under 1% of that.
     """
-    return Dependence(masks, scores, bandwidth).main_effects()
+    with one_blas_thread():
+        return Dependence(masks, scores, bandwidth).main_effects()
 
 
 def _checked(masks: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,5 @@
 import json
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import FrozenInstanceError, fields, replace
 
 import numpy as np
 import pytest
@@ -32,7 +32,8 @@ def test_interactions_name_the_pair_and_its_place(xor):
 def test_saving_keeps_every_field(xor, tmp_path):
     xor.save(tmp_path / "new" / "a.npz")
     loaded = dx.load_explanation(tmp_path / "new" / "a.npz")
-    for name, value in vars(xor).items():
+    for name in (field.name for field in fields(xor)):
+        value = getattr(xor, name)
         assert type(getattr(loaded, name)) is type(value), name
         np.testing.assert_equal(getattr(loaded, name), value)
     assert loaded._repr_png_() == xor._repr_png_()

@@ -105,7 +105,7 @@ def limit_memory(model, images):
     def limited(pixels):
         sizes.append(len(pixels))
         if len(pixels) > images:
-            model.device.ops.convert_to_numpy(model.device.ops.ones((1 << 24, 1 << 24)))
+            return forward(pixels) * model.device.ops.ones((1 << 24, 1 << 24))[0, 0]
         return forward(pixels)
 
     model.device.forward = limited
@@ -114,7 +114,7 @@ def limit_memory(model, images):
 
 def test_the_batch_is_halved_until_it_fits_and_no_pass_is_lost(toy, keras_toy):
     sizes, options = limit_memory(keras_toy, 5), {"top": 1, "method": "hsic", "budget": 19}
-    with pytest.warns(Notice, match="batches are now 4"):
+    with pytest.warns(Notice, match="batches are now [84]"):
         [found] = dx.explain(keras_toy, SQUARES, **options)
     assert sizes == [1, 1, 16, 8, 4, 4, 4, 4, 2, 1]
     assert (found.passes, keras_toy.batch_size) == (19, 4)
@@ -166,5 +166,5 @@ def test_on_another_backend(backend):
     run = subprocess.run(
         command, env=os.environ | {"KERAS_BACKEND": backend}, capture_output=True, text=True
     )
-    assert run.returncode == 0, run.stdout[-4000:]
+    assert run.returncode == 0, run.stdout[-4000:] + run.stderr[:2000]
     assert "skipped" not in run.stdout
