@@ -6,6 +6,7 @@ A method's reference is its largest budget. See configs/paper-convergence.toml.
 import argparse
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import detexplain as dx
 from detexplain.core.archive import Json
 from detexplain.core.partition import grid_partition
 from detexplain.core.picture import PALETTE, Picture
+from detexplain.core.trust import correlation
 from detexplain.metrics.bootstrap import mean_interval
 from detexplain.metrics.fidelity import spearman
 from detexplain.runs.tables import Section, interval_text, markdown
@@ -29,7 +31,9 @@ def cell_values(explanation: dx.Explanation) -> np.ndarray:
     return cells.totals(explanation.heat) / cells.areas
 
 
-def correlations(path: Path) -> dict[str, dict[int, Json]]:
+def correlations(
+    path: Path, measure: Callable[..., float] = spearman
+) -> dict[str, dict[int, Json]]:
     run = dx.load_run(path)
     found: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
     for index, image in enumerate(run.images):
@@ -42,7 +46,7 @@ def correlations(path: Path) -> dict[str, dict[int, Json]]:
                     sys.exit(f"{method}'s reference shares its seed. Give it :seed=1.")
                 for one, best in zip(maps, reference, strict=True):
                     found[method, one.passes].append(
-                        (spearman(cell_values(one), cell_values(best)), index)
+                        (measure(cell_values(one), cell_values(best)), index)
                     )
     curves: dict[str, dict[int, Json]] = defaultdict(dict)
     for (method, passes), pairs in sorted(found.items()):
@@ -81,12 +85,19 @@ def main() -> None:
     if not (curves := correlations(path)):
         sys.exit(f"{path} holds no method at two budgets.")
     plot(curves).write(path / "convergence.png")
+    linear = correlations(path, correlation)
     rows = [
-        (name, f"{passes:,}", str(point["boxes"]), interval_text(point))
+        (
+            name,
+            f"{passes:,}",
+            str(point["boxes"]),
+            interval_text(point),
+            interval_text(linear[name][passes]),
+        )
         for name, points in curves.items()
         for passes, point in points.items()
     ]
-    header = ("method", "passes", "boxes", "Spearman")
+    header = ("method", "passes", "boxes", "Spearman", "Pearson")
     print(
         markdown([Section("Convergence", f"The plot is {path / 'convergence.png'}.", header, rows)])
     )
