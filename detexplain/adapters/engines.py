@@ -47,6 +47,10 @@ def sees_gpu(backend: str) -> bool:
     return False
 
 
+def keras_sees_gpu() -> bool:
+    return sees_gpu(import_keras().backend.backend())
+
+
 def choose_engine(engine: str) -> str:
     if engine != "auto":
         return ENGINES[engine]
@@ -57,7 +61,7 @@ def choose_engine(engine: str) -> str:
     if not (hinted and importlib.util.find_spec("keras")):
         return "onnxruntime"
     try:
-        return "keras" if sees_gpu(import_keras().backend.backend()) else "onnxruntime"
+        return "keras" if keras_sees_gpu() else "onnxruntime"
     except Exception as error:  # a broken install fails in any way, and nobody asked for Keras
         notify(f"Keras can't start, so ONNX Runtime is used. ({first_line(error)})")
         return "onnxruntime"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.engines import import_keras, keras_engine, sees_gpu
+from detexplain.adapters.engines import import_keras, keras_engine, keras_sees_gpu, sees_gpu
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.detector import Runner, TensorModel
@@ -93,7 +93,7 @@ def load_keras(source: Any, request: Request) -> TensorModel:
     weights = hashlib.sha256()
     for array in model.get_weights():
         weights.update(np.ascontiguousarray(array).tobytes())
-    on_gpu = sees_gpu(keras.backend.backend())
+    on_gpu = keras_sees_gpu()
     runner = Runner(
         name=name,
         engine=keras_engine(),

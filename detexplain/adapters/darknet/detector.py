@@ -13,7 +13,7 @@ from detexplain.adapters.darknet.layers import Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
-from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, sees_gpu
+from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, keras_sees_gpu
 from detexplain.adapters.onnx_session import LANES, Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
@@ -106,7 +106,7 @@ class KerasDarknet(Darknet):
 
     @property
     def on_gpu(self) -> bool:
-        return sees_gpu(import_keras().backend.backend())
+        return keras_sees_gpu()
 
     @cached_property
     def device(self) -> "KerasDevice":
