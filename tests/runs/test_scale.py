@@ -38,7 +38,10 @@ def start(toy_weights, inputs, tmp_path):
             [*command, "--out", tmp_path / "run", *extra], start_new_session=True, **output
         )
 
-    return launch
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield launch
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
