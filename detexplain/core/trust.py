@@ -66,8 +66,8 @@ def mean_effects(masks: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
-    """Pearson's, or 0 where either side is constant."""
-    if np.ptp(a) == 0 or np.ptp(b) == 0:
+    """Pearson's, or 0 where either side is constant or empty."""
+    if not a.size or np.ptp(a) == 0 or np.ptp(b) == 0:
         return 0.0
     return float(np.corrcoef(a.ravel(), b.ravel())[0, 1])
 

@@ -9,27 +9,42 @@ from detexplain.masking.superpixels import superpixels
 
 MARGIN = 0.1  # of a box's side, on each side
 CONTEXT_GRID = 4
+_RING_GRID = 4
 _LEAST_SIDE = 4  # pixels: a smaller cell moves the score less than noise does
 _SLIVER = 0.35  # of the size that a cell had before other boxes were drawn over it
 
 Window = tuple[slice, slice]
 
 
-def box_window(xyxy: np.ndarray, size: Size) -> Window:
+def box_window(xyxy: np.ndarray, size: Size, margin: float = MARGIN) -> Window:
     """The box with its margin, as rows and columns inside the picture. It is never empty."""
     spans = []
     for side, low, high in zip(size, xyxy[:2], xyxy[2:], strict=True):
-        margin = max(MARGIN * (high - low), _LEAST_SIDE - (high - low) / 2)
-        start = int(np.clip(round(low - margin), 0, max(side - _LEAST_SIDE, 0)))
-        spans.append(slice(start, int(np.clip(round(high + margin), start + 1, side))))
+        extra = max(margin * (high - low), _LEAST_SIDE - (high - low) / 2)
+        start = int(np.clip(round(low - extra), 0, max(side - _LEAST_SIDE, 0)))
+        spans.append(slice(start, int(np.clip(round(high + extra), start + 1, side))))
     return spans[1], spans[0]
 
 
-def box_partition(frame: Frame, boxes: np.ndarray, grid: int, cells: str) -> Partition:
-    """About `grid` x `grid` cells on each box, with smaller boxes drawn over larger."""
+def _ring_window(xyxy: np.ndarray, size: Size) -> Window:
+    """The box with its near surroundings, which reach further, for its size, if it is small."""
+    sides, picture = xyxy[2:] - xyxy[:2], np.array(size)
+    reach = np.clip(0.6 * sides, 0.06 * picture, MARGIN * sides + 0.15 * picture)
+    return box_window(np.concatenate([xyxy[:2] - reach, xyxy[2:] + reach]), size, margin=0)
+
+
+def box_partition(
+    frame: Frame, boxes: np.ndarray, grid: int, cells: str, *, rings: bool = False
+) -> Partition:
+    """About `grid` x `grid` cells on each box, with smaller boxes drawn over larger.
+
+    `rings` adds cells of a middle size around each box.
+    """
     whole = slice(0, frame.size[1]), slice(0, frame.size[0])
     order = np.argsort(-area(boxes), kind="stable")
-    layers = [(whole, CONTEXT_GRID), *((box_window(boxes[i], frame.size), grid) for i in order)]
+    layers = [(whole, CONTEXT_GRID)]
+    layers += [(_ring_window(boxes[i], frame.size), _RING_GRID) for i in order if rings]
+    layers += [(box_window(boxes[i], frame.size), grid) for i in order]
     labels = np.zeros(frame.size[::-1], np.int32)
     drawn: list[float] = []  # each cell's size when drawn
     for window, count in layers:

@@ -62,9 +62,9 @@ def _bandwidth(scores: np.ndarray) -> float:
     return float(scores.std(dtype=float))
 
 
-def attribute(probe: Probe, options: Options) -> list[Attribution]:
+def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[Attribution]:
     boxes = probe.boxes
-    partition = box_partition(probe.frame, boxes, options.grid, options.cells)
+    partition = box_partition(probe.frame, boxes, options.grid, options.cells, rings=rings)
 
     def heat(target: int, evidence: Evidence) -> np.ndarray:
         return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))

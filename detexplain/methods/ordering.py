@@ -9,6 +9,9 @@ from detexplain.masking.probe import Probe
 _PULL = 0.2  # toward the box's centre, in mean costs: enough to settle near-ties
 _GONE = 0.05  # of the unmasked score
 _RETRIED = 4
+# Each holds while the area still shown is over this many times the box's.
+_NO_HOLES = 4
+_ONE_SIDE = 1.5
 
 
 class Game:
@@ -36,35 +39,46 @@ class Game:
 
 
 def peel(
-    game: Game, units: np.ndarray, costs: np.ndarray, pulls: np.ndarray, passes: int
+    game: Game,
+    units: np.ndarray,
+    on_box: np.ndarray,
+    tolls: np.ndarray,
+    pulls: np.ndarray,
+    passes: int,
 ) -> list[int]:
     """Order `units`, which are rows of cells, most important first.
 
-    Units come off from the least important end. What a removal costs is the fall, for each pixel,
-    in score(kept) - score(all but kept): a step of Insertion minus one of Deletion. `costs` holds
-    stale estimates, and each step measures again only as many of the cheapest as passes allow.
-    `pulls` is each unit's nearness to the box's centre, on the scale of the score.
+    They come off the whole image, the cheapest for its area first. A removal costs its toll, plus
+    the fall in score(kept) - score(all but kept): a step of Insertion minus one of Deletion. Falls
+    go stale, and each step measures again only as many of the cheapest as passes allow. `pulls`
+    is each unit's nearness to the box's centre, on the scale of the score.
     """
+    areas, falls, stop = units @ game.shares, np.zeros(len(units)), game.passes + passes
+    left, removed = np.arange(len(units)), list[int]()
+    box = areas[on_box].sum()
 
-    def worth(kept: np.ndarray) -> np.ndarray:
-        shown, hidden = np.split(game.scores(np.concatenate([kept, ~kept])), 2)
-        return shown - hidden
+    def cheapest_first(some: np.ndarray, shown: float) -> np.ndarray:
+        # A hole in the box often raises the score, but only with the fill that it was made with.
+        believed = np.where(on_box & (shown > _NO_HOLES * box), np.maximum(falls, 0), falls)
+        costs = (believed + tolls) / areas + _PULL * pulls / shown
+        return some[np.argsort(costs[some], kind="stable")]
 
-    areas, costs, stop = units @ game.shares, costs.copy(), game.passes + passes
-    left, removed = np.arange(len(units)), []
-    kept = units.any(axis=0)
     while len(left) > 1:
-        pull = _PULL * pulls / areas[left].sum()
-        left = left[np.argsort((costs + pull)[left], kind="stable")]
-        # Two passes a candidate, and two for the kept set itself if the last step ran none.
-        spare = (stop - game.passes) // 2 - 1
-        if (count := min(round(spare / (len(left) - 1)), spare, len(left))) > 0:
+        kept, shown = units[left].any(axis=0), areas[left].sum()
+        left = cheapest_first(left, shown)
+        # Far context scores nothing by itself, so what came off needs no pass of its own yet.
+        sides = 1 if shown > _ONE_SIDE * box else 2
+        spare = (stop - game.passes) // sides - 1  # one is for the kept set itself
+        # The first step tries every unit, or a far one that matters would come off unmeasured.
+        wanted = round(spare / (len(left) - 1)) if removed else spare // 2
+        if (count := min(wanted, spare, len(left))) > 0:
             tried = left[:count]
-            now, *after = worth(np.vstack([kept, kept & ~units[tried]]))
-            costs[tried] = (now - np.array(after)) / areas[tried]
-            left[:count] = tried[np.argsort((costs + pull)[tried], kind="stable")]
+            masks = np.vstack([kept, kept & ~units[tried]])
+            worth = game.scores(masks) - (game.scores(~masks) if sides == 2 else 0)
+            falls[tried] = worth[0] - worth[1:]
+            left[:count] = cheapest_first(tried, shown)
         removed.append(int(left[0]))
-        kept, left = kept & ~units[left[0]], left[1:]
+        left = left[1:]
     return [*left.tolist(), *reversed(removed)]
 
 

@@ -15,10 +15,13 @@ from detexplain.methods.options import Options
 from detexplain.methods.ordering import Game, most_damaging, peel
 
 LEAST_BUDGET = 10
-_SCREENING = 0.22  # of the budget
+_SCREENING = 0.16  # of the budget
 _SHARPENING = 0.1  # likewise
 _SHARPENED = 2  # cells whose quarters are ordered too; any finer would scatter pixels
-_CONTEXT = 4  # cells off the box that are searched, besides any significant one
+_CUES = 4  # significant cells off the box that are searched by quarters
+# Tolls keep one pass's chance gain from moving a cell far. Both are shares of the score.
+_NEAR_TOLL = 0.035  # for a cell at the box's centre
+_SCREENED_TOLL = 0.3  # for all cells together, split as the screening's map is
 _BEYOND_CHANCE = 3.3  # standard deviations
 
 
@@ -27,7 +30,8 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
 
 
 def _search(probe: Probe, options: Options) -> Attribution:
-    [screened] = focus.attribute(probe, replace(options, budget=int(_SCREENING * options.budget)))
+    screening = replace(options, budget=max(int(_SCREENING * options.budget), 2))
+    [screened] = focus.attribute(probe, screening, rings=True)
     coarse = Partition(np.asarray(screened.partition))
     close = focus.closeness(probe.boxes[0], coarse)
     # The faint floor keeps an order where screening saw nothing, as when every mask erased the box.
@@ -36,20 +40,18 @@ def _search(probe: Probe, options: Options) -> Attribution:
     game = Game(probe, quarters)
     masses, nearness = quarters.totals(density), quarters.totals(close)
 
-    units, searched = _units(screened, probe.boxes[0], coarse, parents, masses)
-    areas = units @ game.shares
-    # A score that hardly moves has small costs, which the pull must not drown.
+    units, on_box = _units(screened, probe.boxes[0], coarse, parents, masses)
+    passes = options.budget - screened.passes
+    # A score that hardly moves has small falls, which tolls and pulls must not drown.
     spread = float(np.ptp(np.append(np.asarray(screened.scores), game.whole)))
     scale = min(game.whole, 2 * spread) or game.whole
-    costs = scale * (units @ masses) / masses.sum() / areas
     near = scale * (units @ nearness) / (units @ quarters.areas)
+    tolls = _NEAR_TOLL * near + _SCREENED_TOLL * scale * (units @ masses) / masses.sum()
+
     sharpening = int(_SHARPENING * options.budget)
-    passes = options.budget - screened.passes
-    first = peel(game, units[:searched], costs[:searched], near[:searched], passes - sharpening)
+    peeled = peel(game, units, on_box, tolls, near, passes - sharpening)
     by_nearness = np.argsort(-nearness / quarters.areas, kind="stable")
-    ordered = [
-        by_nearness[units[u][by_nearness]].tolist() for u in (*first, *range(searched, len(units)))
-    ]
+    ordered = [by_nearness[unit[by_nearness]].tolist() for unit in units[peeled]]
     sharp = most_damaging(
         game, [q for unit in ordered[:_SHARPENED] for q in unit], passes - game.passes
     )
@@ -63,13 +65,12 @@ def _search(probe: Probe, options: Options) -> Attribution:
         screened, passes=screened.passes + game.passes, **_regions(probe, game, quarters)
     )
 
-    masks, readings = game.history()
-    if np.ptp(np.append(readings.scores, np.asarray(screened.scores))) == 0:
+    scores = game.history()[1].scores
+    if np.ptp(np.append(scores, np.asarray(screened.scores))) == 0:
         return found
-    # So few screening passes can miss what the search's own passes then show plainly.
-    evident = (
-        abs(correlation(masks @ game.shares, readings.scores)) * game.passes**0.5 > _BEYOND_CHANCE
-    )
+    # So few screening passes can miss what the search's own then show plainly: its masks follow
+    # each other closely, so their scores do too, unless the score ignores them.
+    evident = correlation(scores[1:], scores[:-1]) * game.passes**0.5 > _BEYOND_CHANCE
     warnings = (NOISE,) if screened.warnings and not evident else ()
     return replace(found, heat=heat.reshape(ranks.shape), warnings=warnings)
 
@@ -90,22 +91,19 @@ def _units(
     coarse: Partition,
     parents: np.ndarray,
     masses: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """What the search moves as one, as rows of quarters, and how many of the first it searches."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the search moves as one, as rows of quarters, and which of those lie on the box."""
     own = focus.own_cells(xyxy, coarse)
     evidence = Evidence.of(
         np.asarray(screened.masks), np.asarray(screened.scores), screened.bandwidth or 0
     )
-    density = np.bincount(parents, masses) / coarse.areas
-    context = [c for c in np.argsort(-density, kind="stable") if not own[c]]
+    by_density = np.argsort(-np.bincount(parents, masses) / coarse.areas, kind="stable")
     # A cell of the context is large, so one that matters is searched by quarters.
-    cues = [cell for cell in context if evidence.significant[cell]][:_CONTEXT]
-    plain = [cell for cell in context if cell not in cues]
+    cues = by_density[(evidence.significant & ~own)[by_density]][:_CUES]
+    whole = by_density[~np.isin(by_density, cues)]
     cue_quarters = np.eye(len(parents), dtype=bool)[np.isin(parents, cues)]
-    whole = parents == np.array([*np.flatnonzero(own), *plain], int)[:, None]
-    return np.vstack([cue_quarters, whole]), len(cue_quarters) + int(own.sum()) + len(
-        plain[:_CONTEXT]
-    )
+    units = np.vstack([cue_quarters, parents == whole[:, None]])
+    return units, units @ own[parents]
 
 
 def _regions(probe: Probe, game: Game, quarters: Partition) -> dict[str, Any]:

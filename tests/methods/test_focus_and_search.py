@@ -11,6 +11,7 @@ from detexplain.core.frame import stretch
 from detexplain.core.images import read_image
 from detexplain.masking.box_cells import box_partition
 from detexplain.methods.focus import own_cells
+from detexplain.metrics.curves import pixel_ranks
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 
@@ -32,6 +33,23 @@ def test_a_cue_outside_the_box_is_found(method):
     x, y = np.unravel_index(context.argmax(), context.shape)[::-1]
     assert toys.inside((x, y), (120, 120, 140, 140))
     assert patch(context, *cue) > 10 * np.median(context)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_search_ranks_context_that_suppresses_the_detection_last(seed):
+    """Nearness alone would rank it early, since it lies beside the box."""
+    rival = (82, 42, 118, 78)
+    model = toys.Scripted(lambda x: patch(x, *BOX) * (1 - 0.3 * patch(x, *rival)), BOX)
+    [one] = dx.explain(model, IMAGE, seed=seed)
+    assert patch(pixel_ranks(one.heat), *rival) > 0.9 * one.heat.size
+
+
+def test_search_leaves_no_hole_in_the_box_for_a_gain_from_the_fill():
+    hole = (36, 36, 44, 44)
+    model = toys.Scripted(lambda x: patch(x, *BOX) * (1 - 0.3 * patch(x, *hole)), BOX)
+    [one] = dx.explain(model, IMAGE)
+    ranks = pixel_ranks(one.heat)
+    assert 40 * 40 < patch(ranks, *hole) < 0.4 * ranks.size  # after the box, before far context
 
 
 @BOTH
@@ -80,6 +98,14 @@ def test_overlapping_boxes_keep_fine_cells_and_the_smallest_is_on_top(seed, coun
     assert np.mean(partition.areas < 6) < 0.1  # slivers are merged
 
 
+def test_a_ring_gives_the_surroundings_of_a_box_cells_of_a_middle_size():
+    partition = box_partition(
+        stretch(IMAGE, (160, 160)), np.array([[70, 70, 90, 90.0]]), 5, "grid", rings=True
+    )
+    on_box, beside, far = (partition.areas[partition.labels[80, x]] for x in (80, 95, 150))
+    assert 3 * on_box < beside < far / 3
+
+
 @given(st.integers(10, 500), st.integers(2, 8))
 def test_a_search_never_exceeds_its_budget(budget, grid):
     rng = np.random.default_rng(budget)
@@ -89,6 +115,15 @@ def test_a_search_never_exceeds_its_budget(budget, grid):
     )
     assert one.method == "hsic-search"
     assert budget >= one.passes == model.passes - 1  # one more is on the image as it is
+
+
+@pytest.mark.parametrize("side", [1, 2, 5])
+@pytest.mark.parametrize("hidden_score", [0, 1])
+def test_search_takes_an_image_of_one_cell(side, hidden_score):
+    box = (0, 0, side, side)
+    model = toys.Scripted(lambda x: abs(x.mean() - hidden_score), box)
+    [one] = dx.explain(model, toys.white(side), targets=[(box, "thing")])
+    assert np.isfinite(one.heat).all()
 
 
 def test_a_box_gets_the_same_search_alone_or_with_others(toy):
