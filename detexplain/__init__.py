@@ -11,27 +11,27 @@ if TYPE_CHECKING:
     from detexplain.core.detections import Target as Target
     from detexplain.core.errors import InputError as InputError
     from detexplain.core.errors import Notice as Notice
-    from detexplain.core.explanation import Explanation as Explanation
-    from detexplain.core.explanation import load_explanation as load_explanation
-    from detexplain.core.hsic import hsic as hsic
+    from detexplain.explanation.explanation import Explanation as Explanation
+    from detexplain.explanation.explanation import load_explanation as load_explanation
     from detexplain.jobs import diagnose as diagnose
     from detexplain.jobs import load_run as load_run
     from detexplain.jobs import sweep as sweep
     from detexplain.methods.explain import explain as explain
     from detexplain.metrics.evaluate import evaluate as evaluate
+    from detexplain.stats.hsic import hsic as hsic
 
 # Imported on first use, so that `import detexplain` and `--help` load no runtime.
 _HOMES = {
     "Detections": "core.detections",
-    "Explanation": "core.explanation",
+    "Explanation": "explanation.explanation",
     "InputError": "core.errors",
     "Notice": "core.errors",
     "Target": "core.detections",
     "diagnose": "jobs",
     "evaluate": "metrics.evaluate",
     "explain": "methods.explain",
-    "hsic": "core.hsic",
-    "load_explanation": "core.explanation",
+    "hsic": "stats.hsic",
+    "load_explanation": "explanation.explanation",
     "load_model": "adapters.load",
     "load_run": "jobs",
     "sweep": "jobs",

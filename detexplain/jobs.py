@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from detexplain.adapters.request import SizeLike
-from detexplain.core.files import PathLike
-from detexplain.core.labels import Names
 from detexplain.core.targets import TargetsLike
 from detexplain.diagnosis.diagnose import DiagnosisSettings, run_diagnosis
 from detexplain.diagnosis.results import Diagnosis
+from detexplain.io.files import PathLike
+from detexplain.io.names import Names
 from detexplain.report.runs import write_run_report
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.run import Comparison, Run

@@ -10,8 +10,8 @@ import re
 import sys
 from pathlib import Path
 
-from detexplain.core.cores import usable_cores
-from detexplain.core.files import digest, sha256, write_text
+from detexplain.io.files import digest, sha256, write_text
+from detexplain.system.threads import usable_cores
 from scripts.benchmarks.rows import ROWS, Results, markdown
 from scripts.benchmarks.timing import run_process
 

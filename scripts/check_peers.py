@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 import detexplain as dx
-from detexplain.core.detector import Detector
-from detexplain.core.images import read_image
-from detexplain.core.score import Scorer
-from detexplain.masking.masks import SoftMasks
-from detexplain.masking.probe import Probe
+from detexplain.adapters.detector import Detector
+from detexplain.io.images import read_image
 from detexplain.metrics.fidelity import SUBSETS, Fidelity
+from detexplain.perturb.masks import SoftMasks
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scorer
 
 Check = tuple[str, float, float]  # a name, the largest difference, and the most that is allowed
 _TIDE_NAMES = {

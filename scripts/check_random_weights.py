@@ -11,7 +11,7 @@ import numpy as np
 
 import detexplain as dx
 from detexplain.core.boxes import coverage
-from detexplain.metrics.fidelity import spearman
+from detexplain.stats.correlation import spearman
 from scripts.benchmarks.random_weights import write_random_weights
 
 

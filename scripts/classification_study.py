@@ -14,13 +14,13 @@ import numpy as np
 import detexplain as dx
 from detexplain.adapters.engines import import_keras
 from detexplain.adapters.tensors.detector import TensorModel
-from detexplain.core.archive import Json
-from detexplain.core.files import slug, write_text
-from detexplain.core.images import read_image, resize_map
 from detexplain.data.load import image_seed
-from detexplain.metrics.bootstrap import mean_interval
+from detexplain.io.archive import Json
+from detexplain.io.files import slug, write_text
+from detexplain.io.images import read_image, resize_map
 from detexplain.runs.run import Comparison
 from detexplain.runs.tables import Section, column_title, interval_text, markdown
+from detexplain.stats.bootstrap import mean_interval
 
 CONFIG = Path(__file__).parents[1] / "configs" / "paper-classification.toml"
 MODELS = "MobileNet,ResNet50,EfficientNetB0,VGG16"

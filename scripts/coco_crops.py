@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from detexplain.core.files import atomic_write, slug
-from detexplain.core.images import read_image
 from detexplain.data.load import load_dataset
+from detexplain.io.files import atomic_write, slug
+from detexplain.io.images import read_image
 
 LEAST_SIDE = 128
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from detexplain.runs.boxes import SIZES
+from detexplain.runs.results_table import SIZES
 from detexplain.runs.run import Comparison
 from detexplain.runs.tables import Section, column_title, interval_text, markdown
 

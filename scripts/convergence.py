@@ -12,13 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import detexplain as dx
-from detexplain.core.archive import Json
 from detexplain.core.partition import grid_partition
-from detexplain.core.picture import PALETTE, Picture
-from detexplain.core.trust import correlation
-from detexplain.metrics.bootstrap import mean_interval
-from detexplain.metrics.fidelity import spearman
+from detexplain.io.archive import Json
 from detexplain.runs.tables import Section, interval_text, markdown
+from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.correlation import correlation, spearman
+from detexplain.viz.picture import PALETTE, Picture
 
 NAMES = {"hsic": "HSIC", "drise": "RISE", "sobol": "Sobol"}
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from PIL import Image
 
+from detexplain.adapters.detector import Detector
 from detexplain.core.detections import Proposals
-from detexplain.core.detector import Detector
 from detexplain.core.frame import letterbox, size_of, stretch
 from scripts.benchmarks.random_weights import HEADER
 
@@ -87,7 +87,7 @@ class Scripted(Detector):
     """One fixed box, whose objectness is any function of the pixels in 0-1. Counts its passes."""
 
     name, labels, engine, checksum = "scripted", ("thing", "other"), "python", "scripted"
-    batch_size = lanes = 1
+    batch_size = threads = 1
 
     def __init__(self, objectness, box=(0, 0, 70, 70), padded=None):
         self.objectness, self.box, self.padded = objectness, box, padded

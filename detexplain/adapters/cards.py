@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from detexplain.core.validation import read_toml, validate
+from detexplain.io.validation import read_toml, validate
 
 
 class Download(BaseModel):

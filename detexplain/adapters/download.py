@@ -9,8 +9,8 @@ from platformdirs import user_cache_path
 
 from detexplain.adapters.cards import Download
 from detexplain.core.errors import InputError
-from detexplain.core.files import sha256
-from detexplain.core.progress import progress_bar
+from detexplain.io.files import sha256
+from detexplain.system.progress import progress_bar
 
 _HUB = "https://huggingface.co"
 _CONNECT_SECONDS = 4

@@ -14,8 +14,8 @@ from detexplain.adapters.tensors.layouts import Layout
 from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.adapters.tensors.signature import as_array
 from detexplain.core.errors import InputError
-from detexplain.core.files import digest
-from detexplain.core.images import read_image, sample_photo
+from detexplain.io.files import digest
+from detexplain.io.images import read_image, sample_photo
 
 _LONGEST = 1280
 _ID_KEYS = ("labels", "class_ids", "class_id", "classes")

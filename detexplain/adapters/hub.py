@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from detexplain.adapters.detector import Detector
 from detexplain.adapters.request import Request
 from detexplain.adapters.torch_models import load_module
-from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, first_line, require
-from detexplain.core.files import read_text
+from detexplain.io.files import read_text
 
 
 def load_pretrained(source: str | Path, request: Request) -> Detector:

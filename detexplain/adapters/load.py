@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from detexplain.adapters.cards import Download, known_cards, read_card
+from detexplain.adapters.detector import Detector
 from detexplain.adapters.download import cache_folder, fetch
 from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.request import Request, SizeLike, parse_layout, parse_size
 from detexplain.adapters.tensors.decoding import Decoding
 from detexplain.adapters.tensors.layouts import Layout
 from detexplain.adapters.tensors.preparation import Preparation
-from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, check_choice, check_count, suggest
-from detexplain.core.files import PathLike
-from detexplain.core.labels import COCO_LABELS, Names
-from detexplain.core.validation import validate
+from detexplain.core.labels import COCO_LABELS
+from detexplain.io.files import PathLike
+from detexplain.io.names import Names
+from detexplain.io.validation import validate
 
 _SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".toml")
 _DETR = "detr-resnet"  # a card's layout for weights that we lower to ONNX ourselves

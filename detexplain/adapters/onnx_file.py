@@ -17,7 +17,7 @@ from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.adapters.tensors.signature import image_input
 from detexplain.core.errors import InputError, first_line
-from detexplain.core.labels import resolve_labels
+from detexplain.io.names import resolve_labels
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}

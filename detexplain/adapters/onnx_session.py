@@ -12,10 +12,10 @@ import numpy as np
 import onnxruntime
 
 from detexplain.adapters.onnx_graph import Graph, Value
-from detexplain.core.cores import usable_cores
+from detexplain.system.threads import usable_cores
 
 Builder = Callable[[Graph], list[Value]]  # adds the nodes, and returns the outputs
-LANES = 8
+MAX_THREADS = 8
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 
@@ -24,19 +24,19 @@ def gpu_providers() -> list[str]:
 
 
 class Session:
-    """Runs a graph on a GPU if the runtime has one, or else from `lanes` threads at once.
+    """Runs a graph on a GPU if the runtime has one, or else from `threads` threads at once.
 
     One image a core beats threads inside a pass, which wait for each other at every layer.
-    Each lane holds its own activations, so `max_lanes` bounds the memory.
+    Each thread holds its own activations, so `max_threads` bounds the memory.
     """
 
-    def __init__(self, graph: bytes | Builder, max_lanes: int = LANES) -> None:
+    def __init__(self, graph: bytes | Builder, max_threads: int = MAX_THREADS) -> None:
         self._graph = graph
-        self._max_lanes = max_lanes
+        self._max_threads = max_threads
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process starts its own runtime, sized to its own share of the cores.
-        return Session, (self._graph, self._max_lanes)
+        return Session, (self._graph, self._max_threads)
 
     @property
     def on_gpu(self) -> bool:
@@ -44,8 +44,8 @@ class Session:
         return self.runtime.get_providers()[0] in _GPU_PROVIDERS
 
     @cached_property
-    def lanes(self) -> int:
-        return 1 if self.on_gpu else min(usable_cores(), self._max_lanes)
+    def threads(self) -> int:
+        return 1 if self.on_gpu else min(usable_cores(), self._max_threads)
 
     @cached_property
     def runtime(self) -> Any:
@@ -70,8 +70,8 @@ class Session:
     def _start(self, graph: bytes | Path) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised, and reported once
-        # The count includes the calling thread, and all lanes share the others.
-        options.intra_op_num_threads = max(1, usable_cores() - self._max_lanes + 1)
+        # The count includes the calling thread, and all threads share the others.
+        options.intra_op_num_threads = max(1, usable_cores() - self._max_threads + 1)
         return onnxruntime.InferenceSession(
             graph, options, [*gpu_providers(), "CPUExecutionProvider"]
         )

@@ -9,7 +9,7 @@ from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.tensors.layouts import ALIASES, LAYOUTS, Layout
 from detexplain.core.errors import InputError, check_choice, check_count
 from detexplain.core.frame import Size
-from detexplain.core.labels import Names
+from detexplain.io.names import Names
 
 SizeLike = int | str | tuple[int, int]
 

@@ -16,7 +16,7 @@ from detexplain.adapters.tensors.detector import Runner, TensorModel
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.signature import image_input, named_outputs
 from detexplain.core.errors import InputError, first_line, require
-from detexplain.core.files import digest, sha256
+from detexplain.io.files import digest, sha256
 
 # keras.applications, by the start of a model's name, with what its preprocess_input does.
 _APPLICATIONS = {

@@ -11,7 +11,7 @@ def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
     """Explain a sample photo with YOLOv4-tiny. Needs no argument."""
     from detexplain.adapters.download import DownloadError
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
-    from detexplain.core.images import sample_photo
+    from detexplain.io.images import sample_photo
 
     check_writable(out)
     try:

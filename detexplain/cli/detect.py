@@ -23,7 +23,7 @@ def detect(
     as_json: flags.AsJson = False,
 ) -> None:
     """List what a model finds in an image, best first."""
-    from detexplain.core.images import read_image
+    from detexplain.io.images import read_image
 
     pixels = read_image(image)  # before the model, which may take a download
     detector = flags.open_model(

@@ -45,7 +45,7 @@ def explain(
 ) -> None:
     """Explain detections, or any box, with a figure and a saved explanation for each."""
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
-    from detexplain.core.images import read_image
+    from detexplain.io.images import read_image
     from detexplain.methods.table import METHODS, resolve_options
 
     how = given(budget=budget, cap=cap, grid=grid, cells=cells, seed=seed)

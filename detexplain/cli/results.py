@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from detexplain.cli.output import box_text, say, show, show_table
-from detexplain.core.archive import Json
 from detexplain.core.errors import InputError
-from detexplain.core.explanation import Explanation
-from detexplain.core.files import slug, write_text
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.archive import Json
+from detexplain.io.files import slug, write_text
 from detexplain.report.explanations import RESULT_VERSION, facts, write_explanations_report
 
 

@@ -1,1 +1,1 @@
-"""Types and pure functions that every other layer builds on."""
+"""Types and geometry that every other layer builds on."""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+MATCH_IOU = 0.5  # at which two boxes count as the same box
+
 
 def corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     half = sizes / 2

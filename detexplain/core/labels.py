@@ -1,16 +1,11 @@
-"""Class names: COCO's, names files, and matching across spellings."""
+"""Class names: COCO's, and matching them across spellings."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
-from detexplain.core.errors import InputError, notify, suggest
-from detexplain.core.files import PathLike, read_text
-
-Names = PathLike | Sequence[str] | Mapping[int, str]
+from detexplain.core.errors import InputError, suggest
 
 _COCO = (
     "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
@@ -23,7 +18,6 @@ _COCO = (
 )
 COCO_LABELS = tuple(_COCO.split(","))
 _UNUSED_IDS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
-_UNKNOWN_COUNT = 1000
 # Darknet's other spellings differ from COCO's by a space alone.
 _SYNONYMS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
 
@@ -61,72 +55,3 @@ def coco_slots() -> tuple[str, ...]:
     """COCO's names by category id, 0 to 90. An id that is not in use keeps its number."""
     names = iter(COCO_LABELS)
     return tuple(str(number) if number in _UNUSED_IDS else next(names) for number in range(91))
-
-
-def read_names(path: PathLike) -> tuple[str, ...]:
-    """One name a line, a YOLO data.yaml, or a TensorFlow label map, whose ids count from 1."""
-    text, suffix = read_text(path, "names file"), Path(path).suffix.lower()
-    if suffix in (".yaml", ".yml"):
-        return _yaml_names(path, text)
-    if suffix == ".pbtxt":
-        return _label_map_names(path, text)
-    lines = [line.strip() for line in text.rstrip().split("\n")]
-    if lines[0].lower().endswith((".jpg", ".jpeg", ".png")):
-        raise InputError(f"{path} lists images, not class names. Give the names file instead.")
-    if "" in lines:
-        raise InputError(
-            f"Line {lines.index('') + 1} of the names file {path} is blank. "
-            "Give one class name a line, in the model's order."
-        )
-    return tuple(lines)
-
-
-def _yaml_names(path: PathLike, text: str) -> tuple[str, ...]:
-    import yaml
-
-    try:
-        content = yaml.load(text, yaml.BaseLoader)  # all text, so a class called "no" stays "no"
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    names = content.get("names") if isinstance(content, dict) else None
-    if isinstance(names, dict):
-        names = [names.get(str(index)) for index in range(len(names))]
-    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise InputError(f"{path} needs names: a list, or a table numbered from 0 without gaps.")
-    return tuple(names)
-
-
-def _label_map_names(path: PathLike, text: str) -> tuple[str, ...]:
-    names = {}
-    for item in re.split(r"\bitem\s*:?\s*{", text)[1:]:
-        fields = {
-            key: value for key, _, value in re.findall(r"""(\w+)\s*:\s*(["'])(.*?)\2""", item)
-        }
-        if number := re.search(r"\bid\s*:\s*(\d{1,5})\b", item):
-            names[int(number[1])] = fields.get("display_name") or fields.get("name")
-    if not max(names, default=0):
-        raise InputError(f"{path} has no item with an id. Give the model's label map.")
-    return tuple(names.get(number) or str(number) for number in range(1, max(names) + 1))
-
-
-def resolve_labels(names: Names | None, count: int | None) -> tuple[str, ...]:
-    """The labels of a model with `count` classes. Top-1 outputs don't show how many it has."""
-    if names is None:
-        if count == len(COCO_LABELS):
-            notify("No class names found, so COCO's 80 are assumed. Give others with --names.")
-            return COCO_LABELS
-        return tuple(map(str, range(count or _UNKNOWN_COUNT)))
-    if isinstance(names, str | os.PathLike):
-        labels, source = read_names(names), f"The names file {os.fspath(names)}"
-    else:
-        if isinstance(names, Mapping):  # as Ultralytics and transformers keep them
-            by_number = {str(number): name for number, name in names.items()}
-            last = max((int(n) for n in by_number if n.isdecimal() and len(n) < 6), default=0)
-            names = [by_number.get(str(number), str(number)) for number in range(last + 1)]
-        labels, source = tuple(map(str, names)), "The list of names"
-    if not labels or count not in (None, len(labels)):
-        raise InputError(
-            f"{source} has {len(labels)} names, but the model has {count} classes. "
-            "Give the model's own names with --names."
-        )
-    return labels

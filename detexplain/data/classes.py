@@ -5,10 +5,10 @@ import io
 from pathlib import Path
 
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_text
-from detexplain.core.images import upright_size
 from detexplain.data.dataset import Dataset, Sample, TrueBox
 from detexplain.data.folder import ImageFolder
+from detexplain.io.files import read_text
+from detexplain.io.images import upright_size
 
 MAX_BYTES = 256 << 20
 _FILE_COLUMNS = ("file", "filename", "file_name", "image", "path")

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, ValidationError
 
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_text
-from detexplain.core.images import upright_size
 from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes, report_mended
 from detexplain.data.folder import ImageFolder
+from detexplain.io.files import read_text
+from detexplain.io.images import upright_size
 
 MAX_BYTES = 1 << 30
 _UNUSED = ("segmentation", "keypoints")

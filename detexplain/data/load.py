@@ -7,7 +7,6 @@ from pathlib import Path
 
 from detexplain.core.errors import InputError
 from detexplain.core.frame import size_of
-from detexplain.core.images import read_image
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.data.classes import read_class_folders, read_label_table
@@ -15,6 +14,7 @@ from detexplain.data.coco import read_coco
 from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes
 from detexplain.data.folder import ImageFolder
 from detexplain.data.yolo import read_yolo
+from detexplain.io.images import read_image
 
 
 def load_dataset(images: Path, annotations: Path | None, classifier: bool = False) -> Dataset:

@@ -7,11 +7,11 @@ import numpy as np
 
 from detexplain.core.boxes import corners
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_text
-from detexplain.core.images import upright_size
-from detexplain.core.labels import read_names
 from detexplain.data.dataset import Dataset, Sample, TrueBox, fit_boxes, report_mended
 from detexplain.data.folder import ImageFolder
+from detexplain.io.files import read_text
+from detexplain.io.images import upright_size
+from detexplain.io.names import read_names
 
 _NAMES = ("data.yaml", "data.yml", "dataset.yaml", "*.names", "classes.txt")
 

@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detexplain.core.archive import Json
+from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import coverage
-from detexplain.core.detector import Detector
-from detexplain.core.explanation import Explanation
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.data.dataset import ImageId, TrueBox
@@ -15,6 +13,8 @@ from detexplain.data.load import image_seed
 from detexplain.diagnosis.intervention import Intervention
 from detexplain.diagnosis.mistakes import Mistake
 from detexplain.diagnosis.questions import answer, why_missed
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.archive import Json
 from detexplain.methods.options import Options
 from detexplain.runs.record import Record
 

@@ -11,7 +11,7 @@ from detexplain.diagnosis.errors import TYPES, Outcome
 _RECALLS = np.linspace(0, 1, 101)
 
 
-class Ledger:
+class APAccumulator:
     """Collects outcomes an image at a time."""
 
     def __init__(self, labels: Sequence[str]) -> None:

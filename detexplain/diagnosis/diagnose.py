@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from detexplain.core.detector import Detector
+from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError, check_choice
 from detexplain.data.dataset import ImageId
 from detexplain.diagnosis.cases import CaseJob

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detexplain.core.boxes import area, iou, overlap
-from detexplain.core.score import MATCH_IOU
+from detexplain.core.boxes import MATCH_IOU, area, iou, overlap
 from detexplain.data.dataset import TrueBox
 
 TYPES = ("class", "localization", "both", "duplicate", "background", "missed")

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detexplain.core.archive import Json
-from detexplain.core.boxes import iou
+from detexplain.adapters.detector import Detector
+from detexplain.core.boxes import MATCH_IOU, iou
 from detexplain.core.detections import Detections, Proposals
-from detexplain.core.detector import Detector
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
-from detexplain.core.score import MATCH_IOU
 from detexplain.data.dataset import TrueBox
 from detexplain.diagnosis.errors import type_errors
 from detexplain.diagnosis.mistakes import Mistake
-from detexplain.masking.probe import Probe
+from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
+from detexplain.probe.probe import Probe
 
 RANDOM_ROUNDS = 10
 _CELLS = (1, 2, 4)

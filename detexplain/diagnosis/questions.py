@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import iou
 from detexplain.core.detections import Detections, Target
-from detexplain.core.detector import Detector
-from detexplain.core.explanation import Explanation
-from detexplain.core.score import FACTORS
 from detexplain.diagnosis.mistakes import Mistake
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import explain_targets
 from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Options
 from detexplain.metrics.precision import AP_THRESHOLD
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import FACTORS
 
 _FACTOR_NAMES = dict(zip(FACTORS, ("IoU", "class", "objectness"), strict=True))
 

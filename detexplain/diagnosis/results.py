@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from detexplain.core.archive import Json
 from detexplain.diagnosis import wording
-from detexplain.diagnosis.cost import Ledger
+from detexplain.diagnosis.cost import APAccumulator
 from detexplain.diagnosis.errors import TYPES, type_errors
 from detexplain.diagnosis.mistakes import Mistake, find_mistakes
+from detexplain.io.archive import Json
 from detexplain.metrics.precision import average_precision
 from detexplain.runs.run import Run
 from detexplain.runs.summary import Tally
@@ -39,14 +39,14 @@ class Diagnosis(Run):
     @cached_property
     def _results(self) -> tuple[Json, pa.Table]:
         labels, threshold = self.manifest["model"]["labels"], self.manifest["settings"]["threshold"]
-        tally, ledger = Tally(self.manifest), Ledger(labels)
+        tally, accumulator = Tally(self.manifest), APAccumulator(labels)
         errors, crowded = Counter[str](), Counter[str]()
         mistakes: list[Mistake] = []
         batches, cases = [], list[Json]()
         for record in tally.count(self.folder.records()):
             truth, detections = record.truth or (), np.asarray(record.detections)
             outcomes = type_errors(truth, detections, labels)
-            ledger.add(truth, detections, outcomes)
+            accumulator.add(truth, detections, outcomes)
             errors.update(one.kind for one in outcomes if one.is_error)
             crowded.update(one.kind for one in outcomes if one.in_crowd)
             found = find_mistakes(record, labels, threshold)
@@ -71,7 +71,7 @@ class Diagnosis(Run):
             "errors": {kind: errors[kind] for kind in TYPES},
             "ignored_in_crowds": {kind: crowded[kind] for kind in TYPES},
             "errors_at_threshold": {kind: seen[kind] for kind in TYPES},
-            "ap50_cost": ledger.costs(),
+            "ap50_cost": accumulator.costs(),
             "confusions": [
                 {"truth": b, "predicted": a, "count": n} for (a, b), n in pairs.most_common()
             ],

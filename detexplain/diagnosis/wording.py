@@ -1,7 +1,7 @@
 """A diagnosis in words and tables."""
 
-from detexplain.core.archive import Json
 from detexplain.diagnosis.errors import TYPES
+from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.runs.tables import Section, failure_sections, percent
 

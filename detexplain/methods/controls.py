@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from detexplain.core.explanation import Attribution
-from detexplain.masking.box_cells import box_distance
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
+from detexplain.perturb.box_cells import box_distance
+from detexplain.probe.probe import Probe
 
 
 def box_prior(probe: Probe, options: Options) -> list[Attribution]:

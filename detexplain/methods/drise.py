@@ -4,19 +4,19 @@ from functools import cache
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
-from detexplain.core.score import Readings
-from detexplain.masking.masks import SoftMasks
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
 from detexplain.methods.rounds import checkpoints, sample
+from detexplain.perturb.masks import SoftMasks
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
     masks = SoftMasks(probe.frame.size, options.grid, options.budget, options.rng())
     shown = cache(lambda count: np.maximum(masks.weighted_sum(np.ones(count)), 1e-12))
 
-    def estimate(target: int, readings: Readings) -> Attribution:
+    def estimate(target: int, readings: Scores) -> Attribution:
         scores, unit = readings.scores, "mean score when shown"
         if probe.targets[target].versus:  # centred, so that the sign tells the class
             scores, unit = scores - scores.mean(), "change of the mean score when shown"

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.core.cores import one_blas_thread
+from detexplain.adapters.detector import Detector, check_model
 from detexplain.core.detections import Target
-from detexplain.core.detector import Detector, check_model
 from detexplain.core.errors import InputError, check_choice, check_count, notify
-from detexplain.core.explanation import Explanation
 from detexplain.core.frame import shrink, size_of
-from detexplain.core.images import ImageLike, read_image
 from detexplain.core.labels import find_label
-from detexplain.core.progress import progress_bar
 from detexplain.core.targets import TargetsLike, as_targets
-from detexplain.masking.fills import FILLS
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.images import ImageLike, read_image
 from detexplain.methods.options import Options
 from detexplain.methods.table import METHODS, resolve_options
+from detexplain.perturb.fills import FILLS
+from detexplain.probe.probe import Probe
+from detexplain.system.progress import progress_bar
+from detexplain.system.threads import one_blas_thread
 
 _PREVIEW_SIDE = 800
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution, Explanation
 from detexplain.core.frame import size_of
 from detexplain.core.partition import Partition
-from detexplain.core.score import FACTORS
-from detexplain.masking.box_cells import box_distance, box_partition, box_window
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution, Explanation
 from detexplain.methods.hsic import Evidence, sample_cells
 from detexplain.methods.options import Options
+from detexplain.perturb.box_cells import box_distance, box_partition, box_window
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import FACTORS
 
 _UNIT = "√HSIC a pixel"
 _SIGNED_UNIT = "√HSIC of the cell, with its sign"

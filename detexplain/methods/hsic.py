@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
-from detexplain.core.hsic import Dependence, choose_bandwidth
 from detexplain.core.partition import Partition, grid_partition
-from detexplain.core.score import Readings
-from detexplain.core.trust import Null, discoveries, mean_effects
-from detexplain.masking.masks import CellMasks
-from detexplain.masking.probe import Probe
-from detexplain.masking.sampling import latin_hypercube
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
 from detexplain.methods.rounds import checkpoints, sample
+from detexplain.perturb.masks import CellMasks
+from detexplain.perturb.sampling import latin_hypercube
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
+from detexplain.stats.hsic import Dependence, choose_bandwidth
+from detexplain.stats.significance import Null, discoveries, mean_effects
 
 NOISE = (
     "No cell stands out from chance, so this map is noise. Raise --budget, or try --fill blur if "
@@ -53,7 +53,7 @@ def sample_cells(
         [latin_hypercube(n, partition.cells, rng, options.keep) for n in np.diff([0, *counts])]
     )
 
-    def estimate(target: int, readings: Readings) -> Attribution:
+    def estimate(target: int, readings: Scores) -> Attribution:
         scores = readings.scores
         used, bandwidth = masks[: len(scores)], bandwidth_of(scores)
         evidence = Evidence.of(used, scores, bandwidth)

@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
 from detexplain.core.partition import grid_partition
-from detexplain.core.score import Readings
-from detexplain.masking.masks import CellMasks
-from detexplain.masking.probe import Probe
-from detexplain.masking.superpixels import superpixels
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
 from detexplain.methods.rounds import checkpoints, sample
+from detexplain.perturb.masks import CellMasks
+from detexplain.perturb.superpixels import superpixels
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
 
 _CHUNK = 2048  # rows turned into floats at a time
 
@@ -91,7 +91,7 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     design = Coalitions(partition.cells, options.budget, counts[0], options.rng())
     counts = sorted({min(count, len(design.masks)) for count in counts})
 
-    def estimate(target: int, readings: Readings) -> Attribution:
+    def estimate(target: int, readings: Scores) -> Attribution:
         values = design.shapley_values(readings.scores)
         if irregular:
             heat = partition.paint((values / partition.areas).astype(np.float32))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from detexplain.core.partition import Partition
-from detexplain.core.score import Readings
-from detexplain.masking.probe import Probe
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
 
 _PULL = 0.2  # toward the box's centre, in mean costs: enough to settle near-ties
 _GONE = 0.05  # of the unmasked score
@@ -31,11 +31,11 @@ class Game:
         if new := {key: mask for mask in masks if (key := mask.tobytes()) not in self._seen}:
             readings = self._probe.run_cells(self._partition, np.array(list(new.values())))
             self._seen.update(zip(new, readings.values[:, 0], strict=True))
-        return Readings(np.array([self._seen[mask.tobytes()] for mask in masks])).scores
+        return Scores(np.array([self._seen[mask.tobytes()] for mask in masks])).scores
 
-    def history(self) -> tuple[np.ndarray, Readings]:
+    def history(self) -> tuple[np.ndarray, Scores]:
         masks = np.frombuffer(b"".join(self._seen), bool).reshape(self.passes, len(self.shares))
-        return masks, Readings(np.array(list(self._seen.values())).reshape(self.passes, 5))
+        return masks, Scores(np.array(list(self._seen.values())).reshape(self.passes, 5))
 
 
 def peel(

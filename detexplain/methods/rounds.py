@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
-from detexplain.core.score import Readings
-from detexplain.core.trust import correlation
-from detexplain.masking.masks import MaskAt
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
+from detexplain.perturb.masks import MaskAt
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
+from detexplain.stats.correlation import correlation
 
-Estimate = Callable[[int, Readings], Attribution]  # from a target's index and its readings so far
+Estimate = Callable[[int, Scores], Attribution]  # from a target's index and its readings so far
 STABLE = 0.97
 _FIRST = 128
 
@@ -44,7 +44,7 @@ def sample(
     for count in counts:
         more = probe.run(mask_at, count - len(values), first=len(values))
         values = np.concatenate([values, more.values])
-        found = [_finished(estimate, *one) for one in enumerate(Readings(values).by_target())]
+        found = [_finished(estimate, *one) for one in enumerate(Scores(values).by_target())]
         if len(history) == 2:
             agreement = [_agreement(*pair) for pair in zip(history[0], found, strict=True)]
             if min(agreement) >= STABLE:
@@ -57,7 +57,7 @@ def sample(
     ]
 
 
-def _finished(estimate: Estimate, target: int, readings: Readings) -> Attribution:
+def _finished(estimate: Estimate, target: int, readings: Scores) -> Attribution:
     found = replace(estimate(target, readings), scores=readings.scores, factors=readings.factors)
     if np.ptp(readings.scores) > 0:
         return found

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
 from detexplain.core.partition import Partition, partition_of
-from detexplain.core.trust import correlation
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods import focus
 from detexplain.methods.hsic import NOISE, Evidence
 from detexplain.methods.options import Options
 from detexplain.methods.ordering import Game, most_damaging, peel
+from detexplain.probe.probe import Probe
+from detexplain.stats.correlation import correlation
 
 LEAST_BUDGET = 10
 _SCREENING = 0.16  # of the budget

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from detexplain.core.explanation import Attribution
 from detexplain.core.partition import grid_partition
-from detexplain.core.score import Readings
-from detexplain.masking.masks import CellMasks
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods.options import Options
 from detexplain.methods.rounds import checkpoints, sample
+from detexplain.perturb.masks import CellMasks
+from detexplain.probe.probe import Probe
+from detexplain.probe.score import Scores
 
 
 def least_budget(cells: int) -> int:
@@ -46,7 +46,7 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     partition = grid_partition(probe.frame.size, options.grid)
     design = Design(partition.cells, options.budget, options.rng())
 
-    def estimate(target: int, readings: Readings) -> Attribution:
+    def estimate(target: int, readings: Scores) -> Attribution:
         values = design.total_indices(readings.scores)
         return Attribution(
             heat=values.reshape(options.grid, options.grid),

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from detexplain.core.errors import InputError, check_choice, check_count
-from detexplain.core.explanation import Attribution
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Attribution
 from detexplain.methods import controls, drise, focus, hsic, kernelshap, search, sobol
 from detexplain.methods.options import Options
+from detexplain.probe.probe import Probe
 
 PRESETS = {"efficient": 764, "accurate": 1536}
 MAX_BUDGET = 1_000_000

@@ -3,8 +3,8 @@
 import numpy as np
 
 from detexplain.core.errors import check_count
-from detexplain.masking.masks import RankMasks
-from detexplain.masking.probe import Probe
+from detexplain.perturb.masks import RankMasks
+from detexplain.probe.probe import Probe
 
 # Dense early, because a small box vanishes within the first of ten even steps.
 _THOUSANDTHS = (0, 5, *range(10, 100, 10), *range(100, 300, 25), *range(300, 1001, 100))

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from detexplain.adapters.detector import Detector, check_model
 from detexplain.core.detections import Target
-from detexplain.core.detector import Detector, check_model
 from detexplain.core.errors import InputError, check_choice, check_count
-from detexplain.core.explanation import Explanation
 from detexplain.core.frame import Size, size_of
-from detexplain.core.images import ImageLike, read_image, resize_map
-from detexplain.core.progress import progress_bar
 from detexplain.core.targets import TargetsLike, as_targets
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.images import ImageLike, read_image, resize_map
 from detexplain.metrics.curves import curve, pixel_ranks, step_fractions
 from detexplain.metrics.fidelity import SUBSETS, Fidelity
 from detexplain.metrics.location import energy, pointing
+from detexplain.probe.probe import Probe
+from detexplain.system.progress import progress_bar
 
 CURVES = ("deletion", "insertion")
 METRICS = (*CURVES, "mu_fidelity", "pointing", "energy")
@@ -68,9 +68,11 @@ def evaluate(
     distinct = list(dict.fromkeys(boxes))
     per_map, shared = metric_passes(metrics, steps)
     with progress_bar("evaluate", per_map * len(items) + shared, "passes", progress) as advance:
-        judge = Judge(Probe(model, model.prepare(pixels), distinct, fill, advance), fractions, seed)
+        evaluator = MetricEvaluator(
+            Probe(model, model.prepare(pixels), distinct, fill, advance), fractions, seed
+        )
         pairs = zip(boxes, heats, strict=True)
-        return [judge.measure(distinct.index(box), heat, metrics) for box, heat in pairs]
+        return [evaluator.measure(distinct.index(box), heat, metrics) for box, heat in pairs]
 
 
 def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
@@ -80,7 +82,7 @@ def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
     return curves * (len(step_fractions(steps)) - 2), shared
 
 
-class Judge:
+class MetricEvaluator:
     """Measures any number of maps of one probe's targets, sharing what passes it can."""
 
     def __init__(self, probe: Probe, fractions: np.ndarray, seed: int) -> None:

@@ -1,24 +1,14 @@
 """μFidelity (Bhatt et al. 2020): does the score fall by more when more attribution is hidden?"""
 
-import math
-
 import numpy as np
 
 from detexplain.core.partition import grid_partition
-from detexplain.masking.probe import Probe
+from detexplain.probe.probe import Probe
+from detexplain.stats.correlation import spearman
 
 SUBSETS = 200
 _GRID = 9
 _HIDDEN = 0.2
-
-
-def spearman(a: np.ndarray, b: np.ndarray) -> float:
-    """Rank correlation, or NaN where either side is constant."""
-    from scipy.stats import rankdata  # slow to import
-
-    if np.ptp(a) == 0 or np.ptp(b) == 0:
-        return math.nan
-    return float(np.corrcoef(rankdata(a), rankdata(b))[0, 1])
 
 
 class Fidelity:

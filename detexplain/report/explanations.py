@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from detexplain.core.archive import Json, check_format
 from detexplain.core.errors import InputError, notify
-from detexplain.core.explanation import Explanation, load_explanation
-from detexplain.core.files import read_text
+from detexplain.explanation.explanation import Explanation, load_explanation
+from detexplain.io.archive import Json, check_format
+from detexplain.io.files import read_text
 from detexplain.report.page import MAX_CARDS, Gallery, write_page
 from detexplain.runs.tables import Section, percent
 

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from detexplain.core.explanation import Explanation
-from detexplain.core.figure import display_map, opacity
 from detexplain.core.frame import fit, shrink
+from detexplain.explanation.explanation import Explanation
+from detexplain.viz.figure import display_map, opacity
 
 
 def address(content: bytes, kind: str) -> str:

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from detexplain.core.archive import Json
-from detexplain.core.explanation import Explanation
-from detexplain.core.files import write_text
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.archive import Json
+from detexplain.io.files import write_text
 from detexplain.report.images import encode, map_layer, region_layer
 from detexplain.runs.tables import Section
 

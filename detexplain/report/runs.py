@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from detexplain.core.archive import Json
 from detexplain.diagnosis import wording
 from detexplain.diagnosis.results import Diagnosis
+from detexplain.io.archive import Json
 from detexplain.report.explanations import facts
 from detexplain.report.images import address
 from detexplain.report.page import MAX_CARDS, Gallery, write_page

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_bytes
-from detexplain.core.progress import Advance
 from detexplain.data.dataset import Sample
+from detexplain.io.files import read_bytes
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import Pool
 from detexplain.runs.record import Record
 from detexplain.runs.work import Job, Task, failure, is_done
+from detexplain.system.progress import Advance
 
 MAX_IMAGE_BYTES = 1 << 30
 

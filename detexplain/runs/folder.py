@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from detexplain.core.archive import Json, check_format
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_text, slug, write_text
 from detexplain.data.dataset import ImageId
+from detexplain.io.archive import Json, check_format
+from detexplain.io.files import read_text, slug, write_text
 from detexplain.runs.record import Record, read_record, write_record
 
 FORMAT_VERSION = 1

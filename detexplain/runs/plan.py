@@ -6,17 +6,17 @@ import numpy as np
 
 from detexplain.core.detections import Target
 from detexplain.core.errors import InputError
-from detexplain.core.images import read_image
 from detexplain.core.partition import grid_partition
-from detexplain.core.progress import duration
 from detexplain.data.dataset import Sample
-from detexplain.masking.masks import CellMasks
-from detexplain.masking.probe import Probe
+from detexplain.io.images import read_image
 from detexplain.methods.table import METHODS
 from detexplain.metrics.evaluate import metric_passes
+from detexplain.perturb.masks import CellMasks
+from detexplain.probe.probe import Probe
 from detexplain.runs.record import Record
 from detexplain.runs.settings import COLUMNS
 from detexplain.runs.sweep_job import SweepJob
+from detexplain.system.progress import duration
 
 
 def describe_plan(job: SweepJob, left: list[tuple[Sample, Record | None]], done: int) -> str:
@@ -57,7 +57,7 @@ def _seconds_per_pass(job: SweepJob, samples: list[Sample]) -> float:
     frame = job.model.prepare(pixels)
     probe = Probe(job.model, frame, [Target((0, 0, *frame.image_size), job.model.labels[0])])
     shown = CellMasks(grid_partition(frame.size, 1), lambda _: np.ones(1, bool))
-    count = job.model.lanes * job.model.batch_size
+    count = job.model.threads * job.model.batch_size
     probe.run(shown, count)  # the first passes also start the engine
     while True:
         start = time.perf_counter()

@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from detexplain.core.archive import Json
-from detexplain.core.picture import PALETTE, Picture
+from detexplain.io.archive import Json
 from detexplain.runs.tables import column_title
+from detexplain.viz.picture import PALETTE, Picture
 
 _MARKERS = "osD^vPX"
 _CONTROL_STYLES = {"box-prior": ("black", "--"), "random": ("0.55", ":")}

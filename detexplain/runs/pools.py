@@ -14,13 +14,13 @@ from typing import Any, Protocol
 import cloudpickle
 from loky import ProcessPoolExecutor
 
-from detexplain.core import cores
 from detexplain.core.errors import InputError, require
 from detexplain.runs.record import Record
 from detexplain.runs.work import Job, Task, process
+from detexplain.system.threads import THREADS_VARIABLE, usable_cores
 
 _jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
-_THREAD_VARIABLES = (cores.VARIABLE, "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+_THREAD_VARIABLES = (THREADS_VARIABLE, "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
 class Pool(Protocol):
@@ -64,7 +64,7 @@ class LocalPool:
         self._executor.shutdown(kill_workers=True)
 
     def _start(self) -> Any:
-        threads = max(1, cores.usable_cores() // self.workers)
+        threads = max(1, usable_cores() // self.workers)
         arguments = self._job, threads, os.getpid()
         return ProcessPoolExecutor(self.workers, initializer=_start_worker, initargs=arguments)
 
@@ -77,7 +77,7 @@ class RayPool:
         self._connected_here = not ray.is_initialized()
         if self._connected_here:
             try:
-                _knock(address)
+                _check_reachable(address)
                 ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
             except (OSError, ValueError, RuntimeError) as error:
                 raise InputError(
@@ -120,12 +120,12 @@ def open_pool(job: Job, images: int, workers: int | None, ray: str | None) -> Po
     if ray is not None:
         return RayPool(job, ray)
     if workers is None:
-        workers = 1 if job.model.on_gpu else cores.usable_cores()
+        workers = 1 if job.model.on_gpu else usable_cores()
     workers = min(workers, images)
     return LocalPool(job, workers) if workers > 1 else InlinePool(job)
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray retries a dead address for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if host and port.isdecimal():

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from detexplain.core.archive import Json, read_archive, write_archive
 from detexplain.core.detections import Target
-from detexplain.core.explanation import Explanation, pack, unpack
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.explanation.explanation import Explanation, pack, unpack
+from detexplain.io.archive import Json, read_archive, write_archive
 
 FORMAT_VERSION = 1
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from detexplain.core.archive import Json
 from detexplain.core.errors import InputError, check_choice
-from detexplain.core.explanation import Explanation
-from detexplain.core.files import PathLike, write_text
 from detexplain.data.dataset import ImageId, Sample
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.archive import Json
+from detexplain.io.files import PathLike, write_text
 from detexplain.runs import tables
-from detexplain.runs.boxes import SIZES, write_table
 from detexplain.runs.folder import RunFolder
+from detexplain.runs.results_table import SIZES, write_table
 from detexplain.runs.summary import method_rows, paired_difference, summarize
 from detexplain.runs.tables import Section
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from detexplain.core.errors import InputError, check_choice, suggest
-from detexplain.core.validation import read_toml, validate
-from detexplain.masking.fills import FILLS
+from detexplain.io.validation import read_toml, validate
 from detexplain.methods.options import Options
 from detexplain.methods.table import resolve_options
 from detexplain.metrics.evaluate import METRICS
+from detexplain.perturb.fills import FILLS
 
 CONTROL = "box-prior"
 # A column is a metric on one fill: "deletion" is on black, "deletion_blur" on blur.

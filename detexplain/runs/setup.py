@@ -5,20 +5,20 @@ from contextlib import closing
 from dataclasses import replace
 
 from detexplain.adapters.load import load_model
-from detexplain.core.archive import Json
 from detexplain.core.errors import InputError, notify
-from detexplain.core.files import sha256
 from detexplain.core.labels import find_label
-from detexplain.core.progress import progress_bar
 from detexplain.core.targets import TargetsLike
 from detexplain.data.dataset import Sample, listed
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
+from detexplain.io.archive import Json
+from detexplain.io.files import sha256
 from detexplain.runs.dispatch import dispatch
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import open_pool
 from detexplain.runs.record import Record
 from detexplain.runs.settings import MODEL_OPTIONS, RunSettings
 from detexplain.runs.work import Job, is_done
+from detexplain.system.progress import progress_bar
 
 
 class Setup:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from detexplain.core.archive import Json
 from detexplain.data.dataset import TrueBox
-from detexplain.metrics.bootstrap import mean_interval
+from detexplain.io.archive import Json
 from detexplain.metrics.curves import step_fractions
 from detexplain.metrics.precision import accuracy, average_precision
-from detexplain.runs.boxes import SIZES, box_rows, box_schema
 from detexplain.runs.record import Record
+from detexplain.runs.results_table import SIZES, box_rows, box_schema
 from detexplain.runs.settings import COLUMNS, CONTROL
+from detexplain.stats.bootstrap import mean_interval
 
 FORMAT_VERSION = 1
 Columns = dict[str, np.ndarray]

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from detexplain.adapters.detector import Detector
 from detexplain.core.detections import Target
-from detexplain.core.detector import Detector
-from detexplain.core.explanation import Explanation
 from detexplain.data.load import image_seed
-from detexplain.masking.probe import Probe
+from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import best_detections, explain_targets
 from detexplain.methods.options import Options
 from detexplain.metrics.curves import step_fractions
-from detexplain.metrics.evaluate import CURVES, Judge
+from detexplain.metrics.evaluate import CURVES, MetricEvaluator
+from detexplain.probe.probe import Probe
 from detexplain.runs.record import Record, Result
 from detexplain.runs.settings import COLUMNS
 
@@ -42,7 +42,9 @@ class SweepJob:
             return record
         frame, fills = self.model.prepare(pixels), {COLUMNS[column][1] for column in self.columns}
         fractions, seed = step_fractions(self.steps), image_seed(self.seed, record.image)
-        judges = {f: Judge(Probe(self.model, frame, targets, f), fractions, seed) for f in fills}
+        evaluators = {
+            f: MetricEvaluator(Probe(self.model, frame, targets, f), fractions, seed) for f in fills
+        }
         results, maps = dict(record.results), dict(record.maps)
         for method, options in self.methods.items():
             if method not in maps:
@@ -53,7 +55,7 @@ class SweepJob:
                 maps[method] = found
                 results[method] = Result([one.passes for one in found], total, found[0].seconds)
             for column in record.lacking(method, self.columns):
-                results[method] = _measured(results[method], column, maps[method], judges)
+                results[method] = _measured(results[method], column, maps[method], evaluators)
         return replace(record, targets=tuple(targets), results=results, maps=maps)
 
     def _targets(self, record: Record, pixels: np.ndarray) -> list[Target]:
@@ -64,10 +66,10 @@ class SweepJob:
 
 
 def _measured(
-    result: Result, column: str, maps: list[Explanation], judges: dict[str, Judge]
+    result: Result, column: str, maps: list[Explanation], evaluators: dict[str, MetricEvaluator]
 ) -> Result:
     metric, fill = COLUMNS[column]
-    found = [judges[fill].measure(index, one.heat, [metric]) for index, one in enumerate(maps)]
+    found = [evaluators[fill].measure(index, one.heat, [metric]) for index, one in enumerate(maps)]
     curves = result.curves
     if metric in CURVES:
         curves = curves | {column: [getattr(one, f"{metric}_curve").tolist() for one in found]}

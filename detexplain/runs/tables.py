@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from detexplain.core.archive import Json
-from detexplain.runs.boxes import SIZES
+from detexplain.io.archive import Json
+from detexplain.runs.results_table import SIZES
 from detexplain.runs.settings import COLUMNS, CONTROL
 
 _TITLES = {

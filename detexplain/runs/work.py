@@ -8,14 +8,14 @@ from typing import Protocol
 
 import numpy as np
 
-from detexplain.core.cores import one_blas_thread
-from detexplain.core.detector import Detector
+from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import size_of
-from detexplain.core.images import decode_image
 from detexplain.data.dataset import Sample
+from detexplain.io.images import decode_image
 from detexplain.metrics.precision import AP_DETECTIONS, AP_THRESHOLD
 from detexplain.runs.record import Record
+from detexplain.system.threads import one_blas_thread
 
 
 class Job(Protocol):

@@ -15,8 +15,8 @@ from detexplain.adapters.darknet.to_onnx import OnnxOperations
 from detexplain.adapters.onnx_graph import Graph, Value
 from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.winograd import suits_this_processor
-from detexplain.core.archive import Json
-from detexplain.core.cores import usable_cores
+from detexplain.io.archive import Json
+from detexplain.system.threads import usable_cores
 from scripts.benchmarks.inputs import Inputs
 from scripts.benchmarks.timing import repeat, seconds
 
@@ -40,10 +40,10 @@ def _layers(model: Any, pixels: np.ndarray, kind: type, winograd: bool) -> tuple
     return graph.serialize(heads), tensor
 
 
-def on_onnxruntime(model: Any, pixels: np.ndarray, *, winograd: bool, lanes: int) -> Passes:
+def on_onnxruntime(model: Any, pixels: np.ndarray, *, winograd: bool, threads: int) -> Passes:
     graph, tensor = _layers(model, pixels, OnnxOperations, winograd)
-    session = Session(graph, max_lanes=lanes)
-    return lambda count: repeat(lambda: session.run(images=tensor), count, session.lanes)
+    session = Session(graph, max_threads=threads)
+    return lambda count: repeat(lambda: session.run(images=tensor), count, session.threads)
 
 
 def on_openvino(model: Any, pixels: np.ndarray) -> Passes:
@@ -78,10 +78,10 @@ def forward(inputs: Inputs, name: str, passes: str) -> Json:
     model, count = inputs.model(name), int(passes)
     pixels, network = inputs.pixels(model), model.to_keras()
     contenders: list[tuple[str, int, Passes]] = [
-        ("auto", 1, lambda n: repeat(lambda: model.propose(pixels[None]), n, model.lanes)),
+        ("auto", 1, lambda n: repeat(lambda: model.propose(pixels[None]), n, model.threads)),
         *(
-            ("ONNX Runtime", 1, on_onnxruntime(model, pixels, winograd=False, lanes=lanes))
-            for lanes in (1, usable_cores())
+            ("ONNX Runtime", 1, on_onnxruntime(model, pixels, winograd=False, threads=threads))
+            for threads in (1, usable_cores())
         ),
         ("OpenVINO", 1, on_openvino(model, pixels)),
         *(("TensorFlow", n, on_tensorflow(network, pixels, n)) for n in (1, 4, 16) if n <= count),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import detexplain as dx
-from detexplain.core.images import read_image
+from detexplain.io.images import read_image
 from detexplain.metrics.evaluate import CURVES
 from scripts.benchmarks.random_weights import write_random_weights
 

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 import detexplain as dx
-from detexplain.core.archive import Json
+from detexplain.io.archive import Json
 from scripts.benchmarks import engines
 from scripts.benchmarks.inputs import PASSES, Inputs
 from scripts.benchmarks.timing import run_process, seconds, timed
@@ -37,7 +37,7 @@ def overhead(inputs: Inputs, name: str, rounds: str) -> Json:
     """Half the bare passes run before and half after, so that a drift in speed cancels."""
     model = inputs.model(name)
     pixels, targets = inputs.pixels(model), inputs.boxes(model, 1)
-    bare = engines.on_onnxruntime(model, pixels, winograd=True, lanes=model.lanes)
+    bare = engines.on_onnxruntime(model, pixels, winograd=True, threads=model.threads)
     bare(4)
     ours, theirs = 0.0, 0.0
     for _ in range(int(rounds)):

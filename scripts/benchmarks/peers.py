@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import detexplain as dx
-from detexplain.core.archive import Json
+from detexplain.io.archive import Json
 from scripts.benchmarks.inputs import CELLS, PASSES, Inputs
 from scripts.benchmarks.timing import seconds, timed
 
@@ -85,9 +85,9 @@ def xaitk_drise(inputs: Inputs) -> Json:
         return rows
 
     def explain() -> np.ndarray:
-        masks = RISEGrid(_DRISE_MASKS, 16, 0.5, seed=0, threads=model.lanes)(pixels)
+        masks = RISEGrid(_DRISE_MASKS, 16, 0.5, seed=0, threads=model.threads)(pixels)
         images, rows = occlude_image_streaming(pixels, masks), list[np.ndarray]()
-        with ThreadPoolExecutor(model.lanes) as pool:
+        with ThreadPoolExecutor(model.threads) as pool:
             while batch := list(pool.map(propose, islice(images, 100))):
                 rows += batch
         return DRISEScoring()(wanted[None].astype(np.float32), np.array(rows), masks)[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from detexplain.adapters.darknet.parse import parse_network
-from detexplain.core.files import atomic_write
+from detexplain.io.files import atomic_write
 
 HEADER = struct.pack("<3iq", 0, 2, 5, 0)
 

@@ -25,9 +25,9 @@ def seconds(work: Callable[..., object], *arguments: object, **options: object) 
 _pool = cache(ThreadPoolExecutor)
 
 
-def repeat(work: Callable[[], object], count: int, lanes: int) -> None:
-    """Call `work` that often, from `lanes` threads at once."""
-    sum(_pool(lanes).map(lambda _: work() is None, range(count)))
+def repeat(work: Callable[[], object], count: int, threads: int) -> None:
+    """Call `work` that often, from `threads` threads at once."""
+    sum(_pool(threads).map(lambda _: work() is None, range(count)))
 
 
 def run_process(

@@ -10,7 +10,7 @@ import pytest
 
 import detexplain as dx
 from detexplain.adapters import engines
-from detexplain.core.images import read_image
+from detexplain.io.images import read_image
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 from tests.adapters.opencv import opencv_proposals

@@ -1,6 +1,6 @@
 import numpy as np
 
-from detexplain.core.images import read_image, sample_photo
+from detexplain.io.images import read_image, sample_photo
 from tests.adapters.contract import check_contract
 
 PHOTO = read_image(sample_photo())

@@ -5,7 +5,7 @@ import pytest
 
 import detexplain as dx
 from detexplain.core.errors import Notice
-from detexplain.core.images import read_image
+from detexplain.io.images import read_image
 from tests.adapters.contract import check_contract
 from tests.adapters.exports import SIDE, Export, constant_model
 

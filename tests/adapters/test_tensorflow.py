@@ -3,7 +3,7 @@ import pytest
 
 import detexplain as dx
 from detexplain.adapters.engines import import_keras
-from detexplain.core.images import read_image, sample_photo
+from detexplain.io.images import read_image, sample_photo
 from tests import toys
 from tests.adapters.contract import check_contract
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import detexplain as dx
-from detexplain.core.images import read_image, sample_photo
+from detexplain.io.images import read_image, sample_photo
 from tests import toys
 from tests.adapters.contract import check_contract
 

@@ -9,8 +9,9 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.core.errors import Notice
-from detexplain.core.labels import COCO_LABELS, read_names
+from detexplain.core.labels import COCO_LABELS
 from detexplain.data.load import choose_samples, load_dataset
+from detexplain.io.names import read_names
 from tests import toys
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import detexplain as dx
-from detexplain.core.images import read_image, upright_size
 from detexplain.data.load import load_dataset
+from detexplain.io.images import read_image, upright_size
 from tests import toys
 
 

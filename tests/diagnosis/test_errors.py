@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from detexplain.core.boxes import corners
 from detexplain.data.dataset import TrueBox
-from detexplain.diagnosis.cost import Ledger
+from detexplain.diagnosis.cost import APAccumulator
 from detexplain.diagnosis.errors import type_errors
 from detexplain.metrics.precision import average_precision
 
@@ -51,11 +51,11 @@ def test_localization_is_tested_before_class():
 
 
 def test_costs_by_hand():
-    ledger = Ledger(LABELS)
-    ledger.add(TRUTH, DETECTIONS, type_errors(TRUTH, DETECTIONS, LABELS))
+    accumulator = APAccumulator(LABELS)
+    accumulator.add(TRUTH, DETECTIONS, type_errors(TRUTH, DETECTIONS, LABELS))
     before = 34 / 101 * 0.5 / 2  # class a reaches a third of its boxes at precision 1/2; b none
-    assert ledger.ap50() == pytest.approx(before)
-    assert ledger.costs() == pytest.approx(
+    assert accumulator.ap50() == pytest.approx(before)
+    assert accumulator.costs() == pytest.approx(
         {
             "background": before,
             "class": 0.5,
@@ -69,7 +69,7 @@ def test_costs_by_hand():
 
 @given(st.integers(0, 10_000), st.integers(0, 20))
 def test_ap50_equals_pycocotools_on_random_scenes(seed, count):
-    rng, ledger, images = np.random.default_rng(seed), Ledger(LABELS), []
+    rng, accumulator, images = np.random.default_rng(seed), APAccumulator(LABELS), []
     for _ in range(3):
         boxes = corners(rng.uniform(0, 20, (6 + count, 2)), rng.uniform(20, 30, (6 + count, 2)))
         truth = [
@@ -79,6 +79,6 @@ def test_ap50_equals_pycocotools_on_random_scenes(seed, count):
         found = np.column_stack(
             [boxes[6:], -np.sort(-rng.random(count)), rng.integers(0, 2, count)]
         )
-        ledger.add(truth, found, type_errors(truth, found, LABELS))
+        accumulator.add(truth, found, type_errors(truth, found, LABELS))
         images.append((truth, found))
-    assert ledger.ap50() == pytest.approx(average_precision(images, LABELS)["ap50"])
+    assert accumulator.ap50() == pytest.approx(average_precision(images, LABELS)["ap50"])

@@ -23,9 +23,9 @@ def test_two_objects_of_one_class_get_their_own_maps(toy, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_seed_gives_one_map_whatever_the_batches_and_lanes(method):
-    def heat(seed, batch_size, lanes):
+    def heat(seed, batch_size, threads):
         model = toys.Scripted(lambda pixels: pixels[5:40, 20:50].mean() ** 2)
-        model.batch_size, model.lanes = batch_size, lanes
+        model.batch_size, model.threads = batch_size, threads
         return dx.explain(model, toys.white(), targets=WHOLE, method=method, budget=110, seed=seed)[
             0
         ].heat

@@ -8,10 +8,10 @@ from scipy.stats import spearmanr
 import detexplain as dx
 from detexplain.core.boxes import corners, iou
 from detexplain.core.frame import stretch
-from detexplain.core.images import read_image
-from detexplain.masking.box_cells import box_partition
+from detexplain.io.images import read_image
 from detexplain.methods.focus import own_cells
 from detexplain.metrics.curves import pixel_ranks
+from detexplain.perturb.box_cells import box_partition
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 

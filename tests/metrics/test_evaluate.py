@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import spearmanr
 
 import detexplain as dx
-from detexplain.metrics.bootstrap import mean_interval
+from detexplain.stats.bootstrap import mean_interval
 from tests import toys
 
 BOX = dx.Target((0, 0, 90, 90), "thing")

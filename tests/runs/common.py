@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import detexplain as dx
-from detexplain.core.detector import Detector
+from detexplain.adapters.detector import Detector
 
 QUICK = {"methods": ["hsic", "drise"], "budget": 60, "metrics": ["deletion", "mu_fidelity"]}
 

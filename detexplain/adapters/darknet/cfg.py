@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from detexplain.core.errors import InputError
-from detexplain.core.files import read_text
+from detexplain.io.files import read_text
 
 
 @dataclass(frozen=True)

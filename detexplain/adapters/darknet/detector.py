@@ -13,17 +13,17 @@ from detexplain.adapters.darknet.layers import Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
+from detexplain.adapters.detector import Detector
+from detexplain.adapters.device import Tensor
 from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, keras_sees_gpu
-from detexplain.adapters.onnx_session import LANES, Session, gpu_providers
+from detexplain.adapters.onnx_session import MAX_THREADS, Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
-from detexplain.core.detector import Detector
-from detexplain.core.device import Tensor
 from detexplain.core.errors import InputError
-from detexplain.core.files import digest, sha256
 from detexplain.core.frame import Frame, letterbox, stretch
-from detexplain.core.labels import resolve_labels
+from detexplain.io.files import digest, sha256
+from detexplain.io.names import resolve_labels
 
 if TYPE_CHECKING:
     from detexplain.adapters.keras_device import KerasDevice
@@ -81,7 +81,7 @@ class OnnxDarknet(Darknet):
         # A GPU's runtime has fast convolutions of its own.
         pays = winograd.suits_this_processor() and not (gpu_providers() or self.few_passes)
         build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
-        return Session(build, 1 if self.few_passes else LANES)
+        return Session(build, 1 if self.few_passes else MAX_THREADS)
 
     @property
     def on_gpu(self) -> bool:
@@ -92,8 +92,8 @@ class OnnxDarknet(Darknet):
         return self._batch_size or (16 if self.on_gpu else 1)
 
     @property
-    def lanes(self) -> int:
-        return self._session.lanes
+    def threads(self) -> int:
+        return self._session.threads
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
         return [prune(*one) for one in zip(*self._session.run(pixels=batch), strict=True)]

@@ -14,7 +14,7 @@ from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.detector import Runner, TensorModel
 from detexplain.adapters.tensors.layouts import LAYOUTS
-from detexplain.core.files import read_text, sha256
+from detexplain.io.files import read_text, sha256
 
 _STRIDE = 32
 _positions = lru_cache(maxsize=4)(sine_positions)
@@ -34,7 +34,7 @@ def load_detr(weights: Path, config: Path, request: Request) -> TensorModel:
     request.refuse("DETR", "layout", engine="onnxruntime")
     labels = json.loads(read_text(config, "config"))["id2label"]
     # At full size, a pass holds hundreds of megabytes.
-    detr = _Detr(Session(DetrGraph(load_file(weights)).build(), max_lanes=4))
+    detr = _Detr(Session(DetrGraph(load_file(weights)).build(), max_threads=4))
     runner = Runner(
         name=weights.stem,
         engine="onnxruntime",

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from detexplain.adapters.detector import Detector
 from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Decoding, Outputs
 from detexplain.adapters.tensors.infer import infer_layout
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.core.detections import Proposals
-from detexplain.core.detector import Detector
 from detexplain.core.errors import InputError, notify
-from detexplain.core.files import digest
 from detexplain.core.frame import Frame, Size, size_of
-from detexplain.core.images import read_image, sample_photo
-from detexplain.core.labels import coco_slots, resolve_labels
-from detexplain.core.validation import validate
+from detexplain.core.labels import coco_slots
+from detexplain.io.files import digest
+from detexplain.io.images import read_image, sample_photo
+from detexplain.io.names import resolve_labels
+from detexplain.io.validation import validate
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Runner:
     usual_size: Size | None = None
     batch: int | None = None  # if the model takes no other
     usual_batch: int = 1
-    session: Session | None = None  # on ONNX Runtime, the only engine that runs in several lanes
+    session: Session | None = None  # on ONNX Runtime, the only engine that runs in several threads
     on_gpu: bool = False
     labels: tuple[str, ...] | None = None
     class_count: int | None = None  # for outputs that don't show it
@@ -79,8 +80,8 @@ class TensorModel(Detector):
         return self._batch_size
 
     @property
-    def lanes(self) -> int:
-        return self._runner.session.lanes if self._runner.session else 1
+    def threads(self) -> int:
+        return self._runner.session.threads if self._runner.session else 1
 
     @property
     def on_gpu(self) -> bool:

@@ -1,0 +1,1 @@
+"""The result of explaining one box, and its stored form."""

@@ -1,0 +1,35 @@
+"""TOML files checked against a schema, with one message for the first fault."""
+
+import tomllib
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from detexplain.core.errors import InputError, suggest
+from detexplain.io.files import PathLike, read_text
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def read_toml(path: PathLike, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, what))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"The {what} {path} is not valid TOML: {error}.") from error
+
+
+def validate(schema: type[Schema], values: dict[str, Any], source: PathLike) -> Schema:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        # A mistyped key comes first, since it also explains a missing one.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        key = str(fault["loc"][0]) if fault["loc"] else "settings"
+        if fault["type"] == "extra_forbidden":
+            key = str(fault["loc"][-1])
+            message = f"unknown key {key!r}. {suggest(key, schema.model_fields)}"
+        elif fault["type"] == "missing":
+            message = f"{'.'.join(map(str, fault['loc']))} is missing."
+        else:
+            message = f"{key} = {fault['input']!r:.60}: {fault['msg']}."
+        raise InputError(f"{source}: {message}") from error

@@ -1,1 +1,0 @@
-"""Cells, masks, fills, and the probe that runs the model on them."""

@@ -1,0 +1,1 @@
+"""Ways to change an image: cells, masks and fills."""

@@ -1,0 +1,1 @@
+"""The score, and running the model on perturbed images."""

@@ -1,0 +1,1 @@
+"""The HSIC engine, significance tests and bootstrap intervals."""

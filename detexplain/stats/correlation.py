@@ -1,0 +1,21 @@
+"""Correlations that are defined for constant input too."""
+
+import math
+
+import numpy as np
+
+
+def correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """Pearson's, or 0 where either side is constant or empty."""
+    if not a.size or np.ptp(a) == 0 or np.ptp(b) == 0:
+        return 0.0
+    return float(np.corrcoef(a.ravel(), b.ravel())[0, 1])
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> float:
+    """Rank correlation, or NaN where either side is constant."""
+    from scipy.stats import spearmanr  # slow to import
+
+    if np.ptp(a) == 0 or np.ptp(b) == 0:
+        return math.nan
+    return float(spearmanr(a, b).statistic)

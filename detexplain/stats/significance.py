@@ -1,0 +1,82 @@
+"""How far HSIC's indices can be trusted, from the passes already made."""
+
+import numpy as np
+
+from detexplain.stats.correlation import correlation
+from detexplain.stats.hsic import Dependence
+
+FALSE_DISCOVERY_RATE = 0.05
+_SPLITS = 4
+
+
+class Null:
+    """The distribution of an index when the score doesn't depend on the masks.
+
+    An index is v'Cv for signs v. Under random signs its first three cumulants are traces of C, and
+    a shifted gamma is fitted to them. Permutations would need tens of thousands of draws to reach
+    the small p-values that false-discovery control asks of a thousand pairs.
+    """
+
+    def __init__(self, dependence: Dependence) -> None:
+        passes = dependence.passes
+        gram = np.asarray(sum(block.T @ block for block in dependence.centred_factor()))
+        squares = cubes = mixed = 0.0
+        for block in dependence.centred_factor():
+            diagonal = (block**2).sum(axis=1)
+            squares, cubes = squares + (diagonal**2).sum(), cubes + (diagonal**3).sum()
+            mixed += diagonal @ ((block @ gram) * block).sum(axis=1)
+        # Signs square to 1, so C's diagonal adds to the mean and to nothing else.
+        self._mean = float(np.trace(gram))
+        self._variance = float(2 * ((gram**2).sum() - squares))
+        self._third = float(8 * (((gram @ gram) * gram).sum() - 3 * mixed + 2 * cubes))
+        # An index is v'Cv / (2 (p-1)^2), and balanced signs make it p / (p-1) larger on average.
+        self._unit = (dependence.variance or 1) * passes / (2 * (passes - 1) ** 3)
+
+    @property
+    def bias(self) -> float:
+        """The mean index of a cell that has no effect."""
+        return self._mean * self._unit
+
+    def cell_p_values(self, indices: np.ndarray) -> np.ndarray:
+        from scipy.special import gammaincc  # slow to import
+
+        if self._variance <= 1e-12 * self._mean**2 or self._third <= 0:
+            return np.ones_like(indices)
+        scale = self._third / (2 * self._variance)
+        shape = self._variance / scale**2
+        return gammaincc(shape, np.maximum((indices / self._unit - self._mean) / scale + shape, 0))
+
+    def pair_p_values(self, interactions: np.ndarray) -> np.ndarray:
+        # A product of two cells' signs is a random sign too, and its kernel is half as large.
+        return self.cell_p_values(2 * interactions)
+
+
+def discoveries(p_values: np.ndarray) -> np.ndarray:
+    """Which tests pass Benjamini and Hochberg's rule."""
+    ordered = np.sort(p_values)
+    limits = FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / len(ordered)
+    return p_values <= ordered[ordered <= limits].max(initial=-1)
+
+
+def mean_effects(masks: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each cell's mean score when shown, minus that when hidden."""
+    centred = scores - scores.mean(dtype=float)
+    shown = masks.sum(axis=0)
+    spread = np.maximum(shown * (len(masks) - shown), 1)
+    return np.einsum("p,pc->c", centred, masks) * len(masks) / spread
+
+
+def split_half_stability(masks: np.ndarray, scores: np.ndarray, bandwidth: float) -> float:
+    """The correlation to expect with the indices of another seed: 0 for noise, 1 at best.
+
+    It is that of two halves of the passes, stepped up to all of them by Spearman and Brown's rule.
+    """
+    if len(scores) < 4:
+        return 0.0
+    rng, found = np.random.default_rng(0), []
+    for _ in range(_SPLITS):
+        halves = np.array_split(rng.permutation(len(scores)), 2)
+        a, b = (Dependence(masks[rows], scores[rows], bandwidth).main_effects() for rows in halves)
+        found.append(correlation(a, b))
+    half = max(float(np.mean(found)), 0)
+    return 2 * half / (1 + half)

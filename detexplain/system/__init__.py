@@ -1,0 +1,1 @@
+"""What the process shares with its surroundings: threads and progress bars."""

@@ -1,0 +1,91 @@
+import json
+from dataclasses import FrozenInstanceError, fields, replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import detexplain as dx
+from detexplain.io.files import atomic_write
+from tests import toys
+
+
+@pytest.fixture(scope="module")
+def xor():
+    def objectness(pixels):
+        cells = toys.cell_means(pixels)
+        return 0.1 + 0.8 * abs(cells[8] - cells[40])
+
+    return dx.explain(
+        toys.Scripted(objectness), toys.white(), box=(0, 0, 70, 70), label="thing", method="hsic"
+    )[0]
+
+
+def test_interactions_name_the_pair_and_its_place(xor):
+    first, second = xor.interactions(top=2)
+    assert first.cells == (8, 40)
+    assert first.xyxy == ((10, 10, 20, 20), (50, 50, 60, 60))
+    assert first.value > 20 * second.value
+    assert xor.group_index([8, 40]) == pytest.approx(first.value + xor.cell_values[[8, 40]].sum())
+
+
+def test_saving_keeps_every_field(xor, tmp_path):
+    xor.save(tmp_path / "new" / "a.npz")
+    loaded = dx.load_explanation(tmp_path / "new" / "a.npz")
+    for name in (field.name for field in fields(xor)):
+        value = getattr(xor, name)
+        assert type(getattr(loaded, name)) is type(value), name
+        np.testing.assert_equal(getattr(loaded, name), value)
+    assert loaded._repr_png_() == xor._repr_png_()
+
+
+def test_it_is_frozen(xor):
+    with pytest.raises(FrozenInstanceError):
+        xor.passes = 1
+    with pytest.raises(ValueError, match="read-only"):
+        xor.masks[0] = 0
+
+
+def test_bad_files_are_named(xor, tmp_path):
+    path = tmp_path / "a.npz"
+    with pytest.raises(dx.InputError, match="No such file"):
+        dx.load_explanation(path)
+    xor.save(path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(dx.InputError, match="damaged"):
+        dx.load_explanation(path)
+    header = json.dumps({"format": "detexplain explanation", "version": 99}).encode()
+    np.savez(path, header=np.frombuffer(header, np.uint8))
+    with pytest.raises(dx.InputError, match=r"version 99.*Upgrade"):
+        dx.load_explanation(path)
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    np.savez(tmp_path / "a.npz", header=np.array([Marker()]))
+    with pytest.raises(dx.InputError, match="not a detexplain explanation"):
+        dx.load_explanation(tmp_path / "a.npz")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_figure_shows_a_label_as_text(xor, tmp_path):
+    label = r"$\nope{$ 猫 <b>"
+    figure = replace(xor, target=dx.Target(xor.target.xyxy, label)).plot(tmp_path / "a.png")
+    assert [axes.get_title() for axes in figure.axes][:3:2] == [label, "Strongest interactions"]
+    with Image.open(tmp_path / "a.png") as image:
+        assert image.width > 1500
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    def write():
+        with atomic_write(tmp_path / "a") as file:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(dx.InputError, match="No space left"):
+        write()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
