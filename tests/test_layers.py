@@ -1,4 +1,7 @@
+"""Imports run one way: between packages, and between the modules inside each."""
+
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import detexplain
@@ -6,24 +9,48 @@ import detexplain
 # From the bottom up. Packages that share a layer don't import each other.
 LAYERS = [
     "core",
-    "adapters masking data",
+    "io system",
+    "stats",
+    "adapters perturb data viz",
+    "probe explanation",
     "methods",
-    "metrics",
-    "runs",
-    "diagnosis",
+    "metrics options",
     "report",
+    "runs",
+    "studies",
     "jobs",
-    "cli __init__ __main__",
+    "cli __init__",
+    "__main__",
 ]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
 
 
-def test_imports_run_one_way():
-    root, edges = Path(detexplain.__file__).parent, set()
-    for path in root.rglob("*.py"):
-        own = path.relative_to(root).parts[0].removesuffix(".py")
+def import_graph():
+    """Each module's imports, with those inside functions and those only for types."""
+    root = Path(detexplain.__file__).parent
+    paths = {".".join(p.relative_to(root).with_suffix("").parts): p for p in root.rglob("*.py")}
+    graph = {}
+    for module, path in paths.items():
+        graph[module] = set()
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("detexplain."):
-                edges.add((own, node.module.split(".")[1]))
-    edges.remove(("__main__", "cli"))
+                source = node.module.removeprefix("detexplain.")
+                for name in node.names:
+                    candidates = (f"{source}.{name.name}", source, f"{source}.__init__")
+                    graph[module].add(next(one for one in candidates if one in paths))
+    return graph
+
+
+def test_packages_import_only_those_below():
+    edges = {
+        (module.split(".")[0], imported.split(".")[0])
+        for module, imports in import_graph().items()
+        for imported in imports
+    }
+    assert len(edges) > 20
     assert [(a, b) for a, b in edges if a != b and HEIGHTS[a] <= HEIGHTS[b]] == []
+
+
+def test_no_modules_import_each_other():
+    graph = import_graph()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)  # or CycleError

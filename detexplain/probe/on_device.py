@@ -1,6 +1,6 @@
-"""The probe's masking and scoring in `keras.ops`: only codes go in, and only readings come out.
+"""The probe's masking and scoring in `keras.ops`: only codes go in, and only scores come out.
 
-Each step mirrors its NumPy form, in `Probe` and `Scorer`, and the tests hold the two together.
+Each step mirrors its NumPy form, in `Painter` and `Scorer`, and the tests hold the two together.
 """
 
 from collections.abc import Iterator

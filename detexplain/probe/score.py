@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ FACTORS = ("iou", "class", "objectness")
 class Scores:
     """What passes tell about targets. `values` is (passes, targets, 5), or lacks an axis."""
 
+    COLUMNS: ClassVar[int] = 5  # the score, its three factors, and the confidence
     values: np.ndarray
 
     @property
@@ -89,7 +90,7 @@ class Scorer:
     def read(self, found: Proposals) -> np.ndarray:
         """One pass's part of `Scores.values`, of shape (targets, 5)."""
         xyxy, directions, classes, plain, rivals = self.target_arrays
-        values = np.zeros((len(xyxy), 5), np.float32)
+        values = np.zeros((len(xyxy), Scores.COLUMNS), np.float32)
         if not len(found.objectness):
             return values
         overlaps = iou(xyxy, found.xyxy)

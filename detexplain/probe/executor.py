@@ -1,0 +1,66 @@
+"""Running a model on many images: threads, batches, progress and the count of passes."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.core.detections import Proposals
+from detexplain.system.progress import Advance, ignore
+from detexplain.system.threads import one_blas_thread
+
+T = TypeVar("T")
+
+
+class Executor:
+    def __init__(self, model: Detector, advance: Advance = ignore) -> None:
+        self.model = model
+        self.passes = 0
+        self._advance = advance
+        self._lock = threading.Lock()
+
+    def count(self, passes: int) -> None:
+        with self._lock:
+            self.passes += passes
+            self._advance(passes)
+
+    def run(
+        self, count: int, render: Callable[[range], np.ndarray], read: Callable[[Proposals], T]
+    ) -> list[T]:
+        """What `read` makes of each of `count` images, which `render` makes a batch at a time."""
+        results: list[Any] = [None] * count
+        batches: queue.SimpleQueue[range] = queue.SimpleQueue()
+        step = self.model.batch_size
+        for start in range(0, count, step):
+            batches.put(range(start, min(start + step, count)))
+        stop = threading.Event()
+
+        def work() -> None:
+            while not stop.is_set():
+                try:
+                    batch = batches.get_nowait()
+                except queue.Empty:
+                    return
+                results[batch.start : batch.stop] = map(read, self.model.propose(render(batch)))
+                self.count(len(batch))
+
+        with one_blas_thread():
+            _in_parallel(work, min(self.model.threads, batches.qsize()), stop)
+        return results
+
+
+def _in_parallel(work: Callable[[], None], threads: int, stop: threading.Event) -> None:
+    if threads <= 1:
+        work()
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            running = [pool.submit(work) for _ in range(threads)]
+            for finished in wait(running, return_when=FIRST_EXCEPTION).done:
+                finished.result()
+        finally:
+            stop.set()  # after an error or Ctrl-C, the other threads end with their current batch
