@@ -46,11 +46,11 @@ def explain(
     """Explain detections, or any box, with a figure and a saved explanation for each."""
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.io.images import read_image
-    from detexplain.methods.table import METHODS, resolve_options
+    from detexplain.methods.resolve import find_method, resolve_options
 
     how = given(budget=budget, cap=cap, grid=grid, cells=cells, seed=seed)
     method = resolve_options(method, signed=versus is not None, **how).method
-    if interactions and not METHODS[method].interactions:
+    if interactions and not find_method(method).interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
     how |= given(method=method, fill=fill, top=top, threshold=threshold, label=label, versus=versus)
     check_writable(out)

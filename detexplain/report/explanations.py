@@ -15,12 +15,14 @@ RESULT_VERSION = 1  # of the .json file beside an explanation, which says where 
 
 def facts(one: Explanation) -> list[str]:
     """What an explanation found, besides its map."""
-    lines = []
-    if one.kept is not None:
-        lines.append(f"Showing {percent(one.kept.mean())} keeps it, at {one.kept_confidence:.2f}.")
-    if one.removed is not None:
+    lines, regions = [], one.regions
+    if regions.kept is not None:
         lines.append(
-            f"Hiding {percent(one.removed.mean())} ends it, at {one.removed_confidence:.2f}."
+            f"Showing {percent(regions.kept.mean())} keeps it, at {regions.kept_confidence:.2f}."
+        )
+    if regions.removed is not None:
+        lines.append(
+            f"Hiding {percent(regions.removed.mean())} ends it, at {regions.removed_confidence:.2f}."
         )
     if (
         one.bandwidth is not None
@@ -42,10 +44,10 @@ def write_explanations_report(folder: Path) -> Path:
             continue
         target, source = one.target, origin.get("image", path.name)
         layers = [gallery.map(one.method, one)]
-        if one.kept is not None:
-            layers.append(gallery.region("enough to keep it", one.kept, shown=True))
-        if one.removed is not None:
-            layers.append(gallery.region("enough to end it", one.removed))
+        if one.regions.kept is not None:
+            layers.append(gallery.region("enough to keep it", one.regions.kept, shown=True))
+        if one.regions.removed is not None:
+            layers.append(gallery.region("enough to end it", one.regions.removed))
         confidence = "" if target.confidence is None else f" {target.confidence:.2f}"
         title = target.label + confidence + (f", and not {target.versus}" if target.versus else "")
         gallery.add(
@@ -70,7 +72,9 @@ def write_explanations_report(folder: Path) -> Path:
         raise InputError(
             f"{folder} holds no run and no saved explanation. Give the folder of --out."
         )
-    text = f"Boxes explained: {len(rows)}." + " The first 10 are listed here." * (len(rows) > 10)
+    text = f"Boxes explained: {len(rows)}."
+    if len(rows) > 10:
+        text += " The first 10 are listed here."
     findings = Section("Findings", text, ("image", "box", "score", "found"), rows[:10])
     return write_page(
         folder, "Explanations", [findings], gallery, total=len(rows) + len(paths[MAX_CARDS:])

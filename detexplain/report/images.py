@@ -30,7 +30,9 @@ def encode(pixels: np.ndarray, longest: int, most_bytes: int) -> str:
 
 def map_layer(explanation: Explanation, signed: bool, most_bytes: int) -> tuple[str, bool]:
     """The map in colour, clear where it is weak. Also tells whether its colours show signs."""
-    heat, norm, colours = display_map(explanation, fit(explanation.image_size, (320, 320)), signed)
+    heat, norm, colours = display_map(
+        explanation.scene(), fit(explanation.image_size, (320, 320)), signed
+    )
     levels = np.asarray(norm(heat))
     layer = colormaps[colours](levels, bytes=True)
     layer[..., 3] = 255 * opacity(levels, colours)

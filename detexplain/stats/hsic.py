@@ -119,9 +119,21 @@ def _bump(offsets: np.ndarray) -> np.ndarray:
 def hsic(masks: ArrayLike, scores: ArrayLike, *, bandwidth: float | None = None) -> np.ndarray:
     """Each cell's HSIC index, tr(KHLH) / (passes - 1)^2.
 
-    `masks` is (passes, cells), with 1 where the cell was shown and 0 where it was hidden.
-    `scores` is (passes,). The bandwidth of the Gaussian kernel on the scores defaults to their
-    median, or to their standard deviation where the median is under 1% of that.
+    Time and memory are linear in the passes.
+
+    Args:
+        masks: (passes, cells), with 1 where the cell was shown and 0 where it was hidden.
+        scores: (passes,), the model's score under each mask.
+        bandwidth: Of the Gaussian kernel on the scores. By default their median, or their
+            standard deviation where the median is under 1% of that.
+
+    Returns:
+        (cells,) indices. A larger one means that the score depends more on that cell.
+
+    Examples:
+        >>> masks = np.random.default_rng(0).integers(0, 2, (200, 4))
+        >>> int(dx.hsic(masks, scores=0.2 + 0.5 * masks[:, 2]).argmax())
+        2
     """
     with one_blas_thread():
         return Dependence(masks, scores, bandwidth).main_effects()

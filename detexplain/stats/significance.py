@@ -53,9 +53,9 @@ class Null:
 
 def discoveries(p_values: np.ndarray) -> np.ndarray:
     """Which tests pass Benjamini and Hochberg's rule."""
-    ordered = np.sort(p_values)
-    limits = FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / len(ordered)
-    return p_values <= ordered[ordered <= limits].max(initial=-1)
+    from scipy.stats import false_discovery_control  # slow to import
+
+    return false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
 
 
 def mean_effects(masks: np.ndarray, scores: np.ndarray) -> np.ndarray:

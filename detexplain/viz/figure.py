@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,26 +15,24 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 
 from detexplain.core.frame import Size, size_of
-from detexplain.core.partition import Partition
 from detexplain.io.images import resize_map
 from detexplain.viz.picture import PALETTE, Picture
-
-if TYPE_CHECKING:
-    from detexplain.explanation.explanation import Explanation, Interaction
+from detexplain.viz.scene import Scene
 
 _OUTLINE = [patheffects.withStroke(linewidth=2.6, foreground="black")]
 _PANEL_INCHES = 4.0
 
 
-def draw_explanation(explanation: "Explanation", pairs: Sequence["Interaction"]) -> Picture:
-    target, (width, height) = explanation.target, explanation.image_size
-    grey = explanation.preview @ np.array([0.299, 0.587, 0.114], np.float32) / 255
+def draw_scene(scene: Scene) -> Picture:
+    pairs = scene.pairs
+    target, (width, height) = scene.target, scene.image_size
+    grey = scene.photo @ np.array([0.299, 0.587, 0.114], np.float32) / 255
     regions = [
         (mask, shown)
-        for mask, shown in ((explanation.kept, True), (explanation.removed, False))
+        for mask, shown in ((scene.kept, True), (scene.removed, False))
         if mask is not None
     ]
-    count = 2 + bool(pairs) + len(regions)
+    count = (3 if pairs else 2) + len(regions)
     across, aspect = (2 if count == 4 else min(count, 3)), float(np.clip(height / width, 0.4, 1.4))
     down = -(-count // across)
     figure = Picture(
@@ -42,34 +40,34 @@ def draw_explanation(explanation: "Explanation", pairs: Sequence["Interaction"])
     )
     panels = [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
-    _show(panels[0], explanation.preview, (width, height))
+    _show(panels[0], scene.photo, (width, height))
     found = "given box" if target.confidence is None else f"confidence {target.confidence:.2f}"
     label = _short(target.label) + (f", not {_short(target.versus)}" if target.versus else "")
-    _title(panels[0], label, f"{found}, score {explanation.score:.2f}")
-    _draw_heat(figure, panels[1], explanation, grey)
+    _title(panels[0], label, f"{found}, score {scene.score:.2f}")
+    _draw_heat(figure, panels[1], scene, grey)
     if pairs:
         _show(panels[2], 0.15 + 0.6 * grey, (width, height), cmap="gray", vmin=0, vmax=1)
         _draw_pairs(panels[2], pairs)
     for panel, region in zip(panels[count - len(regions) :], regions, strict=True):
-        _draw_region(panel, explanation, *region)
+        _draw_region(panel, scene, *region)
     for panel in panels:
         _box(panel, target.xyxy, edgecolor="white", linewidth=1.4, path_effects=_OUTLINE)
-    if explanation.warnings:
-        text = "\n".join(textwrap.fill(line, 65 * across) for line in explanation.warnings)
+    if scene.warnings:
+        text = "\n".join(textwrap.fill(line, 65 * across) for line in scene.warnings)
         figure.supxlabel(text, fontsize=8, color="0.3", parse_math=False)
     return figure
 
 
 def display_map(
-    explanation: "Explanation", size: Size, signed: bool = False
+    scene: Scene, size: Size, signed: bool = False
 ) -> tuple[np.ndarray, Normalize, str]:
     """The map with softened cell edges, its scale and its colours. The stored map is untouched."""
-    heat = resize_map(explanation.heat, size)
-    x0, y0, x1, y1 = explanation.target.xyxy
-    side = min(x1 - x0, y1 - y0, *explanation.image_size) * size[0] / explanation.image_size[0]
+    heat = resize_map(scene.heat, size)
+    x0, y0, x1, y1 = scene.target.xyxy
+    side = min(x1 - x0, y1 - y0, *scene.image_size) * size[0] / scene.image_size[0]
     heat = cv2.GaussianBlur(heat, (0, 0), max(side / 40, 0.5))
     low, high = float(heat.min()), float(heat.max())
-    if signed or explanation.target.versus or low < -0.1 * abs(high):
+    if signed or scene.target.versus or low < -0.1 * abs(high):
         return heat, Normalize(-(top := max(-low, high) or 1), top), "RdBu_r"
     return heat, Normalize(low, high if high > low else low + 1), "inferno"
 
@@ -84,9 +82,9 @@ def opacity(levels: np.ndarray, colours: str) -> np.ndarray:
     )
 
 
-def _draw_heat(figure: Figure, axes: Axes, explanation: "Explanation", grey: np.ndarray) -> None:
-    target, size = explanation.target, explanation.image_size
-    heat, norm, colours = display_map(explanation, size_of(grey))
+def _draw_heat(figure: Figure, axes: Axes, scene: Scene, grey: np.ndarray) -> None:
+    target, size = scene.target, scene.image_size
+    heat, norm, colours = display_map(scene, size_of(grey))
     alpha = 0.8 * opacity(np.asarray(norm(heat)), colours)
     for panel in (*_close_up(axes, target.xyxy, size), axes):
         limits = None if panel is axes else (panel.get_xlim(), panel.get_ylim())
@@ -100,20 +98,17 @@ def _draw_heat(figure: Figure, axes: Axes, explanation: "Explanation", grey: np.
     bar = figure.colorbar(
         ScalarMappable(norm, colours), cax=axes.inset_axes((1.03, 0, 0.04, 1)), ticks=MaxNLocator(5)
     )
-    bar.set_label(explanation.unit, fontsize=9, parse_math=False)
+    bar.set_label(scene.unit, fontsize=9, parse_math=False)
     bar.formatter = FormatStrFormatter("%.2g")
     bar.ax.tick_params(labelsize=8)
-    detail = f"{explanation.method}, {explanation.passes:,} passes"
+    detail = scene.making
     if target.versus:
         _title(axes, f"Red: {_short(target.label)}. Blue: {_short(target.versus)}", detail)
         return
-    if explanation.bandwidth is not None and explanation.partition is not None:
-        cells = np.flatnonzero(explanation.significant & (explanation.signs < 0))
-        detail += "; ▽ suppresses" * bool(len(cells))
-        for x0, y0, x1, y1 in (
-            Partition(explanation.partition).bounds(int(c), size) for c in cells
-        ):
-            axes.scatter((x0 + x1) / 2, (y0 + y1) / 2, 40, "#56B4E9", marker="v", edgecolor="white")
+    if scene.suppressors:
+        detail += "; ▽ suppresses"
+    for x0, y0, x1, y1 in scene.suppressors:
+        axes.scatter((x0 + x1) / 2, (y0 + y1) / 2, 40, "#56B4E9", marker="v", edgecolor="white")
     _title(axes, "What it depends on", detail)
 
 
@@ -132,20 +127,20 @@ def _close_up(axes: Axes, xyxy: Sequence[float], size: Size) -> list[Axes]:
     return [inset]
 
 
-def _draw_region(axes: Axes, explanation: "Explanation", mask: np.ndarray, shown: bool) -> None:
-    visible = resize_map(mask == shown, size_of(explanation.preview))[..., None]
-    _show(axes, explanation.preview / 255 * (0.25 + 0.75 * visible), explanation.image_size)
+def _draw_region(axes: Axes, scene: Scene, mask: np.ndarray, shown: bool) -> None:
+    visible = resize_map(mask == shown, size_of(scene.photo))[..., None]
+    _show(axes, scene.photo / 255 * (0.25 + 0.75 * visible), scene.image_size)
     if 0 < mask.mean() < 1:
-        extent = (0, *explanation.image_size, 0)
+        extent = (0, *scene.image_size, 0)
         axes.contour(mask, [0.5], colors=PALETTE[0], linewidths=1, origin="upper", extent=extent)
     area = f"{100 * mask.mean():.2g}% of the image" if mask.mean() < 0.995 else "the whole image"
     if shown:
-        _title(axes, "Enough to keep it", f"{area}: confidence {explanation.kept_confidence:.2f}")
+        _title(axes, "Enough to keep it", f"{area}: confidence {scene.kept_confidence:.2f}")
     else:
         _title(
             axes,
             "Enough to end it",
-            f"{area} hidden: confidence {explanation.removed_confidence:.2f}",
+            f"{area} hidden: confidence {scene.removed_confidence:.2f}",
         )
 
 
@@ -153,11 +148,11 @@ def _short(label: str) -> str:
     return label if len(label) <= 30 else label[:29] + "…"
 
 
-def _draw_pairs(axes: Axes, pairs: Sequence["Interaction"]) -> None:
-    for rank, pair in reversed(list(enumerate(pairs))):
+def _draw_pairs(axes: Axes, pairs: Sequence[Any]) -> None:
+    for rank, (cells, value) in reversed(list(enumerate(pairs))):
         colour = PALETTE[rank % len(PALETTE)]
-        start, end = (((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in pair.xyxy)
-        for cell in pair.xyxy:
+        start, end = (((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in cells)
+        for cell in cells:
             _box(axes, cell, facecolor=(colour, 0.22), edgecolor=colour, linewidth=1.2)
         link = FancyArrowPatch(
             start,
@@ -167,8 +162,8 @@ def _draw_pairs(axes: Axes, pairs: Sequence["Interaction"]) -> None:
             shrinkA=0,
             shrinkB=0,
             color=colour,
-            linewidth=1 + 2.5 * pair.value / pairs[0].value,
-            label=f"{pair.value:.2g}",
+            linewidth=1 + 2.5 * value / pairs[0][1],
+            label=f"{value:.2g}",
             zorder=3,
         )
         axes.add_patch(link)
