@@ -15,7 +15,7 @@ from detexplain.diagnosis.cases import CaseJob
 from detexplain.diagnosis.errors import TYPES
 from detexplain.diagnosis.mistakes import Mistake, choose, find_mistakes
 from detexplain.diagnosis.results import Diagnosis
-from detexplain.methods.table import resolve_options
+from detexplain.methods.resolve import resolve_options
 from detexplain.runs.record import Record
 from detexplain.runs.settings import RunSettings, Whole, Words
 from detexplain.runs.setup import Setup

@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 
-from detexplain.explanation.explanation import Attribution
-from detexplain.methods.options import Options
+from detexplain.explanation.parts import Attribution
+from detexplain.methods.options import Method, Options
 from detexplain.perturb.box_cells import box_distance
 from detexplain.probe.probe import Probe
 
 
 def box_prior(probe: Probe, options: Options) -> list[Attribution]:
-    """A Gaussian on the box, with a deviation of a quarter of each side."""
+    """A Gaussian on the box, with a standard deviation of a quarter of each side."""
     distances = (box_distance(xyxy, probe.frame.size) for xyxy in probe.boxes)
     # The faint tail keeps far pixels in order where the Gaussian underflows.
     heats = (np.exp(-2 * distance) + 1e-12 / (1 + distance) for distance in distances)
@@ -22,3 +22,7 @@ def random_field(probe: Probe, options: Options) -> list[Attribution]:
     size = (8 * options.grid,) * 2
     heats = (cv2.resize(field, size, interpolation=cv2.INTER_CUBIC) for field in fields)
     return [Attribution(heat=heat, passes=0) for heat in heats]
+
+
+BOX_PRIOR = Method(attribute=box_prior, budget=0, grid=7)
+RANDOM = Method(attribute=random_field, budget=0, grid=7)

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from detexplain.explanation.explanation import Attribution
-from detexplain.methods.options import Options
+from detexplain.explanation.parts import Attribution
+from detexplain.methods.options import Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import SoftMasks
 from detexplain.probe.probe import Probe
@@ -16,11 +16,14 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     masks = SoftMasks(probe.frame.size, options.grid, options.budget, options.rng())
     shown = cache(lambda count: np.maximum(masks.weighted_sum(np.ones(count)), 1e-12))
 
-    def estimate(target: int, readings: Scores) -> Attribution:
-        scores, unit = readings.scores, "mean score when shown"
+    def estimate(target: int, measured: Scores) -> Attribution:
+        scores, unit = measured.scores, "mean score when shown"
         if probe.targets[target].versus:  # centred, so that the sign tells the class
             scores, unit = scores - scores.mean(), "change of the mean score when shown"
         heat = masks.weighted_sum(scores) / shown(len(scores))
         return Attribution(heat=heat.astype(np.float32), passes=len(scores), unit=unit)
 
     return sample(probe, options, masks, checkpoints(options), estimate)
+
+
+DRISE = Method(attribute=attribute, budget=5000, grid=16, signed=True)

@@ -15,7 +15,7 @@ from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.images import ImageLike, read_image
 from detexplain.methods.options import Options
-from detexplain.methods.table import METHODS, resolve_options
+from detexplain.methods.resolve import find_method, resolve_options
 from detexplain.perturb.fills import FILLS
 from detexplain.probe.probe import Probe
 from detexplain.system.progress import progress_bar
@@ -43,24 +43,36 @@ def explain(
     versus: str | None = None,
     progress: bool | None = None,
 ) -> list[Explanation]:
-    """Explain boxes of one image. Returns one explanation for each target, in order.
+    """Explain boxes of one image: `targets`, or one `box`, or else the model's own detections.
 
-    What to explain, one of:
-        targets: detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
-        box, label: any one box in the image's pixels, whether the model finds it or not.
-        top, threshold, label: the model's own `top` (5) best detections over `threshold` (0.3),
-            of one class if `label` is given. For a classifier: its best class, or `label`.
-
-    How:
-        method: by default "hsic-search", or "hsic-focus" with `versus` or budget="auto".
-        versus: a class. The signed map then shows why it is the target's class and not that one.
-        budget: the most masked passes behind one map; "efficient" (764); "accurate" (1,536); or
-            "auto", to go on until the maps are stable, up to `cap`.
-        grid: cells along a side; for superpixels, the root of their number.
+    Args:
+        model: From `load_model`.
+        image: A path, a PIL image or an RGB array.
+        targets: Detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
+        method: By default "hsic-search", or "hsic-focus" with `versus` or budget="auto".
+        budget: The most masked passes behind one map; "efficient" (764); "accurate" (1,536); or
+            "auto", to go on until the maps are stable.
+        cap: The most passes for budget="auto".
+        seed: The same seed gives the same map.
+        grid: Cells along a side; for superpixels, the root of their number.
         cells: "grid" or "superpixels", where the method offers both.
-        fill: what replaces hidden pixels: "black", "grey" or "blur".
-        seed: the same seed gives the same map.
-        progress: by default, a bar shows in terminals and notebooks.
+        fill: What replaces hidden pixels: "black", "grey" or "blur".
+        top: How many of the best detections: 5, or 1 for a classifier.
+        threshold: The least confidence of a detection: 0.3, or 0 for a classifier.
+        label: The class of `box`, or else the only class of detections to explain.
+        box: Any box in the image's pixels, whether the model finds it or not.
+        versus: A class. The signed map then shows why it is the target's class and not that one.
+        progress: By default, a bar shows in terminals and notebooks.
+
+    Returns:
+        One explanation for each target, in order.
+
+    Examples:
+        >>> model = dx.load_model("yolov4-tiny")
+        >>> [first] = dx.explain(model, "street.jpg", top=1)
+        >>> first.saliency.ndim
+        2
+        >>> figure = first.plot("why.png")
     """
     model = check_model(model)
     check_choice("fill", fill, FILLS)
@@ -135,7 +147,7 @@ def explain_targets(
     if not targets:
         return [], 0
     start = time.perf_counter()
-    method = METHODS[options.method]
+    method = find_method(options.method)
     total = options.budget * (len(targets) if method.per_box else 1)
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
         probe = Probe(model, model.prepare(pixels), targets, fill, advance)

@@ -6,19 +6,20 @@ import numpy as np
 
 from detexplain.core.frame import size_of
 from detexplain.core.partition import Partition
-from detexplain.explanation.explanation import Attribution, Explanation
-from detexplain.methods.hsic import Evidence, sample_cells
-from detexplain.methods.options import Options
+from detexplain.explanation.explanation import Explanation
+from detexplain.explanation.parts import Attribution, Evidence
+from detexplain.methods.hsic import sample_cells
+from detexplain.methods.options import Method, Options
 from detexplain.perturb.box_cells import box_distance, box_partition, box_window
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
 
-_UNIT = "√HSIC a pixel"
+_UNIT = "√HSIC per pixel"
 _SIGNED_UNIT = "√HSIC of the cell, with its sign"
 # A cell is half trusted at this many times the estimator's bias. At 2, the box alone shapes so much
 # of the map that one from random weights starts to resemble it.
-_DOUBT = 0.5
-_PULL = 0.02  # toward the box's centre, which only orders the pixels inside a cell
+_SHRINKAGE = 0.5
+_CENTRE_BIAS = 0.02  # toward the box's centre, which only orders the pixels inside a cell
 
 
 def closeness(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
@@ -40,22 +41,24 @@ def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: boo
     read and not ranked, so it has no such prior, and shows a large cell at its full strength.
     """
     own, significant = own_cells(xyxy, partition), evidence.significant
-    strength = np.sqrt(np.maximum(evidence.indices - evidence.bias, 0))
+    strength = np.sqrt(np.maximum(evidence.indices - evidence.null.bias, 0))
     strength *= significant | (own & (signed | (evidence.effects >= 0)))
-    usual = partition.labels[box_window(xyxy, size_of(partition.labels))].size / 30
-    density = strength / np.maximum(partition.areas, usual * np.where(significant, 0.3, 1))
-    trust = (
-        (own | significant) * evidence.indices / (evidence.indices + _DOUBT * evidence.bias + 1e-30)
+    typical_area = partition.labels[box_window(xyxy, size_of(partition.labels))].size / 30
+    density = strength / np.maximum(partition.areas, typical_area * np.where(significant, 0.3, 1))
+    weight = (
+        (own | significant)
+        * evidence.indices
+        / (evidence.indices + _SHRINKAGE * evidence.null.bias + 1e-30)
     )
     if signed:
-        return partition.paint((np.sign(evidence.effects) * trust * strength).astype(np.float32))
+        return partition.paint((np.sign(evidence.effects) * weight * strength).astype(np.float32))
 
     close = closeness(xyxy, partition)
     near = partition.totals(close**2)
     level = strength[own].sum() / (near[own].sum() or 1)
     prior = level * near / partition.areas * np.where(own, 1, 0.5)
-    heat = partition.paint((trust * density + (1 - trust) * prior).astype(np.float32))
-    return (heat * (1 + _PULL * close)).astype(np.float32)
+    heat = partition.paint((weight * density + (1 - weight) * prior).astype(np.float32))
+    return (heat * (1 + _CENTRE_BIAS * close)).astype(np.float32)
 
 
 def _bandwidth(scores: np.ndarray) -> float:
@@ -77,18 +80,27 @@ def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[At
 
 def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:
     """An `hsic-focus` result drawn with signs, for its score or for one factor. Costs no pass."""
-    partition, masks = Partition(np.asarray(explanation.partition)), np.asarray(explanation.masks)
-    scores = np.asarray(explanation.scores)
+    partition, masks = Partition(explanation.partition), explanation.masks
+    scores = explanation.scores
     if factor is not None:
-        scores = np.asarray(explanation.factors)[:, FACTORS.index(factor)]
-    evidence = Evidence.of(masks, scores, _bandwidth(scores))
+        scores = explanation.factors[:, FACTORS.index(factor)]
+    evidence = Evidence(masks, scores, _bandwidth(scores))
     scale = np.tile(np.divide(size_of(partition.labels), explanation.image_size), 2)
     heat = draw(partition, scale * explanation.target.xyxy, evidence, signed=True)
-    return replace(
-        explanation,
-        heat=heat,
-        unit=_SIGNED_UNIT,
+    sampling = replace(
+        explanation.sampling,
         scores=scores,
         cell_values=evidence.indices,
-        bandwidth=_bandwidth(scores),
+        bandwidth=evidence.bandwidth,
     )
+    return replace(explanation, heat=heat, unit=_SIGNED_UNIT, sampling=sampling)
+
+
+FOCUS = Method(
+    attribute=attribute,
+    budget=256,
+    grid=5,
+    cells=("grid", "superpixels"),
+    interactions=True,
+    signed=True,
+)

@@ -1,42 +1,24 @@
 """The paper's method, and the steps that all HSIC methods share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from detexplain.core.partition import Partition, grid_partition
-from detexplain.explanation.explanation import Attribution
-from detexplain.methods.options import Options
+from detexplain.explanation.parts import Attribution, Evidence, Sampling
+from detexplain.methods.options import PRESET_BUDGETS, Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import CellMasks
 from detexplain.perturb.sampling import latin_hypercube
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
-from detexplain.stats.hsic import Dependence, choose_bandwidth
-from detexplain.stats.significance import Null, discoveries, mean_effects
+from detexplain.stats.hsic import choose_bandwidth
 
 NOISE = (
     "No cell stands out from chance, so this map is noise. Raise --budget, or try --fill blur if "
     "most masks erase the detection."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What sampled masks tell about each cell, for one target."""
-
-    indices: np.ndarray
-    bias: float  # the mean index of a cell with no effect
-    significant: np.ndarray
-    effects: np.ndarray  # the mean score when shown, minus that when hidden
-
-    @classmethod
-    def of(cls, masks: np.ndarray, scores: np.ndarray, bandwidth: float) -> "Evidence":
-        dependence = Dependence(masks, scores, bandwidth)
-        indices, null = dependence.main_effects(), Null(dependence)
-        significant = discoveries(null.cell_p_values(indices))
-        return cls(indices, null.bias, significant, mean_effects(masks, scores))
 
 
 def sample_cells(
@@ -53,18 +35,20 @@ def sample_cells(
         [latin_hypercube(n, partition.cells, rng, options.keep) for n in np.diff([0, *counts])]
     )
 
-    def estimate(target: int, readings: Scores) -> Attribution:
-        scores = readings.scores
+    def estimate(target: int, measured: Scores) -> Attribution:
+        scores = measured.scores
         used, bandwidth = masks[: len(scores)], bandwidth_of(scores)
-        evidence = Evidence.of(used, scores, bandwidth)
+        evidence = Evidence(used, scores, bandwidth)
         return Attribution(
             heat=draw(target, evidence),
             passes=len(scores),
             unit=unit,
-            partition=partition.labels,
-            cell_values=evidence.indices,
-            masks=used,
-            bandwidth=bandwidth,
+            sampling=Sampling(
+                partition=partition.labels,
+                cell_values=evidence.indices,
+                masks=used,
+                bandwidth=bandwidth,
+            ),
             warnings=() if evidence.significant.any() else (NOISE,),
         )
 
@@ -84,10 +68,16 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
 
 
 def _note_bandwidth(found: Attribution) -> Attribution:
-    if found.scores is None or choose_bandwidth(found.scores)[1]:
+    bandwidth, is_median = choose_bandwidth(np.asarray(found.sampling.scores))
+    if is_median:
         return found
     note = (
         "Most masks erase this detection, so the median score is near 0 and the kernel's "
-        f"bandwidth is the scores' standard deviation, {found.bandwidth:.3g}."
+        f"bandwidth is the scores' standard deviation, {bandwidth:.3g}."
     )
     return replace(found, warnings=(*found.warnings, note))
+
+
+HSIC = Method(
+    attribute=attribute, budget=PRESET_BUDGETS["efficient"], grid=7, interactions=True, signed=True
+)

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from detexplain.core.partition import grid_partition
-from detexplain.explanation.explanation import Attribution
-from detexplain.methods.options import Options
+from detexplain.explanation.parts import Attribution, Sampling
+from detexplain.methods.options import Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import CellMasks
 from detexplain.perturb.superpixels import superpixels
@@ -91,21 +91,33 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     design = Coalitions(partition.cells, options.budget, counts[0], options.rng())
     counts = sorted({min(count, len(design.masks)) for count in counts})
 
-    def estimate(target: int, readings: Scores) -> Attribution:
-        values = design.shapley_values(readings.scores)
+    def estimate(target: int, measured: Scores) -> Attribution:
+        values = design.shapley_values(measured.scores)
         if irregular:
             heat = partition.paint((values / partition.areas).astype(np.float32))
         else:
             heat = values.reshape(options.grid, options.grid)
         return Attribution(
             heat=heat,
-            passes=len(readings.scores),
-            unit="Shapley value" + " a pixel" * irregular,
-            partition=partition.labels,
-            cell_values=values,
-            masks=design.masks[: len(readings.scores)],
+            passes=len(measured.scores),
+            unit="Shapley value per pixel" if irregular else "Shapley value",
+            sampling=Sampling(
+                partition=partition.labels,
+                cell_values=values,
+                masks=design.masks[: len(measured.scores)],
+            ),
         )
 
     # Once all coalitions are listed, the values are exact and there is nothing to wait for.
     options = replace(options, auto=options.auto and counts[-1] < 2**partition.cells)
     return sample(probe, options, CellMasks(partition, design.masks.__getitem__), counts, estimate)
+
+
+KERNEL_SHAP = Method(
+    attribute=attribute,
+    budget=5000,
+    grid=default_grid,
+    least_budget=least_budget,
+    cells=("superpixels", "grid"),
+    signed=True,
+)

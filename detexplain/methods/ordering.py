@@ -1,17 +1,35 @@
 """Greedy searches for the order of cells, within a number of passes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from detexplain.core.partition import Partition
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
 
-_PULL = 0.2  # toward the box's centre, in mean costs: enough to settle near-ties
-_GONE = 0.05  # of the unmasked score
-_RETRIED = 4
-# Each holds while the area still shown is over this many times the box's.
-_NO_HOLES = 4
-_ONE_SIDE = 1.5
+
+@dataclass(frozen=True, kw_only=True)
+class SearchConfig:
+    """The search's constants, chosen on even COCO image ids with YOLO-Fastest."""
+
+    screening_share: float = 0.16  # of the budget
+    refining_share: float = 0.1
+    refined_cells: int = 2  # whose quarters are ordered too; any finer would scatter pixels
+    context_cues: int = 4  # significant cells off the box that are searched by quarters
+    # Penalties keep one pass's chance gain from moving a cell far. Both are shares of the score.
+    centre_penalty: float = 0.035  # for a cell at the box's centre
+    prior_penalty: float = 0.3  # for all cells together, split as the screening's map is
+    centre_bias: float = 0.2  # in mean costs: enough to settle near-ties
+    # Each holds while the area still shown is over this many times the box's.
+    no_holes_above: float = 4
+    one_sided_above: float = 1.5
+    gone_below: float = 0.05  # of the unmasked score
+    retried_cells: int = 4
+    evident_sigmas: float = 3.3
+
+
+CONFIG = SearchConfig()
 
 
 class Game:
@@ -29,45 +47,49 @@ class Game:
 
     def scores(self, masks: np.ndarray) -> np.ndarray:
         if new := {key: mask for mask in masks if (key := mask.tobytes()) not in self._seen}:
-            readings = self._probe.run_cells(self._partition, np.array(list(new.values())))
-            self._seen.update(zip(new, readings.values[:, 0], strict=True))
+            measured = self._probe.run_cells(self._partition, np.array(list(new.values())))
+            self._seen.update(zip(new, measured.values[:, 0], strict=True))
         return Scores(np.array([self._seen[mask.tobytes()] for mask in masks])).scores
 
     def history(self) -> tuple[np.ndarray, Scores]:
         masks = np.frombuffer(b"".join(self._seen), bool).reshape(self.passes, len(self.shares))
-        return masks, Scores(np.array(list(self._seen.values())).reshape(self.passes, 5))
+        return masks, Scores(
+            np.array(list(self._seen.values())).reshape(self.passes, Scores.COLUMNS)
+        )
 
 
-def peel(
+def backward_elimination(
     game: Game,
     units: np.ndarray,
     on_box: np.ndarray,
-    tolls: np.ndarray,
-    pulls: np.ndarray,
+    penalties: np.ndarray,
+    nearness: np.ndarray,
     passes: int,
 ) -> list[int]:
     """Order `units`, which are rows of cells, most important first.
 
-    They come off the whole image, the cheapest for its area first. A removal costs its toll, plus
-    the fall in score(kept) - score(all but kept): a step of Insertion minus one of Deletion. Falls
-    go stale, and each step measures again only as many of the cheapest as passes allow. `pulls`
-    is each unit's nearness to the box's centre, on the scale of the score.
+    They come off the whole image, the cheapest for its area first. A removal costs its penalty,
+    plus the drop in score(kept) - score(all but kept): a step of Insertion minus one of Deletion.
+    Drops go stale, and each step measures again only as many of the cheapest as passes allow.
+    `nearness` is each unit's to the box's centre, on the scale of the score.
     """
-    areas, falls, stop = units @ game.shares, np.zeros(len(units)), game.passes + passes
+    areas, score_drops, stop = units @ game.shares, np.zeros(len(units)), game.passes + passes
     left, removed = np.arange(len(units)), list[int]()
     box = areas[on_box].sum()
 
     def cheapest_first(some: np.ndarray, shown: float) -> np.ndarray:
-        # A hole in the box often raises the score, but only with the fill that it was made with.
-        believed = np.where(on_box & (shown > _NO_HOLES * box), np.maximum(falls, 0), falls)
-        costs = (believed + tolls) / areas + _PULL * pulls / shown
+        # Masking inside the box can raise the score as an artefact of the fill, so ignore that.
+        believed = np.where(
+            on_box & (shown > CONFIG.no_holes_above * box), np.maximum(score_drops, 0), score_drops
+        )
+        costs = (believed + penalties) / areas + CONFIG.centre_bias * nearness / shown
         return some[np.argsort(costs[some], kind="stable")]
 
     while len(left) > 1:
         kept, shown = units[left].any(axis=0), areas[left].sum()
         left = cheapest_first(left, shown)
         # Far context scores nothing by itself, so what came off needs no pass of its own yet.
-        sides = 1 if shown > _ONE_SIDE * box else 2
+        sides = 1 if shown > CONFIG.one_sided_above * box else 2
         spare = (stop - game.passes) // sides - 1  # one is for the kept set itself
         # The first step tries every unit, or a far one that matters would come off unmeasured.
         wanted = round(spare / (len(left) - 1)) if removed else spare // 2
@@ -75,7 +97,7 @@ def peel(
             tried = left[:count]
             masks = np.vstack([kept, kept & ~units[tried]])
             worth = game.scores(masks) - (game.scores(~masks) if sides == 2 else 0)
-            falls[tried] = worth[0] - worth[1:]
+            score_drops[tried] = worth[0] - worth[1:]
             left[:count] = cheapest_first(tried, shown)
         removed.append(int(left[0]))
         left = left[1:]
@@ -87,9 +109,9 @@ def most_damaging(game: Game, cells: list[int], passes: int) -> list[int]:
     stop, left, chosen = game.passes + passes, list(cells), list[int]()
     shown, score = np.ones(len(game.shares), bool), game.whole
     gains = np.full(len(shown), np.inf)
-    while left and game.passes < stop and score > _GONE * game.whole:
+    while left and game.passes < stop and score > CONFIG.gone_below * game.whole:
         left.sort(key=lambda cell: -gains[cell])
-        tried = left[: min(_RETRIED if chosen else len(left), stop - game.passes)]
+        tried = left[: min(CONFIG.retried_cells if chosen else len(left), stop - game.passes)]
         after = game.scores(shown & (np.arange(len(shown)) != np.array(tried)[:, None]))
         gains[tried] = (score - after) / game.shares[tried]
         best = int(gains[tried].argmax())

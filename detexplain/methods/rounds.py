@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from detexplain.explanation.explanation import Attribution
+from detexplain.explanation.parts import Attribution
 from detexplain.methods.options import Options
 from detexplain.perturb.masks import MaskAt
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
 from detexplain.stats.correlation import correlation
 
-Estimate = Callable[[int, Scores], Attribution]  # from a target's index and its readings so far
+Estimate = Callable[[int, Scores], Attribution]  # from a target's index and its scores so far
 STABLE = 0.97
 _FIRST = 128
 
@@ -38,7 +38,7 @@ def sample(
     Rounds end once every map correlates with its own at half the passes. That correlation is also
     about the map's own with the one that endless passes would give.
     """
-    values = np.empty((0, len(probe.targets), 5), np.float32)
+    values = np.empty((0, len(probe.targets), Scores.COLUMNS), np.float32)
     history: list[list[Attribution]] = []
     agreement = [0.0] * len(probe.targets)
     for count in counts:
@@ -57,12 +57,15 @@ def sample(
     ]
 
 
-def _finished(estimate: Estimate, target: int, readings: Scores) -> Attribution:
-    found = replace(estimate(target, readings), scores=readings.scores, factors=readings.factors)
-    if np.ptp(readings.scores) > 0:
+def _finished(estimate: Estimate, target: int, measured: Scores) -> Attribution:
+    found = estimate(target, measured)
+    found = replace(
+        found, sampling=replace(found.sampling, scores=measured.scores, factors=measured.factors)
+    )
+    if np.ptp(measured.scores) > 0:
         return found
     warning = (
-        f"The score was {readings.scores[0]:.3g} under every mask, so the map is all zeros. Check "
+        f"The score was {measured.scores[0]:.3g} under every mask, so the map is all zeros. Check "
         "that the box is in this image's pixels, that its label is right, and that the model's "
         "output changes with its input."
     )
@@ -72,6 +75,6 @@ def _finished(estimate: Estimate, target: int, readings: Scores) -> Attribution:
 def _agreement(before: Attribution, now: Attribution) -> float:
     if not now.heat.any():
         return 1.0  # more passes would be as constant
-    if before.cell_values is None or now.cell_values is None:
+    if before.sampling.cell_values is None or now.sampling.cell_values is None:
         return correlation(before.heat, now.heat)
-    return correlation(before.cell_values, now.cell_values)
+    return correlation(before.sampling.cell_values, now.sampling.cell_values)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from detexplain.core.partition import grid_partition
-from detexplain.explanation.explanation import Attribution
-from detexplain.methods.options import Options
+from detexplain.explanation.parts import Attribution, Sampling
+from detexplain.methods.options import Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import CellMasks
 from detexplain.probe.probe import Probe
@@ -46,15 +46,17 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     partition = grid_partition(probe.frame.size, options.grid)
     design = Design(partition.cells, options.budget, options.rng())
 
-    def estimate(target: int, readings: Scores) -> Attribution:
-        values = design.total_indices(readings.scores)
+    def estimate(target: int, measured: Scores) -> Attribution:
+        values = design.total_indices(measured.scores)
         return Attribution(
             heat=values.reshape(options.grid, options.grid),
-            passes=len(readings.scores),
+            passes=len(measured.scores),
             unit="total Sobol index",
-            partition=partition.labels,
-            cell_values=values,
+            sampling=Sampling(partition=partition.labels, cell_values=values),
         )
 
     counts = checkpoints(options, design.row_passes, 4 * design.row_passes)
     return sample(probe, options, CellMasks(partition, design), counts, estimate)
+
+
+SOBOL = Method(attribute=attribute, budget=32 * (49 + 2), grid=7, least_budget=least_budget)

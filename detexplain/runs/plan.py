@@ -9,7 +9,7 @@ from detexplain.core.errors import InputError
 from detexplain.core.partition import grid_partition
 from detexplain.data.dataset import Sample
 from detexplain.io.images import read_image
-from detexplain.methods.table import METHODS
+from detexplain.methods.resolve import find_method
 from detexplain.metrics.evaluate import metric_passes
 from detexplain.perturb.masks import CellMasks
 from detexplain.probe.probe import Probe
@@ -42,7 +42,7 @@ def _passes(job: SweepJob, record: Record | None) -> int:
     shared: dict[str, set[str]] = {}
     for method, options in job.methods.items():
         if method not in record.results:
-            passes += options.budget * (boxes if METHODS[options.method].per_box else 1)
+            passes += options.budget * (boxes if find_method(options.method).per_box else 1)
         for metric, fill in map(COLUMNS.__getitem__, record.lacking(method, job.columns)):
             passes += boxes * metric_passes([metric], job.steps)[0]
             shared.setdefault(fill, set()).add(metric)

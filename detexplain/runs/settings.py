@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from detexplain.core.errors import InputError, check_choice, suggest
 from detexplain.io.validation import read_toml, validate
 from detexplain.methods.options import Options
-from detexplain.methods.table import resolve_options
+from detexplain.methods.resolve import resolve_options
 from detexplain.metrics.evaluate import METRICS
 from detexplain.perturb.fills import FILLS
 

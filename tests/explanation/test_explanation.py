@@ -32,10 +32,10 @@ def test_interactions_name_the_pair_and_its_place(xor):
 def test_saving_keeps_every_field(xor, tmp_path):
     xor.save(tmp_path / "new" / "a.npz")
     loaded = dx.load_explanation(tmp_path / "new" / "a.npz")
-    for name in (field.name for field in fields(xor)):
-        value = getattr(xor, name)
-        assert type(getattr(loaded, name)) is type(value), name
-        np.testing.assert_equal(getattr(loaded, name), value)
+    for ours, theirs in ((xor, loaded), (xor.sampling, loaded.sampling)):
+        for name in {field.name for field in fields(ours)} - {"sampling", "regions"}:
+            assert type(getattr(theirs, name)) is type(getattr(ours, name)), name
+            np.testing.assert_equal(getattr(theirs, name), getattr(ours, name))
     assert loaded._repr_png_() == xor._repr_png_()
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import detexplain as dx
+from detexplain.methods.resolve import find_method
 from detexplain.methods.table import METHODS
 from tests import toys
 
-SAMPLED = [name for name, method in METHODS.items() if method.budget]
+SAMPLED = [name for name in METHODS if find_method(name).budget]
 TWO_RED = toys.squares((1, 2, "red"), (5, 4, "red"))
 WHOLE = dx.Target((0, 0, 70, 70), "thing")
 
@@ -22,7 +23,7 @@ def test_two_objects_of_one_class_get_their_own_maps(toy, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_seed_gives_one_map_whatever_the_batches_and_lanes(method):
+def test_a_seed_gives_one_map_whatever_the_batches_and_threads(method):
     def heat(seed, batch_size, threads):
         model = toys.Scripted(lambda pixels: pixels[5:40, 20:50].mean() ** 2)
         model.batch_size, model.threads = batch_size, threads

@@ -14,6 +14,7 @@ from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
+from tests.runs.common import Watched
 
 BOTH = pytest.mark.parametrize("method", ["hsic-focus", "hsic-search"])
 BOX, IMAGE = (20, 20, 60, 60), toys.white(160)
@@ -79,11 +80,12 @@ def test_tiny_edge_thin_and_whole_image_boxes(method, box):
     assert toys.inside(toys.peak(one), np.add(box, [-6, -6, 6, 6]))
 
 
-def test_thirty_boxes_share_one_set_of_passes(toy):
+def test_thirty_boxes_share_one_set_of_passes(toy, tmp_path):
     placed = [(column, row, "red") for column in range(6) for row in range(5)]
-    maps = dx.explain(toy, toys.squares(*placed), method="hsic-focus", top=30)
+    model = Watched(toy, tmp_path)
+    maps = dx.explain(model, toys.squares(*placed), method="hsic-focus", top=30)
+    assert model.passes == 256 + 2  # one finds the boxes, and one scores them
     assert [one.passes for one in maps] == [256] * 30
-    assert maps[0].masks.base is maps[29].masks.base
     assert sum(toys.inside(toys.peak(one), one.target.xyxy) for one in maps) >= 28
 
 
@@ -200,3 +202,18 @@ def test_versus_gives_each_class_its_own_sign(method):
         dx.explain(model, toys.white(80), versus="right", top=1, method="hsic-search")
     with pytest.raises(dx.InputError, match="already 'left'"):
         dx.explain(model, toys.white(80), versus="left", top=1)
+
+
+def test_the_default_method_beats_the_box_alone_on_real_boxes(fastest, photo):
+    """Measured with blur, which the search doesn't optimise."""
+    gains = []
+    for image in map(photo, (5001, 214753, 261888)):
+        targets = fastest.detect(image)[:2]
+        maps = dx.explain(fastest, image, targets=targets)
+        maps += dx.explain(fastest, image, targets=targets, method="box-prior")
+        found = dx.evaluate(fastest, image, maps, metrics=["insertion", "deletion"], fill="blur")
+        ours, prior = np.split(np.array([one.insertion - one.deletion for one in found]), 2)
+        gains += list(ours - prior)
+    assert len(gains) >= 5
+    assert np.mean(gains) > 0.03
+    assert np.median(gains) > 0

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control
 
 import detexplain as dx
 from detexplain.perturb.sampling import latin_hypercube
@@ -45,8 +44,8 @@ def test_false_discoveries_stay_at_the_stated_rate(kind):
 
 
 def test_discoveries_are_benjamini_and_hochbergs():
-    p_values = np.random.default_rng(0).random(200) ** 4
-    assert np.array_equal(discoveries(p_values), false_discovery_control(p_values) <= 0.05)
+    # Their limits for four tests are 0.0125, 0.025, 0.0375 and 0.05, and the third is the last met.
+    assert discoveries(np.array([0.03, 0.06, 0.001, 0.035])).tolist() == [True, False, True, True]
 
 
 def test_signs_significance_and_the_figure_cost_no_pass():

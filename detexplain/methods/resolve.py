@@ -1,0 +1,70 @@
+"""From a method's name and a user's settings to checked options."""
+
+import pkgutil
+
+from detexplain.core.errors import InputError, check_choice, check_count
+from detexplain.methods.options import PRESET_BUDGETS, Method, Options
+from detexplain.methods.table import METHODS
+
+MAX_BUDGET = 1_000_000
+MAX_GRID = 64
+_CAP = 8  # times a method's default budget, for "auto"
+
+
+def find_method(name: str) -> Method:
+    return pkgutil.resolve_name(METHODS[check_choice("method", name, METHODS)])
+
+
+def resolve_options(
+    method: str | None,
+    *,
+    budget: int | str | None = None,
+    cap: int | None = None,
+    grid: int | None = None,
+    cells: str | None = None,
+    seed: int = 0,
+    signed: bool = False,
+) -> Options:
+    """Check a method's settings before any pass is spent. No method means the best that fits."""
+    auto = isinstance(budget, str) and budget == "auto"
+    if method is None:
+        method = "hsic-focus" if auto or signed else "hsic-search"
+    entry = find_method(method)
+    if signed and not entry.signed:
+        able = ", ".join(name for name in METHODS if find_method(name).signed)
+        raise InputError(
+            f"--versus needs a signed map, which {method} can't give. Use one of: {able}."
+        )
+    if auto and entry.per_box:
+        raise InputError(f"--budget auto is for sampled methods. Give {method} a number.")
+    if cap is not None and not auto:
+        raise InputError("--cap limits --budget auto. Give both, or only a budget.")
+
+    if auto:
+        passes = _CAP * entry.budget if cap is None else check_count("cap", cap, 0, MAX_BUDGET)
+    else:
+        passes = entry.budget if budget is None else _passes(budget)
+    if grid is None:
+        grid = entry.grid(passes) if callable(entry.grid) else entry.grid
+    grid = check_count("grid", grid, 2, MAX_GRID)
+    cells = check_choice(f"kind of cells for {method}", cells or entry.cells[0], entry.cells)
+    seed = check_count("seed", seed, 0)
+    if not entry.budget:
+        return Options(method, 0, grid, cells, seed, revision=entry.revision)
+    if passes < (least := entry.least_budget(grid**2)):
+        raise InputError(
+            f"{method} on {grid}x{grid} cells needs a budget of at least {least}, not {passes}. "
+            "Raise --budget or lower --grid."
+        )
+    return Options(method, passes, grid, cells, seed, auto=auto, revision=entry.revision)
+
+
+def _passes(budget: int | str) -> int:
+    if isinstance(budget, str) and not budget.lstrip("-").isdecimal():
+        if budget not in PRESET_BUDGETS:
+            raise InputError(
+                f"budget is a number of passes, auto, {' or '.join(PRESET_BUDGETS)}; "
+                f"not {budget!r}."
+            )
+        return PRESET_BUDGETS[budget]
+    return check_count("budget", int(budget) if isinstance(budget, str) else budget, 0, MAX_BUDGET)
