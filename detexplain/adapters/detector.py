@@ -23,6 +23,8 @@ class Detector(ABC):
     labels: tuple[str, ...]
     engine: str
     checksum: str  # of all that decides the proposals: weights, structure and input size
+    # False where code outside the checksum can change the results, as a function's closure can.
+    checksum_is_complete = True
     flags: tuple[str, ...] = ("--model", "MODEL")  # that load it again on the command line
     few_passes = False  # set before the first pass, to start sooner and run each more slowly
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
@@ -83,12 +85,24 @@ class Detector(ABC):
         nms_iou: float | None = None,
         top: int | None = None,
     ) -> Detections:
-        """The `top` (100) best boxes whose objectness x class probability tops `threshold` (0.3).
+        """Find the objects in an image, in one pass.
 
-        A classifier gives its best five classes, each on the whole image.
+        NMS runs per class, so one box can appear under two labels. A classifier gives its best
+        five classes, each on the whole image.
 
-        NMS runs per class, so one box can appear under two labels. `nms_iou` defaults to 0.45,
-        or to no NMS for a model that is trained to need none. Costs one pass.
+        Args:
+            image: A path, a PIL image or an RGB array.
+            threshold: The least objectness x class probability: 0.3, or 0 for a classifier.
+            nms_iou: By default 0.45, or no NMS for a model that is trained to need none.
+            top: The most boxes to return. By default 100.
+
+        Returns:
+            The boxes, best first.
+
+        Examples:
+            >>> found = dx.load_model("yolov4-tiny").detect("street.jpg", top=1)
+            >>> found.xyxy.shape
+            (1, 4)
         """
         frame = self.prepare(read_image(image))
         [found] = self.propose(frame.pixels[None])
@@ -128,13 +142,14 @@ class Detector(ABC):
         )
 
     def __str__(self) -> str:
-        shown = ", ".join(name.split(",")[0] for name in self.labels[:3]) + ", ..." * (
-            len(self.labels) > 3
-        )
-        classes = f"{len(self.labels)} classes ({shown})" + ", top-1 only" * (
-            self.class_term == "one-hot"
-        )
-        return f"{self.name}: {self.details}, {classes}, on {self.engine}" + " (GPU)" * self.on_gpu
+        shown = [name.split(",")[0] for name in self.labels[:3]]
+        if len(self.labels) > 3:
+            shown.append("...")
+        parts = [self.details, f"{len(self.labels)} classes ({', '.join(shown)})"]
+        if self.class_term == "one-hot":
+            parts.append("top-1 only")
+        parts.append(f"on {self.engine} (GPU)" if self.on_gpu else f"on {self.engine}")
+        return f"{self.name}: {', '.join(parts)}"
 
     def __repr__(self) -> str:
         return f"<Detector {self}>"

@@ -36,15 +36,24 @@ def load_model(
 ) -> Detector:
     """Load a detector or a classifier. What the options leave out is inferred where that is safe.
 
-    model: a known name; a .weights, .onnx, .keras or .toml file; a SavedModel or transformers
-        folder; "hf:owner/name"; a Keras model; a PyTorch module; or a function of images.
-    cfg: a Darknet cfg. By default, the one beside the weights.
-    names: class names, as a file or a list.
-    layout: how to prepare the input and read the output, such as "yolov8".
-    size: the model's input, as one side, (width, height) or "WIDTHxHEIGHT".
-    batch_size: images in one call of the model.
-    engine: for Darknet, "onnxruntime"; "tensorflow" or "keras", which both mean Keras on its
-        backend; or "auto": Keras if that sees a GPU.
+    Args:
+        model: A known name; a .weights, .onnx, .keras or .toml file; a SavedModel or transformers
+            folder; "hf:owner/name"; a Keras model; a PyTorch module; or a function of images.
+        cfg: A Darknet cfg. By default, the one beside the weights.
+        names: Class names, as a file or a list.
+        layout: How to prepare the input and read the output, such as "yolov8".
+        size: The model's input, as one side, (width, height) or "WIDTHxHEIGHT".
+        batch_size: Images in one call of the model.
+        engine: For Darknet, "onnxruntime"; "tensorflow" or "keras", which both mean Keras on its
+            backend; or "auto": Keras if that sees a GPU.
+
+    Returns:
+        A model with `name`, `labels` and `detect`. Printing it shows what was inferred.
+
+    Examples:
+        >>> model = dx.load_model("yolov4-tiny", engine="onnxruntime")
+        >>> model.engine
+        'onnxruntime'
     """
     request = Request(
         cfg=Path(cfg) if cfg else None,

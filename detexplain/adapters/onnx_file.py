@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
@@ -111,8 +112,6 @@ def _whole_graph(path: Path) -> bytes:
     content = path.read_bytes()
     if b"\x08location" not in content:  # the key that names such a file, after its length
         return content
-    import onnx  # slow to import
-
     return onnx.load(path, format="protobuf").SerializeToString()
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-
-from detexplain.adapters.onnx_schema import AttributeProto, ModelProto, TensorProto
+from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 Value = str  # a tensor's name in the graph
 Dimension = int | str
@@ -21,16 +21,15 @@ class Graph:
 
     def __init__(self, store: BinaryIO | None = None) -> None:
         self._store = store
-        self._model = ModelProto(
-            ir_version=8, opset_import=[{"domain": "", "version": 17}], graph={"name": "detexplain"}
+        self._model = helper.make_model(
+            helper.make_graph([], "detexplain", inputs=[], outputs=[]),
+            ir_version=8,
+            opset_imports=[helper.make_opsetid("", 17)],
         )
         self._graph = self._model.graph
 
     def input(self, name: str, shape: Sequence[Dimension], kind: int = TensorProto.FLOAT) -> Value:
-        sides = [{"dim_param" if isinstance(side, str) else "dim_value": side} for side in shape]
-        self._graph.input.add(
-            name=name, type={"tensor_type": {"elem_type": kind, "shape": {"dim": sides}}}
-        )
+        self._graph.input.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def pixels(self, height: Dimension, width: Dimension) -> Value:
@@ -42,8 +41,7 @@ class Graph:
         """Add a node. An input that isn't a name becomes a float32 or int64 constant."""
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         output = f"{kind}_{len(self._graph.node)}"
-        settings = [_attribute(*pair) for pair in attributes.items()]
-        self._graph.node.add(op_type=kind, input=names, output=[output], attribute=settings)
+        self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
     def transpose(self, x: Value, *order: int) -> Value:
@@ -71,34 +69,16 @@ class Graph:
 
     def serialize(self, outputs: Sequence[Value]) -> bytes:
         for name in outputs:
-            self._graph.output.add(
-                name=name, type={"tensor_type": {"elem_type": TensorProto.FLOAT}}
-            )
+            self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
         return self._model.SerializeToString()
 
     def _constant(self, value: Any) -> Value:
         array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
-        kind, dtype = (
-            (TensorProto.FLOAT, "<f4") if array.dtype.kind == "f" else (TensorProto.INT64, "<i8")
-        )
-        content = array.astype(dtype, copy=False).tobytes()
-        tensor = self._graph.initializer.add(name=name, data_type=kind, dims=array.shape)
-        if self._store is None or len(content) < _LARGE:
-            tensor.raw_data = content
-        else:
-            place = {"location": Path(self._store.name).name, "offset": self._store.tell()}
-            tensor.data_location = TensorProto.EXTERNAL
-            for key, text in (place | {"length": self._store.write(content)}).items():
-                tensor.external_data.add(key=key, value=str(text))
+        dtype = np.float32 if array.dtype.kind == "f" else np.int64
+        tensor = numpy_helper.from_array(array.astype(dtype, copy=False), name)
+        if self._store is not None and array.nbytes >= _LARGE:
+            offset, length = self._store.tell(), self._store.write(tensor.raw_data)
+            set_external_data(tensor, Path(self._store.name).name, offset, length)
+            tensor.ClearField("raw_data")
+        self._graph.initializer.append(tensor)
         return name
-
-
-def _attribute(name: str, value: Any) -> Any:
-    match value:
-        case str():
-            return AttributeProto(name=name, type="STRING", s=value.encode())
-        case float():
-            return AttributeProto(name=name, type="FLOAT", f=value)
-        case int():
-            return AttributeProto(name=name, type="INT", i=value)
-    return AttributeProto(name=name, type="INTS", ints=value)

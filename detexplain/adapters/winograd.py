@@ -58,7 +58,7 @@ def convolve(graph: Graph, x: Value, kernel: np.ndarray, bias: np.ndarray, size:
             "Conv",
             mixed,
             own.reshape(filters, channels, 1, 3),
-            bias * (point == 1),
+            bias if point == 1 else np.zeros_like(bias),
             pads=[0, 1, 0, 1],
         )
         product = graph.transpose(product, 0, 2, 3, 1)

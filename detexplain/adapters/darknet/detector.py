@@ -43,7 +43,7 @@ class Darknet(Detector):
         self.name, self.labels = path.stem, labels
         # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
         self.checksum = digest(
-            sha256(path), network.size, network.letterbox, _spelled(network.layers)
+            sha256(path), network.size, network.letterbox, _described(network.layers)
         )
         self._network, self._weights, self._batch_size = network, weights, batch_size
 
@@ -130,15 +130,15 @@ class KerasDarknet(Darknet):
         return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in rows]
 
 
-def _spelled(value: Any) -> Any:
+def _described(value: Any) -> Any:
     """Defaults are left out, so that a field added in a later release keeps old checksums."""
     if is_dataclass(value):
         own = ((field, getattr(value, field.name)) for field in fields(value))
         return [
             type(value).__name__,
-            *(_spelled(one) for field, one in own if one != field.default),
+            *(_described(one) for field, one in own if one != field.default),
         ]
-    return list(map(_spelled, value)) if isinstance(value, tuple) else value
+    return list(map(_described, value)) if isinstance(value, tuple) else value
 
 
 def load_darknet(weights: Path, request: Request) -> Darknet:

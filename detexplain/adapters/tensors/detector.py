@@ -47,6 +47,7 @@ class Runner:
 class TensorModel(Detector):
     def __init__(self, runner: Runner, request: Request) -> None:
         self.name, self.engine = runner.name, runner.engine
+        self.checksum_is_complete = runner.engine == "onnxruntime"  # the others run Python code
         self._runner, self._assumptions = runner, list[str]()
         photo = read_image(sample_photo())
         self._size = _size(runner, request)
@@ -135,7 +136,7 @@ class TensorModel(Detector):
         guess, what = (
             ("classifier-0-255", "pixels in 0-255")
             if runner.channels_last or runner.dtype == np.uint8
-            else ("classifier", "a centre crop and ImageNet's mean and deviation")
+            else ("classifier", "a centre crop and ImageNet's mean and std")
         )
         self._assumptions.append(
             f"{self.name} doesn't say how it was trained, so it gets {what}. To confirm or change "

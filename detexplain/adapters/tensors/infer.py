@@ -69,8 +69,9 @@ def _dense(rows: np.ndarray, size: Size) -> list[str]:
 
 def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
     """Layouts with a row for each query, or for each box that a filter has kept."""
+    tensorflow_port = ["yolov4-tf"] if channels_last else []
     if not len(rows):
-        return ["end2end", "yolov4-tf"] if rows.shape[1] == 6 else ["yolov4-tf"] * channels_last
+        return ["end2end", "yolov4-tf"] if rows.shape[1] == 6 else tensorflow_port
     in_pixels, as_corners = rows[:, :4].max() > _FRACTION, (rows[:, 2:4] >= rows[:, :2]).all()
     if rows.shape[1] == 6 and _whole(rows[:, 5]) and _unit(rows[:, 4]):
         if not rows.any() or (in_pixels and as_corners):
@@ -81,9 +82,9 @@ def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
     if in_pixels:
         return [] if as_corners else ["yolov5", "yolox-decoded"]
     if as_corners:
-        return ["yolov4-tf"] * channels_last
+        return tensorflow_port
     # Normalised YOLO exports look the same, but have thousands of rows.
-    return ["rtdetr"] * (len(rows) <= 1000)
+    return ["rtdetr"] if len(rows) <= 1000 else []
 
 
 def _unit(values: np.ndarray) -> bool:
