@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from detexplain.core.errors import InputError
 
@@ -29,10 +30,18 @@ def prune(xyxy: np.ndarray, objectness: np.ndarray, probabilities: np.ndarray) -
 
 @dataclass(frozen=True)
 class Target:
-    """A box to explain, in the original image's pixels: `Target((10, 20, 200, 300), "dog")`.
+    """A box to explain, in the original image's pixels.
 
-    A detection also carries its confidence and its class probabilities. Without them, the
-    class vector is one-hot on the label. `versus` asks why it is `label` and not that class.
+    Args:
+        xyxy: Its corners.
+        label: Its class, under any spelling that matches one of the model's.
+        confidence: A detection's own.
+        class_vector: A detection's class probabilities. Without it, one-hot on the label.
+        versus: A class. The explanation then shows why it is `label` and not that one.
+
+    Examples:
+        >>> dx.Target((10, 20, 200, 300), "dog").xyxy
+        (10.0, 20.0, 200.0, 300.0)
     """
 
     xyxy: tuple[float, float, float, float]
@@ -92,10 +101,40 @@ class Detections:
         labels = [self.labels[row] for row in rows]
         return Detections(self.xyxy[rows], self.confidence[rows], labels, self.class_vectors[rows])
 
-    def rows(self, labels: Sequence[str]) -> np.ndarray:
-        """As records keep them: x0, y0, x1, y1, confidence, and the index in `labels`."""
-        return np.column_stack([self.xyxy, self.confidence, [labels.index(n) for n in self.labels]])
+    def table(self, labels: Sequence[str]) -> "DetectionTable":
+        classes = np.array([labels.index(name) for name in self.labels], np.intp)
+        return DetectionTable(np.asarray(self.xyxy, float), self.confidence, classes)
 
     def __repr__(self) -> str:
         found = (f"{name} {p:.2f}" for name, p in zip(self.labels, self.confidence, strict=True))
         return f"Detections({', '.join(found)})"
+
+
+@dataclass(frozen=True, eq=False)
+class DetectionTable:
+    """Detections as runs keep them: best first, without their class vectors."""
+
+    xyxy: np.ndarray  # (n, 4)
+    confidence: np.ndarray  # (n,)
+    classes: np.ndarray  # (n,), indices into the model's labels
+
+    @classmethod
+    def from_rows(cls, rows: ArrayLike) -> "DetectionTable":
+        """From the stored form: rows of x0, y0, x1, y1, confidence and class index."""
+        rows = np.asarray(rows, float).reshape(-1, 6)
+        return cls(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.intp))
+
+    def to_rows(self) -> np.ndarray:
+        return np.column_stack([self.xyxy, self.confidence, self.classes])
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "DetectionTable":
+        return DetectionTable(self.xyxy[rows], self.confidence[rows], self.classes[rows])
+
+    def above(self, threshold: float) -> "DetectionTable":
+        return self[self.confidence > threshold]
+
+    def target(self, row: int, labels: Sequence[str]) -> Target:
+        return Target(self.xyxy[row], labels[self.classes[row]], confidence=self.confidence[row])

@@ -41,7 +41,7 @@ def read_label_table(path: Path, folder: ImageFolder) -> Dataset:
             if samples.setdefault(name, sample) != sample:
                 raise csv.Error(f"{name!r} already has another label")
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Mend that line.") from error
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Fix that line.") from error
     return Dataset(tuple(samples.values()))
 
 

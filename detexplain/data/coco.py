@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, ValidationError
 
 from detexplain.core.errors import InputError
-from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes, report_mended
+from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes, report_repairs
 from detexplain.data.folder import ImageFolder
 from detexplain.io.files import read_text
 from detexplain.io.images import upright_size
@@ -63,7 +63,7 @@ def read_coco(path: Path, folder: ImageFolder) -> Dataset:
     if 0 < max((max(entry.bbox) for entry in file.annotations), default=0) <= 1:
         raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
     boxes: dict[ImageId, list[TrueBox]] = defaultdict(list)
-    mended: Counter[str] = Counter()
+    repairs: Counter[str] = Counter()
     for index, entry in enumerate(file.annotations):
         if entry.category_id not in names:
             raise InputError(
@@ -71,7 +71,7 @@ def read_coco(path: Path, folder: ImageFolder) -> Dataset:
                 "not in categories. Add it there."
             )
         if entry.image_id not in images:
-            mended["skipped, since their image is not listed"] += 1
+            repairs["skipped, since their image is not listed"] += 1
         x, y, width, height = entry.bbox
         box = TrueBox((x, y, x + width, y + height), names[entry.category_id], bool(entry.iscrowd))
         boxes[entry.image_id].append(box)
@@ -86,9 +86,9 @@ def read_coco(path: Path, folder: ImageFolder) -> Dataset:
             )
         stated = round(image.width or 0), round(image.height or 0)
         size = stated if min(stated) > 0 else upright_size(found) if found else None
-        truth = fit_boxes(boxes[image.id], size, mended)
+        truth = fit_boxes(boxes[image.id], size, repairs)
         samples.append(Sample(image.id, image.file_name, found, size, truth))
-    report_mended(mended, path)
+    report_repairs(repairs, path)
     return Dataset(tuple(samples))
 
 

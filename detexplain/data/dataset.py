@@ -67,9 +67,9 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 
 
 def fit_boxes(
-    boxes: Sequence[TrueBox], size: Size | None, mended: Counter[str]
+    boxes: Sequence[TrueBox], size: Size | None, repairs: Counter[str]
 ) -> tuple[TrueBox, ...]:
-    """Clip boxes to the image, skip those with no area in it, and count both in `mended`."""
+    """Clip boxes to the image, skip those with no area in it, and count both in `repairs`."""
     kept = []
     for box in boxes:
         x0, y0, x1, y1 = box.xyxy
@@ -81,16 +81,16 @@ def fit_boxes(
                 min(y1, size[1] + 0.0),
             )
         if x1 <= x0 or y1 <= y0:
-            mended["skipped, having no area inside their image"] += 1
+            repairs["skipped, having no area inside their image"] += 1
             continue
         # Rounding in a file's last digit is not worth a notice.
         if max(abs(a - b) for a, b in zip(box.xyxy, (x0, y0, x1, y1), strict=True)) > 0.05:
-            mended["clipped to their image"] += 1
+            repairs["clipped to their image"] += 1
         kept.append(box._replace(xyxy=(x0, y0, x1, y1)))
     return tuple(kept)
 
 
-def report_mended(mended: Counter[str], source: Path) -> None:
-    if mended:
-        counts = "; ".join(f"{count:,} {what}" for what, count in sorted(mended.items()))
+def report_repairs(repairs: Counter[str], source: Path) -> None:
+    if repairs:
+        counts = "; ".join(f"{count:,} {what}" for what, count in sorted(repairs.items()))
         notify(f"Boxes in {source}: {counts}.")

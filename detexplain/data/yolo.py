@@ -7,7 +7,7 @@ import numpy as np
 
 from detexplain.core.boxes import corners
 from detexplain.core.errors import InputError
-from detexplain.data.dataset import Dataset, Sample, TrueBox, fit_boxes, report_mended
+from detexplain.data.dataset import Dataset, Sample, TrueBox, fit_boxes, report_repairs
 from detexplain.data.folder import ImageFolder
 from detexplain.io.files import read_text
 from detexplain.io.images import upright_size
@@ -21,21 +21,20 @@ def read_yolo(source: Path, folder: ImageFolder) -> Dataset:
     names_file = _names_near(source) if source.is_dir() else source
     names = read_names(names_file)
     pose = "kpt_shape" in read_text(names_file, "names file")  # a box, and then its keypoints
-    samples, mended, labelled = [], Counter[str](), 0
+    samples, repairs, labelled = [], Counter[str](), 0
     for (name, path), image in zip(folder.files.items(), folder.ids(), strict=True):
-        places = [source / name] if source.is_dir() else []
-        places += [_under_labels(path.absolute()), path] * (not places)
+        places = [source / name] if source.is_dir() else [_under_labels(path.absolute()), path]
         label_file = next((p for p in (p.with_suffix(".txt") for p in places) if p.is_file()), None)
         labelled += label_file is not None
         size = upright_size(path)
         boxes = _read_boxes(label_file, names, size, pose) if label_file and size else []
-        samples.append(Sample(image, name, path, size, fit_boxes(boxes, size, mended)))
+        samples.append(Sample(image, name, path, size, fit_boxes(boxes, size, repairs)))
     if not labelled:
         raise InputError(
             f"No image under {folder.root} has a label file of its name. Give --annotations the "
             "folder of .txt files."
         )
-    report_mended(mended, source)
+    report_repairs(repairs, source)
     return Dataset(tuple(samples))
 
 

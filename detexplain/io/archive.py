@@ -1,8 +1,6 @@
 """The stored container: a versioned .npz of plain arrays and one JSON header. No pickle."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from detexplain.core.errors import InputError
-from detexplain.io.files import PathLike, atomic_write
+from detexplain.io.files import PathLike, atomic_write, read_text
 
 Json = dict[str, Any]
 
@@ -44,7 +42,17 @@ def read_archive(
             yield header, arrays
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror or error}.") from error
-    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+    except Exception as error:  # a flipped bit raises almost anything in zipfile, zlib or NumPy
         raise InputError(f"{path} is damaged, or is not a detexplain {kind}.") from error
+
+
+def read_json(path: PathLike, kind: str, version: int) -> Json:
+    """A JSON file of one of our formats."""
+    try:
+        content = json.loads(read_text(path, kind))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    check_format(content, path, kind, version)
+    return content

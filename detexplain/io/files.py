@@ -84,3 +84,8 @@ def digest(*parts: object) -> str:
 def slug(text: str) -> str:
     """`text` as one harmless part of a file name."""
     return re.sub(r"\W+", "-", text).strip("-")[:32] or "unnamed"
+
+
+def encodable(text: str) -> str:
+    """With the bytes of a file name that is not UTF-8 written as escapes."""
+    return text.encode(errors="backslashreplace").decode()

@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +17,7 @@ ImageLike = PathLike | Image.Image | np.ndarray
 MAX_PIXELS = 200_000_000
 # Named, so that no file reaches a decoder that starts another program (EPS runs Ghostscript).
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
 def read_image(image: ImageLike) -> np.ndarray:
@@ -58,7 +61,7 @@ def decode_image(
         raise InputError(
             f"Can't read the image {name}: it is empty, or not one of {', '.join(_FORMATS)}."
         ) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except _DAMAGE as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"Can't read the image {name}: {cause}.") from error
 
@@ -71,17 +74,25 @@ def upright_size(path: PathLike) -> tuple[int, int] | None:
             tagged = "exif" in image.info and image.format != "TIFF"
             turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
-    except (OSError, ValueError, SyntaxError):
+    except _DAMAGE:
         return None
 
 
-def _open(source: PathLike | BinaryIO) -> Image.Image:
-    # Pillow's own limit is below ours and has no per-call setting.
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        return Image.open(source, formats=_FORMATS)
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+@contextmanager
+def _open(source: PathLike | BinaryIO) -> Iterator[Image.Image]:
+    """`Image.open` without its size limit, which is below ours and can only be set globally."""
+    Image.init()
+    with ExitStack() as stack:
+        file = source
+        if isinstance(file, str | os.PathLike):
+            file = stack.enter_context(Path(file).open("rb"))
+        start = file.read(16)
+        file.seek(0)
+        for reader, accepts in (Image.OPEN[name] for name in _FORMATS):
+            if accepts and accepts(start) is True:
+                yield reader(file, "")
+                return
+        raise UnidentifiedImageError
 
 
 def _from_pil(image: Image.Image) -> np.ndarray:

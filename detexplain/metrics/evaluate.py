@@ -49,11 +49,30 @@ def evaluate(
     seed: int = 0,
     progress: bool | None = None,
 ) -> list[Evaluation]:
-    """Measure maps of one image. Returns one evaluation for each map, in order.
+    """Measure how faithful maps of one image are to the model.
 
-    A map is an explanation, or an array of the image's (height, width) with its box in `targets`.
-    `steps` asks for that many even steps in place of the default ones, which are dense early.
-    By default this costs 50 passes a map, and about 200 for all of them.
+    By default this costs 50 passes per map, and about 200 for all of them.
+
+    Args:
+        model: From `load_model`.
+        image: A path, a PIL image or an RGB array.
+        maps: Explanations, or arrays of the image's (height, width).
+        targets: The box of each map, which an array doesn't carry.
+        metrics: Any of "deletion", "insertion", "mu_fidelity", "pointing" and "energy".
+        fill: What replaces hidden pixels.
+        steps: That many even steps for the curves. The default ones are dense early.
+        seed: For μFidelity's random subsets.
+        progress: By default, a bar shows in terminals and notebooks.
+
+    Returns:
+        One evaluation for each map, in order.
+
+    Examples:
+        >>> model = dx.load_model("yolov4-tiny")
+        >>> maps = dx.explain(model, "street.jpg", top=1)
+        >>> [measured] = dx.evaluate(model, "street.jpg", maps)
+        >>> measured.deletion < measured.insertion
+        True
     """
     model, pixels = check_model(model), read_image(image)
     metrics = [metrics] if isinstance(metrics, str) else metrics
@@ -78,7 +97,9 @@ def evaluate(
 def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
     """Masked passes for each map, and for all maps of an image together."""
     curves = sum(name in metrics for name in CURVES)
-    shared = SUBSETS * ("mu_fidelity" in metrics) + bool(curves)
+    shared = SUBSETS if "mu_fidelity" in metrics else 0
+    if curves:
+        shared += 1  # the fill alone, at which all curves start or end
     return curves * (len(step_fractions(steps)) - 2), shared
 
 

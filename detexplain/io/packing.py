@@ -1,0 +1,51 @@
+"""Compact stored forms of the two large kinds of array: float maps and photos."""
+
+import io
+import lzma
+
+import numpy as np
+from PIL import Image
+
+_ORDERS = (1, 2)  # of the differences along each axis: for maps with edges, and for smooth ones
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 4, "lc": 1, "pb": 0}]
+
+
+def pack_map(values: np.ndarray) -> bytes:
+    """A float32 map in about a third of its zipped size. It comes back bit for bit.
+
+    Neighbouring floats have neighbouring bit patterns, so differences of those patterns are small
+    integers. Grouped by byte, their high bytes are almost all zero.
+    """
+    candidates = [_differences(values.astype("<f4").view("<i4"), order) for order in _ORDERS]
+    best = int(np.argmin([np.log2(1.0 + one).sum() for one in candidates]))
+    planes = candidates[best].view(np.uint8).reshape(-1, 4).T
+    start = np.array([*values.shape, _ORDERS[best]], "<i4").tobytes()
+    return start + lzma.compress(planes.tobytes(), filters=_FILTERS)
+
+
+def unpack_map(content: bytes) -> np.ndarray:
+    height, width, order = np.frombuffer(content[:12], "<i4").tolist()
+    planes = lzma.LZMADecompressor().decompress(content[12:], 4 * height * width)
+    folded = np.frombuffer(planes, np.uint8).reshape(4, -1).T.copy().view("<u4")
+    bits = ((folded >> 1) ^ -(folded & 1)).view("<i4").reshape(height, width)
+    for axis in (0, 1) * order:
+        bits = np.cumsum(bits, axis=axis, dtype=np.int32)
+    return bits.view(np.float32)
+
+
+def _differences(bits: np.ndarray, order: int) -> np.ndarray:
+    """With the sign folded into the lowest bit, so that -1 is small too."""
+    for axis in (0, 1) * order:
+        bits = np.diff(bits, axis=axis, prepend=np.int32(0))
+    return np.ascontiguousarray((bits << 1) ^ (bits >> 31)).view("<u4")
+
+
+def pack_photo(pixels: np.ndarray, quality: int = 85) -> bytes:
+    """As JPEG, since photos are only drawn. Saving it again loses next to nothing."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "jpeg", quality=quality, subsampling=0, optimize=True)
+    return buffer.getvalue()
+
+
+def unpack_photo(content: bytes) -> np.ndarray:
+    return np.array(Image.open(io.BytesIO(content), formats=["JPEG"]))
