@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from detexplain.adapters.request import SizeLike
+from detexplain.core.errors import InputError
 from detexplain.core.targets import TargetsLike
-from detexplain.diagnosis.diagnose import DiagnosisSettings, run_diagnosis
-from detexplain.diagnosis.results import Diagnosis
 from detexplain.io.files import PathLike
 from detexplain.io.names import Names
-from detexplain.report.runs import write_run_report
-from detexplain.runs.folder import RunFolder
-from detexplain.runs.run import Comparison, Run
-from detexplain.runs.settings import SweepSettings, load_settings
-from detexplain.runs.sweep import Sweep
-
-AnyRun = TypeVar("AnyRun", bound=Run)
+from detexplain.runs.manifest import read_manifest
+from detexplain.runs.settings import load_settings
+from detexplain.runs.study import Study
+from detexplain.studies.diagnose.results import Diagnosis
+from detexplain.studies.diagnose.settings import DIAGNOSE
+from detexplain.studies.sweep.results import SweepRun
+from detexplain.studies.sweep.settings import SWEEP
+from detexplain.studies.table import STUDIES
 
 
 def sweep(
@@ -50,14 +50,33 @@ def sweep(
     batch_size: int | None = None,
     engine: str | None = None,
     progress: bool = True,
-) -> Comparison:
+) -> SweepRun:
     """Explain a dataset's detections with several methods, measure the maps, and summarise.
 
-    Each keyword is a flag of `detexplain sweep` and a key of the TOML file `config`, which it
-    overrides. The same call resumes; more images, methods or metrics extend the run. A bad
-    image is recorded in the result's `failures`, and the rest goes on.
+    The same call resumes; more images, methods or metrics extend the run. A bad image is recorded
+    in the result's `failures`, and the rest goes on.
+
+    Args:
+        model: Anything that `load_model` takes, or a loaded model.
+        config: A TOML file with these keywords as its keys. Keywords override it.
+        images: The folder of images.
+        annotations: The dataset's labels, which give AP.
+        out: The run folder: new, or one to resume.
+        methods: Names, each with any settings of its own, like "hsic:budget=1536".
+        metrics: Names, like "deletion" or "insertion_blur".
+        limit: How many images to draw. Each other keyword is the flag of its name, which
+            `detexplain sweep --help` describes.
+
+    Returns:
+        The run, with `summary`, `boxes`, `explanations(image)` and `compare`.
+
+    Examples:
+        >>> run = dx.sweep("yolov4-tiny", images="val2017", annotations="instances.json",
+        ...                out="runs/first", methods=["hsic-focus"], limit=2)
+        >>> list(run.summary["methods"])
+        ['hsic-focus', 'box-prior']
     """
-    return finish(Sweep(load_settings(SweepSettings, locals())).run(progress))
+    return run_study(SWEEP, locals())
 
 
 def diagnose(
@@ -93,22 +112,55 @@ def diagnose(
 ) -> Diagnosis:
     """Find and type a model's errors, explain the `explain` (20) that matter most, and check each.
 
-    `images` may be one file, with its boxes in `truth` as (xyxy, label) pairs. `types` and
-    `classes` choose among the errors to explain. It resumes and extends as `sweep` does.
+    It resumes and extends as `sweep` does.
+
+    Args:
+        model: Anything that `load_model` takes, or a loaded model.
+        config: A TOML file with these keywords as its keys. Keywords override it.
+        images: The folder of images, or one file.
+        annotations: The dataset's labels.
+        truth: In place of those, one image's boxes as (xyxy, label) pairs.
+        out: The run folder: new, or one to resume.
+        explain: How many errors to explain.
+        types: The types of error to choose them from. Each other keyword is the flag of its name,
+            which `detexplain diagnose --help` describes.
+
+    Returns:
+        The run, with `summary`, `cases`, `boxes` and `explanations(image)`.
+
+    Examples:
+        >>> run = dx.diagnose("yolov4-tiny", images="val2017", annotations="instances.json",
+        ...                   out="runs/errors", explain=0)
+        >>> 0 <= run.summary["ap50"] <= 1
+        True
     """
-    return finish(run_diagnosis(load_settings(DiagnosisSettings, locals()), progress))
+    return run_study(DIAGNOSE, locals())
 
 
-def load_run(path: PathLike) -> Comparison | Diagnosis:
-    """Open a run folder. It needs neither the model nor the images."""
-    return (Diagnosis if RunFolder(Path(path)).manifest()["kind"] == "diagnosis" else Comparison)(
-        path
-    )
+def load_run(path: PathLike) -> Any:
+    """Open a run folder. It needs neither the model nor the images.
+
+    Args:
+        path: The `out` of a run, from this release or an earlier one.
+
+    Returns:
+        What the function that made it returned.
+
+    Examples:
+        >>> run = dx.sweep("yolov4-tiny", images="val2017", out="runs/maps", methods=["random"])
+        >>> dx.load_run("runs/maps").images == run.images
+        True
+    """
+    kind = read_manifest(Path(path)).kind
+    if kind not in STUDIES:
+        raise InputError(
+            f"{path} holds a run of the kind {kind!r}, and this release knows "
+            f"{', '.join(STUDIES)}. Upgrade detexplain."
+        )
+    return STUDIES[kind].open(Path(path))
 
 
-def finish(run: AnyRun) -> AnyRun:
-    # Under the lock, so that the last of several runs on one folder sums up all of them.
-    with run.folder.locked():
-        run.write_summaries()
-        write_run_report(run)
-    return run
+def run_study(study: Study, arguments: Mapping[str, Any]) -> Any:
+    """`arguments` are the study's settings, with any "config" and "progress"."""
+    plan = study.prepare(load_settings(study.settings, arguments))
+    return plan.run(arguments.get("progress", True)).write()

@@ -18,9 +18,10 @@ from detexplain.data.load import image_seed
 from detexplain.io.archive import Json
 from detexplain.io.files import slug, write_text
 from detexplain.io.images import read_image, resize_map
-from detexplain.runs.run import Comparison
-from detexplain.runs.tables import Section, column_title, interval_text, markdown
+from detexplain.report.sections import Section, interval_text, markdown
 from detexplain.stats.bootstrap import mean_interval
+from detexplain.studies.sweep.results import SweepRun
+from detexplain.studies.sweep.wording import column_title
 
 CONFIG = Path(__file__).parents[1] / "configs" / "paper-classification.toml"
 MODELS = "MobileNet,ResNet50,EfficientNetB0,VGG16"
@@ -69,11 +70,11 @@ def integrated_gradients(
     return resize_map(heat, frame.image_size)
 
 
-def yardstick(model: Any, gradient: Gradient, run: Comparison) -> Json:
+def yardstick(model: Any, gradient: Gradient, run: SweepRun) -> Json:
     """Its metrics on the sweep's own images, classes and μFidelity subsets."""
     settings, rows = run.summary["settings"], []
     for record in run.folder.records():
-        for target in record.targets:
+        for target in record.payload.targets:
             image = read_image(record.path)
             heat = integrated_gradients(
                 model, gradient, image, int(np.argmax(target.class_vector or ()))

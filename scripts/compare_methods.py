@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from detexplain.runs.results_table import SIZES
-from detexplain.runs.run import Comparison
-from detexplain.runs.tables import Section, column_title, interval_text, markdown
+from detexplain.report.sections import Section, interval_text, markdown
+from detexplain.studies.sweep.results import SweepRun
+from detexplain.studies.sweep.results_table import SIZES
+from detexplain.studies.sweep.wording import column_title
 
 
 def main() -> None:
@@ -13,7 +14,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("method")
     arguments = parser.parse_args()
-    run, method = Comparison(arguments.run), arguments.method
+    run, method = SweepRun(arguments.run), arguments.method
     others = [name for name in run.summary["methods"] if name not in (method, "random")]
     columns = [name for name in run.summary["metrics"] if name not in ("pointing", "energy")]
     overall = [

@@ -14,7 +14,7 @@ import numpy as np
 import detexplain as dx
 from detexplain.core.partition import grid_partition
 from detexplain.io.archive import Json
-from detexplain.runs.tables import Section, interval_text, markdown
+from detexplain.report.sections import Section, interval_text, markdown
 from detexplain.stats.bootstrap import mean_interval
 from detexplain.stats.correlation import correlation, spearman
 from detexplain.viz.picture import PALETTE, Picture

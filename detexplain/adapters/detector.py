@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from detexplain.adapters.device import Device
 from detexplain.core.boxes import suppress
 from detexplain.core.detections import Detections, Proposals
+from detexplain.core.device import Device
 from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame
 from detexplain.io.images import ImageLike, read_image

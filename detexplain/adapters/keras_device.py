@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from detexplain.adapters.device import Tensor
+from detexplain.core.device import Tensor
 from detexplain.core.errors import InputError, first_line, notify
 from detexplain.core.frame import Size
 

@@ -10,22 +10,29 @@ import detexplain
 from detexplain.cli.demo import demo
 from detexplain.cli.detect import detect
 from detexplain.cli.explain import explain
+from detexplain.cli.flags import Command
 from detexplain.cli.models import models
 from detexplain.cli.output import say
-from detexplain.cli.runs import diagnose, report, sweep
+from detexplain.cli.runs import report, study_command
 from detexplain.core.errors import InputError, Notice
+from detexplain.studies.table import STUDIES
 
-app = typer.Typer(
-    help=detexplain.__doc__,
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for command in (demo, models, detect, explain, sweep, diagnose, report):
-    # Given whole, since the list of commands would otherwise cut it short.
-    app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help=detexplain.__doc__,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_options)
+    commands: list[Command] = [demo, models, detect, explain]
+    for command in (*commands, *map(study_command, STUDIES.values()), report):
+        # Given whole, since the list of commands would otherwise cut it short.
+        app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -34,7 +41,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -56,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = show  # type: ignore[assignment]
         warnings.simplefilter("default", Notice)
         try:
-            app(arguments, prog_name="detexplain")
+            build_app()(arguments, prog_name="detexplain")
         except InputError as error:
             say(f"Error: {error}")
             sys.exit(2)

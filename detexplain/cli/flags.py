@@ -1,54 +1,77 @@
-"""Flags that several commands share."""
+"""Flags, made from the options' one declaration."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import detexplain as dx
+from detexplain import options
 from detexplain.cli.output import say
+from detexplain.options import Flag, ModelOptions
+
+Command = Callable[..., None]
 
 
 def flag(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-MODEL = typer.Option(
-    "--model",
-    help="A name from `detexplain models`, a model's file or folder, or hf:owner/name.",
-    metavar="M",
-    show_default=False,
-)
-Model = Annotated[str, MODEL]
-Cfg = Annotated[Path | None, flag("A Darknet cfg. Default: the one beside the weights.", "FILE")]
-Names = Annotated[Path | None, flag("Class names, one a line. Default: the model's own.", "FILE")]
-Layout = Annotated[
-    str | None, flag("How to feed and read the model, like yolov8. Default: inferred.", "NAME")
+Model = Annotated[
+    str, typer.Option("--model", help=options.MODEL.help, metavar="M", show_default=False)
 ]
-BatchSize = Annotated[int | None, flag("Images in one call of the model.", "N")]
-Size = Annotated[str | None, flag("The model's input size, like 416 or 640x384.", "N")]
-Engine = Annotated[
-    str | None, flag("auto (default), onnxruntime, or tensorflow (also called keras).", "NAME")
-]
-
-Budget = Annotated[
-    str | None,
-    flag("The most masked passes behind one map; efficient (764); accurate (1536); or auto.", "N"),
-]
-Cap = Annotated[int | None, flag("The most passes for --budget auto.", "N")]
-Grid = Annotated[int | None, flag("Cells along a side. Default: the method's own.", "N")]
-Fill = Annotated[str | None, flag("What hides pixels: black (default), grey or blur.", "NAME")]
-Seed = Annotated[int | None, flag("The same seed gives the same result. Default: 0.", "N")]
-Threshold = Annotated[float | None, flag("The least confidence of a box. Default: 0.3.", "T")]
-Top = Annotated[int | None, flag("Explain this many of an image's best boxes. Default: 5.", "K")]
 Out = Annotated[Path, typer.Option(help="The folder for figures and explanations.", metavar="DIR")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DEFAULT_OUT = Path("detexplain-out")
 
 
-def open_model(model: str, *, few_passes: bool = False, **options: Any) -> Any:
-    """Load a model, and print how it will be run, so that a wrong inference is seen."""
-    detector = dx.load_model(model, **given(**options))
+def with_flags(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
+    """Gives a command these flags too. Those that the user set arrive in its `**` argument."""
+
+    def decorate(command: Command) -> Command:
+        def run(**values: Any) -> None:
+            for name, declared in flags.items():
+                if values[name] in (None, []):
+                    del values[name]
+                elif declared.parse:
+                    values[name] = declared.parse(values[name])
+            command(**values)
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.kind != p.VAR_KEYWORD]
+        parameters += [_parameter(name, declared) for name, declared in flags.items()]
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, declared: Flag) -> inspect.Parameter:
+    shown: dict[str, Any] = {
+        "help": declared.help,
+        "metavar": declared.metavar,
+        "show_default": False,
+    }
+    kind = inspect.Parameter.KEYWORD_ONLY
+    if declared.positional:
+        return inspect.Parameter(
+            name, kind, annotation=Annotated[declared.kind, typer.Argument(**shown)]
+        )
+    option = typer.Option("--" + name.replace("_", "-"), **shown)
+    return inspect.Parameter(
+        name, kind, default=None, annotation=Annotated[declared.kind | None, option]
+    )
+
+
+def open_model(model: str, values: Mapping[str, Any], *, few_passes: bool = False) -> Any:
+    """Load a model with its options among `values`, and print what was inferred."""
+    detector = dx.load_model(
+        model, **{k: v for k, v in values.items() if k in ModelOptions.flags()}
+    )
     detector.few_passes = few_passes
     say(str(detector))
     return detector

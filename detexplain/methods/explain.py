@@ -1,13 +1,15 @@
 """From an image and targets to explanations."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from detexplain.adapters.detector import Detector, check_model
-from detexplain.core.detections import Target
+from detexplain.core.detections import Detections, Target
 from detexplain.core.errors import InputError, check_choice, check_count, notify
 from detexplain.core.frame import shrink, size_of
 from detexplain.core.labels import find_label
@@ -82,7 +84,9 @@ def explain(
             raise InputError("A typed box needs its class in --label, and no other targets.")
         targets, label = Target(box, label), None
     if targets is None:
-        targets = best_detections(model, pixels, top, threshold, [] if label is None else [label])
+        targets = best_detections(
+            model, partial(model.detect, pixels), top, threshold, [] if label is None else [label]
+        )
     elif (top, threshold, label) != (None, None, None):
         raise InputError(
             "top, threshold and label choose among detections. Leave them out when you give "
@@ -94,33 +98,33 @@ def explain(
     options = resolve_options(
         method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, signed=signed
     )
-    return explain_targets(model, pixels, chosen, options, fill, progress, threshold)[0]
+    return explain_targets(
+        model, pixels, chosen, options, fill, progress=progress, threshold=threshold
+    )[0]
 
 
 def best_detections(
     model: Detector,
-    pixels: np.ndarray,
+    detect: Callable[..., Detections],
     top: int | None,
     threshold: float | None,
     classes: list[str],
 ) -> list[Target]:
     top = model.top if top is None else check_count("top", top, 1)
     wanted = {model.labels[find_label(name, model.labels)] for name in classes}
-    found = model.detect(
-        pixels, threshold=threshold, top=max(1000, len(model.labels)) if wanted else top
-    )
+    found = detect(threshold=threshold, top=max(1000, len(model.labels)) if wanted else top)
     return list(found[[not wanted or label in wanted for label in found.labels]][:top])
 
 
 def _with_rivals(model: Detector, targets: list[Target], versus: str | None) -> list[Target]:
     """Targets under the model's own spellings. One that is itself the rival class is left out."""
 
-    def spelled(name: str | None) -> Any:
+    def canonical(name: str | None) -> Any:
         return None if name is None else model.labels[find_label(name, model.labels)]
 
-    versus = spelled(versus)
+    versus = canonical(versus)
     named = [
-        replace(t, label=spelled(t.label), versus=versus or spelled(t.versus)) for t in targets
+        replace(t, label=canonical(t.label), versus=versus or canonical(t.versus)) for t in targets
     ]
     if model.class_term == "one-hot" and (versus or any(target.versus for target in named)):
         raise InputError(
@@ -140,6 +144,7 @@ def explain_targets(
     targets: list[Target],
     options: Options,
     fill: str,
+    *,
     progress: bool | None,
     threshold: float | None = None,
 ) -> tuple[list[Explanation], int]:

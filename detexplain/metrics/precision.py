@@ -10,6 +10,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
 
 AP_THRESHOLD = 0.005
@@ -17,27 +18,27 @@ AP_DETECTIONS = 100
 
 
 def average_precision(
-    images: Iterable[tuple[Sequence[TrueBox], np.ndarray]], labels: Sequence[str]
+    images: Iterable[tuple[Sequence[TrueBox], DetectionTable]], labels: Sequence[str]
 ) -> dict[str, float] | None:
-    """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has.
-
-    Each image is its true boxes, and its detections as rows of x0, y0, x1, y1, confidence, class.
-    """
+    """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has."""
     truth: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    blocks = [np.empty((0, 7))]
+    found: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for image, (boxes, detections) in enumerate(images):
         for box in boxes:
             truth[box.label].append(_annotation(image, box.xyxy) | {"iscrowd": int(box.crowd)})
-        blocks.append(np.column_stack([detections, np.full(len(detections), image)]))
-    found = np.concatenate(blocks)
+        for xyxy, score, index in zip(
+            detections.xyxy.tolist(),
+            detections.confidence.tolist(),
+            detections.classes,
+            strict=True,
+        ):
+            found[labels[index]].append(_annotation(image, xyxy) | {"score": score})
 
     # One class at a time, because pycocotools' tables for all of them take gigabytes.
     precisions = []
     for label, boxes_of_class in truth.items():
         if label in labels and not all(box["iscrowd"] for box in boxes_of_class):
-            rows = found[found[:, 5] == labels.index(label)].tolist()
-            results = [_annotation(int(row[6]), row[:4]) | {"score": row[4]} for row in rows]
-            precisions.append(_precision(boxes_of_class, results))
+            precisions.append(_precision(boxes_of_class, found[label]))
     if not precisions:
         return None
     by_iou = np.mean(precisions, axis=0)
@@ -45,11 +46,11 @@ def average_precision(
 
 
 def accuracy(
-    images: Iterable[tuple[Sequence[TrueBox], np.ndarray]], labels: Sequence[str]
+    images: Iterable[tuple[Sequence[TrueBox], DetectionTable]], labels: Sequence[str]
 ) -> dict[str, float] | None:
     """A classifier's top-1 accuracy, over the images that have one label which it knows."""
     right = [
-        len(found) > 0 and labels[int(found[0, 5])] == truth[0].label
+        len(found) > 0 and labels[found.classes[0]] == truth[0].label
         for truth, found in images
         if len(truth) == 1 and truth[0].label in labels
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.device import Tensor
+from detexplain.core.device import Tensor
 from detexplain.core.frame import Size
 from detexplain.core.partition import Partition
 from detexplain.io.images import resize_map

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.device import Device, Tensor
 from detexplain.core.boxes import MATCH_IOU
 from detexplain.core.detections import MIN_OBJECTNESS
+from detexplain.core.device import Device, Tensor
 from detexplain.core.frame import Frame, size_of
 from detexplain.perturb.masks import Masks
 from detexplain.probe.score import Scorer

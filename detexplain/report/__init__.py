@@ -1,1 +1,1 @@
-"""One self-contained HTML page for a run of any kind."""
+"""Findings as text, and as one self-contained HTML page."""

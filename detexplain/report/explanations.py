@@ -1,14 +1,12 @@
 """The report of a folder of saved explanations, as `detexplain explain` leaves it."""
 
-import json
 from pathlib import Path
 
 from detexplain.core.errors import InputError, notify
 from detexplain.explanation.explanation import Explanation, load_explanation
-from detexplain.io.archive import Json, check_format
-from detexplain.io.files import read_text
+from detexplain.io.archive import Json, read_json
 from detexplain.report.page import MAX_CARDS, Gallery, write_page
-from detexplain.runs.tables import Section, percent
+from detexplain.report.sections import Section, percent
 
 RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
 
@@ -22,7 +20,8 @@ def facts(one: Explanation) -> list[str]:
         )
     if regions.removed is not None:
         lines.append(
-            f"Hiding {percent(regions.removed.mean())} ends it, at {regions.removed_confidence:.2f}."
+            f"Hiding {percent(regions.removed.mean())} ends it, "
+            f"at {regions.removed_confidence:.2f}."
         )
     if (
         one.bandwidth is not None
@@ -82,11 +81,4 @@ def write_explanations_report(folder: Path) -> Path:
 
 
 def _origin(path: Path) -> Json:
-    if not path.is_file():
-        return {}
-    try:
-        origin = json.loads(read_text(path, "result"))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
-    check_format(origin, path, "result", RESULT_VERSION)
-    return origin
+    return read_json(path, "result", RESULT_VERSION) if path.is_file() else {}

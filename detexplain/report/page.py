@@ -14,7 +14,7 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import write_text
 from detexplain.report.images import encode, map_layer, region_layer
-from detexplain.runs.tables import Section
+from detexplain.report.sections import Section
 
 MAX_CARDS = 500
 # Shared out evenly, these keep a full page under 40 MB once base64 has added its third.

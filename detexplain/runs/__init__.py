@@ -1,1 +1,1 @@
-"""Explaining and measuring a whole dataset, into a run folder that resumes."""
+"""Run folders that resume, and the workers that fill them. Knows no kind of study."""

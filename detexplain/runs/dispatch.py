@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
 
 from detexplain.core.errors import InputError
-from detexplain.data.dataset import Sample
-from detexplain.io.files import read_bytes
+from detexplain.data.dataset import ImageId, Sample
+from detexplain.io.files import read_bytes, write_text
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import Pool
 from detexplain.runs.record import Record
@@ -13,53 +14,86 @@ from detexplain.runs.work import Job, Task, failure, is_done
 from detexplain.system.progress import Advance
 
 MAX_IMAGE_BYTES = 1 << 30
+_STOP_AFTER = 3  # first images that fail alike, which points to the model and not to them
 
 
-def dispatch(
-    job: Job, samples: Iterable[Sample], pool: Pool, folder: RunFolder, advance: Advance
-) -> None:
-    def store(record: Record) -> None:
-        folder.add(record)
-        advance(1)
+class Dispatcher:
+    def __init__(self, job: Job, pool: Pool, folder: RunFolder[Any], advance: Advance) -> None:
+        self._job, self._pool, self._folder, self._advance = job, pool, folder, advance
+        self._any_succeeded = False
+        self._failures: list[Record[Any]] = []
+        self._retried: set[ImageId] = set()  # these failed before, so say nothing of the model
 
-    def work_through(samples: Iterable[Sample], alone: bool) -> list[tuple[Sample, BaseException]]:
-        """Returns the images whose worker died."""
-        running: dict[Future[Record], Sample] = {}
+    def run(self, samples: Iterable[Sample]) -> None:
+        # One dying worker can take others' images with it, so each gets a second try alone.
+        lost = self._work_through(samples, alone=False)
+        for task, error in self._work_through([task.sample for task, _ in lost], alone=True):
+            cause = f"{type(error).__name__}: {str(error).strip()[-200:]}"
+            message = f"Its worker died twice. If memory ran out, use fewer. ({cause})"
+            self._store(failure(task.record, message, killed_worker=True))
+
+    def _work_through(
+        self, samples: Iterable[Sample], *, alone: bool
+    ) -> list[tuple[Task, BaseException]]:
+        """Returns the tasks whose worker died."""
+        running: dict[Future[Record[Any]], Task] = {}
         lost = []
 
         def collect() -> None:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                sample = running.pop(future)
+                task = running.pop(future)
                 if error := future.exception():
-                    lost.append((sample, error))
+                    lost.append((task, error))
                 else:
-                    store(future.result())
+                    self._store(future.result())
 
         for sample in samples:
-            earlier = folder.read(sample.id, maps=True)
-            if is_done(job, earlier):  # by another run on this folder, since the plan was made
-                advance(1)
-                continue
-            try:
-                task = Task(sample, _content(sample), earlier)
-            except InputError as error:
-                store(failure(sample, error))
-                continue
-            running[pool.submit(task)] = sample
-            while len(running) >= (1 if alone else pool.workers):
+            self._stop_if_all_fail()
+            if task := self._task(sample):
+                running[self._pool.submit(task)] = task
+            while len(running) >= (1 if alone else self._pool.capacity):
                 collect()
         while running:
             collect()
         return lost
 
-    # One dying worker can take others' images with it, so each gets a second try alone.
-    lost = work_through(samples, alone=False)
-    for sample, error in work_through([sample for sample, _ in lost], alone=True):
-        cause = f"{type(error).__name__}: {str(error).strip()[-200:]}"
-        store(failure(sample, f"Its worker died twice. If memory ran out, use fewer. ({cause})"))
+    def _task(self, sample: Sample) -> Task | None:
+        record = self._folder.read(sample.id, maps=True)
+        if is_done(self._job, record):  # by another run on this folder, since the plan was made
+            self._advance(1)
+            return None
+        record = record or Record(image=sample.id, file=sample.name, payload=self._folder.payload())
+        if record.error:
+            self._retried.add(sample.id)
+        try:
+            if sample.path is None:
+                raise InputError(f"The image {sample.name} is not in the image folder.")
+            return Task(sample, read_bytes(sample.path, "image", MAX_IMAGE_BYTES), record)
+        except InputError as error:
+            self._store(failure(record, error))
+            return None
 
+    def _store(self, record: Record[Any]) -> None:
+        self._folder.add(record)
+        self._advance(1)
+        if not record.error:
+            self._any_succeeded = True
+        elif record.image not in self._retried:
+            self._failures = [*self._failures[1 - _STOP_AFTER :], record]
 
-def _content(sample: Sample) -> bytes:
-    if sample.path is None:
-        raise InputError(f"The image {sample.name} is not in the image folder.")
-    return read_bytes(sample.path, "image", MAX_IMAGE_BYTES)
+    def _stop_if_all_fail(self) -> None:
+        if self._any_succeeded or len(self._failures) < _STOP_AFTER:
+            return
+        # A bad image's message names it. A traceback's last frame is the same for one bug.
+        causes = {
+            (r.traceback or "").rpartition(str(r.error))[0] or r.error for r in self._failures
+        }
+        if len(causes) == 1:
+            last, where = self._failures[-1], ""
+            if last.traceback:
+                write_text(path := self._folder.path / "traceback.txt", last.traceback)
+                where = f" The traceback is in {path}."
+            raise InputError(
+                f"Stopped, since the first {_STOP_AFTER} images all failed with {last.error!r}."
+                f"{where} Fix the model, or if only those images are at fault, run this again."
+            )

@@ -1,82 +1,47 @@
-"""The run folder: a manifest and one record an image, changed only under a lock."""
+"""The run folder: a manifest and one record per image, changed only under a lock."""
 
 import hashlib
 import json
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Generic
 
 from filelock import FileLock
 
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import ImageId
-from detexplain.io.archive import Json, check_format
-from detexplain.io.files import read_text, slug, write_text
-from detexplain.runs.record import Record, read_record, write_record
+from detexplain.io.files import slug, write_text
+from detexplain.runs import manifest as manifests
+from detexplain.runs.manifest import Conflicts, Manifest
+from detexplain.runs.record import FORMAT_VERSION, P, Record, read_record, write_record
 
-FORMAT_VERSION = 1
 _LOCK = ".lock"
+# A record of an earlier version is never rewritten. Its extended form goes here, and is read first.
+_EXTENDED = "extended"
 
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._manifest = path / "run.json"
+class RunFolder(Generic[P]):
+    def __init__(self, path: Path, payload: type[P]) -> None:
+        self.path, self.payload = path, payload
+        self._manifest = path / manifests.NAME
 
-    def manifest(self) -> Json:
-        if not self._manifest.is_file():
-            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
-        try:
-            manifest = json.loads(read_text(self._manifest, "manifest"))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{self._manifest} is damaged: {error}.") from error
-        check_format(manifest, self._manifest, "run", FORMAT_VERSION)
-        return manifest
+    def stored_manifest(self) -> Manifest | None:
+        return manifests.read_manifest(self.path) if self._manifest.exists() else None
 
-    def joined(self, wanted: Json) -> Json:
+    def joined(self, wanted: Manifest, conflicts: Conflicts | None = None) -> Manifest:
         """The manifest once `wanted` is added. Refuses what would mix unlike results."""
         if not self._manifest.exists():
             self._check_unused()
-            return {"format": "detexplain run", "version": FORMAT_VERSION} | wanted
-        stored = self.manifest()
-        if stored["kind"] != wanted["kind"]:
-            raise InputError(
-                f"{self.path} holds a {stored['kind']}. Give this {wanted['kind']} another --out."
-            )
-        conflicts = [
-            f"{key} is {value!r} here and {stored['settings'][key]!r} in the run"
-            for key, value in wanted["settings"].items()
-            if stored["settings"].get(key, value) != value
-        ]
-        if wanted["model"]["checksum"] != stored["model"]["checksum"]:
-            conflicts.append(f"the model or its size is not the run's {stored['model']['name']}")
-        elif wanted["model"]["labels"] != stored["model"]["labels"]:
-            conflicts.append("the model's class names are not the run's")
-        if wanted["annotations"] != stored["annotations"]:
-            conflicts.append("the annotations are not the run's")
-        if not conflicts:  # a new seed would otherwise be listed again for every method
-            for method, options in wanted["methods"].items():
-                conflicts += _method_conflict(method, options, stored["methods"].get(method, {}))
-        if conflicts:
-            raise InputError(
-                f"These settings conflict with the run in {self.path}: {'; '.join(conflicts)}. "
-                "Use the run's settings, or another --out."
-            )
-        metrics = list(dict.fromkeys(stored["metrics"] + wanted["metrics"]))
-        methods = stored["methods"] | wanted["methods"]
-        grown = {
-            "methods": methods,
-            "metrics": metrics,
-            "settings": stored["settings"] | wanted["settings"],
-        }
-        return stored | grown | {"given": wanted["given"]}
+        return manifests.joined(wanted, self.stored_manifest(), self.path, conflicts)
 
-    def join(self, wanted: Json) -> None:
+    def join(self, wanted: Manifest, conflicts: Conflicts | None = None) -> None:
         """Start the run, or extend it."""
         with self.locked():
-            write_text(self._manifest, json.dumps(self.joined(wanted), indent=1))
+            content = self.joined(wanted, conflicts).model_dump()
+            write_text(self._manifest, json.dumps(content, indent=1))
             # Every write holds the lock, so any such file was left by a process that died.
-            for leftover in (*self.path.glob(".*.partial"), *self.path.glob("records/.*.partial")):
+            for leftover in self.path.glob("**/.*.partial"):
                 leftover.unlink()
 
     @contextmanager
@@ -101,21 +66,31 @@ class RunFolder:
         digest = hashlib.sha256(ascii(image).encode()).hexdigest()[:16]
         return self.path / "records" / f"{slug(image)}-{digest}.npz"
 
-    def read(self, image: ImageId, *, maps: bool) -> Record | None:
+    def read(
+        self, image: ImageId, *, maps: bool = False, pictures: bool = False
+    ) -> Record[P] | None:
         path = self.record_path(image)
-        return _read(path, maps) if path.exists() else None
+        return self._read(path, maps=maps, pictures=pictures) if path.exists() else None
 
-    def records(self) -> Iterator[Record]:
-        """Each record, without its maps."""
+    def records(self, strays: list[str] | None = None) -> Iterator[Record[P]]:
+        """Each image's record, without maps or pictures. Copies are named in `strays` instead."""
         for path in sorted(self.path.glob("records/[!.]*.npz")):
-            yield _read(path, False)
+            record = self._read(path, maps=False, pictures=False)
+            if path == self.record_path(record.image):
+                yield record
+            elif strays is not None:
+                strays.append(path.name)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record[P]) -> None:
         with self.locked():
-            stored = self.read(record.image, maps=True)
-            write_record(
-                self.record_path(record.image), stored.merged(record) if stored else record
-            )
+            path = self.record_path(record.image)
+            stored = self.read(record.image, maps=True, pictures=True)
+            extended = self.path / _EXTENDED / path.name
+            if stored and (stored.version < FORMAT_VERSION or extended.exists()):
+                path = extended
+            elif not stored:
+                extended.unlink(missing_ok=True)  # its record was removed, to do the image again
+            write_record(path, stored.merged(record) if stored else record)
 
     def forget_failures(self, keep: Container[ImageId]) -> None:
         """Drop records that hold only the failure of an image which the dataset no longer has."""
@@ -135,28 +110,12 @@ class RunFolder:
                 "Give --out a new or empty folder."
             )
 
-
-def _read(path: Path, maps: bool) -> Record:
-    try:
-        return read_record(path, maps=maps)
-    except InputError as error:
-        raise InputError(f"{error} Without that file, the run would do its image again.") from error
-
-
-def _method_conflict(method: str, ours: Json, theirs: Json) -> list[str]:
-    changed = [key for key, value in ours.items() if theirs.get(key, value) != value]
-    if not changed:
-        return []
-    own = {key: ours[key] for key in changed if key != "auto"}
-    if {"budget", "auto"} & set(changed):
-        own |= (
-            {"budget": "auto", "cap": ours["budget"]}
-            if ours["auto"]
-            else {"budget": ours["budget"]}
-        )
-    name = ours["method"] + "".join(f":{key}={value}" for key, value in own.items())
-    key = changed[0]
-    return [
-        f"{method}'s {key} is {ours[key]!r} here and {theirs[key]!r} in the run "
-        f"(to have both, add the method {name})"
-    ]
+    def _read(self, path: Path, *, maps: bool, pictures: bool) -> Record[P]:
+        extended = self.path / _EXTENDED / path.name
+        try:
+            source = extended if extended.exists() else path
+            return read_record(source, self.payload, maps=maps, pictures=pictures)
+        except InputError as error:
+            raise InputError(
+                f"{error} Without that file, the run would do its image again."
+            ) from error

@@ -21,23 +21,26 @@ from detexplain.system.threads import THREADS_VARIABLE, usable_cores
 
 _jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
 _THREAD_VARIABLES = (THREADS_VARIABLE, "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+_LEAST_QUEUE = 8
 
 
 class Pool(Protocol):
     @property
-    def workers(self) -> int: ...
-    def submit(self, task: Task) -> Future[Record]: ...
+    def capacity(self) -> int:
+        """How many tasks to keep submitted."""
+
+    def submit(self, task: Task) -> Future[Record[Any]]: ...
     def close(self) -> None: ...
 
 
 class InlinePool:
-    workers = 1
+    capacity = 1
 
     def __init__(self, job: Job) -> None:
         self._job = job
 
-    def submit(self, task: Task) -> Future[Record]:
-        future: Future[Record] = Future()
+    def submit(self, task: Task) -> Future[Record[Any]]:
+        future: Future[Record[Any]] = Future()
         future.set_result(process(self._job, task))
         return future
 
@@ -49,11 +52,11 @@ class LocalPool:
     """loky starts workers without importing the caller's script, so it needs no main guard."""
 
     def __init__(self, job: Job, workers: int) -> None:
-        self.workers = workers
+        self.capacity = workers
         self._job = _serialize(job)
         self._executor = self._start()
 
-    def submit(self, task: Task) -> Future[Record]:
+    def submit(self, task: Task) -> Future[Record[Any]]:
         try:
             return self._executor.submit(_work, "", task)
         except BrokenExecutor:
@@ -64,9 +67,9 @@ class LocalPool:
         self._executor.shutdown(kill_workers=True)
 
     def _start(self) -> Any:
-        threads = max(1, usable_cores() // self.workers)
+        threads = max(1, usable_cores() // self.capacity)
         arguments = self._job, threads, os.getpid()
-        return ProcessPoolExecutor(self.workers, initializer=_start_worker, initargs=arguments)
+        return ProcessPoolExecutor(self.capacity, initializer=_start_worker, initargs=arguments)
 
 
 class RayPool:
@@ -86,25 +89,25 @@ class RayPool:
                 ) from error
         # Keras takes a worker's GPU even if this machine has none.
         able = job.model.on_gpu or job.model.engine in ("tensorflow", "keras")
-        on_gpu = able and ray.cluster_resources().get("GPU")
+        on_gpu = able and _may_have_gpus(ray)
         self._resource = "GPU" if on_gpu else "CPU"
         self._key, self._job = uuid.uuid4().hex, ray.put(_serialize(job))
         # max_calls=0 keeps a GPU worker, and so its model, from one image to the next.
         self._remote = ray.remote(num_gpus=int(bool(on_gpu)), max_retries=0, max_calls=0)(
             _work_on_ray
         )
-        self._running: dict[Future[Record], Any] = {}
+        self._running: dict[Future[Record[Any]], Any] = {}
 
     @property
-    def workers(self) -> int:
-        # Asked each time, since nodes come and go.
-        return max(1, int(self._ray.cluster_resources().get(self._resource, 0)))
+    def capacity(self) -> int:
+        # Asked each time, since nodes come and go. An autoscaler grows only for tasks that wait.
+        return max(2 * int(self._ray.cluster_resources().get(self._resource, 0)), _LEAST_QUEUE)
 
-    def submit(self, task: Task) -> Future[Record]:
+    def submit(self, task: Task) -> Future[Record[Any]]:
         # Inside a list, the job is fetched only by a worker that doesn't have it yet.
         reference = self._remote.remote(self._key, [self._job], task)
         self._running = {f: ref for f, ref in self._running.items() if not f.done()}
-        future: Future[Record] = reference.future()
+        future: Future[Record[Any]] = reference.future()
         self._running[future] = reference
         return future
 
@@ -116,13 +119,24 @@ class RayPool:
             self._ray.shutdown()
 
 
-def open_pool(job: Job, images: int, workers: int | None, ray: str | None) -> Pool:
+def open_pool(
+    job: Job, images: int, workers: int | None, ray: str | None, *, isolate: bool
+) -> Pool:
+    """`isolate` keeps the work out of this process, as for an image that has killed a worker."""
     if ray is not None:
         return RayPool(job, ray)
+    isolate = isolate or (workers or 1) > 1
     if workers is None:
         workers = 1 if job.model.on_gpu else usable_cores()
     workers = min(workers, images)
-    return LocalPool(job, workers) if workers > 1 else InlinePool(job)
+    return LocalPool(job, workers) if workers > 1 or isolate else InlinePool(job)
+
+
+def _may_have_gpus(ray: Any) -> bool:
+    """Now, or once the autoscaler starts a group that is at zero."""
+    # Ray has no public call for its autoscaler's limits, and older releases have none at all.
+    limits: Any = getattr(ray._private.state.state, "get_max_resources_from_cluster_config", dict)()
+    return bool(ray.cluster_resources().get("GPU") or (limits or {}).get("GPU"))
 
 
 def _check_reachable(address: str) -> None:
@@ -170,11 +184,11 @@ def _start_worker(job: bytes, threads: int, parent: int) -> None:
     _load("", job, threads)
 
 
-def _work(key: str, task: Task) -> Record:
+def _work(key: str, task: Task) -> Record[Any]:
     return process(_jobs[key], task)
 
 
-def _work_on_ray(key: str, job: list[Any], task: Task) -> Record:
+def _work_on_ray(key: str, job: list[Any], task: Task) -> Record[Any]:
     if key not in _jobs:
         _load(key, require("ray", "ray").get(job[0]), threads=1)
     return _work(key, task)

@@ -1,46 +1,54 @@
-"""A run folder's results, for reading."""
+"""A run folder's results, for reading. Each study has a subclass."""
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Generic, Self
 
 import pyarrow as pa
 
-from detexplain.core.errors import InputError, check_choice
-from detexplain.data.dataset import ImageId, Sample
+from detexplain.core.errors import InputError
+from detexplain.data.dataset import ImageId, Sample, listed
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
-from detexplain.runs import tables
+from detexplain.io.tables import write_table
+from detexplain.report.page import Gallery, write_page
+from detexplain.report.sections import Section, markdown
 from detexplain.runs.folder import RunFolder
-from detexplain.runs.results_table import SIZES, write_table
-from detexplain.runs.summary import method_rows, paired_difference, summarize
-from detexplain.runs.tables import Section
+from detexplain.runs.manifest import Manifest, read_manifest
+from detexplain.runs.record import P, Record
 
-_GAP = "insertion-deletion"
+SUMMARY_VERSION = 1
 
 
-class Run(ABC):
+class Run(ABC, Generic[P]):
     """Reads the records themselves, so it also shows a run that was cut short."""
+
+    payload: type[P]
 
     def __init__(self, path: PathLike, chosen: Sequence[Sample] | None = None) -> None:
         self._chosen = None if chosen is None else {sample.id for sample in chosen}
         self.path = Path(path)
-        self.folder = RunFolder(self.path)
+        self.folder = RunFolder(self.path, self.payload)
 
-    @cached_property
-    def manifest(self) -> Json:
-        return self.folder.manifest()
-
-    @cached_property
     @abstractmethod
-    def _results(self) -> tuple[Json, pa.Table]: ...
+    def summarize(self, records: Iterator[Record[P]]) -> tuple[Json, pa.Table]:
+        """The study's own keys of the summary, and its table, from every finished record."""
 
     @abstractmethod
     def sections(self) -> list[Section]:
         """The summary as titled tables."""
+
+    def write_report(self) -> None:
+        title = f"{self.manifest.kind.capitalize()} of {self.manifest.model.name}"
+        write_page(self.path, title, self.sections(), Gallery(0, 0), total=0)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.path)
 
     @property
     def summary(self) -> Json:
@@ -64,56 +72,57 @@ class Run(ABC):
         return [record.image for record in self.folder.records() if record.detections is not None]
 
     def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
-        """One image's maps: a sweep's by method, one a box, and a diagnosis's by case."""
+        """One image's maps: a sweep's by method, one per box, and a diagnosis's by case."""
         record = self.folder.read(int(image) if str(image).isdecimal() else image, maps=True)
         if record is None:
             raise InputError(f"The run has no image {image!r}. Its ids are in Run.images.")
         return record.maps
 
-    def write_summaries(self) -> None:
-        """The caller holds the folder's lock."""
-        write_table(self.boxes, self.path / "boxes")
-        write_text(self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False))
-        write_text(self.path / "summary.md", tables.markdown(self.sections()))
-
-    def __repr__(self) -> str:
-        return (
-            f"<{self.manifest['kind']} of {self.manifest['model']['name']!r} in {str(self.path)!r}>"
-        )
-
-
-class Comparison(Run):
-    """A sweep's results. `boxes` has a row for each box and method."""
+    def write(self) -> Self:
+        """Write the tables, the summary and the report."""
+        # Under the lock, so that the last of several runs on one folder sums up all of them.
+        with self.folder.locked():
+            write_table(self.boxes, self.path / "boxes")
+            write_text(
+                self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False)
+            )
+            write_text(self.path / "summary.md", markdown(self.sections()))
+            self.write_report()
+        return self
 
     @cached_property
     def _results(self) -> tuple[Json, pa.Table]:
-        return summarize(self.manifest, self.folder.records())
+        manifest, notes, strays = self.manifest, list[str](), list[str]()
+        summary: Json = {
+            "format": "detexplain summary",
+            "version": SUMMARY_VERSION,
+            "kind": manifest.kind,
+            "model": manifest.model.name,
+            "settings": manifest.settings,
+            "images": 0,
+            "failed": [],
+        }
 
-    def sections(self) -> list[Section]:
-        return tables.sections(self.summary)
+        def finished() -> Iterator[Record[P]]:
+            for record in self.folder.records(strays):
+                if record.error:
+                    failed = {"image": record.image, "file": record.file, "error": record.error}
+                    summary["failed"].append(failed | {"traceback": record.traceback})
+                if record.detections is not None:
+                    summary["images"] += 1
+                    notes.extend(record.notes)
+                    yield record
 
-    def compare(self, first: str, second: str, metric: str, *, size: str | None = None) -> Json:
-        """`first` minus `second` on the boxes that both cover: mean, low, high and boxes.
+        own, table = self.summarize(finished())
+        if strays:
+            notes.append(f"Left out, as copies of other records: {listed(strays)}.")
+        return summary | {"notes": list(dict.fromkeys(notes))} | own, table
 
-        `metric` is one of the run's, or "insertion-deletion". `size` is small, medium or large.
-        """
-        metrics = self.summary["metrics"]
-        check_choice("metric", metric, metrics + [_GAP] * ({"insertion", "deletion"} <= {*metrics}))
-        sides = []
-        for method in (first, second):
-            rows = method_rows(self.boxes, check_choice("method", method, self.summary["methods"]))
-            if metric == _GAP:
-                rows[_GAP] = rows["insertion"] - rows["deletion"]
-            if size is not None:
-                chosen = rows["size"] == check_choice("size", size, SIZES)
-                rows = {name: values[chosen] for name, values in rows.items()}
-            sides.append(rows)
-        return paired_difference(sides[0], sides[1], metric)
+    def __repr__(self) -> str:
+        return f"<{self.manifest.kind} of {self.manifest.model.name!r} in {str(self.path)!r}>"
 
-    def write_summaries(self) -> None:
-        from detexplain.runs.plots import PLOTS
 
-        super().write_summaries()
-        for name, plot in PLOTS.items():
-            if figure := plot(self.summary):
-                figure.write(self.path / name)
+def failure_sections(summary: Json) -> list[Section]:
+    rows = [(str(entry["image"]), entry["file"], entry["error"]) for entry in summary["failed"]]
+    text = "The same command tries them again."
+    return [Section("Failed images", text, ("id", "file", "cause"), rows)] if rows else []

@@ -1,87 +1,80 @@
-"""A run's settings, from keywords and a TOML file."""
+"""What every study's settings share, and reading them from keywords and a TOML file."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-
-from detexplain.core.errors import InputError, check_choice, suggest
+from detexplain.core.errors import InputError, suggest
 from detexplain.io.validation import read_toml, validate
-from detexplain.methods.options import Options
-from detexplain.methods.resolve import resolve_options
-from detexplain.metrics.evaluate import METRICS
-from detexplain.perturb.fills import FILLS
-
-CONTROL = "box-prior"
-# A column is a metric on one fill: "deletion" is on black, "deletion_blur" on blur.
-COLUMNS = {name: (name, "black") for name in METRICS} | {
-    f"{name}_{fill}": (name, fill) for fill in FILLS if fill != "black" for name in METRICS[:3]
-}
-MODEL_OPTIONS = ("cfg", "names", "layout", "size", "batch_size", "engine")
-_PATHS = ("images", "annotations", "out", "cfg", "names")
-_METHOD_KEYS = ("budget", "cap", "cells", "grid", "seed")
-
-
-def _split(value: Any) -> Any:
-    return (
-        [part.strip() for part in value.split(",") if part.strip()]
-        if isinstance(value, str)
-        else value
-    )
+from detexplain.options import (
+    MODEL,
+    THRESHOLD,
+    Count,
+    Flag,
+    Fraction,
+    MapOptions,
+    ModelOptions,
+    OptionGroup,
+    Words,
+    split_pairs,
+)
 
 
-def _no_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
+def _class_pairs(items: list[str]) -> dict[str, str]:
+    return dict(split_pairs(items, "--class-map takes DATASET_NAME=MODEL_NAME"))
 
 
-Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
-Whole = Annotated[int, BeforeValidator(_no_flag)]
-
-
-class RunSettings(BaseModel):
-    """Each is a key of the TOML file, a keyword of the function and a flag of the command."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
-
+class StudySettings(OptionGroup):
     version: Literal[1] = 1
-    model: Any
-    cfg: Path | None = None
-    names: Path | tuple[str, ...] | dict[int, str] | None = None
-    layout: str | None = None
-    size: Whole | str | tuple[int, int] | None = None
-    batch_size: Whole | None = Field(default=None, ge=1)
-    engine: str | None = None
+    out: Annotated[Path, Flag("The run folder: new, or one to resume.", "RUN", Path)]
 
-    images: Path
-    annotations: Path | None = None
-    class_map: dict[str, str] = {}
-    out: Path
-    ids: Literal["all", "odd", "even"] = "all"
-    limit: Whole | None = Field(default=None, ge=1)
-    seed: Whole = Field(default=0, ge=0)
-    threshold: float | None = Field(default=None, ge=0, le=1)
-    classes: Words = ()
+    def stored(self) -> dict[str, Any]:
+        """The options that can't change within a run, as JSON values."""
+        names = {name for name, flag in self.flags().items() if flag.stored}
+        return self.model_dump(mode="json", include=names)
 
-    budget: Whole | str | None = None
-    cap: Whole | None = None
-    grid: Whole | None = None
-    fill: str = "black"
 
-    workers: Whole | None = Field(default=None, ge=1)
-    ray: str | None = None
-    shard: str | None = None
+class _DatasetOptions(OptionGroup):
+    model: Annotated[Any, MODEL]
+    images: Annotated[Path, Flag("The folder of images, or one image.", "DIR", Path)]
+    annotations: Annotated[
+        Path | None, Flag("A COCO file, YOLO labels or data.yaml, or a labels CSV.", "FILE", Path)
+    ] = None
+    class_map: Annotated[
+        dict[str, str],
+        Flag(
+            "Pair a dataset's class with a model's. Repeatable.",
+            "A=B",
+            list[str],
+            parse=_class_pairs,
+            stored=True,
+        ),
+    ] = {}
+    ids: Annotated[
+        Literal["all", "odd", "even"],
+        Flag("Draw from all (default), odd or even image ids.", "WHICH"),
+    ] = "all"
+    limit: Annotated[Count | None, Flag("Use this many images, drawn by the seed.", "N", int)] = (
+        None
+    )
+    threshold: Annotated[Fraction | None, THRESHOLD] = None
+    classes: Annotated[Words, Flag("Explain only boxes of these classes.", "A,B")] = ()
 
-    def checked(self) -> Self:
-        """With the checks that look past one value's type."""
-        check_choice("fill", self.fill, FILLS)
-        if self.workers and self.ray:
-            raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
-        self.shard_slice()
-        return self
+
+# pydantic lists the last base's fields first, and so does --help.
+class RunSettings(ModelOptions, MapOptions, StudySettings, _DatasetOptions):
+    """For a study that runs a model over a dataset."""
+
+    workers: Annotated[Count | None, Flag("Local processes. Default: one per core.", "N", int)] = (
+        None
+    )
+    ray: Annotated[str | None, Flag("Run on the Ray cluster there, or auto.", "ADDRESS")] = None
+    shard: Annotated[str | None, Flag("Do part I of N of the images, from 0 to N-1.", "I/N")] = None
+
+    def model_options(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in ModelOptions.model_fields}
+        return {name: value for name, value in values.items() if value is not None}
 
     def shard_slice(self) -> slice:
         if self.shard is None:
@@ -94,44 +87,7 @@ class RunSettings(BaseModel):
         return slice(int(match[1]), None, int(match[2]))
 
 
-class SweepSettings(RunSettings):
-    top: Whole | None = Field(default=None, ge=1, le=100)
-    methods: Words = ("hsic", "drise", "kernelshap", "random")
-    metrics: Words = METRICS
-    steps: Whole | None = Field(default=None, ge=1, le=10_000)
-
-    def checked(self) -> Self:
-        for column in set(self.metrics) - {"none"}:
-            check_choice("metric", column, COLUMNS)
-        self.method_options()
-        metrics = tuple(column for column in COLUMNS if column in self.metrics)
-        return super().checked().model_copy(update={"metrics": metrics})
-
-    def method_options(self) -> dict[str, Options]:
-        """By the name that each has in results. The control is always there, and comes last."""
-        chosen = dict(self._parse_method(text) for text in self.methods if text != CONTROL)
-        if self.cap is not None and not any(options.auto for options in chosen.values()):
-            raise InputError("--cap limits --budget auto. Give both, or only a budget.")
-        return chosen | {CONTROL: resolve_options(CONTROL)}
-
-    def _parse_method(self, text: str) -> tuple[str, Options]:
-        """A name, then any settings of its own: "hsic:budget=1536:grid=10"."""
-        name, *parts = text.split(":")
-        own: dict[str, Any] = {}
-        for key, _, value in (part.partition("=") for part in parts):
-            if key not in _METHOD_KEYS:
-                raise InputError(
-                    f"Unknown setting {key!r} in {text!r}. {suggest(key, _METHOD_KEYS)}"
-                )
-            own[key] = int(value) if value.isdecimal() else value
-        shared: dict[str, Any] = {"budget": self.budget, "grid": self.grid, "seed": self.seed}
-        if own.get("budget", self.budget) == "auto":
-            shared["cap"] = self.cap
-        suffix = (f":{key}={value}" for key, value in sorted(own.items()))
-        return name + "".join(suffix), resolve_options(name, **shared | own)
-
-
-Settings = TypeVar("Settings", bound=RunSettings)
+Settings = TypeVar("Settings", bound=StudySettings)
 
 
 def load_settings(schema: type[Settings], arguments: Mapping[str, Any]) -> Settings:
@@ -141,21 +97,21 @@ def load_settings(schema: type[Settings], arguments: Mapping[str, Any]) -> Setti
     stored = {} if config is None else _read_config(schema, Path(config))
     if "workers" in given or "ray" in given:
         stored = {key: value for key, value in stored.items() if key not in ("workers", "ray")}
-    for key in ("model", "images", "out"):
-        if key not in stored | given:
+    for key, field in schema.model_fields.items():
+        if field.is_required() and key not in stored | given:
             raise InputError(f"Give --{key}, or {key} = ... in a TOML file.")
-    return validate(schema, stored | given, config or "The settings").checked()
+    return validate(schema, stored | given, config or "The settings")
 
 
-def _read_config(schema: type[RunSettings], path: Path) -> dict[str, Any]:
+def _read_config(schema: type[StudySettings], path: Path) -> dict[str, Any]:
     values = read_toml(path, "config")
     # A mistyped key is reported before the required key that it leaves missing.
     if unknown := [key for key in values if key not in schema.model_fields]:
         raise InputError(
             f"{path}: unknown key {unknown[0]!r}. {suggest(unknown[0], schema.model_fields)}"
         )
-    for key in _PATHS:
-        if isinstance(values.get(key), str):
+    for key, flag in schema.flags().items():
+        if flag.kind is Path and isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
     if isinstance(values.get("model"), str) and (path.parent / values["model"]).exists():
         values["model"] = path.parent / values["model"]

@@ -1,33 +1,44 @@
-"""What every kind of run starts from: a model, the chosen images, and a folder."""
+"""What a study of a model on a dataset starts from: the model, the chosen images and a folder."""
 
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from typing import Any, Generic
 
 from detexplain.adapters.load import load_model
-from detexplain.core.errors import InputError, notify
+from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike
 from detexplain.data.dataset import Sample, listed
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
 from detexplain.io.archive import Json
 from detexplain.io.files import sha256
-from detexplain.runs.dispatch import dispatch
+from detexplain.perturb.fills import FILLS
+from detexplain.runs.dispatch import Dispatcher
 from detexplain.runs.folder import RunFolder
+from detexplain.runs.identity import check_same_model
+from detexplain.runs.manifest import Conflicts, Given, Manifest, ModelInfo
 from detexplain.runs.pools import open_pool
-from detexplain.runs.record import Record
-from detexplain.runs.settings import MODEL_OPTIONS, RunSettings
+from detexplain.runs.record import P, Record
+from detexplain.runs.settings import RunSettings
 from detexplain.runs.work import Job, is_done
 from detexplain.system.progress import progress_bar
 
+Left = list[tuple[Sample, Record[Any] | None]]  # images with work left, and what is stored of each
 
-class Setup:
-    """Reads and checks everything, and writes nothing."""
 
-    def __init__(self, settings: RunSettings, truth: TargetsLike | None = None) -> None:
-        self.settings, self.folder = settings, RunFolder(settings.out)
-        options = {key: value for key in MODEL_OPTIONS if (value := getattr(settings, key))}
-        self.model = model = load_model(settings.model, **options)
+class Setup(Generic[P]):
+    """Reads and checks everything. Nothing is written before `start`."""
+
+    def __init__(
+        self, settings: RunSettings, payload: type[P], truth: TargetsLike | None = None
+    ) -> None:
+        check_choice("fill", settings.fill, FILLS)
+        if settings.workers and settings.ray:
+            raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
+        shard = settings.shard_slice()
+        self.settings, self.folder = settings, RunFolder(settings.out, payload)
+        self.model = model = load_model(settings.model, **settings.model_options())
         self.threshold = model.threshold if settings.threshold is None else settings.threshold
         self.classes = sorted({model.labels[find_label(c, model.labels)] for c in settings.classes})
         if truth is None:
@@ -36,65 +47,83 @@ class Setup:
             raise InputError("Give --annotations or --truth, not both.")
         else:
             dataset = typed_dataset(settings.images, truth, model.labels)
+        self._dataset = dataset
         self._digest = dataset.digest() if settings.annotations or truth is not None else None
-        chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
-        chosen = chosen[settings.shard_slice()]
-        if missing := [sample.name for sample in chosen if sample.path is None]:
-            notify(f"Missing from {settings.images}, and counted as failed: {listed(missing)}.")
         labels = dataset.match_labels(model.labels, settings.class_map, settings.images.is_dir())
-        self._known = {sample.id for sample in dataset.samples}
-        self.samples = [_relabel(sample, labels) for sample in chosen]
+        chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
+        self.samples = [_relabel(sample, labels) for sample in chosen[shard]]
 
-    def manifest(self, kind: str, fixed: Json) -> Json:
-        """`fixed` holds the kind's own settings that can't change within a run."""
+    def manifest(
+        self, kind: str, resolved: Json | None = None, defaults: Json | None = None
+    ) -> Manifest:
+        """With the options that are declared as stored.
+
+        `resolved` adds to those, or replaces what was given by what it came to mean. `defaults` are
+        the values that such settings had in runs from before they existed.
+        """
         model, settings = self.model, self.settings
-        shared = {key: getattr(settings, key) for key in ("seed", "class_map")}
-        return {
-            "kind": kind,
-            "model": {
-                "name": model.name,
-                "checksum": model.checksum,
-                "labels": list(model.labels),
-                "class_term": model.class_term,
-            },
-            "annotations": self._digest,
-            "settings": shared | {"threshold": self.threshold} | fixed,
-            "methods": {},
-            "metrics": [],
-            # Only for the report's commands: a run may move, so these are never compared.
-            "given": {
-                "model": list(model.flags),
-                "annotations": settings.annotations and str(settings.annotations),
-            },
-        }
+        stored = settings.stored()
+        declared = type(settings).model_construct().model_dump(mode="json", include=set(stored))
+        return Manifest(
+            kind=kind,
+            model=ModelInfo(
+                name=model.name,
+                checksum=model.checksum,
+                labels=list(model.labels),
+                class_term=model.class_term,
+            ),
+            annotations=self._digest,
+            settings=stored | {"threshold": self.threshold} | (resolved or {}),
+            defaults=declared | (defaults or {}),
+            given=Given(
+                model=list(model.flags),
+                annotations=str(settings.annotations) if settings.annotations else None,
+            ),
+        )
 
-    def unfinished(
-        self, job: Job, manifest: Json, samples: list[Sample] | None = None
-    ) -> list[tuple[Sample, Record | None]]:
-        """The images with work left, and what is stored of each. Refuses any conflict."""
-        self.folder.joined(manifest)
-        left = []
-        for sample in self.samples if samples is None else samples:
-            record = self.folder.read(sample.id, maps=False)
-            if record and record.sha256 and sample.path and record.sha256 != sha256(sample.path):
+    def check(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
+        """Refuse settings, images or a model that are not those of the run in the folder."""
+        self.folder.joined(manifest, conflicts)
+        finished, missing = list[str](), list[str]()
+        for sample in self.samples:
+            record = self.folder.read(sample.id)
+            started = record is not None and record.detections is not None
+            if sample.path is None:
+                (finished if started else missing).append(sample.name)
+            elif record and started and record.sha256 != sha256(sample.path):
                 raise InputError(
                     f"These images conflict with the run in {self.folder.path}: {sample.path} is "
                     "not the file that it explained. Use the run's images, or another --out."
                 )
-            if not is_done(job, record):
+        if not self.model.checksum_is_complete:
+            check_same_model(self.model, self.folder, self._dataset.samples)
+        where = self.settings.images
+        if missing:
+            notify(f"Missing from {where}, and counted as failed: {listed(missing)}.")
+        if finished:
+            notify(f"No longer in {where}: {listed(finished)}. Their results stay as they are.")
+
+    def unfinished(self, job: Job, samples: list[Sample] | None = None) -> Left:
+        left: Left = []
+        for sample in self.samples if samples is None else samples:
+            record = self.folder.read(sample.id)
+            gone = sample.path is None and record is not None and record.detections is not None
+            if not (gone or is_done(job, record)):
                 left.append((sample, record))
         return left
 
-    def start(self, manifest: Json) -> None:
-        self.folder.join(manifest)
+    def start(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
+        self.folder.join(manifest, conflicts)
         if self.settings.images.is_dir():
-            self.folder.forget_failures(keep=self._known)
+            self.folder.forget_failures(keep={sample.id for sample in self._dataset.samples})
 
-    def execute(self, job: Job, samples: list[Sample], title: str, progress: bool) -> None:
-        if samples:
-            pool = open_pool(job, len(samples), self.settings.workers, self.settings.ray)
-            with closing(pool), progress_bar(title, len(samples), "images", progress) as advance:
-                dispatch(job, samples, pool, self.folder, advance)
+    def execute(self, job: Job, left: Left, title: str, progress: bool) -> None:
+        if not left:
+            return
+        deadly = any(record and record.killed_worker for _, record in left)
+        pool = open_pool(job, len(left), self.settings.workers, self.settings.ray, isolate=deadly)
+        with closing(pool), progress_bar(title, len(left), "images", progress) as advance:
+            Dispatcher(job, pool, self.folder, advance).run(sample for sample, _ in left)
 
 
 def _relabel(sample: Sample, labels: Mapping[str, str]) -> Sample:

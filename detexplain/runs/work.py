@@ -2,15 +2,18 @@
 
 import hashlib
 import io
+import traceback
 import warnings
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
 from detexplain.adapters.detector import Detector
+from detexplain.core.detections import Detections, DetectionTable, Proposals
 from detexplain.core.errors import InputError, Notice
-from detexplain.core.frame import size_of
+from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import Sample
 from detexplain.io.images import decode_image
 from detexplain.metrics.precision import AP_DETECTIONS, AP_THRESHOLD
@@ -18,65 +21,101 @@ from detexplain.runs.record import Record
 from detexplain.system.threads import one_blas_thread
 
 
+@dataclass(frozen=True, eq=False)
+class LoadedImage:
+    """An image with the model's one pass on it, made when it is first needed."""
+
+    model: Detector
+    pixels: np.ndarray
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.model.prepare(self.pixels)
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        return self.model.propose(self.frame.pixels[None])[0]
+
+    def detect(self, **options: Any) -> Detections:
+        return self.model.select(self.proposals, self.frame, **options)
+
+    def scored_detections(self) -> DetectionTable:
+        """Those that AP is computed from. A classifier's other classes are no errors."""
+        model = self.model
+        top = 1 if model.is_classifier else AP_DETECTIONS
+        return self.detect(threshold=min(AP_THRESHOLD, model.threshold), top=top).table(
+            model.labels
+        )
+
+
 class Job(Protocol):
-    """What a run wants of every image. Its records already hold the image's detections."""
+    """What one phase of a study wants of every image. Records already hold its detections."""
 
     @property
     def model(self) -> Detector: ...
-    def is_done(self, record: Record) -> bool: ...
-    def extend(self, record: Record, pixels: np.ndarray) -> Record: ...
+    def is_done(self, record: Record[Any]) -> bool: ...
+    def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]: ...
 
 
 @dataclass(frozen=True)
 class Task:
     sample: Sample
     content: bytes  # of the image file
-    record: Record | None  # what earlier runs stored, with its maps
+    record: Record[Any]  # what earlier runs stored, whole; or an empty one
 
 
-def is_done(job: Job, record: Record | None) -> bool:
-    return record is not None and record.detections is not None and job.is_done(record)
+def is_done(job: Job, record: Record[Any] | None) -> bool:
+    if record is None or record.detections is None or record.error:
+        return False
+    return job.is_done(record)
 
 
-def failure(sample: Sample, error: BaseException | str) -> Record:
-    known = isinstance(error, InputError | str)
-    message = str(error) if known else f"{type(error).__name__}: {error}"
-    return Record(sample.id, sample.name, error=message)
+def failure(
+    record: Record[Any], error: BaseException | str, *, killed_worker: bool = False
+) -> Record[Any]:
+    message, trace = str(error), None
+    if not isinstance(error, InputError | str):
+        message, trace = (
+            f"{type(error).__name__}: {error}",
+            "".join(traceback.format_exception(error)),
+        )
+    return Record(
+        image=record.image,
+        file=record.file,
+        payload=type(record.payload)(),
+        error=message,
+        traceback=trace,
+        killed_worker=killed_worker,
+    )
 
 
-def process(job: Job, task: Task) -> Record:
+def process(job: Job, task: Task) -> Record[Any]:
     """The image's record with all that the job asks for, or with the reason that it failed."""
+    record, sample = task.record, task.sample
     try:
         with warnings.catch_warnings(record=True) as caught, one_blas_thread():
             warnings.simplefilter("always", Notice)
-            pixels = _pixels(task)
-            started = task.record if task.record and task.record.detections is not None else None
-            record = job.extend(started or _start(job.model, task, pixels), pixels)
+            image = LoadedImage(job.model, sample_pixels(sample, task.content))
+            if record.detections is None:
+                record = replace(
+                    record,
+                    path=str(sample.path),
+                    sha256=hashlib.sha256(task.content).hexdigest(),
+                    truth=sample.truth,
+                    detections=image.scored_detections(),
+                )
+            record = job.extend(record, image)
     except Exception as error:  # one image must not end a run of thousands
-        return failure(task.sample, error)
+        return failure(record, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)
-    return replace(record, notes=notes, error=None)
+    return replace(record, notes=notes, error=None, traceback=None, killed_worker=False)
 
 
-def _pixels(task: Task) -> np.ndarray:
-    sample = task.sample
-    pixels = decode_image(io.BytesIO(task.content), sample.name, sample.size)
+def sample_pixels(sample: Sample, content: bytes) -> np.ndarray:
+    pixels = decode_image(io.BytesIO(content), sample.name, sample.size)
     if sample.size not in (None, size := size_of(pixels)):
         raise InputError(
             f"The image {sample.name} is {size}, but its boxes were drawn on {sample.size}. "
             "Use the image that was annotated."
         )
     return pixels
-
-
-def _start(model: Detector, task: Task, pixels: np.ndarray) -> Record:
-    top = 1 if model.is_classifier else AP_DETECTIONS  # a classifier's other classes are no errors
-    found = model.detect(pixels, threshold=min(AP_THRESHOLD, model.threshold), top=top)
-    return Record(
-        task.sample.id,
-        task.sample.name,
-        path=str(task.sample.path),
-        sha256=hashlib.sha256(task.content).hexdigest(),
-        truth=task.sample.truth,
-        detections=found.rows(model.labels),
-    )

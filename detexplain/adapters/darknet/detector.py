@@ -14,12 +14,12 @@ from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
 from detexplain.adapters.detector import Detector
-from detexplain.adapters.device import Tensor
 from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, keras_sees_gpu
 from detexplain.adapters.onnx_session import MAX_THREADS, Session, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
+from detexplain.core.device import Tensor
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame, letterbox, stretch
 from detexplain.io.files import digest, sha256

@@ -1,9 +1,10 @@
 """A diagnosis in words and tables."""
 
-from detexplain.diagnosis.errors import TYPES
 from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
-from detexplain.runs.tables import Section, failure_sections, percent
+from detexplain.report.sections import Section, percent
+from detexplain.runs.run import failure_sections
+from detexplain.studies.diagnose.errors import TYPES
 
 TYPE_NAMES = {
     "class": "wrong class",
@@ -20,7 +21,7 @@ def title(case: Json) -> str:
     if not predicted:
         return f"{truth['label']}, not found"
     said = f"{predicted['label']} {predicted['confidence']:.2f}"
-    also = "also " * (case["intervention"]["goal"] == "remove")
+    also = "also " if case["intervention"]["goal"] == "remove" else ""
     return f"{truth['label']} {also}called {said}" if case["type"] in ("class", "both") else said
 
 

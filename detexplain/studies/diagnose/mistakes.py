@@ -9,8 +9,9 @@ import numpy as np
 from detexplain.core.boxes import area
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId, TrueBox
-from detexplain.diagnosis.errors import TYPES, type_errors
 from detexplain.runs.record import Record
+from detexplain.studies.diagnose.errors import TYPES, type_errors
+from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,19 @@ class Mistake:
         return float(area(np.array(self.truth.xyxy))) if self.truth else 0
 
 
-def find_mistakes(record: Record, labels: Sequence[str], threshold: float) -> list[Mistake]:
+def find_mistakes(
+    record: Record[DiagnosisPayload], labels: Sequence[str], threshold: float
+) -> list[Mistake]:
     """The errors among the detections over `threshold`."""
     if record.detections is None or record.truth is None:
         return []
-    rows = record.detections[record.detections[:, 4] > threshold]
+    rows = record.detections.above(threshold)
     found = []
     for outcome in type_errors(record.truth, rows, labels):
         if outcome.is_error:
             predicted = None
             if outcome.detection is not None:
-                row = rows[outcome.detection]
-                predicted = Target(row[:4], labels[int(row[5])], confidence=row[4])
+                predicted = rows.target(outcome.detection, labels)
             truth = None if outcome.truth is None else record.truth[outcome.truth]
             found.append(Mistake(record.image, outcome.key, outcome.kind, predicted, truth))
     return found

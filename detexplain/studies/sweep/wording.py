@@ -1,12 +1,10 @@
-"""A summary as titled tables of text, for the terminal and for Markdown."""
-
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""A sweep's summary in words and tables."""
 
 from detexplain.io.archive import Json
-from detexplain.runs.results_table import SIZES
-from detexplain.runs.settings import COLUMNS, CONTROL
+from detexplain.report.sections import Section, interval_text
+from detexplain.runs.run import failure_sections
+from detexplain.studies.sweep.columns import COLUMNS, CONTROL
+from detexplain.studies.sweep.results_table import SIZES
 
 _TITLES = {
     "deletion": "Deletion",
@@ -17,35 +15,12 @@ _TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    text: str
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-
-
 def column_title(column: str) -> str:
     metric, fill = COLUMNS[column]
     return (
         _TITLES[metric]
         + ("" if fill == "black" else f", {fill}")
         + (" ↓" if metric == "deletion" else " ↑")
-    )
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
-
-
-def interval_text(entry: Json, sign: str = "") -> str:
-    if entry["mean"] is None:
-        return "-"
-    text = f"{entry['mean']:{sign}.3f}"
-    return (
-        text
-        if entry["low"] is None
-        else f"{text} [{entry['low']:{sign}.3f}, {entry['high']:{sign}.3f}]"
     )
 
 
@@ -65,14 +40,16 @@ def sections(summary: Json) -> list[Section]:
     return found + failure_sections(summary)
 
 
-def failure_sections(summary: Json) -> list[Section]:
-    rows = [(str(entry["image"]), entry["file"], entry["error"]) for entry in summary["failed"]]
-    text = "The same command tries them again."
-    return [Section("Failed images", text, ("id", "file", "cause"), rows)] if rows else []
-
-
 def _cost(methods: Json) -> Section:
-    header = ("method", "images", "boxes", "passes a map", "an image", "a box", "seconds an image")
+    header = (
+        "method",
+        "images",
+        "boxes",
+        "passes per map",
+        "per image",
+        "per box",
+        "seconds per image",
+    )
     counts = ("images", "boxes", "passes", "passes_per_image", "passes_per_box")
     rows = [
         (name, *(f"{entry[key]:,.0f}" for key in counts), f"{entry['seconds_per_image']:.1f}")
@@ -138,20 +115,3 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
         ),
         *table("Location", f"{CONTROL} wins these by construction.", located, means(located)),
     ]
-
-
-def markdown(found: Sequence[Section]) -> str:
-    lines = []
-    for section in found:
-        lines += [f"## {section.title}", "", _plain(section.text), ""]
-        if section.rows:
-            rule = ["---"] * len(section.header)
-            rows = (section.header, rule, *section.rows)
-            lines += [*(f"| {' | '.join(map(_plain, row))} |" for row in rows), ""]
-    return "\n".join(lines)
-
-
-def _plain(text: str) -> str:
-    """Users' text stays text. A bracket starts a link only where another mark follows its end."""
-    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
-    return re.sub(r"([\\`*_|$~]|(?<=\])[(\[:])", r"\\\1", text)

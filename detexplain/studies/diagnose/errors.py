@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detexplain.core.boxes import MATCH_IOU, area, iou, overlap
+from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
 
 TYPES = ("class", "localization", "both", "duplicate", "background", "missed")
@@ -20,7 +21,7 @@ class Outcome:
     detection: int | None  # indices into the image's detections and true boxes
     truth: int | None
     in_crowd: bool = False  # such a detection is no error
-    recovers: bool = False  # mending it would find a true box that nothing else finds
+    recovers: bool = False  # fixing it would find a true box that nothing else finds
 
     @property
     def key(self) -> str:
@@ -32,19 +33,16 @@ class Outcome:
 
 
 def type_errors(
-    truth: Sequence[TrueBox], detections: np.ndarray, labels: Sequence[str]
+    truth: Sequence[TrueBox], detections: DetectionTable, labels: Sequence[str]
 ) -> list[Outcome]:
-    """`detections` are rows of x0, y0, x1, y1, confidence and class index, best first.
-
-    True boxes of a class that the model lacks are left out.
-    """
+    """True boxes of a class that the model lacks are left out."""
     boxes = np.array([box.xyxy for box in truth]).reshape(-1, 4)
     crowd = np.array([box.crowd for box in truth], bool)
     counted = ~crowd & np.array([box.label in labels for box in truth], bool)
-    names = np.array([labels[int(index)] for index in detections[:, 5]], object)
+    names = np.array([labels[index] for index in detections.classes], object)
     same = names[:, None] == np.array([box.label for box in truth], object)
-    overlaps = iou(detections[:, :4], boxes) * counted
-    covered = overlap(detections[:, :4], boxes) / area(detections)[:, None]
+    overlaps = iou(detections.xyxy, boxes) * counted
+    covered = overlap(detections.xyxy, boxes) / area(detections.xyxy)[:, None]
     in_crowd = np.any((covered > MATCH_IOU) & same & crowd, axis=1)
 
     free, matches = counted.copy(), {}

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from detexplain.io.archive import Json
-from detexplain.runs.tables import column_title
+from detexplain.studies.sweep.wording import column_title
 from detexplain.viz.picture import PALETTE, Picture
 
 _MARKERS = "osD^vPX"

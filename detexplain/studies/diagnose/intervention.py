@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from detexplain.core.detections import Detections, Proposals
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.data.dataset import TrueBox
-from detexplain.diagnosis.errors import type_errors
-from detexplain.diagnosis.mistakes import Mistake
-from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.probe.probe import Probe
+from detexplain.studies.diagnose.errors import type_errors
+from detexplain.studies.diagnose.mistakes import Mistake
+from detexplain.studies.diagnose.payload import (
+    InterventionResult,
+    Said,
+)
 
 RANDOM_ROUNDS = 10
 _CELLS = (1, 2, 4)
@@ -50,11 +54,13 @@ class Intervention:
         self._model, self._mistake, self._truth, self._threshold = model, mistake, truth, threshold
         self.probe = Probe(model, frame, mistake.targets, fill)
         [self._before] = self._verdicts([np.zeros(frame.size[::-1], bool)])
-        self.goal = "remove" if mistake.truth is None or self._before.right else "fix"
+        self.goal: Literal["fix", "remove"] = (
+            "remove" if mistake.truth is None or self._before.right else "fix"
+        )
 
     def check(
         self, partition: Partition, blame: np.ndarray, inside: np.ndarray, rng: np.random.Generator
-    ) -> Json:
+    ) -> InterventionResult:
         """Hide the one, the two and the four cells with the most `blame`. `inside` is the box."""
         share = partition.areas / partition.areas.sum()
         ranked = [int(cell) for cell in np.argsort(-blame, kind="stable") if blame[cell] > 0]
@@ -72,29 +78,29 @@ class Intervention:
 
         outcomes = zip(tries, self._verdicts(regions), strict=True)
         cells, after = min(outcomes, key=lambda pair: rank(pair[1]), default=([], self._before))
-        return {
-            "goal": self.goal,
-            "fixed": self.goal == "fix" and self._succeeds(after),
-            "removed": self.goal == "remove" and self._succeeds(after),
-            "cells": cells,
-            "area": float(share[cells].sum()),
-            "before": self._said(self._before),
-            "after": self._said(after),
-            "tries": len(tries),
-            "random_successes": sum(random_round() for _ in range(RANDOM_ROUNDS)),
-            "random_rounds": RANDOM_ROUNDS,
-        }
+        return InterventionResult(
+            goal=self.goal,
+            fixed=self.goal == "fix" and self._succeeds(after),
+            removed=self.goal == "remove" and self._succeeds(after),
+            cells=cells,
+            area=float(share[cells].sum()),
+            before=self._said(self._before),
+            after=self._said(after),
+            tries=len(tries),
+            random_successes=sum(random_round() for _ in range(RANDOM_ROUNDS)),
+            random_rounds=RANDOM_ROUNDS,
+        )
 
     def _succeeds(self, after: Verdict) -> bool:
         if self.goal == "fix":
             return after.right
         return after.wrong_confidence <= self._threshold and after.right == self._before.right
 
-    def _said(self, one: Verdict) -> Json:
+    def _said(self, one: Verdict) -> Said:
         if self.goal == "fix" or self._mistake.predicted is None:
-            return {"label": one.label, "confidence": one.confidence}
+            return Said(label=one.label, confidence=one.confidence)
         label = self._mistake.predicted.label if one.wrong_confidence else None
-        return {"label": label, "confidence": one.wrong_confidence}
+        return Said(label=label, confidence=one.wrong_confidence)
 
     def _verdicts(self, regions: list[np.ndarray]) -> list[Verdict]:
         def read(proposals: Proposals) -> Verdict:
@@ -110,7 +116,7 @@ class Intervention:
 
     def _judge(self, found: Detections) -> Verdict:
         predicted, truth, labels = self._mistake.predicted, self._mistake.truth, self._model.labels
-        outcomes = type_errors(self._truth, found.rows(labels), labels)
+        outcomes = type_errors(self._truth, found.table(labels), labels)
         # A detection that belongs to another true box says nothing about this one.
         matched = {o.detection: self._truth[o.truth or 0] for o in outcomes if o.kind == "correct"}
 

@@ -7,7 +7,6 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import iou
 from detexplain.core.detections import Detections, Target
-from detexplain.diagnosis.mistakes import Mistake
 from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import explain_targets
 from detexplain.methods.focus import signed_map
@@ -15,6 +14,8 @@ from detexplain.methods.options import Options
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
+from detexplain.studies.diagnose.mistakes import Mistake
+from detexplain.studies.diagnose.payload import Miss
 
 _FACTOR_NAMES = dict(zip(FACTORS, ("IoU", "class", "objectness"), strict=True))
 
@@ -38,7 +39,7 @@ def answer(
     """`extra` says that the box is a spare one, and not one in place of the truth."""
 
     def explained(*targets: Target) -> list[Explanation]:
-        maps = explain_targets(model, pixels, list(targets), options, fill, False)[0]
+        maps = explain_targets(model, pixels, list(targets), options, fill, progress=False)[0]
         return [signed_map(one) for one in maps]
 
     predicted = mistake.predicted and _as_detected(mistake.predicted, found)
@@ -63,7 +64,7 @@ def answer(
     )
 
 
-def why_missed(probe: Probe, found: Detections, threshold: float) -> dict[str, object]:
+def why_missed(probe: Probe, found: Detections, threshold: float) -> Miss:
     """The state of a true box, the probe's only target, among the proposals before NMS."""
     confidence, factors = float(probe.unmasked.confidence[0]), probe.unmasked.factors[0]
     if confidence > threshold:
@@ -73,12 +74,12 @@ def why_missed(probe: Probe, found: Detections, threshold: float) -> dict[str, o
         status = "matched to a neighbouring true box" if survived else "suppressed by NMS"
     else:
         status = "under the threshold" if confidence > AP_THRESHOLD else "never proposed"
-    return {
-        "status": status,
-        "confidence": confidence,
-        "factors": dict(zip(FACTORS, factors.tolist(), strict=True)),
-        "weakest": _FACTOR_NAMES[FACTORS[factors.argmin()]] if factors.any() else None,
-    }
+    return Miss(
+        status=status,
+        confidence=confidence,
+        factors=dict(zip(FACTORS, factors.tolist(), strict=True)),
+        weakest=_FACTOR_NAMES[FACTORS[factors.argmin()]] if factors.any() else None,
+    )
 
 
 def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:

@@ -1,90 +1,58 @@
 """A sweep's records boiled down to means, intervals and paired differences."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
 
-from detexplain.data.dataset import TrueBox
 from detexplain.io.archive import Json
+from detexplain.io.tables import record_batch
 from detexplain.metrics.curves import step_fractions
 from detexplain.metrics.precision import accuracy, average_precision
+from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.runs.results_table import SIZES, box_rows, box_schema
-from detexplain.runs.settings import COLUMNS, CONTROL
 from detexplain.stats.bootstrap import mean_interval
+from detexplain.studies.sweep.columns import COLUMNS, CONTROL
+from detexplain.studies.sweep.methods import shown_names, stored_options
+from detexplain.studies.sweep.payload import SweepPayload
+from detexplain.studies.sweep.results_table import SIZES, box_rows, box_schema
 
-FORMAT_VERSION = 1
 Columns = dict[str, np.ndarray]
 
 
-class Tally:
-    """What every kind of run says about its images."""
-
-    def __init__(self, manifest: Json) -> None:
-        self.scored: list[tuple[tuple[TrueBox, ...], np.ndarray]] = []  # truth and detections
-        self._manifest, self._images = manifest, 0
-        self._failed: list[Json] = []
-        self._notes: list[str] = []
-
-    def count(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Passes on the records of the images that the model has run on."""
-        for record in records:
-            if record.error:
-                self._failed.append(
-                    {"image": record.image, "file": record.file, "error": record.error}
-                )
-            if record.detections is not None:
-                self._images += 1
-                self._notes += record.notes
-                if record.truth is not None:
-                    self.scored.append((record.truth, record.detections))
-                yield record
-
-    def summary(self) -> Json:
-        return {
-            "format": "detexplain summary",
-            "version": FORMAT_VERSION,
-            "kind": self._manifest["kind"],
-            "model": self._manifest["model"]["name"],
-            "settings": self._manifest["settings"],
-            "images": self._images,
-            "failed": self._failed,
-            "notes": list(dict.fromkeys(self._notes)),
-        }
-
-
-def summarize(manifest: Json, records: Iterable[Record]) -> tuple[Json, pa.Table]:
+def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tuple[Json, pa.Table]:
     """The summary and the table of boxes. Records are read one at a time, and not kept."""
-    metrics = [column for column in COLUMNS if column in manifest["metrics"]]
-    schema, tally, batches = box_schema(metrics), Tally(manifest), []
+    metrics = [column for column in COLUMNS if column in manifest.metrics]
+    schema, names, batches, scored = box_schema(metrics), shown_names(manifest.methods), [], []
     curves: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # sums over boxes
-    for record in tally.count(records):
-        batches.append(pa.RecordBatch.from_pylist(list(box_rows(record)), schema))
-        for method, result in record.results.items():
+    for record in records:
+        batches.append(record_batch(box_rows(record, names), schema))
+        if record.truth is not None and record.detections is not None:
+            scored.append((record.truth, record.detections))
+        for key, result in record.payload.results.items():
+            sums = curves[names[key]]
             for column, values in result.curves.items():
-                curves[method][column] = curves[method].get(column, 0) + np.sum(values, axis=0)
+                sums[column] = sums.get(column, 0) + np.sum(values, axis=0)
     table = pa.Table.from_batches(batches, schema).combine_chunks()
 
     control = method_rows(table, CONTROL)
     methods = {}
-    for method in sorted(manifest["methods"], key=lambda method: method == CONTROL):
+    for key, method in sorted(names.items(), key=lambda pair: pair[0] == CONTROL):
         rows = method_rows(table, method)
-        entry = manifest["methods"][method] | _cost(rows)
+        entry = asdict(stored_options(manifest.methods[key])) | _cost(rows)
         for column in metrics:
             entry[column] = _metric(rows, None if method == CONTROL else control, column)
             if column in curves[method]:
                 entry[column]["curve"] = (curves[method][column] / entry[column]["boxes"]).tolist()
         methods[method] = entry
-    measure = (
-        accuracy if manifest["model"].get("class_term") == "probability" else average_precision
-    )
-    summary = tally.summary() | {
+    measure = accuracy if manifest.model.class_term == "probability" else average_precision
+    summary = {
         "boxes": len(control["box"]),
-        "detector": measure(tally.scored, manifest["model"]["labels"]),
+        "detector": measure(scored, manifest.model.labels),
         "metrics": metrics,
-        "fractions": step_fractions(manifest["settings"]["steps"]).tolist(),
+        "fractions": step_fractions(manifest.settings.get("steps")).tolist(),
         "methods": methods,
     }
     return summary, table

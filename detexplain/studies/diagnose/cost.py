@@ -1,12 +1,13 @@
-"""The AP50 that each type of error costs: what mending that type alone would gain."""
+"""The AP50 that each type of error costs: what fixing that type alone would gain."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
-from detexplain.diagnosis.errors import TYPES, Outcome
+from detexplain.studies.diagnose.errors import TYPES, Outcome
 
 _RECALLS = np.linspace(0, 1, 101)
 
@@ -18,12 +19,12 @@ class APAccumulator:
         self._labels = labels
         self._positives: Counter[str] = Counter()
         self._missed: Counter[str] = Counter()
-        # By class: confidence and kind. A mended detection moves to the class of its true box.
+        # By class: confidence and kind. A fixed detection moves to the class of its true box.
         self._found: dict[str, list[tuple[float, str]]] = defaultdict(list)
         self._recovered: dict[str, list[tuple[float, str]]] = defaultdict(list)
 
     def add(
-        self, truth: Sequence[TrueBox], detections: np.ndarray, outcomes: list[Outcome]
+        self, truth: Sequence[TrueBox], detections: DetectionTable, outcomes: list[Outcome]
     ) -> None:
         self._positives.update(b.label for b in truth if not b.crowd and b.label in self._labels)
         for outcome in outcomes:
@@ -31,7 +32,8 @@ class APAccumulator:
             if outcome.detection is None:
                 self._missed[true_label] += 1
                 continue
-            confidence, index = detections[outcome.detection, 4:].tolist()
+            confidence = float(detections.confidence[outcome.detection])
+            index = detections.classes[outcome.detection]
             if not outcome.in_crowd:
                 self._found[self._labels[int(index)]].append((confidence, outcome.kind))
             if outcome.recovers:
@@ -41,12 +43,14 @@ class APAccumulator:
         before = self.ap50()
         return {kind: max(self.ap50(kind) - before, 0) for kind in TYPES}
 
-    def ap50(self, mended: str = "") -> float:
+    def ap50(self, fixed: str = "") -> float:
         found = []
         for label, count in self._positives.items():
-            if count := count - self._missed[label] * (mended == "missed"):
-                rows = [(p, kind == "correct") for p, kind in self._found[label] if kind != mended]
-                rows += [(p, True) for p, kind in self._recovered[label] if kind == mended]
+            if fixed == "missed":
+                count -= self._missed[label]
+            if count:
+                rows = [(p, kind == "correct") for p, kind in self._found[label] if kind != fixed]
+                rows += [(p, True) for p, kind in self._recovered[label] if kind == fixed]
                 found.append(_average_precision(rows, count))
         # With every true box missed and then excused, nothing is left to get wrong.
         return float(np.mean(found)) if found else float(bool(self._positives))

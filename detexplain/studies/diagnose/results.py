@@ -1,21 +1,26 @@
 """A diagnosis's run folder, for reading."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
-from detexplain.diagnosis import wording
-from detexplain.diagnosis.cost import APAccumulator
-from detexplain.diagnosis.errors import TYPES, type_errors
-from detexplain.diagnosis.mistakes import Mistake, find_mistakes
 from detexplain.io.archive import Json
+from detexplain.io.tables import record_batch
 from detexplain.metrics.precision import average_precision
+from detexplain.report.sections import Section
+from detexplain.runs.record import Record
 from detexplain.runs.run import Run
-from detexplain.runs.summary import Tally
-from detexplain.runs.tables import Section
+from detexplain.studies.diagnose import wording
+from detexplain.studies.diagnose.cost import APAccumulator
+from detexplain.studies.diagnose.errors import TYPES, type_errors
+from detexplain.studies.diagnose.mistakes import Mistake, find_mistakes
+from detexplain.studies.diagnose.page import write_diagnosis_page
+from detexplain.studies.diagnose.payload import (
+    DiagnosisPayload,
+)
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 _SCHEMA = pa.schema(
@@ -25,8 +30,10 @@ _SCHEMA = pa.schema(
 )
 
 
-class Diagnosis(Run):
+class Diagnosis(Run[DiagnosisPayload]):
     """`boxes` has a row for each error at the threshold, and `cases` has those explained."""
+
+    payload = DiagnosisPayload
 
     @property
     def cases(self) -> list[Json]:
@@ -36,25 +43,30 @@ class Diagnosis(Run):
     def sections(self) -> list[Section]:
         return wording.sections(self.summary)
 
-    @cached_property
-    def _results(self) -> tuple[Json, pa.Table]:
-        labels, threshold = self.manifest["model"]["labels"], self.manifest["settings"]["threshold"]
-        tally, accumulator = Tally(self.manifest), APAccumulator(labels)
+    def write_report(self) -> None:
+        write_diagnosis_page(self)
+
+    def summarize(self, records: Iterator[Record[DiagnosisPayload]]) -> tuple[Json, pa.Table]:
+        labels, threshold = self.manifest.model.labels, self.manifest.threshold
+        scored, accumulator = [], APAccumulator(labels)
         errors, crowded = Counter[str](), Counter[str]()
         mistakes: list[Mistake] = []
         batches, cases = [], list[Json]()
-        for record in tally.count(self.folder.records()):
-            truth, detections = record.truth or (), np.asarray(record.detections)
+        for record in records:
+            assert record.detections is not None
+            truth, detections = record.truth or (), record.detections
+            scored.append((truth, detections))
+            own = {key: case.model_dump(mode="json") for key, case in record.payload.cases.items()}
             outcomes = type_errors(truth, detections, labels)
             accumulator.add(truth, detections, outcomes)
             errors.update(one.kind for one in outcomes if one.is_error)
             crowded.update(one.kind for one in outcomes if one.in_crowd)
             found = find_mistakes(record, labels, threshold)
             mistakes += found
-            rows = [_row(one, record.file, record.cases.get(one.key)) for one in found]
-            batches.append(pa.RecordBatch.from_pylist(rows, _SCHEMA))
+            rows = [_row(one, record.file, own.get(one.key)) for one in found]
+            batches.append(record_batch(rows, _SCHEMA))
             where = {"image": record.image, "file": record.file}
-            cases += [where | {"key": key} | case for key, case in record.cases.items()]
+            cases += [where | {"key": key} | case for key, case in own.items()]
         cases.sort(
             key=lambda c: (
                 TYPES.index(c["type"]),
@@ -65,8 +77,8 @@ class Diagnosis(Run):
         )
         pairs = Counter(tuple(one.labels) for one in mistakes if one.kind == "class")
         seen = Counter(one.kind for one in mistakes)
-        summary = tally.summary() | dict.fromkeys(("ap", "ap50"))
-        summary |= average_precision(tally.scored, labels) or {}
+        summary: Json = dict.fromkeys(("ap", "ap50"))
+        summary |= average_precision(scored, labels) or {}
         summary |= {
             "errors": {kind: errors[kind] for kind in TYPES},
             "ignored_in_crowds": {kind: crowded[kind] for kind in TYPES},

@@ -1,0 +1,118 @@
+"""Options that several commands share, each declared once.
+
+A field of these classes is a flag, a key of a TOML file and a keyword. This module is imported for
+`--help`, so it loads no runtime.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from detexplain.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option appears on the command line, and how a run treats it."""
+
+    help: str
+    metavar: str
+    kind: Any = str  # what the command line reads. A Path in a TOML file starts from its folder
+    parse: Callable[[Any], Any] | None = None  # from that to the option's value
+    positional: bool = False
+    stored: bool = False  # a run keeps it, and refuses to resume with another value
+
+
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def split_pairs(items: list[str], form: str) -> list[tuple[str, str]]:
+    """From the values of a flag that takes LEFT=RIGHT, as `form` says."""
+    for item in items:
+        if "=" not in item:
+            raise InputError(f"{form}, not {item!r}.")
+    return [item.partition("=")[::2] for item in items]
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Whole = Annotated[int, BeforeValidator(_refuse_booleans)]
+Count = Annotated[Whole, Field(ge=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class OptionGroup(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, arbitrary_types_allowed=True, defer_build=True
+    )
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        return {
+            name: note
+            for name, field in cls.model_fields.items()
+            for note in field.metadata
+            if isinstance(note, Flag)
+        }
+
+
+class ModelOptions(OptionGroup):
+    """The keywords of `load_model`."""
+
+    cfg: Annotated[
+        Path | None, Flag("A Darknet cfg. Default: the one beside the weights.", "FILE", Path)
+    ] = None
+    names: Annotated[
+        Path | tuple[str, ...] | dict[int, str] | None,
+        Flag("Class names, one per line. Default: the model's own.", "FILE", Path),
+    ] = None
+    layout: Annotated[
+        str | None, Flag("How to feed and read the model, like yolov8. Default: inferred.", "NAME")
+    ] = None
+    size: Annotated[
+        Whole | str | tuple[int, int] | None,
+        Flag("The model's input size, like 416 or 640x384.", "N"),
+    ] = None
+    batch_size: Annotated[Count | None, Flag("Images in one call of the model.", "N", int)] = None
+    engine: Annotated[
+        str | None, Flag("auto (default), onnxruntime, or tensorflow (also called keras).", "NAME")
+    ] = None
+
+
+class MapOptions(OptionGroup):
+    """How maps are made."""
+
+    budget: Annotated[
+        Whole | str | None,
+        Flag(
+            "The most masked passes behind one map; efficient (764); accurate (1536); or auto.", "N"
+        ),
+    ] = None
+    cap: Annotated[Whole | None, Flag("The most passes for --budget auto.", "N", int)] = None
+    grid: Annotated[
+        Whole | None, Flag("Cells along a side. Default: the method's own.", "N", int)
+    ] = None
+    fill: Annotated[str, Flag("What hides pixels: black (default), grey or blur.", "NAME")] = (
+        "black"
+    )
+    seed: Annotated[
+        Whole,
+        Field(ge=0),
+        Flag("The same seed gives the same result. Default: 0.", "N", int, stored=True),
+    ] = 0
+
+
+MODEL = Flag("A name from `detexplain models`, a model's file or folder, or hf:owner/name.", "M")
+THRESHOLD = Flag("The least confidence of a box. Default: 0.3.", "T", float, stored=True)
+TOP = Flag("Explain this many of an image's best boxes. Default: 5.", "K", int, stored=True)

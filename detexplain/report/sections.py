@@ -1,0 +1,47 @@
+"""Findings as titled tables of text, for the terminal, Markdown and the page."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from detexplain.io.archive import Json
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
+
+
+def interval_text(entry: Json, sign: str = "") -> str:
+    if entry["mean"] is None:
+        return "-"
+    text = f"{entry['mean']:{sign}.3f}"
+    return (
+        text
+        if entry["low"] is None
+        else f"{text} [{entry['low']:{sign}.3f}, {entry['high']:{sign}.3f}]"
+    )
+
+
+def markdown(found: Sequence[Section]) -> str:
+    lines = []
+    for section in found:
+        lines += [f"## {section.title}", "", _plain(section.text), ""]
+        if section.rows:
+            rule = ["---"] * len(section.header)
+            rows = (section.header, rule, *section.rows)
+            lines += [*(f"| {' | '.join(map(_plain, row))} |" for row in rows), ""]
+    return "\n".join(lines)
+
+
+def _plain(text: str) -> str:
+    """Users' text stays text. A bracket starts a link only where another mark follows its end."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"([\\`*_|$~]|(?<=\])[(\[:])", r"\\\1", text)

@@ -1,0 +1,35 @@
+"""About how long a number of passes will take."""
+
+import time
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.io.images import read_image, sample_photo
+from detexplain.probe.executor import Executor
+from detexplain.system.progress import duration
+
+
+def planned_passes(model: Detector, passes: int) -> str:
+    text = f"Planned: up to {passes:,} passes"
+    try:
+        seconds = _seconds_per_pass(model)
+    except Exception:  # the run itself reports a model that fails, with its traceback
+        return f"{text}."
+    return f"{text}, about {duration(passes * seconds)} here ({1000 * seconds:.1f} ms per pass)."
+
+
+def _seconds_per_pass(model: Detector) -> float:
+    """On the sample photo, since one of the run's own may crash the model and this process."""
+    pixels = model.prepare(read_image(sample_photo())).pixels
+
+    def run(count: int) -> float:
+        start = time.perf_counter()
+        Executor(model).run(count, lambda batch: np.stack([pixels] * len(batch)), lambda _: None)
+        return time.perf_counter() - start
+
+    count = model.threads * model.batch_size
+    run(count)  # the first passes also start the engine
+    while (spent := run(count)) < 0.15 and count < 64:
+        count *= 2
+    return spent / count

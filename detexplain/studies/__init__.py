@@ -1,0 +1,1 @@
+"""The kinds of run. Each is a folder, and a line in `table.py`."""

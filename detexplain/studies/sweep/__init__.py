@@ -1,0 +1,1 @@
+"""Comparing explanation methods on a dataset."""

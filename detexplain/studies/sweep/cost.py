@@ -1,0 +1,36 @@
+"""What a sweep has left to do, and about how long that will take."""
+
+from detexplain.methods.resolve import find_method
+from detexplain.metrics.evaluate import metric_passes
+from detexplain.runs.record import Record
+from detexplain.runs.setup import Left
+from detexplain.runs.timing import planned_passes
+from detexplain.studies.sweep.columns import COLUMNS
+from detexplain.studies.sweep.job import SweepJob
+from detexplain.studies.sweep.payload import SweepPayload
+
+
+def describe_plan(job: SweepJob, left: Left, done: int) -> str:
+    """Counts as if every image not yet seen had as many boxes as allowed."""
+    text = f"Images: {len(left):,} to do, {done:,} already done."
+    passes = sum(_passes(job, record) for sample, record in left if sample.path)
+    if not passes:
+        return text
+    return f"{text} {planned_passes(job.model, passes)} Images with fewer boxes take less."
+
+
+def _passes(job: SweepJob, record: Record[SweepPayload] | None) -> int:
+    if record is None or record.detections is None:
+        payload, boxes, passes = SweepPayload(), job.top, 1
+    else:
+        payload, boxes, passes = record.payload, len(record.payload.targets), 0
+    if not boxes:
+        return 0
+    shared: dict[str, set[str]] = {}
+    for method, options in job.methods.items():
+        if method not in payload.results:
+            passes += options.budget * (boxes if find_method(options.method).per_box else 1)
+        for metric, fill in map(COLUMNS.__getitem__, payload.lacking(method, job.columns)):
+            passes += boxes * metric_passes([metric], job.steps)[0]
+            shared.setdefault(fill, set()).add(metric)
+    return passes + sum(metric_passes(list(names), job.steps)[1] for names in shared.values())

@@ -1,0 +1,88 @@
+"""A sweep's work on one image: every method's maps, and every metric of them."""
+
+from dataclasses import dataclass, replace
+
+from detexplain.adapters.detector import Detector
+from detexplain.data.load import image_seed
+from detexplain.explanation.explanation import Explanation
+from detexplain.methods.explain import best_detections, explain_targets
+from detexplain.methods.options import Options
+from detexplain.methods.resolve import find_method
+from detexplain.metrics.curves import step_fractions
+from detexplain.metrics.evaluate import CURVES, MetricEvaluator
+from detexplain.probe.probe import Probe
+from detexplain.runs.record import Record
+from detexplain.runs.work import LoadedImage
+from detexplain.studies.sweep.columns import COLUMNS
+from detexplain.studies.sweep.payload import Result, SweepPayload
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    model: Detector
+    methods: dict[str, Options]
+    columns: tuple[str, ...]
+    threshold: float
+    classes: list[str]
+    top: int
+    fill: str
+    steps: int | None
+    seed: int
+
+    def is_done(self, record: Record[SweepPayload]) -> bool:
+        payload = record.payload
+        return not payload.targets or all(
+            method in payload.results and not payload.lacking(method, self.columns)
+            for method in self.methods
+        )
+
+    def extend(self, record: Record[SweepPayload], image: LoadedImage) -> Record[SweepPayload]:
+        model, payload = self.model, record.payload
+        targets = list(payload.targets) or best_detections(
+            model, image.detect, self.top, self.threshold, self.classes
+        )
+        if not targets:
+            return record
+        fractions, seed = step_fractions(self.steps), image_seed(self.seed, record.image)
+        evaluators = {
+            fill: MetricEvaluator(Probe(model, image.frame, targets, fill), fractions, seed)
+            for fill in {COLUMNS[column][1] for column in self.columns}
+        }
+        results, maps = dict(payload.results), dict(record.maps)
+        for method, options in self.methods.items():
+            if method not in maps:
+                if options.revision != find_method(options.method).revision:
+                    continue  # only its stored maps can be measured
+                own = replace(options, seed=image_seed(options.seed, record.image))
+                found, total = explain_targets(
+                    model,
+                    image.pixels,
+                    targets,
+                    own,
+                    self.fill,
+                    progress=False,
+                    threshold=self.threshold,
+                )
+                maps[method] = found
+                results[method] = Result(
+                    passes=[one.passes for one in found],
+                    total_passes=total,
+                    seconds=found[0].seconds,
+                )
+            for column in payload.lacking(method, self.columns):
+                results[method] = _measured(results[method], column, maps[method], evaluators)
+        return replace(
+            record, payload=SweepPayload(targets=tuple(targets), results=results), maps=maps
+        )
+
+
+def _measured(
+    result: Result, column: str, maps: list[Explanation], evaluators: dict[str, MetricEvaluator]
+) -> Result:
+    metric, fill = COLUMNS[column]
+    found = [evaluators[fill].measure(index, one.heat, [metric]) for index, one in enumerate(maps)]
+    curves = result.curves
+    if metric in CURVES:
+        curves = curves | {column: [getattr(one, f"{metric}_curve").tolist() for one in found]}
+    metrics = result.metrics | {column: [getattr(one, metric) for one in found]}
+    return result.model_copy(update={"metrics": metrics, "curves": curves})

@@ -1,0 +1,61 @@
+"""A sweep's run folder, for reading."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from detexplain.core.errors import check_choice
+from detexplain.data.dataset import ImageId
+from detexplain.explanation.explanation import Explanation
+from detexplain.io.archive import Json
+from detexplain.report.sections import Section
+from detexplain.runs.record import Record
+from detexplain.runs.run import Run
+from detexplain.studies.sweep import wording
+from detexplain.studies.sweep.methods import shown_names
+from detexplain.studies.sweep.payload import SweepPayload
+from detexplain.studies.sweep.results_table import SIZES
+from detexplain.studies.sweep.summary import method_rows, paired_difference, summarize
+
+_GAP = "insertion-deletion"
+
+
+class SweepRun(Run[SweepPayload]):
+    """A sweep's results. `boxes` has a row for each box and method."""
+
+    payload = SweepPayload
+
+    def summarize(self, records: Iterator[Record[SweepPayload]]) -> tuple[Json, pa.Table]:
+        return summarize(self.manifest, records)
+
+    def sections(self) -> list[Section]:
+        return wording.sections(self.summary)
+
+    def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
+        names = shown_names(self.manifest.methods)
+        return {names[key]: maps for key, maps in super().explanations(image).items()}
+
+    def compare(self, first: str, second: str, metric: str, *, size: str | None = None) -> Json:
+        """`first` minus `second` on the boxes that both cover: mean, low, high and boxes.
+
+        `metric` is one of the run's, or "insertion-deletion". `size` is small, medium or large.
+        """
+        metrics = list(self.summary["metrics"])
+        if "insertion" in metrics and "deletion" in metrics:
+            metrics.append(_GAP)
+        check_choice("metric", metric, metrics)
+        sides = []
+        for method in (first, second):
+            rows = method_rows(self.boxes, check_choice("method", method, self.summary["methods"]))
+            if metric == _GAP:
+                rows[_GAP] = rows["insertion"] - rows["deletion"]
+            if size is not None:
+                chosen = rows["size"] == check_choice("size", size, SIZES)
+                rows = {name: values[chosen] for name, values in rows.items()}
+            sides.append(rows)
+        return paired_difference(sides[0], sides[1], metric)
+
+    def write_report(self) -> None:
+        from detexplain.studies.sweep.page import write_sweep_page  # matplotlib is slow to import
+
+        write_sweep_page(self)

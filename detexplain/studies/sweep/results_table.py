@@ -1,0 +1,40 @@
+"""A sweep's results as one row for each box and method."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from detexplain.core.boxes import area
+from detexplain.io.archive import Json
+from detexplain.runs.record import Record
+from detexplain.studies.sweep.payload import SweepPayload
+
+SIZES = ("small", "medium", "large")
+_SIZE_LIMITS = (32**2, 96**2)  # COCO's, in pixels of the original image
+_SCHEMA = {
+    **dict.fromkeys(("image", "file"), pa.string()),
+    "box": pa.int32(),
+    "label": pa.string(),
+    **dict.fromkeys(("confidence", "x0", "y0", "x1", "y1"), pa.float64()),
+    **dict.fromkeys(("size", "method"), pa.string()),
+    **dict.fromkeys(("passes", "image_passes"), pa.int64()),
+    "image_seconds": pa.float64(),
+}
+
+
+def box_schema(columns: Sequence[str]) -> pa.Schema:
+    return pa.schema(_SCHEMA | dict.fromkeys(columns, pa.float64()))
+
+
+def box_rows(record: Record[SweepPayload], names: dict[str, str]) -> Iterator[Json]:
+    """A metric is NaN where it is undefined, and absent where it wasn't measured."""
+    for box, target in enumerate(record.payload.targets):
+        size = SIZES[np.searchsorted(_SIZE_LIMITS, area(np.array(target.xyxy)), "right")]
+        for method, result in sorted(record.payload.results.items()):
+            known = (str(record.image), record.file, box, target.label, target.confidence)
+            cost = (result.passes[box], result.total_passes, result.seconds)
+            row = dict(
+                zip(_SCHEMA, (*known, *target.xyxy, size, names[method], *cost), strict=True)
+            )
+            yield row | {column: values[box] for column, values in result.metrics.items()}
