@@ -1,5 +1,6 @@
 """The docs' examples run, with the square detector standing in for a real one."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -13,9 +14,11 @@ from PIL import Image
 import detexplain as dx
 from detexplain.adapters import cards, load
 from detexplain.adapters.darknet.to_onnx import add_network
+from detexplain.adapters.detector import Detector
 from detexplain.adapters.onnx_graph import Graph
 from detexplain.adapters.tensors.layouts import LAYOUTS
-from detexplain.cli import app
+from detexplain.cli import build_app
+from detexplain.options import ModelOptions
 from tests import toys
 from tests.adapters.exports import save_named
 from tests.adapters.test_function import blobs
@@ -45,7 +48,22 @@ def test_python_examples_run(workplace, page):
     for code in blocks(page, "python"):
         names = {"my_network": blobs}
         exec(code, names)
-        assert names.get("maps", True)  # an example that explains something finds something
+        explained = [value for name, value in names.items() if name in ("maps", "first")]
+        assert bool(explained) == ("dx.explain(" in code)
+        assert all(explained)  # an example that explains something finds something
+
+
+def public_callables():
+    return [getattr(dx, name) for name in dx.__all__ if name.islower()]
+
+
+@pytest.mark.parametrize(
+    "one", [*public_callables(), dx.Target, Detector.detect], ids=lambda one: one.__name__
+)
+def test_docstrings_have_arguments_and_an_example_that_runs(workplace, one):
+    [example] = doctest.DocTestFinder(recurse=False).find(one, globs={"dx": dx, "np": np})
+    result = doctest.DocTestRunner().run(example)
+    assert (result.failed, result.attempted > 0, "Args:" in one.__doc__) == (0, True, True)
 
 
 def commands(page):
@@ -74,7 +92,7 @@ def test_the_reference_and_the_code_have_the_same_surface():
     text = (ROOT / "docs" / "reference.md").read_text("utf-8")
     flags = {
         name: {flag for one in command.params for flag in one.opts if flag.startswith("--")}
-        for name, command in typer.main.get_command(app).commands.items()
+        for name, command in typer.main.get_command(build_app()).commands.items()
     }
     assert set(re.findall(r"`(--[\w-]+)`", text)) - {"--help"} == set().union(*flags.values())
     assert [name for name in dx.__all__ if not re.search(rf"`{name}\b", text)] == []
@@ -85,6 +103,7 @@ def test_the_reference_and_the_code_have_the_same_surface():
         if "the flags of" in keywords:
             listed |= {flag[2:].replace("-", "_") for flag in flags[name]} - {"json", "dry_run"}
         assert listed == set(inspect.signature(getattr(dx, name)).parameters)
+    assert set(inspect.signature(dx.load_model).parameters) == {"model", *ModelOptions.flags()}
 
 
 def test_every_attribute_in_the_reference_exists(workplace):

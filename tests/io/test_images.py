@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -6,7 +7,7 @@ import pytest
 from PIL import Image
 
 import detexplain as dx
-from detexplain.io.images import read_image, resize_map
+from detexplain.io.images import decode_image, read_image, resize_map
 from tests import toys
 
 RGB = toys.squares((1, 2, "red"), (4, 5, "green"))
@@ -100,3 +101,18 @@ def test_broken_files_are_named(tmp_path):
 
 def test_resizing_a_map_keeps_ties_exact():
     assert np.unique(resize_map(np.full((7, 7), 0.1), (333, 211))).size == 1
+
+
+def test_pillows_global_limit_is_never_changed(tmp_path, monkeypatch):
+    """Another thread may be relying on it at any moment."""
+    Image.new("RGB", (40, 30)).save(tmp_path / "a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    seen = []
+
+    class Watching(io.BytesIO):
+        def read(self, *size):
+            seen.append(Image.MAX_IMAGE_PIXELS)
+            return super().read(*size)
+
+    assert decode_image(Watching((tmp_path / "a.png").read_bytes()), "a").shape == (30, 40, 3)
+    assert set(seen) == {100}

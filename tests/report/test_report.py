@@ -9,8 +9,8 @@ import pytest
 import detexplain as dx
 from detexplain.report.images import encode
 from tests import toys
-from tests.diagnosis import zoo
 from tests.report.pages import page_data
+from tests.studies.diagnose import zoo
 
 NAMES = ('</script><img src=x onerror="document.title=1">', "\"'><b>{{7*7}}$x$")
 

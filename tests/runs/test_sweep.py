@@ -10,7 +10,9 @@ from pyarrow import parquet
 
 import detexplain as dx
 from detexplain.core.errors import Notice
-from detexplain.runs.settings import SweepSettings, load_settings
+from detexplain.runs.settings import load_settings
+from detexplain.studies.sweep.methods import method_options
+from detexplain.studies.sweep.settings import SweepSettings
 from tests import toys
 from tests.runs.common import QUICK, Watched, results
 
@@ -94,7 +96,7 @@ def test_the_same_call_does_nothing_and_a_larger_one_only_what_is_new(sweep, mod
     extended = sweep()
     assert model.passes == 0
     sweep(methods=["sobol:budget=102"], metrics=[], out="other", limit=1)
-    assert model.passes == 2 + 102 + 2  # AP, targets, masks, and each method's unmasked pass
+    assert model.passes == 1 + 102 + 2  # the detections, the masks, and each method's unmasked pass
     assert results(extended.path) == results(sweep(out="whole").path)
 
 
@@ -210,7 +212,7 @@ def test_a_config_file_is_read_from_its_own_folder_under_the_flags(tmp_path):
     path.write_text(text, "utf-16", newline="\r\n")
     settings = load_settings(SweepSettings, {"config": path, "limit": 2, "seed": None})
     assert (settings.model, settings.images, settings.limit) == ("yolov4", tmp_path / "val", 2)
-    assert list(settings.method_options()) == ["hsic:budget=100:grid=9", "box-prior"]
+    assert list(method_options(settings)) == ["hsic:budget=100:grid=9", "box-prior"]
 
 
 @pytest.mark.parametrize(
@@ -243,7 +245,7 @@ def test_the_papers_configs_are_valid():
         for path in configs.glob("*.toml")
     }
     paper = found["paper-detection"]
-    budgets = {name: options.budget for name, options in paper.method_options().items()}
+    budgets = {name: options.budget for name, options in method_options(paper).items()}
     assert (paper.model, paper.limit) == ("yolov4", 1000)
     assert [budgets[name] for name in ("hsic", "drise", "kernelshap")] == [764, 5000, 5000]
 

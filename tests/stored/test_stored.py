@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -66,3 +68,11 @@ def test_runs_resume_from_their_card_and_config_with_nothing_redone(expected):
     assert records() == before
     extended = dx.sweep(config="sweep.toml", methods=["random"])
     assert {"hsic:budget=40", "random"} < set(extended.summary["methods"])
+    assert {"hsic:budget=40", "random"} < set(extended.explanations(1))
+
+
+def test_a_program_written_for_the_first_release_runs(toy_weights, dataset, tmp_path):
+    script = Path(__file__).with_name("surface_v1.py")
+    command = [sys.executable, script, toy_weights, dataset["images"], dataset["annotations"]]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "Every name works.\n", done.stderr

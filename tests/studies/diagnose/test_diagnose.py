@@ -8,12 +8,12 @@ from PIL import Image
 import detexplain as dx
 from detexplain.core.boxes import coverage
 from detexplain.core.partition import grid_partition
-from detexplain.diagnosis.intervention import Intervention
-from detexplain.diagnosis.mistakes import Mistake
+from detexplain.studies.diagnose.intervention import Intervention
+from detexplain.studies.diagnose.mistakes import Mistake
 from tests import toys
-from tests.diagnosis import zoo
-from tests.diagnosis.zoo import ANIMAL, PATCH
 from tests.report.pages import page_data
+from tests.studies.diagnose import zoo
+from tests.studies.diagnose.zoo import ANIMAL, PATCH
 
 TRUTH = [(ANIMAL, "zebra"), (PATCH, "cat")]
 NEAR_PATCH = np.add(PATCH, [-6, -26, 10, 6])  # the context's cells that it touches
@@ -123,7 +123,7 @@ def test_random_regions_match_in_size_overlap_and_tries():
     intervention = Intervention(model, model.prepare(toys.white()), mistake, (), 0.3, "black")
     blame = np.arange(49.0) * (np.arange(49) < 19)
     check = intervention.check(grid_partition((70, 70), 7), blame, inside, np.random.default_rng(0))
-    regions = np.array(seen[1:]).reshape(1 + check["random_rounds"], check["tries"], 70, 70)
+    regions = np.array(seen[1:]).reshape(1 + check.random_rounds, check.tries, 70, 70)
     for counts in (regions.sum(axis=(2, 3)), regions[..., 15:45, 15:45].sum(axis=(2, 3))):
         assert counts[0].any()
         assert (counts == counts[0]).all()
@@ -138,7 +138,7 @@ def test_a_dataset_is_counted_then_explained_by_type_and_resumed(tmp_path):
         zoo.write_zoo(tmp_path, 6) | {"out": tmp_path / "run", "budget": 100},
     )
     inner.propose = lambda batch: calls.append(len(batch)) or propose(batch)
-    run = dx.diagnose(inner, **inputs | {"budget": 50}, explain=0, workers=1)
+    run = dx.diagnose(inner, **inputs | {"budget": 50}, explain=0, workers=1, progress=False)
     assert (sum(calls), run.cases) == (6, [])
     assert {k: n for k, n in run.summary["errors_at_threshold"].items() if n} == {
         "class": 4,
@@ -150,8 +150,8 @@ def test_a_dataset_is_counted_then_explained_by_type_and_resumed(tmp_path):
     run = dx.diagnose(inner, **inputs, explain=3, workers=1)
     assert [case["type"] for case in run.cases] == ["class", "background", "missed"]
     calls.clear()
-    assert dx.diagnose(inner, **inputs, explain=3, workers=1).cases == run.cases
-    assert not calls
+    assert dx.diagnose(inner, **inputs, explain=3, workers=1, progress=False).cases == run.cases
+    assert sum(calls) == 3  # which only check that the function is still the run's
 
     run = dx.diagnose(zoo.detector("flip"), **inputs, classes=["zebra"], workers=2)
     assert run.summary["interventions"][0]["cases"] == 4

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detexplain.core.boxes import corners
+from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
-from detexplain.diagnosis.cost import APAccumulator
-from detexplain.diagnosis.errors import type_errors
 from detexplain.metrics.precision import average_precision
+from detexplain.studies.diagnose.cost import APAccumulator
+from detexplain.studies.diagnose.errors import type_errors
 
 LABELS = ("a", "b")
 TRUTH = [
@@ -18,7 +19,7 @@ TRUTH = [
     TrueBox((0, 50, 90, 90), "a", True),
     TrueBox((80, 0, 90, 10), "unknown to the model", False),
 ]
-DETECTIONS = np.array(
+DETECTIONS = DetectionTable.from_rows(
     [
         (0, 30, 10, 40, 0.95, 0),
         (0, 0, 10, 10, 0.9, 0),
@@ -47,7 +48,10 @@ def test_each_type_and_the_crowd():
 
 def test_localization_is_tested_before_class():
     truth = [TrueBox((0, 0, 10, 10), "b", False), TrueBox((5, 0, 15, 10), "a", False)]
-    assert type_errors(truth, np.array([(0, 0, 10, 10, 0.9, 0)]), LABELS)[0].kind == "localization"
+    assert (
+        type_errors(truth, DetectionTable.from_rows([(0, 0, 10, 10, 0.9, 0)]), LABELS)[0].kind
+        == "localization"
+    )
 
 
 def test_costs_by_hand():
@@ -79,6 +83,7 @@ def test_ap50_equals_pycocotools_on_random_scenes(seed, count):
         found = np.column_stack(
             [boxes[6:], -np.sort(-rng.random(count)), rng.integers(0, 2, count)]
         )
+        found = DetectionTable.from_rows(found)
         accumulator.add(truth, found, type_errors(truth, found, LABELS))
         images.append((truth, found))
     assert accumulator.ap50() == pytest.approx(average_precision(images, LABELS)["ap50"])
