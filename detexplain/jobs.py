@@ -49,6 +49,11 @@ def sweep(
     size: SizeLike | None = None,
     batch_size: int | None = None,
     engine: str | None = None,
+    resize: str | None = None,
+    channels: str | None = None,
+    tiles: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
     progress: bool = True,
 ) -> SweepRun:
     """Explain a dataset's detections with several methods, measure the maps, and summarise.
@@ -89,6 +94,7 @@ def diagnose(
     out: PathLike | None = None,
     explain: int | None = None,
     types: Sequence[str] | None = None,
+    trials: str | Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
     ids: str | None = None,
     limit: int | None = None,
@@ -108,9 +114,14 @@ def diagnose(
     size: SizeLike | None = None,
     batch_size: int | None = None,
     engine: str | None = None,
+    resize: str | None = None,
+    channels: str | None = None,
+    tiles: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
     progress: bool = True,
 ) -> Diagnosis:
-    """Find and type a model's errors, explain the `explain` (20) that matter most, and check each.
+    """Say why a model fails and what to change, and confirm the causes of some of its errors.
 
     It resumes and extends as `sweep` does.
 
@@ -121,7 +132,9 @@ def diagnose(
         annotations: The dataset's labels.
         truth: In place of those, one image's boxes as (xyxy, label) pairs.
         out: The run folder: new, or one to resume.
-        explain: How many errors to explain.
+        explain: How many errors to find the cause of. By default 20.
+        trials: The changes to try: "all", "none", or some of "size", "tiles", "resize",
+            "channels", "nms" and "threshold".
         types: The types of error to choose them from. Each other keyword is the flag of its name,
             which `detexplain diagnose --help` describes.
 

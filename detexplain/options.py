@@ -88,6 +88,21 @@ class ModelOptions(OptionGroup):
     engine: Annotated[
         str | None, Flag("auto (default), onnxruntime, or tensorflow (also called keras).", "NAME")
     ] = None
+    resize: Annotated[
+        str | None, Flag("stretch or letterbox. Default: the model's own way.", "HOW")
+    ] = None
+    channels: Annotated[
+        str | None, Flag("rgb or bgr, as the model gets them. Default: its own.", "ORDER")
+    ] = None
+    tiles: Annotated[
+        Count | None, Flag("Also run on NxN overlapping tiles, for small objects.", "N", int)
+    ] = None
+    nms_iou: Annotated[
+        Fraction | None, Flag("The overlap at which NMS drops a box. Default: 0.45.", "X", float)
+    ] = None
+    max_detections: Annotated[
+        Count | None, Flag("The most boxes of an image. Default: all that matter.", "N", int)
+    ] = None
 
 
 class MapOptions(OptionGroup):

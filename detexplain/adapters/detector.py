@@ -1,6 +1,7 @@
 """What every model looks like to the rest of the package."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,12 +9,21 @@ from detexplain.core.boxes import suppress
 from detexplain.core.detections import Detections, Proposals
 from detexplain.core.device import Device
 from detexplain.core.errors import InputError, check_count, check_fraction
-from detexplain.core.frame import Frame
+from detexplain.core.frame import Frame, Size
 from detexplain.io.images import ImageLike, read_image
 
 THRESHOLD = 0.3
 NMS_IOU = 0.45
 MAX_DETECTIONS = 100
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    """How images reach a model. None stands for what can't be changed."""
+
+    size: Size | None = None
+    resize: str | None = None  # "stretch" or "letterbox"
+    channels: str | None = None  # "rgb" or "bgr"
 
 
 class Detector(ABC):
@@ -30,6 +40,35 @@ class Detector(ABC):
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     needs_nms = True
     multi_label = True  # whether a box may be reported under more than its best class
+    nms_iou: float | None = None  # these two are the user's, over the defaults
+    max_detections: int | None = None
+    tiles = 1  # along a side
+
+    @property
+    def effective_nms_iou(self) -> float:
+        """1 suppresses nothing."""
+        if self.nms_iou is not None:
+            return self.nms_iou
+        return NMS_IOU if self.needs_nms else 1.0
+
+    @property
+    def passes_per_image(self) -> int:
+        """Of the network itself."""
+        return self.tiles**2 + 1 if self.tiles > 1 else 1
+
+    @property
+    def input_settings(self) -> InputSettings:
+        return InputSettings()
+
+    def with_input(self, changes: InputSettings) -> "Detector":
+        """The same model, fed another way. Only what `input_settings` gives can be changed."""
+        other = self._reloaded(changes)
+        other.name, other.flags = self.name, self.flags
+        other.nms_iou, other.max_detections = self.nms_iou, self.max_detections
+        return other
+
+    def _reloaded(self, changes: InputSettings) -> "Detector":
+        raise InputError(f"{self.name} prepares its own input, which can't be changed.")
 
     @property
     def batch_size(self) -> int:
@@ -93,8 +132,9 @@ class Detector(ABC):
         Args:
             image: A path, a PIL image or an RGB array.
             threshold: The least objectness x class probability: 0.3, or 0 for a classifier.
-            nms_iou: By default 0.45, or no NMS for a model that is trained to need none.
-            top: The most boxes to return. By default 100.
+            nms_iou: By default the model's: 0.45, or no NMS if it is trained to need none.
+            top: The most boxes to return. By default the model's `max_detections`, or else 100
+                and any others over a confidence of 0.3.
 
         Returns:
             The boxes, best first.
@@ -119,12 +159,8 @@ class Detector(ABC):
     ) -> Detections:
         """The part of `detect` that follows the pass."""
         threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
-        default_iou, default_top = (
-            NMS_IOU if self.needs_nms else 1,
-            5 if self.is_classifier else MAX_DETECTIONS,
-        )
-        nms_iou = check_fraction("nms_iou", default_iou if nms_iou is None else nms_iou)
-        top = check_count("top", default_top if top is None else top, 1)
+        nms_iou = check_fraction("nms_iou", self.effective_nms_iou if nms_iou is None else nms_iou)
+        top = self.max_detections if top is None else check_count("top", top, 1)
         confidence = found.objectness[:, None] * found.probabilities
         solid = np.all(found.xyxy[:, 2:] > found.xyxy[:, :2], axis=1, keepdims=True)
         kept = (confidence > threshold) & solid
@@ -132,7 +168,11 @@ class Detector(ABC):
             kept &= np.arange(len(self.labels)) == confidence.argmax(axis=1)[:, None]
         rows, classes = np.nonzero(kept)
         order = np.argsort(-confidence[rows, classes], kind="stable")
-        order = order[suppress(found.xyxy[rows[order]], classes[order], nms_iou, top)]
+        ranked = confidence[rows[order], classes[order]]
+        # The default cap drops only weak boxes, so that a crowded image loses none that matters.
+        exempt = 0 if top or self.is_classifier else int(np.count_nonzero(ranked > THRESHOLD))
+        top = top or (5 if self.is_classifier else MAX_DETECTIONS)
+        order = order[suppress(found.xyxy[rows[order]], classes[order], nms_iou, top, exempt)]
         rows, classes = rows[order], classes[order]
         return Detections(
             frame.to_image(found.xyxy[rows]),
@@ -148,6 +188,10 @@ class Detector(ABC):
         parts = [self.details, f"{len(self.labels)} classes ({', '.join(shown)})"]
         if self.class_term == "one-hot":
             parts.append("top-1 only")
+        if self.effective_nms_iou < 1 and not self.is_classifier:
+            parts.append(f"NMS at {self.effective_nms_iou:g}")
+        if self.max_detections:
+            parts.append(f"at most {self.max_detections} boxes")
         parts.append(f"on {self.engine} (GPU)" if self.on_gpu else f"on {self.engine}")
         return f"{self.name}: {', '.join(parts)}"
 

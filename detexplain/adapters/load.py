@@ -1,5 +1,6 @@
 """`load_model`: from whatever names a model to a detector. An adapter is imported when needed."""
 
+import copy
 import os
 import shlex
 from dataclasses import replace
@@ -7,20 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from detexplain.adapters.cards import Download, known_cards, read_card
-from detexplain.adapters.detector import Detector
+from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.download import cache_folder, fetch
 from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.request import Request, SizeLike, parse_layout, parse_size
 from detexplain.adapters.tensors.decoding import Decoding
 from detexplain.adapters.tensors.layouts import Layout
 from detexplain.adapters.tensors.preparation import Preparation
-from detexplain.core.errors import InputError, check_choice, check_count, suggest
+from detexplain.adapters.tiles import Tiled
+from detexplain.core.errors import InputError, check_choice, check_count, check_fraction, suggest
 from detexplain.core.labels import COCO_LABELS
 from detexplain.io.files import PathLike
 from detexplain.io.names import Names
 from detexplain.io.validation import validate
 
 _SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".toml")
+_MAX_TILES = 8
 _DETR = "detr-resnet"  # a card's layout for weights that we lower to ONNX ourselves
 
 
@@ -33,6 +36,11 @@ def load_model(
     size: SizeLike | None = None,
     batch_size: int | None = None,
     engine: str = "auto",
+    resize: str | None = None,
+    channels: str | None = None,
+    tiles: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
 ) -> Detector:
     """Load a detector or a classifier. What the options leave out is inferred where that is safe.
 
@@ -46,6 +54,11 @@ def load_model(
         batch_size: Images in one call of the model.
         engine: For Darknet, "onnxruntime"; "tensorflow" or "keras", which both mean Keras on its
             backend; or "auto": Keras if that sees a GPU.
+        resize: "stretch" or "letterbox", in place of the model's own way.
+        channels: "rgb" or "bgr", the order in which the model gets them.
+        tiles: Also run on this many overlapping tiles along each side, for small objects.
+        nms_iou: The overlap at which NMS drops the weaker of two boxes of one class.
+        max_detections: The most boxes of one image.
 
     Returns:
         A model with `name`, `labels` and `detect`. Printing it shows what was inferred.
@@ -62,27 +75,60 @@ def load_model(
         size=parse_size(size),
         batch_size=None if batch_size is None else check_count("batch_size", batch_size, 1, 1024),
         engine=check_choice("engine", engine, ENGINES),
+        resize=resize and check_choice("resize", resize, ("stretch", "letterbox")),
+        channels=channels and check_choice("order of channels", channels, ("rgb", "bgr")),
     )
+    tiles = None if tiles is None else check_count("tiles", tiles, 1, _MAX_TILES)
+    nms_iou = None if nms_iou is None else check_fraction("nms_iou", nms_iou)
+    if max_detections is not None:
+        max_detections = check_count("max_detections", max_detections, 1)
+
+    detector = _load(model, request)
+    if detector is model and (tiles or max_detections or nms_iou is not None):
+        detector = copy.copy(detector)  # the caller's stays as it is
+    if nms_iou is not None:
+        detector.nms_iou = nms_iou
+    detector.max_detections = max_detections or detector.max_detections
+    if tiles and tiles != detector.tiles:
+        if detector.tiles > 1:
+            raise InputError(f"{detector.name} is already tiled. Load it again for other tiles.")
+        detector = Tiled(detector, tiles)
+    options = {
+        "cfg": cfg,
+        "names": names if isinstance(names, str | os.PathLike) else None,
+        "layout": layout,
+        "size": request.size and "{}x{}".format(*request.size),
+        "resize": resize,
+        "channels": channels,
+        "tiles": tiles,
+        "nms-iou": nms_iou,
+        "max-detections": max_detections,
+    }
+    if isinstance(model, str | os.PathLike):
+        detector.flags = ("--model", str(model))
+    for name, value in options.items():
+        if value is not None:
+            detector.flags += (f"--{name}", str(value))
+    return detector
+
+
+def _load(model: Any, request: Request) -> Detector:
     if not isinstance(model, str | os.PathLike):
         return _load_object(model, request)
     if isinstance(model, str) and model.startswith("hf:"):
         from detexplain.adapters.hub import load_pretrained
 
-        detector = load_pretrained(model.removeprefix("hf:"), request)
-    else:
-        known = known_cards().get(model) if isinstance(model, str) else None
-        detector = _load_path(known or Path(model).expanduser(), request)
-    sides = request.size and "{}x{}".format(*request.size)
-    flags = {"--model": model, "--cfg": cfg, "--names": names, "--layout": layout, "--size": sides}
-    typed = {flag: value for flag, value in flags.items() if isinstance(value, str | os.PathLike)}
-    detector.flags = tuple(str(word) for pair in typed.items() for word in pair)
-    return detector
+        return load_pretrained(model.removeprefix("hf:"), request)
+    known = known_cards().get(model) if isinstance(model, str) else None
+    return _load_path(known or Path(model).expanduser(), request)
 
 
 def _load_object(model: Any, request: Request) -> Detector:
     if isinstance(model, Detector):
         options = ("cfg", "names", "layout", "size", "batch_size")
         request.refuse("A model that is already loaded", *options, engine=model.engine)
+        if request.resize or request.channels:
+            return model.with_input(InputSettings(resize=request.resize, channels=request.channels))
         return model
     model, processor = model if isinstance(model, tuple) and len(model) == 2 else (model, None)
     # By the names of its classes' packages, so that no framework is imported to find out.

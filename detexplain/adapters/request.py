@@ -1,10 +1,11 @@
 """What the user has said about a model, in options or in a card."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from detexplain.adapters.detector import InputSettings
 from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.tensors.layouts import ALIASES, LAYOUTS, Layout
 from detexplain.core.errors import InputError, check_choice, check_count
@@ -22,8 +23,13 @@ class Request:
     size: Size | None = None
     batch_size: int | None = None
     engine: str = "auto"
+    resize: str | None = None
+    channels: str | None = None
     input: dict[str, Any] = field(default_factory=dict)  # a card's keys, over the layout's
     output: dict[str, Any] = field(default_factory=dict)
+
+    def with_input(self, changes: InputSettings) -> "Request":
+        return replace(self, **{key: value for key, value in vars(changes).items() if value})
 
     def refuse(self, what: str, *options: str, engine: str = "auto") -> None:
         """An option that has no meaning for this kind of model is an error, never ignored."""

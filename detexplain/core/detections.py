@@ -21,6 +21,9 @@ class Proposals:
     objectness: np.ndarray  # (n,)
     probabilities: np.ndarray  # (n, classes), given that there is an object
 
+    def __getitem__(self, rows: np.ndarray) -> "Proposals":
+        return Proposals(self.xyxy[rows], self.objectness[rows], self.probabilities[rows])
+
 
 def prune(xyxy: np.ndarray, objectness: np.ndarray, probabilities: np.ndarray) -> Proposals:
     """The proposals that can matter. NaN stays, so that it is reported."""

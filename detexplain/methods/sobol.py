@@ -1,6 +1,7 @@
 """Sobol attribution (Fel et al. 2021): total indices of cells that are dimmed by degrees."""
 
 import numpy as np
+from scipy.stats import qmc
 
 from detexplain.core.partition import grid_partition
 from detexplain.explanation.parts import Attribution, Sampling
@@ -19,8 +20,6 @@ class Design:
     """Rows of quasi-random matrices A and B, then A's with each cell in turn taken from B's."""
 
     def __init__(self, cells: int, budget: int, rng: np.random.Generator) -> None:
-        from scipy.stats import qmc  # slow to import, and no other method needs it
-
         self.row_passes = cells + 2
         rows = budget // self.row_passes
         self.passes = rows * self.row_passes

@@ -14,13 +14,23 @@ from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
 
 AP_THRESHOLD = 0.005
-AP_DETECTIONS = 100
+Scored = Iterable[tuple[Sequence[TrueBox], DetectionTable]]  # each image's truth and detections
 
 
-def average_precision(
-    images: Iterable[tuple[Sequence[TrueBox], DetectionTable]], labels: Sequence[str]
-) -> dict[str, float] | None:
+def average_precision(images: Scored, labels: Sequence[str]) -> dict[str, float] | None:
     """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has."""
+    return mean_over_classes(class_average_precision(images, labels))
+
+
+def mean_over_classes(by_class: dict[str, np.ndarray]) -> dict[str, float] | None:
+    if not by_class:
+        return None
+    by_iou = np.mean(list(by_class.values()), axis=0)
+    return {"ap": float(by_iou.mean()), "ap50": float(by_iou[0])}
+
+
+def class_average_precision(images: Scored, labels: Sequence[str]) -> dict[str, np.ndarray]:
+    """For each class that has true boxes, its AP at each IoU from 0.5 to 0.95."""
     truth: dict[str, list[dict[str, Any]]] = defaultdict(list)
     found: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for image, (boxes, detections) in enumerate(images):
@@ -35,19 +45,14 @@ def average_precision(
             found[labels[index]].append(_annotation(image, xyxy) | {"score": score})
 
     # One class at a time, because pycocotools' tables for all of them take gigabytes.
-    precisions = []
-    for label, boxes_of_class in truth.items():
-        if label in labels and not all(box["iscrowd"] for box in boxes_of_class):
-            precisions.append(_precision(boxes_of_class, found[label]))
-    if not precisions:
-        return None
-    by_iou = np.mean(precisions, axis=0)
-    return {"ap": float(by_iou.mean()), "ap50": float(by_iou[0])}
+    return {
+        label: _precision(boxes, found[label])
+        for label, boxes in truth.items()
+        if label in labels and not all(box["iscrowd"] for box in boxes)
+    }
 
 
-def accuracy(
-    images: Iterable[tuple[Sequence[TrueBox], DetectionTable]], labels: Sequence[str]
-) -> dict[str, float] | None:
+def accuracy(images: Scored, labels: Sequence[str]) -> dict[str, float] | None:
     """A classifier's top-1 accuracy, over the images that have one label which it knows."""
     right = [
         len(found) > 0 and labels[found.classes[0]] == truth[0].label
@@ -76,7 +81,7 @@ def _precision(truth: list[dict[str, Any]], results: list[dict[str, Any]]) -> np
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(indexed(truth), indexed(results), "bbox")
         evaluation.params.areaRng = evaluation.params.areaRng[:1]
-        evaluation.params.maxDets = [AP_DETECTIONS]
+        evaluation.params.maxDets = [len(results) + 1]  # each image's are capped already
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation.eval["precision"][:, :, 0, 0, 0].mean(axis=1)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.stats import spearmanr
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
@@ -14,8 +15,6 @@ def correlation(a: np.ndarray, b: np.ndarray) -> float:
 
 def spearman(a: np.ndarray, b: np.ndarray) -> float:
     """Rank correlation, or NaN where either side is constant."""
-    from scipy.stats import spearmanr  # slow to import
-
     if np.ptp(a) == 0 or np.ptp(b) == 0:
         return math.nan
     return float(spearmanr(a, b).statistic)

@@ -1,6 +1,8 @@
 """How far HSIC's indices can be trusted, from the passes already made."""
 
 import numpy as np
+from scipy.special import gammaincc
+from scipy.stats import false_discovery_control
 
 from detexplain.stats.correlation import correlation
 from detexplain.stats.hsic import Dependence
@@ -38,8 +40,6 @@ class Null:
         return self._mean * self._unit
 
     def cell_p_values(self, indices: np.ndarray) -> np.ndarray:
-        from scipy.special import gammaincc  # slow to import
-
         if self._variance <= 1e-12 * self._mean**2 or self._third <= 0:
             return np.ones_like(indices)
         scale = self._third / (2 * self._variance)
@@ -53,8 +53,6 @@ class Null:
 
 def discoveries(p_values: np.ndarray) -> np.ndarray:
     """Which tests pass Benjamini and Hochberg's rule."""
-    from scipy.stats import false_discovery_control  # slow to import
-
     return false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
 
 

@@ -54,15 +54,16 @@ def progress_bar(title: str, total: int, unit: str, show: bool | None) -> Iterat
 
 
 def _logger(title: str, total: int, unit: str) -> Advance:
-    start = time.monotonic()
-    due, done = start + 3, 0
+    due, done = time.monotonic() + 3, 0
+    first: tuple[float, int] | None = None  # the rate leaves out the workers' start
 
     def advance(count: int) -> None:
-        nonlocal due, done
-        done += count
-        if (now := time.monotonic()) >= due and 0 < done < total:
+        nonlocal due, done, first
+        done, now = done + count, time.monotonic()
+        first = first or (now, done)
+        if now >= max(due, first[0] + 2) and first[1] < done < total:
             due = now + _LOG_SECONDS
-            left = duration((now - start) * (total - done) / done)
+            left = duration((now - first[0]) * (total - done) / (done - first[1]))
             print(f"{title}: {done:,} of {total:,} {unit}, {left} left", file=sys.stderr)
 
     return advance

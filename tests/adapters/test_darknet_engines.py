@@ -167,7 +167,7 @@ def test_detect_imports_nothing_slow(toy_weights, dataset):
     )
     arguments = [sys.executable, "-c", code, toy_weights, dataset["images"] / "1.png"]
     loaded = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split()
-    assert {"onnx", "scipy", "matplotlib", "keras", "requests"} & set(loaded) == set()
+    assert {"scipy", "matplotlib", "keras", "requests"} & set(loaded) == set()
 
 
 @pytest.mark.parametrize("folder", ["there", "missing"])

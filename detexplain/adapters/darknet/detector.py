@@ -1,6 +1,6 @@
 """A Darknet network as a detector, on either engine."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detexplain.adapters import winograd
-from detexplain.adapters.darknet.layers import Network, Weights
+from detexplain.adapters.darknet.layers import Convolution, Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
-from detexplain.adapters.detector import Detector
+from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, keras_sees_gpu
 from detexplain.adapters.onnx_session import MAX_THREADS, Session, gpu_providers
 from detexplain.adapters.request import Request
@@ -32,20 +32,17 @@ if TYPE_CHECKING:
 class Darknet(Detector):
     """What both engines share."""
 
-    def __init__(
-        self,
-        path: Path,
-        network: Network,
-        weights: Weights,
-        labels: tuple[str, ...],
-        batch_size: int | None,
-    ) -> None:
-        self.name, self.labels = path.stem, labels
+    def __init__(self, path: Path, network: Network, weights: Weights, request: Request) -> None:
+        self.name, self.labels = path.stem, resolve_labels(request.names, network.heads[0].classes)
         # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
         self.checksum = digest(
             sha256(path), network.size, network.letterbox, _described(network.layers)
         )
-        self._network, self._weights, self._batch_size = network, weights, batch_size
+        if request.channels == "bgr":
+            self.checksum = digest(self.checksum, "bgr")
+            weights = _for_bgr(network, weights)
+        self._network, self._weights, self._batch_size = network, weights, request.batch_size
+        self._path, self._request = path.absolute(), replace(request, names=self.labels)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker lowers the network again, for its own processor and its share of the cores.
@@ -55,8 +52,17 @@ class Darknet(Detector):
 
     @property
     def details(self) -> str:
-        (width, height), boxed = self._network.size, self._network.letterbox
-        return f"Darknet, {'letterbox' if boxed else 'stretch'} to {width}x{height}"
+        width, height = self._network.size
+        text = f"Darknet, {self.input_settings.resize} to {width}x{height}"
+        return f"{text}, BGR" if self._request.channels == "bgr" else text
+
+    @property
+    def input_settings(self) -> InputSettings:
+        resize = "letterbox" if self._network.letterbox else "stretch"
+        return InputSettings(self._network.size, resize, self._request.channels or "rgb")
+
+    def _reloaded(self, changes: InputSettings) -> Detector:
+        return load_darknet(self._path, self._request.with_input(changes))
 
     def prepare(self, image: np.ndarray) -> Frame:
         size = self._network.size
@@ -130,6 +136,15 @@ class KerasDarknet(Darknet):
         return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in rows]
 
 
+def _for_bgr(network: Network, weights: Weights) -> Weights:
+    """Reversing the first kernel's channels does the same as reversing every image's."""
+    first = network.layers[0]
+    if not isinstance(first, Convolution) or first.groups != 1:
+        raise InputError("--channels bgr needs a network that starts with a plain convolution.")
+    (kernel, bias), *rest = weights
+    return [(np.ascontiguousarray(kernel[:, ::-1]), bias), *rest]
+
+
 def _described(value: Any) -> Any:
     """Defaults are left out, so that a field added in a later release keeps old checksums."""
     if is_dataclass(value):
@@ -148,11 +163,12 @@ def load_darknet(weights: Path, request: Request) -> Darknet:
     if cfg is None:
         raise InputError(f"{weights} needs its cfg. Put it in the same folder, or give --cfg.")
     network = parse_network(cfg, request.size)
+    if request.resize:
+        network = replace(network, letterbox=request.resize == "letterbox")
     parameters = read_weights(weights, network, cfg)
     names = _beside(weights, ".names", "--names") if request.names is None else request.names
-    labels = resolve_labels(names, network.heads[0].classes)
     kind = KerasDarknet if engine == "keras" else OnnxDarknet
-    return kind(weights, network, parameters, labels, request.batch_size)
+    return kind(weights, network, parameters, replace(request, cfg=cfg.absolute(), names=names))
 
 
 def _beside(weights: Path, suffix: str, flag: str) -> Path | None:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.detector import Detector
+from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Decoding, Outputs
 from detexplain.adapters.tensors.infer import infer_layout
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.core.detections import Proposals
 from detexplain.core.errors import InputError, notify
 from detexplain.core.frame import Frame, Size, size_of
@@ -49,11 +50,13 @@ class TensorModel(Detector):
         self.name, self.engine = runner.name, runner.engine
         self.checksum_is_complete = runner.engine == "onnxruntime"  # the others run Python code
         self._runner, self._assumptions = runner, list[str]()
+        self._request = request
         photo = read_image(sample_photo())
         self._size = _size(runner, request)
         self._layout: Layout = _customised(
             request.layout or runner.layout or self._infer(photo), request
         )
+        self._layout = replace(self._layout, input=_fed_as_asked(self._layout.input, request))
         if runner.size and self._layout.input.resize in ("shorter-side", "shrink"):
             self._layout = replace(
                 self._layout, input=self._layout.input.model_copy(update={"resize": "stretch"})
@@ -91,7 +94,22 @@ class TensorModel(Detector):
     @property
     def details(self) -> str:
         how = f"{self._layout.input.resize} to {self._size[0]}x{self._size[1]}"
+        if self._layout.input.channels == "bgr":
+            how += ", BGR"
         return f"layout {self._layout.name}, {how}, {self._runner.dtype}, batch {self.batch_size}"
+
+    @property
+    def input_settings(self) -> InputSettings:
+        preparation = self._layout.input
+        own_size = self._runner.size or preparation.resize == "shrink"  # then it resizes for itself
+        resize = {"stretch": "stretch", "letterbox": "letterbox", "top-left": "letterbox"}
+        return InputSettings(
+            None if own_size else self._size, resize.get(preparation.resize), preparation.channels
+        )
+
+    def _reloaded(self, changes: InputSettings) -> Detector:
+        request = replace(self._request, names=self.labels, layout=self._layout)
+        return TensorModel(self._runner, request.with_input(changes))
 
     def prepare(self, image: np.ndarray) -> Frame:
         return self._layout.input.prepare(image, self._size)
@@ -218,6 +236,13 @@ def _customised(layout: Layout, request: Request) -> Layout:
         base = getattr(layout, key)
         tables[key] = validate(type(base), base.model_dump(exclude_unset=True) | own, f"[{key}]")
     return replace(layout, **tables)
+
+
+def _fed_as_asked(preparation: Preparation, request: Request) -> Preparation:
+    changes = {"channels": request.channels or preparation.channels}
+    if request.resize and (request.resize, preparation.resize) != ("letterbox", "top-left"):
+        changes["resize"] = request.resize
+    return preparation.model_copy(update=changes)
 
 
 def _refined(decoding: Decoding, trial: Outputs, request: Request) -> Decoding:
