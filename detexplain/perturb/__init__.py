@@ -1,1 +1,1 @@
-"""Ways to change an image: cells, masks and fills."""
+"""Ways to change an image: cells, masks and fills; zooms, turns and light."""

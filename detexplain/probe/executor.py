@@ -2,14 +2,16 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 
 from detexplain.adapters.detector import Detector
 from detexplain.core.detections import Proposals
+from detexplain.perturb.perturbation import Perturbation
 from detexplain.system.progress import Advance, ignore
 from detexplain.system.threads import one_blas_thread
 
@@ -28,10 +30,9 @@ class Executor:
             self.passes += passes
             self._advance(passes)
 
-    def run(
-        self, count: int, render: Callable[[range], np.ndarray], read: Callable[[Proposals], T]
-    ) -> list[T]:
-        """What `read` makes of each of `count` images, which `render` makes a batch at a time."""
+    def run(self, perturbation: Perturbation, read: Callable[[int, Proposals], T]) -> list[T]:
+        """What `read` makes of each index and its proposals."""
+        count = len(perturbation)
         results: list[Any] = [None] * count
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
         step = self.model.batch_size
@@ -45,12 +46,19 @@ class Executor:
                     batch = batches.get_nowait()
                 except queue.Empty:
                     return
-                results[batch.start : batch.stop] = map(read, self.model.propose(render(batch)))
+                found = self._propose(perturbation.pixels(batch))
+                results[batch.start : batch.stop] = map(read, batch, found)
                 self.count(len(batch))
 
         with one_blas_thread():
             _in_parallel(work, min(self.model.threads, batches.qsize()), stop)
         return results
+
+    def _propose(self, images: np.ndarray | Sequence[np.ndarray]) -> list[Proposals]:
+        if isinstance(images, np.ndarray):
+            return self.model.propose(images)
+        alike = groupby(images, key=np.shape)
+        return [one for _, batch in alike for one in self.model.propose(np.stack(list(batch)))]
 
 
 def _in_parallel(work: Callable[[], None], threads: int, stop: threading.Event) -> None:

@@ -14,6 +14,7 @@ from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.perturb.masks import CellMasks, MaskAt, Masks
 from detexplain.perturb.painter import Painter
+from detexplain.perturb.perturbation import Masking
 from detexplain.probe.executor import Executor
 from detexplain.probe.on_device import DeviceProbe
 from detexplain.probe.score import Scorer, Scores
@@ -93,6 +94,5 @@ class Probe:
 
     def read_each(self, mask_at: MaskAt, count: int, read: Callable[[Proposals], T]) -> list[T]:
         """`run`, for a caller that wants something other than scores from each pass."""
-        return self._executor.run(
-            count, lambda batch: self._painter.paint(list(map(mask_at, batch))), read
-        )
+        masking = Masking(self._painter, mask_at, count)
+        return self._executor.run(masking, lambda _, proposals: read(proposals))

@@ -41,6 +41,7 @@ class Manifest(BaseModel):
     methods: dict[str, Json] = {}  # each one's options and revision
     metrics: list[str] = []
     given: Given = Given()
+    details: Json = {}  # what a study learns as it plans, and can't tell from the records
     # What a setting was in a run that doesn't store it. One without a default is not yet fixed.
     defaults: dict[str, Any] = Field(default={}, exclude=True)
 
@@ -96,6 +97,7 @@ def joined(
         "metrics": list(dict.fromkeys(stored.metrics + wanted.metrics)),
         "settings": stored.settings | wanted.settings,
         "given": wanted.given,
+        "details": stored.details | wanted.details,
     }
     return stored.model_copy(update=grown)
 

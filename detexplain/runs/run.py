@@ -94,8 +94,6 @@ class Run(ABC, Generic[P]):
     def _results(self) -> tuple[Json, pa.Table]:
         manifest, notes, strays = self.manifest, list[str](), list[str]()
         summary: Json = {
-            "format": "detexplain summary",
-            "version": SUMMARY_VERSION,
             "kind": manifest.kind,
             "model": manifest.model.name,
             "settings": manifest.settings,
@@ -116,7 +114,8 @@ class Run(ABC, Generic[P]):
         own, table = self.summarize(finished())
         if strays:
             notes.append(f"Left out, as copies of other records: {listed(strays)}.")
-        return summary | {"notes": list(dict.fromkeys(notes))} | own, table
+        stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
+        return stamp | own | summary | {"notes": list(dict.fromkeys(notes))}, table
 
     def __repr__(self) -> str:
         return f"<{self.manifest.kind} of {self.manifest.model.name!r} in {str(self.path)!r}>"

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, Generic
 
+from detexplain.adapters.detector import NMS_IOU
 from detexplain.adapters.load import load_model
 from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.core.labels import find_label
@@ -51,7 +52,8 @@ class Setup(Generic[P]):
         self._digest = dataset.digest() if settings.annotations or truth is not None else None
         labels = dataset.match_labels(model.labels, settings.class_map, settings.images.is_dir())
         chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
-        self.samples = [_relabel(sample, labels) for sample in chosen[shard]]
+        self.chosen = [_relabel(sample, labels) for sample in chosen]  # by all shards
+        self.samples = self.chosen[shard]
 
     def manifest(
         self, kind: str, resolved: Json | None = None, defaults: Json | None = None
@@ -64,6 +66,8 @@ class Setup(Generic[P]):
         model, settings = self.model, self.settings
         stored = settings.stored()
         declared = type(settings).model_construct().model_dump(mode="json", include=set(stored))
+        selection = {"nms_iou": model.effective_nms_iou, "max_detections": model.max_detections}
+        usual = {"nms_iou": NMS_IOU if model.needs_nms else 1, "max_detections": None}
         return Manifest(
             kind=kind,
             model=ModelInfo(
@@ -73,8 +77,8 @@ class Setup(Generic[P]):
                 class_term=model.class_term,
             ),
             annotations=self._digest,
-            settings=stored | {"threshold": self.threshold} | (resolved or {}),
-            defaults=declared | (defaults or {}),
+            settings=stored | {"threshold": self.threshold} | selection | (resolved or {}),
+            defaults=declared | usual | (defaults or {}),
             given=Given(
                 model=list(model.flags),
                 annotations=str(settings.annotations) if settings.annotations else None,

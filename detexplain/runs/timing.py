@@ -6,6 +6,8 @@ import numpy as np
 
 from detexplain.adapters.detector import Detector
 from detexplain.io.images import read_image, sample_photo
+from detexplain.perturb.painter import Painter
+from detexplain.perturb.perturbation import Masking
 from detexplain.probe.executor import Executor
 from detexplain.system.progress import duration
 
@@ -21,11 +23,12 @@ def planned_passes(model: Detector, passes: int) -> str:
 
 def _seconds_per_pass(model: Detector) -> float:
     """On the sample photo, since one of the run's own may crash the model and this process."""
-    pixels = model.prepare(read_image(sample_photo())).pixels
+    frame = model.prepare(read_image(sample_photo()))
+    painter, shown = Painter(frame, "black"), np.ones(frame.size[::-1], bool)
 
     def run(count: int) -> float:
         start = time.perf_counter()
-        Executor(model).run(count, lambda batch: np.stack([pixels] * len(batch)), lambda _: None)
+        Executor(model).run(Masking(painter, lambda _: shown, count), lambda *_: None)
         return time.perf_counter() - start
 
     count = model.threads * model.batch_size

@@ -4,21 +4,24 @@ import hashlib
 import io
 import traceback
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from detexplain.adapters.detector import Detector
+from detexplain.adapters.detector import MAX_DETECTIONS, Detector
 from detexplain.core.detections import Detections, DetectionTable, Proposals
 from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import Frame, size_of
-from detexplain.data.dataset import Sample
+from detexplain.data.dataset import Sample, TrueBox
 from detexplain.io.images import decode_image
-from detexplain.metrics.precision import AP_DETECTIONS, AP_THRESHOLD
+from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.runs.record import Record
 from detexplain.system.threads import one_blas_thread
+
+_DETECTIONS_PER_OBJECT = 3  # in an image with more objects than COCO's cap allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +42,17 @@ class LoadedImage:
     def detect(self, **options: Any) -> Detections:
         return self.model.select(self.proposals, self.frame, **options)
 
-    def scored_detections(self) -> DetectionTable:
+    def scored_detections(
+        self, truth: Sequence[TrueBox] | None, nms_iou: float | None = None
+    ) -> DetectionTable:
         """Those that AP is computed from. A classifier's other classes are no errors."""
-        model = self.model
-        top = 1 if model.is_classifier else AP_DETECTIONS
-        return self.detect(threshold=min(AP_THRESHOLD, model.threshold), top=top).table(
-            model.labels
-        )
+        model, top = self.model, None
+        if model.is_classifier:
+            top = 1
+        elif len(truth or ()) > MAX_DETECTIONS and not model.max_detections:
+            top = _DETECTIONS_PER_OBJECT * len(truth or ())
+        floor = min(AP_THRESHOLD, model.threshold)
+        return self.detect(threshold=floor, nms_iou=nms_iou, top=top).table(model.labels)
 
 
 class Job(Protocol):
@@ -102,7 +109,7 @@ def process(job: Job, task: Task) -> Record[Any]:
                     path=str(sample.path),
                     sha256=hashlib.sha256(task.content).hexdigest(),
                     truth=sample.truth,
-                    detections=image.scored_detections(),
+                    detections=image.scored_detections(sample.truth),
                 )
             record = job.extend(record, image)
     except Exception as error:  # one image must not end a run of thousands

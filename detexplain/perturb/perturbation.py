@@ -1,0 +1,40 @@
+"""The one way to change an image for the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from detexplain.perturb.masks import MaskAt
+from detexplain.perturb.painter import Painter
+
+
+class Perturbation(Protocol):
+    """A numbered series of changed copies of one image. Threads ask for them in any order."""
+
+    def __len__(self) -> int: ...
+
+    def pixels(self, indices: range) -> np.ndarray | Sequence[np.ndarray]:
+        """The model's input for each: one batch, or a list if their shapes may differ."""
+
+    def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
+        """Where boxes of the original image lie in one of those inputs."""
+
+
+@dataclass(frozen=True)
+class Masking:
+    """Masks, under which boxes stay where they are."""
+
+    painter: Painter
+    mask_at: MaskAt
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def pixels(self, indices: range) -> np.ndarray:
+        return self.painter.paint(list(map(self.mask_at, indices)))
+
+    def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
+        return self.painter.frame.to_input(xyxy)

@@ -1,0 +1,27 @@
+"""Boxes drawn into a small photo."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from detexplain.core.boxes import clipped
+from detexplain.core.frame import shrink
+
+Colour = tuple[int, int, int]
+# Okabe and Ito's yellow, green and pink, as on the report's page.
+PREDICTED: Colour = (240, 228, 66)
+TRUE: Colour = (0, 200, 150)
+REGION: Colour = (204, 121, 167)
+
+
+def outlined(
+    pixels: np.ndarray, boxes: Iterable[tuple[np.ndarray, Colour]], longest: int = 480
+) -> np.ndarray:
+    photo = shrink(pixels, longest)
+    scale, limit = len(photo) / len(pixels), (photo.shape[1] - 1, photo.shape[0] - 1)
+    for xyxy, colour in boxes:
+        x0, y0, x1, y1 = np.rint(clipped(scale * xyxy, limit)).astype(int).tolist()
+        cv2.rectangle(photo, (x0 - 1, y0 - 1), (x1 + 1, y1 + 1), (0, 0, 0))  # seen on any ground
+        cv2.rectangle(photo, (x0, y0), (x1, y1), colour)
+    return photo
