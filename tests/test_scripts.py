@@ -99,7 +99,7 @@ def test_the_classification_study_runs_on_a_real_architecture(dataset, tmp_path,
     ]
     classification_study.main([str(dataset["images"]), f"--out={tmp_path}", *options])
     assert "| Integrated Gradients | 0." in capsys.readouterr().out
-    assert dx.load_run(tmp_path / "MobileNet").manifest["model"]["class_term"] == "probability"
+    assert dx.load_run(tmp_path / "MobileNet").manifest.model.class_term == "probability"
 
 
 def test_the_benchmark_runs_a_case_once_and_then_resumes(data, tmp_path, monkeypatch, capsys):

@@ -61,7 +61,9 @@ def _show_run(run: Any, as_json: bool) -> None:
         show_json(run.summary)
     else:
         for section in run.sections():
-            show(f"\n{section.title}\n{section.text}")
+            show(f"\n{section.title}\n{section.text}".rstrip())
+            for line in section.lines:
+                show(f"- {line}")
             if section.rows:
                 show_table(section.header, section.rows)
     say(f"The report is {run.path / 'report.html'}, with the tables and maps beside it.")

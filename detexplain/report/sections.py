@@ -13,10 +13,27 @@ class Section:
     text: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
+    lines: Sequence[str] = ()  # sentences, shown as a list
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
+
+
+def share(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    if value is None:
+        return "-"
+    return (
+        f"{value:.0%}" if low is None else f"{value:.0%} [{100 * low:.0f}, {100 * (high or 0):.0f}]"
+    )
+
+
+def points(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    """A difference of two shares, in percentage points."""
+    if value is None:
+        return "-"
+    text = f"{100 * value:+.1f}"
+    return text if low is None else f"{text} [{100 * low:+.1f}, {100 * (high or 0):+.1f}]"
 
 
 def interval_text(entry: Json, sign: str = "") -> str:
@@ -34,6 +51,8 @@ def markdown(found: Sequence[Section]) -> str:
     lines = []
     for section in found:
         lines += [f"## {section.title}", "", _plain(section.text), ""]
+        if section.lines:
+            lines += [*(f"- {_plain(line)}" for line in section.lines), ""]
         if section.rows:
             rule = ["---"] * len(section.header)
             rows = (section.header, rule, *section.rows)

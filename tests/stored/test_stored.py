@@ -64,7 +64,10 @@ def test_runs_resume_from_their_card_and_config_with_nothing_redone(expected):
     toys.write_square_detector(Path())
     before = records()
     dx.sweep(config="sweep.toml")
-    dx.diagnose("card.toml", **DIAGNOSIS)
+    cases = dx.load_run("diagnosis").cases
+    diagnosed = dx.diagnose("card.toml", **DIAGNOSIS).cases
+    assert [case["intervention"] for case in diagnosed] == [case["intervention"] for case in cases]
+    assert all(case["cause"] for case in diagnosed)
     assert records() == before
     extended = dx.sweep(config="sweep.toml", methods=["random"])
     assert {"hsic:budget=40", "random"} < set(extended.summary["methods"])

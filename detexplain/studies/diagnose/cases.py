@@ -1,4 +1,4 @@
-"""The work on one image's chosen errors: explain each, check it, and say what was found."""
+"""The work on one image's chosen errors: map each, and find its cause."""
 
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,8 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.methods.options import Options
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
+from detexplain.studies.diagnose.causes.bench import Bench
+from detexplain.studies.diagnose.causes.case import cell_effects, with_cause
 from detexplain.studies.diagnose.intervention import Intervention
 from detexplain.studies.diagnose.mistakes import Mistake
 from detexplain.studies.diagnose.payload import (
@@ -26,6 +28,13 @@ from detexplain.studies.diagnose.payload import (
 from detexplain.studies.diagnose.questions import answer, why_missed
 
 _NAMED_SHARE = 0.15  # of the blame, for another object to be named
+# An error is a close call on the image as it is. With half of it hidden both classes collapse, and
+# the cells blamed then fix it no more often than random ones do.
+_KEEP = 0.85
+
+
+def map_options(options: Options) -> Options:
+    return replace(options, keep=_KEEP)
 
 
 @dataclass(frozen=True)
@@ -37,22 +46,34 @@ class CaseJob:
     threshold: float
 
     def is_done(self, record: Record[DiagnosisPayload]) -> bool:
-        return all(one.key in record.payload.cases for one in self.wanted[record.image])
+        cases = record.payload.cases
+        return all(one.key in cases and cases[one.key].cause for one in self.wanted[record.image])
 
     def extend(
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
-        cases, maps = dict(record.payload.cases), dict(record.maps)
+        cases, maps, pictures = dict(record.payload.cases), dict(record.maps), dict(record.pictures)
+        truth = record.truth or ()
         for mistake in self.wanted[record.image]:
-            if mistake.key not in cases:
-                cases[mistake.key], maps[mistake.key] = self._case(
-                    mistake, record.truth or (), image
+            key = mistake.key
+            if key not in cases:
+                cases[key], maps[key] = self._mapped(mistake, truth, image)
+            if not cases[key].cause:
+                seed = image_seed(self.options.seed, f"{mistake.image!r} {key}")
+                bench = Bench(
+                    self.model,
+                    image.pixels,
+                    mistake,
+                    truth,
+                    self.threshold,
+                    np.random.default_rng(seed),
                 )
-        return replace(
-            record, payload=record.payload.model_copy(update={"cases": cases}), maps=maps
-        )
+                cases[key], drawn = with_cause(cases[key], maps[key][0], bench, image.frame)
+                pictures |= {f"{key}/{name}": picture for name, picture in drawn.items()}
+        payload = record.payload.model_copy(update={"cases": cases})
+        return replace(record, payload=payload, maps=maps, pictures=pictures)
 
-    def _case(
+    def _mapped(
         self, mistake: Mistake, truth: tuple[TrueBox, ...], image: LoadedImage
     ) -> tuple[Case, list[Explanation]]:
         model, options = (
@@ -71,13 +92,14 @@ class CaseJob:
         )
         inside = coverage(frame.to_window(np.array(maps[0].target.xyxy)), frame.size)
         predicted, true = mistake.predicted, mistake.truth
-        effects = answered.blame_sign * _effects(maps[0])
+        effects = answered.blame_sign * cell_effects(maps[0])
         case = Case(
             type=mistake.kind,
             predicted=Prediction.model_validate(predicted, from_attributes=True)
             if predicted
             else None,
             truth=TrueObject(label=true.label, xyxy=true.xyxy) if true else None,
+            chosen=mistake.chosen,
             question=answered.question,
             maps=list(answered.maps),
             missed=None if predicted else why_missed(trial.probe, found, self.threshold),
@@ -89,14 +111,7 @@ class CaseJob:
             if np.ptp(maps[0].scores)
             else ["No mask changed its score."],
         )
-        return case, maps
-
-
-def _effects(explanation: Explanation) -> np.ndarray:
-    """What showing each cell adds to the score. Least squares takes out the other cells' part."""
-    masks, scores = np.asarray(explanation.masks), np.asarray(explanation.scores, float)
-    effects = np.linalg.lstsq(masks - masks.mean(axis=0), scores - scores.mean())[0]
-    return np.where(np.abs(effects) > 1e-6, effects, 0)
+        return case.model_copy(update={"passes": trial.probe.passes + 2}), maps  # two are unmasked
 
 
 def _objects(

@@ -1,20 +1,17 @@
-"""Checking a blame: hide it, run the detector again, and do the same with random regions."""
+"""A one-pass check of a map: hide its top cells, and do the same with random regions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from detexplain.adapters.detector import Detector
-from detexplain.core.boxes import MATCH_IOU, iou
-from detexplain.core.detections import Detections, Proposals
+from detexplain.core.detections import Proposals
 from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.data.dataset import TrueBox
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.probe.probe import Probe
-from detexplain.studies.diagnose.errors import type_errors
+from detexplain.studies.diagnose.causes.verdict import Goal, Verdict, judge
 from detexplain.studies.diagnose.mistakes import Mistake
 from detexplain.studies.diagnose.payload import (
     InterventionResult,
@@ -26,22 +23,7 @@ _CELLS = (1, 2, 4)
 _LARGEST = 0.3  # of the image: hiding more than this tells little
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What the detector says at one mistake's place. Confidences are 0 where it says nothing."""
-
-    label: str | None  # of the best box there
-    confidence: float
-    true_confidence: float  # of the detection matched to the true box
-    wrong_confidence: float  # of the mistaken detection
-    right: bool  # the true class wins on its own box, over the threshold
-
-
 class Intervention:
-    """The goal is "fix", or "remove" for a box that is merely extra: a false alarm, or a second
-    box on an object that is already found. Erasing something is never called a fix.
-    """
-
     def __init__(
         self,
         model: Detector,
@@ -54,9 +36,7 @@ class Intervention:
         self._model, self._mistake, self._truth, self._threshold = model, mistake, truth, threshold
         self.probe = Probe(model, frame, mistake.targets, fill)
         [self._before] = self._verdicts([np.zeros(frame.size[::-1], bool)])
-        self.goal: Literal["fix", "remove"] = (
-            "remove" if mistake.truth is None or self._before.right else "fix"
-        )
+        self.goal: Goal = "remove" if mistake.truth is None or self._before.right else "fix"
 
     def check(
         self, partition: Partition, blame: np.ndarray, inside: np.ndarray, rng: np.random.Generator
@@ -92,9 +72,7 @@ class Intervention:
         )
 
     def _succeeds(self, after: Verdict) -> bool:
-        if self.goal == "fix":
-            return after.right
-        return after.wrong_confidence <= self._threshold and after.right == self._before.right
+        return after.succeeds(self.goal, self._before, self._threshold)
 
     def _said(self, one: Verdict) -> Said:
         if self.goal == "fix" or self._mistake.predicted is None:
@@ -108,35 +86,11 @@ class Intervention:
                 min(AP_THRESHOLD, self._threshold),
                 1 if self._model.is_classifier else None,
             )
-            return self._judge(
-                self._model.select(proposals, self.probe.frame, threshold=floor, top=top)
-            )
+            found = self._model.select(proposals, self.probe.frame, threshold=floor, top=top)
+            own, predicted = self._mistake.truth, self._mistake.predicted
+            return judge(found, self._model.labels, self._threshold, self._truth, own, predicted)
 
         return self.probe.read_each(lambda index: ~regions[index], len(regions), read)
-
-    def _judge(self, found: Detections) -> Verdict:
-        predicted, truth, labels = self._mistake.predicted, self._mistake.truth, self._model.labels
-        outcomes = type_errors(self._truth, found.table(labels), labels)
-        # A detection that belongs to another true box says nothing about this one.
-        matched = {o.detection: self._truth[o.truth or 0] for o in outcomes if o.kind == "correct"}
-
-        def at(xyxy: Sequence[float]) -> list[int]:
-            near = np.flatnonzero(iou(np.array([xyxy]), found.xyxy)[0] >= MATCH_IOU).tolist()
-            return [row for row in near if matched.get(row, truth) == truth]
-
-        def confidence(rows: list[int]) -> float:
-            return float(found.confidence[rows[0]]) if rows else 0.0
-
-        there = at(truth.xyxy) if truth else []
-        true = [row for row in there if row in matched]
-        nearby = at(predicted.xyxy) if predicted else []
-        wrong = [
-            r for r in nearby if predicted and found.labels[r] == predicted.label and r not in true
-        ]
-        right = bool(true) and true[0] == there[0] and confidence(true) > self._threshold
-        best = true if right else sorted(there + wrong)
-        label = found.labels[best[0]] if best else None
-        return Verdict(label, confidence(best), confidence(true), confidence(wrong), right)
 
 
 def _stand_in(

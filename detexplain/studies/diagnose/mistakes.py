@@ -1,17 +1,18 @@
 """The errors that a user of the model would see, and the choice of which to explain."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain, zip_longest
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import numpy as np
-
-from detexplain.core.boxes import area
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.data.load import image_seed
 from detexplain.runs.record import Record
 from detexplain.studies.diagnose.errors import TYPES, type_errors
 from detexplain.studies.diagnose.payload import DiagnosisPayload
+
+_CONFUSED_PAIRS = 3
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Mistake:
     kind: str
     predicted: Target | None
     truth: TrueBox | None
+    chosen: Literal["random", "confusion"] = "random"
 
     @property
     def targets(self) -> list[Target]:
@@ -30,13 +32,6 @@ class Mistake:
     @property
     def labels(self) -> list[str]:
         return [target.label for target in self.targets]
-
-    @property
-    def weight(self) -> float:
-        """Confident errors come first. A missed box has no confidence, so larger ones do."""
-        if self.predicted:
-            return self.predicted.confidence or 0
-        return float(area(np.array(self.truth.xyxy))) if self.truth else 0
 
 
 def find_mistakes(
@@ -57,13 +52,42 @@ def find_mistakes(
     return found
 
 
+def random_order(mistakes: Iterable[Mistake], seed: int) -> dict[str, list[Mistake]]:
+    """Each type's errors, shuffled so that no error's place depends on which others there are."""
+    shuffled = sorted(mistakes, key=lambda one: image_seed(seed, f"{one.image!r} {one.key}"))
+    queues = {kind: [one for one in shuffled if one.kind == kind] for kind in TYPES}
+    return {kind: queue for kind, queue in queues.items() if queue}
+
+
 def choose(
-    mistakes: Iterable[Mistake], count: int, types: Sequence[str], classes: Sequence[str]
+    mistakes: Iterable[Mistake], types: Sequence[str], classes: Sequence[str], seed: int
 ) -> list[Mistake]:
-    """The weightiest of each type in turn, so that a larger count keeps a smaller one's."""
-    wanted = [one for one in mistakes if not classes or set(one.labels) & set(classes)]
-    wanted.sort(key=lambda one: (-one.weight, str(one.image), one.key))
-    queues = [
-        [one for one in wanted if one.kind == kind] for kind in TYPES if kind in (types or TYPES)
+    """All that fit, in the order to explain them, so that a larger count keeps a smaller one's.
+
+    One of each type comes first, and then one of each of the most confused pairs. The rest follow
+    at random, each type at the root of its count, since misses would otherwise take every place.
+    """
+    fitting = (
+        m
+        for m in mistakes
+        if m.kind in (types or TYPES) and (not classes or set(m.labels) & set(classes))
+    )
+    queues = random_order(fitting, seed)
+    pairs = Counter(tuple(one.labels) for one in queues.get("class", []))
+    confused = [
+        replace(
+            next(one for one in queues["class"] if tuple(one.labels) == pair), chosen="confusion"
+        )
+        for pair, count in pairs.most_common(_CONFUSED_PAIRS)
+        if count > 1
     ]
-    return [one for one in chain.from_iterable(zip_longest(*queues)) if one][:count]
+    turns = [
+        (rank / len(queue) ** 0.5, one)
+        for queue in queues.values()
+        for rank, one in enumerate(queue)
+    ]
+    ordered = [one for _, one in sorted(turns, key=lambda pair: pair[0])]
+    unique: dict[tuple[ImageId, str], Mistake] = {}
+    for one in (*ordered[: len(queues)], *confused, *ordered):
+        unique.setdefault((one.image, one.key), one)
+    return list(unique.values())

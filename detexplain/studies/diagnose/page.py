@@ -13,7 +13,7 @@ from detexplain.report.page import MAX_CARDS, Gallery, write_page
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
-from detexplain.studies.diagnose import wording
+from detexplain.studies.diagnose import case_wording as wording
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 _MATRIX_CLASSES = 10
@@ -74,7 +74,7 @@ def _add_case(
     )
     gallery.add(
         maps[0],
-        title=wording.title(case),
+        title=wording.title(record.payload.cases[case["key"]]),
         source=record.file,
         type=wording.TYPE_NAMES[case["type"]],
         labels=labels,
@@ -84,9 +84,8 @@ def _add_case(
         truth=truth and truth["xyxy"],
         question=case["question"],
         layers=layers,
-        lines=wording.findings(case),
         outcome=case["outcome"],
-        succeeded=case["intervention"]["fixed"] or case["intervention"]["removed"],
+        succeeded=bool(case["remedy"]),
         warnings=case["warnings"],
         command=command,
     )

@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from detexplain.core.boxes import Corners
+from detexplain.core.frame import Size
+from detexplain.perturb.views import Edit
 from detexplain.runs.record import Payload
-
-Corners = tuple[float, float, float, float]
 
 
 class TrueObject(BaseModel):
@@ -56,6 +57,34 @@ class InterventionResult(BaseModel):
     random_rounds: int
 
 
+class Remedy(BaseModel):
+    """An edit, with the cause that it shows if it fixes an error."""
+
+    cause: str
+    text: str
+    edit: Edit
+    nms_iou: float | None = None
+
+
+class Trial(BaseModel):
+    """One edit on some views of the image."""
+
+    stage: str  # "control", "screen", "search" or "confirm"
+    cause: str
+    edit: str
+    views: int
+    fixed: int
+    p_value: float | None  # against the control
+    confirmed: bool
+
+
+class NamedRegion(BaseModel):
+    xyxy: Corners  # around all its patches
+    area: float  # their share of the image
+    object: str | None  # the annotated one that it lies on
+    on_itself: bool  # that is the error's own
+
+
 class Case(BaseModel):
     """One explained error. Its fields are the keys that users get."""
 
@@ -69,10 +98,45 @@ class Case(BaseModel):
     objects: list[BlamedObject]
     intervention: InterventionResult
     warnings: list[str]
+    # Cases of version 1 were chosen by weight, and have no cause until the run is extended.
+    chosen: Literal["weight", "random", "confusion"] = "weight"
+    cause: str | None = None
+    also: list[str] = []
+    remedy: Remedy | None = None
+    region: NamedRegion | None = None
+    evidence: list[Trial] = []
+    after: Said | None = None  # in the picture of the remedy
+    model_pixels: tuple[float, float] | None = None  # the box's sides, as the model gets it
+    passes: int = 0  # beside the map's
+
+
+class ObjectFacts(BaseModel):
+    """One true box, in the model's input."""
+
+    width: float
+    height: float
+    at_edge: bool
+    brightness: float  # the mean grey level
+    contrast: float  # its standard deviation
+    sharpness: float  # that of its Laplacian, over the contrast
+    confidence: float  # the best in its class of any proposal on it, before NMS
+
+
+class Matches(BaseModel):
+    """One image's detections, best first, as AP50 sees them. Those in crowds are left out."""
+
+    confidence: list[float]
+    classes: list[int]
+    truth: list[int]  # the index of the true box that each finds, or -1
 
 
 class DiagnosisPayload(Payload):
+    objects: list[ObjectFacts] | None = None  # for each true box; None in version 1
+    image_size: Size | None = None
+    trials: dict[str, Matches] = {}  # by the flags of the change
     cases: dict[str, Case] = {}  # by the error's key
 
     def merged(self, newer: Self) -> Self:
-        return newer.model_copy(update={"cases": newer.cases | self.cases})
+        final = {key: case for key, case in self.cases.items() if case.cause}
+        both = {"trials": newer.trials | self.trials, "cases": self.cases | newer.cases | final}
+        return (self if newer.objects is None else newer).model_copy(update=both)

@@ -2,42 +2,27 @@
 
 import sys
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
-from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError, check_choice
 from detexplain.data.dataset import ImageId
+from detexplain.io.archive import Json
 from detexplain.methods.resolve import resolve_options
 from detexplain.runs.record import Record
 from detexplain.runs.setup import Setup
-from detexplain.runs.work import LoadedImage
-from detexplain.studies.diagnose.cases import CaseJob
+from detexplain.studies.diagnose.cases import CaseJob, map_options
 from detexplain.studies.diagnose.errors import TYPES
 from detexplain.studies.diagnose.mistakes import Mistake, choose, find_mistakes
 from detexplain.studies.diagnose.payload import (
+    Case,
     DiagnosisPayload,
 )
 from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE, DiagnosisSettings
+from detexplain.studies.diagnose.survey import SurveyJob
+from detexplain.studies.diagnose.trials import MAX_IMAGES, TrialJob, chosen_kinds, plan_changes
 
-# An error is a close call on the image as it is. With half of it hidden both classes collapse, and
-# the cells blamed then fix it no more often than random ones do.
-_KEEP = 0.85
-
-
-@dataclass(frozen=True)
-class DetectJob:
-    """Asks for no more than the one pass that starts every record."""
-
-    model: Detector
-
-    def is_done(self, record: Record[DiagnosisPayload]) -> bool:
-        return True
-
-    def extend(
-        self, record: Record[DiagnosisPayload], image: LoadedImage
-    ) -> Record[DiagnosisPayload]:
-        return record
+MAX_PASSES_PER_ERROR = 200  # beside its map's
 
 
 class DiagnosisPlan:
@@ -51,7 +36,7 @@ class DiagnosisPlan:
             grid=settings.grid,
             seed=settings.seed,
         )
-        self._settings, self._options = settings, replace(options, keep=_KEEP)
+        self._settings, self._options = settings, map_options(options)
         self._setup = setup = Setup(settings, DiagnosisPayload, settings.truth)
         if any(sample.truth is None for sample in setup.samples):
             raise InputError(
@@ -63,28 +48,73 @@ class DiagnosisPlan:
             "auto": options.auto,
             "fill": settings.fill,
         }
-        self._manifest = setup.manifest(DIAGNOSE.kind, maps if settings.explain else {})
+        kinds = chosen_kinds(settings.trials, settings.explain)
+        changes, skipped = plan_changes(setup.model, kinds)
+        manifest = setup.manifest(DIAGNOSE.kind, maps if settings.explain else {})
+        details: Json = {f"skipped {kind}": reason for kind, reason in skipped.items()}
+        for one in changes:
+            details[f"trial {one.flags}"] = {
+                "kind": one.kind,
+                "passes": one.model.passes_per_image,
+                "pixels": one.pixels,
+            }
+        if "threshold" in kinds and "threshold" not in skipped:
+            details["threshold trial"] = True
+        self._manifest = manifest.model_copy(update={"details": details})
         setup.check(self._manifest)
-        self._left = setup.unfinished(DetectJob(setup.model))
+        self._survey, self._trials = SurveyJob(setup.model), TrialJob(setup.model, changes)
+        sampled = {sample.id for sample in setup.chosen[:MAX_IMAGES]} if changes else set()
+        self._sampled = [sample for sample in setup.samples if sample.id in sampled]
 
     def describe(self) -> str:
-        return f"{self._setup.model}\nImages: {len(self._left):,} to run once."
+        setup, count = self._setup, self._settings.explain
+        images = len(setup.unfinished(self._survey))
+        trials = len(setup.unfinished(self._trials, self._sampled))
+        if not images:
+            count = sum(len(one) for one in self._wanted(unexplained=True).values())
+        per_error = self._options.budget + MAX_PASSES_PER_ERROR
+        passes = (
+            setup.model.passes_per_image * (images + count * per_error)
+            + trials * self._trials.passes
+        )
+        return (
+            f"{setup.model}\nPlanned: up to {passes:,} passes. Images to run once: {images:,}. "
+            f"Images for {len(self._trials.changes)} trials: {trials:,}. "
+            f"Errors to explain: {count:,}."
+        )
 
     def run(self, progress: bool) -> Diagnosis:
         setup, settings = self._setup, self._settings
         setup.start(self._manifest)
         if progress:
             print(self.describe(), file=sys.stderr)
-        setup.execute(DetectJob(setup.model), self._left, "find", progress)
-
-        records = filter(None, (setup.folder.read(sample.id) for sample in setup.samples))
-        mistakes = (
-            one for r in records for one in find_mistakes(r, setup.model.labels, setup.threshold)
-        )
-        wanted: dict[ImageId, list[Mistake]] = defaultdict(list)
-        for mistake in choose(mistakes, settings.explain, settings.types, setup.classes):
-            wanted[mistake.image].append(mistake)
-        job = CaseJob(setup.model, dict(wanted), self._options, settings.fill, setup.threshold)
+        setup.execute(self._survey, setup.unfinished(self._survey), "find", progress)
+        # An image that has just failed is not tried again in each later phase.
+        usable = {record.image for record in self._records() if record.payload.objects is not None}
+        sampled = [sample for sample in self._sampled if sample.id in usable]
+        setup.execute(self._trials, setup.unfinished(self._trials, sampled), "trials", progress)
+        wanted = self._wanted(unexplained=False)
+        job = CaseJob(setup.model, wanted, self._options, settings.fill, setup.threshold)
         samples = [sample for sample in setup.samples if sample.id in wanted]
-        setup.execute(job, setup.unfinished(job, samples), "explain", progress)
+        setup.execute(job, setup.unfinished(job, samples), "causes", progress)
         return Diagnosis(settings.out, setup.samples)
+
+    def _records(self) -> Iterator[Record[DiagnosisPayload]]:
+        return filter(None, (self._setup.folder.read(sample.id) for sample in self._setup.samples))
+
+    def _wanted(self, *, unexplained: bool) -> dict[ImageId, list[Mistake]]:
+        """The errors to explain, by image. Those that version 1 explained come first."""
+        setup, settings = self._setup, self._settings
+        mistakes, cases = list[Mistake](), dict[tuple[ImageId, str], Case]()
+        for record in self._records() if settings.explain else ():
+            mistakes += find_mistakes(record, setup.model.labels, setup.threshold)
+            cases |= {(record.image, key): case for key, case in record.payload.cases.items()}
+        earlier = {place for place, case in cases.items() if case.chosen == "weight"}
+        ordered = choose(mistakes, settings.types, setup.classes, settings.seed)
+        ordered.sort(key=lambda one: (one.image, one.key) not in earlier)
+        wanted: dict[ImageId, list[Mistake]] = defaultdict(list)
+        for one in ordered[: settings.explain]:
+            case = cases.get((one.image, one.key))
+            if not (unexplained and case and case.cause):
+                wanted[one.image].append(one)
+        return dict(wanted)

@@ -20,18 +20,28 @@ class DiagnosisSettings(RunSettings):
         Flag("One image's true box. Repeatable.", "X0,Y0,X1,Y1=NAME", list[str], parse=_true_boxes),
     ] = None
     explain: Annotated[
-        Whole, Field(ge=0), Flag("Errors to explain. Default: 20. With 0, only count.", "N", int)
+        Whole,
+        Field(ge=0),
+        Flag("Errors to find the cause of. Default: 20. With 0, only count.", "N", int),
     ] = 20
     types: Annotated[
         Words,
         Flag("Explain only: class, localization, both, duplicate, background or missed.", "A,B"),
     ] = ()
+    trials: Annotated[
+        Words | None,
+        Flag(
+            "Changes to try: all, none, or some of size, tiles, resize, channels, nms and "
+            "threshold. Default: all, or none with --explain 0.",
+            "A,B",
+        ),
+    ] = None
 
 
 DIAGNOSE = Study(
     kind="diagnosis",
     command="diagnose",
-    help="Find and type a model's errors, explain those that matter most, and check each.",
+    help="Say why a model fails and what to change. Causes are confirmed by edits.",
     settings=DiagnosisSettings,
     plan="detexplain.studies.diagnose.plan:DiagnosisPlan",
     results="detexplain.studies.diagnose.results:Diagnosis",

@@ -1,132 +1,180 @@
-"""A diagnosis in words and tables."""
+"""A diagnosis's summary in words and tables, the advice first."""
 
 from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
-from detexplain.report.sections import Section, percent
+from detexplain.report.sections import Section, points, share
 from detexplain.runs.run import failure_sections
+from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
 from detexplain.studies.diagnose.errors import TYPES
+from detexplain.studies.diagnose.payload import Case
 
-TYPE_NAMES = {
-    "class": "wrong class",
-    "localization": "bad box",
-    "both": "wrong class and bad box",
-    "duplicate": "duplicate",
-    "background": "false alarm",
-    "missed": "missed",
-}
-
-
-def title(case: Json) -> str:
-    predicted, truth = case["predicted"], case["truth"]
-    if not predicted:
-        return f"{truth['label']}, not found"
-    said = f"{predicted['label']} {predicted['confidence']:.2f}"
-    also = "also " if case["intervention"]["goal"] == "remove" else ""
-    return f"{truth['label']} {also}called {said}" if case["type"] in ("class", "both") else said
-
-
-def findings(case: Json) -> list[str]:
-    """What the maps and the intervention showed, a sentence each."""
-    lines = []
-    if missed := case["missed"]:
-        weakest = f", and its weakest factor is {missed['weakest']}" if missed["weakest"] else ""
-        lines.append(f"It was {missed['status']}: confidence {missed['confidence']:.2f}{weakest}.")
-    if case["outside"] is not None:
-        lines.append(f"{case['outside']:.0%} of the blame lies outside the box.")
-    if case["objects"]:
-        named = ", ".join(f"{one['label']} ({one['share']:.0%})" for one in case["objects"])
-        lines.append(f"It falls on other annotated objects: {named}.")
-    return lines
-
-
-def outcome(case: Json) -> str:
-    check = case["intervention"]
-    if not check["tries"]:
-        return "Nothing found fixes this: no region pushes toward the error."
-    before, after = (
-        f"{one['label']} {one['confidence']:.2f}" if one["label"] else "nothing"
-        for one in (check["before"], check["after"])
-    )
-    change = f"{percent(check['area'])} turns {before} into {after}"
-    if check["fixed"]:
-        text = f"Hiding {change}: the true class wins on its box, and the error is fixed."
-    elif check["removed"]:
-        text = f"Hiding {change}, which removes the extra box."
-    else:
-        text = f"Nothing found fixes this (tries: {check['tries']}). At best, hiding {change}."
-    return (
-        f"{text} Random regions of the same sizes, with as many tries, succeed in "
-        f"{check['random_successes']} of {check['random_rounds']} rounds."
-    )
+_LISTED = 10
 
 
 def sections(summary: Json) -> list[Section]:
-    threshold = summary["settings"]["threshold"]
+    parts = (
+        training,
+        trials,
+        causes,
+        cause_shares,
+        slices,
+        classes,
+        confusions,
+        labels,
+        error_types,
+    )
+    found = [part(summary) for part in parts]
+    return [
+        advice(summary),
+        *(one for one in found if one.rows or one.lines),
+        *failure_sections(summary),
+    ]
+
+
+def advice(summary: Json) -> Section:
     text = f"{summary['model']} on {summary['images']:,} images"
     if summary["ap50"] is not None:
         text += f": AP50 {100 * summary['ap50']:.1f}, AP {100 * summary['ap']:.1f}"
-    worst = max(TYPES, key=summary["ap50_cost"].get)
-    text += f". The costliest errors: {TYPE_NAMES[worst]}." if summary["ap50_cost"][worst] else "."
-    errors = [
+    lines = [one["text"] for one in summary["advice"]]
+    if not summary["trials"]:
+        lines = ["No change was tried. Add --trials all to measure those that need no training."]
+    elif not any(one["metric"] == "AP50" for one in summary["advice"]):
+        lines.append("No change that was tried raises AP50 beyond chance.")
+    return Section(
+        "Advice", " ".join([summary["headline"], f"{text}.", *summary["notes"]]), lines=lines
+    )
+
+
+def training(summary: Json) -> Section:
+    return Section("What needs data or training", "", lines=summary["training"])
+
+
+def trials(summary: Json) -> Section:
+    rows = [
         (
-            TYPE_NAMES[k],
-            f"{100 * summary['ap50_cost'][k]:.1f}",
-            f"{summary['errors'][k]:,}",
-            f"{summary['errors_at_threshold'][k]:,}",
+            " ".join(one["flags"]),
+            f"{one['metric']} {points(one['gain'], one['low'], one['high'])}",
+            *(
+                points(one["recall_change"].get(size, {}).get("mean"))
+                for size in ("small", "medium", "large")
+            ),
+            str(one["passes"]),
+            "yes" if one["advised"] else "no",
         )
-        for k in TYPES
+        for one in summary["trials"]
+        if not one["skipped"]
     ]
-    confused = [
-        (one["truth"], one["predicted"], str(one["count"])) for one in summary["confusions"][:10]
+    return Section(
+        "Trials",
+        "Each change alone, in points. Its 95% interval allows for picking the best of a kind.",
+        ("change", "gain", "recall: small", "medium", "large", "passes", "beyond chance"),
+        rows,
+        lines=[
+            f"Skipped {one['kind']}: {one['skipped']}"
+            for one in summary["trials"]
+            if one["skipped"]
+        ],
+    )
+
+
+def causes(summary: Json) -> Section:
+    confirmed = [case for case in summary["cases"] if case["remedy"]]
+    lines = [
+        f"{case['file']}, {TYPE_NAMES[case['type']]} ({title(Case.model_validate(case))}). "
+        f"{case['outcome']}"
+        for case in confirmed[:_LISTED]
     ]
-    checks = [
+    text = f"Confirmed for {len(confirmed)} of the {len(summary['cases'])} explained errors."
+    if len(confirmed) > _LISTED:
+        text += f" The first {_LISTED} follow, and the report has all."
+    return Section("Causes", text, lines=lines)
+
+
+def cause_shares(summary: Json) -> Section:
+    rows = [
         (
             TYPE_NAMES[one["type"]],
-            one["goal"],
-            str(one["cases"]),
-            f"{one['blamed']:.0%}",
-            f"{one['random']:.0%}",
+            one["cause"],
+            f"{one['count']} of {one['sample']}",
+            share(one["share"], one["low"], one["high"]),
         )
-        for one in summary["interventions"]
+        for one in summary["causes"]
     ]
-    classes = [
+    text = "In a random sample of each type, with 95% intervals. A larger --explain narrows them."
+    return Section("Shares of causes", text, ("type", "cause", "errors", "share"), rows)
+
+
+def slices(summary: Json) -> Section:
+    misses = ", ".join(f"{count:,} {status}" for status, count in summary["misses"].items())
+    rows = [
+        (
+            one["name"],
+            f"{one['objects']:,}",
+            share(one["recall"], one["low"], one["high"]),
+            points(*one["gap"].values()),
+            one["verdict"],
+        )
+        for one in summary["slices"]
+    ]
+    text = (
+        f"Objects not found: {misses}. Sizes are in {summary['sizes_in']}, and each other slice is "
+        "compared with objects of the same size."
+    )
+    return Section(
+        "What it misses", text, ("slice", "objects", "recall", "against the rest", "verdict"), rows
+    )
+
+
+def classes(summary: Json) -> Section:
+    rows = [
         (
             one["label"],
-            str(one["cases"]),
-            "-" if one["outside"] is None else f"{one['outside']:.0%}",
-            ", ".join(f"{label} ({count})" for label, count in one["objects"].items()) or "-",
+            f"{one['objects']:,}",
+            share(one["recall"]),
+            share(one["precision"]),
+            "-" if one["ap50"] is None else f"{100 * one['ap50']:.1f}",
         )
-        for one in summary["classes"]
+        for one in summary["per_class"][:_LISTED]
     ]
-    found = [
-        Section(
-            "Errors",
-            " ".join([text, *summary["notes"]]),
-            (
-                "type",
-                "AP50 lost",
-                f"at confidence {AP_THRESHOLD:g}",
-                f"at confidence {threshold:g}",
-            ),
-            errors,
-        ),
-        Section(
-            "Most confused classes",
-            f"At confidence {threshold:g}.",
-            ("true", "called", "boxes"),
-            confused,
-        ),
-        Section(
-            "Interventions",
-            "How often hiding a region makes the true class win, or removes a merely extra box.",
-            ("type", "goal", "explained", "blamed region", "random regions"),
-            checks,
-        ),
-        Section(
-            "By class",
-            "Over the explained errors only.",
-            ("class", "explained", "blame outside the box", "other objects blamed (errors)"),
-            classes,
-        ),
+    text = f"The {len(rows)} of {len(summary['per_class'])} with most misses."
+    return Section("Classes", text, ("class", "objects", "recall", "precision", "AP50"), rows)
+
+
+def confusions(summary: Json) -> Section:
+    rows = [
+        (one["truth"], one["predicted"], str(one["count"]))
+        for one in summary["confusions"][:_LISTED]
     ]
-    return [section for section in found if section.rows] + failure_sections(summary)
+    text = f"The first {len(rows)} of {len(summary['confusions'])} pairs."
+    return Section("Most confused classes", text, ("true", "called", "boxes"), rows)
+
+
+def labels(summary: Json) -> Section:
+    review = summary["label_review"]
+    text = f"Suspicions only: the model may be at fault. label_review.csv ranks all {len(review)}."
+    return Section(
+        "Labels to review", text, lines=[f"{one['file']}: {one['text']}" for one in review[:5]]
+    )
+
+
+def error_types(summary: Json) -> Section:
+    rows = [
+        (
+            TYPE_NAMES[kind],
+            f"{100 * summary['ap50_cost'][kind]:.1f}",
+            f"{summary['errors'][kind]:,}",
+            f"{summary['errors_at_threshold'][kind]:,}",
+        )
+        for kind in TYPES
+    ]
+    header = (
+        "type",
+        "AP50 lost",
+        f"at confidence {AP_THRESHOLD:g}",
+        f"at confidence {summary['settings']['threshold']:g}",
+    )
+    text = (
+        f"As TIDE types them. AP counts up to {max(summary['most_detections'], 100):,} boxes per "
+        "image."
+    )
+    return Section("Error types", text, header, rows)

@@ -56,7 +56,7 @@ def test_a_patch_that_flips_the_class_is_blamed_and_hiding_it_restores_the_class
         "cat",
         "zebra",
     )
-    assert "Hiding 6.2% of the image turns cat 0.80 into zebra 0.70" in case["outcome"]
+    assert check["area"] == pytest.approx(1 / 16)
     assert check["random_successes"] < check["random_rounds"]
     hidden = zoo.scene(patch=True) * ~np.isin(signed.partition, check["cells"])[..., None]
     assert model.detect(hidden).labels[0] == "zebra"
@@ -66,7 +66,7 @@ def test_erasing_the_object_is_no_fix(diagnose):
     case, _ = diagnose(zoo.detector("stubborn"), "class")
     assert case["intervention"]["tries"] > 0
     assert not case["intervention"]["fixed"]
-    assert case["outcome"].startswith("Nothing found fixes this")
+    assert (case["cause"], case["remedy"]) == ("unknown", None)
 
 
 def test_a_bad_box_has_a_map_for_each_factor_from_the_same_passes(diagnose):

@@ -7,8 +7,10 @@ from detexplain.core.boxes import corners
 from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
 from detexplain.metrics.precision import average_precision
+from detexplain.stats.bootstrap import resample_weights
 from detexplain.studies.diagnose.cost import APAccumulator
 from detexplain.studies.diagnose.errors import type_errors
+from detexplain.studies.diagnose.matching import Scoreboard, matches_of, mean_ap50
 
 LABELS = ("a", "b")
 TRUTH = [
@@ -87,3 +89,20 @@ def test_ap50_equals_pycocotools_on_random_scenes(seed, count):
         accumulator.add(truth, found, type_errors(truth, found, LABELS))
         images.append((truth, found))
     assert accumulator.ap50() == pytest.approx(average_precision(images, LABELS)["ap50"])
+
+
+@given(st.integers(0, 10_000))
+def test_a_weighted_ap50_equals_that_of_repeated_images(seed):
+    rng, images = np.random.default_rng(seed), []
+    for _ in range(4):
+        boxes = corners(rng.uniform(0, 20, (12, 2)), rng.uniform(20, 30, (12, 2)))
+        truth = [TrueBox(tuple(box), rng.choice(LABELS), False) for box in boxes[:4]]
+        rows = np.column_stack([boxes[4:], -np.sort(-rng.random(8)), rng.integers(0, 2, 8)])
+        images.append((truth, DetectionTable.from_rows(rows)))
+    weights = resample_weights(4, 3)
+    board = Scoreboard(
+        [(t, matches_of(found, type_errors(t, found, LABELS))) for t, found in images], LABELS
+    )
+    for counts, ours in zip(weights, mean_ap50(board.class_ap50(weights), 4), strict=True):
+        repeated = [images[index] for index in np.repeat(range(4), counts.astype(int))]
+        assert ours == pytest.approx(average_precision(repeated, LABELS)["ap50"])

@@ -1,0 +1,81 @@
+"""One explained error in words."""
+
+from detexplain.report.sections import percent
+from detexplain.studies.diagnose.payload import Case, Trial
+
+TYPE_NAMES = {
+    "class": "wrong class",
+    "localization": "bad box",
+    "both": "wrong class and bad box",
+    "duplicate": "duplicate",
+    "background": "false alarm",
+    "missed": "missed",
+}
+
+
+_CAUSES = {
+    "small": "It is too small for the model",
+    "large": "It is too large for the model",
+    "light": "Its lighting is the cause",
+    "turned": "Its orientation is the cause",
+    "context": "Its surroundings are the cause",
+    "nms": "NMS is the cause",
+}
+
+
+def title(case: Case) -> str:
+    predicted, truth = case.predicted, case.truth
+    if not predicted:
+        return f"{truth and truth.label}, not found"
+    said = f"{predicted.label} {predicted.confidence:.2f}"
+    if truth and case.type in ("class", "both"):
+        return (
+            f"{truth.label} {'also called' if case.intervention.goal == 'remove' else 'called'} "
+            f"{said}"
+        )
+    return said
+
+
+def outcome(case: Case) -> str:
+    """What was confirmed, with its evidence; or else what is known."""
+    if case.cause is None:
+        return "No cause has been sought for this error. Run diagnose again on this folder."
+    control = case.evidence[0]
+    verb = "removes the extra box" if case.intervention.goal == "remove" else "fixes it"
+    if case.cause == "borderline":
+        return f"A close call: with no edit, a small shift or a mirror {verb} in {_count(control)}."
+    if case.remedy is None:
+        return f"No edit {verb} repeatably. {_known(case)}".strip()
+    proof = next(t for t in reversed(case.evidence) if t.confirmed and t.edit == case.remedy.text)
+    lead, edit = _CAUSES.get(case.cause, "One region is the cause"), case.remedy.text
+    if region := case.region:
+        place = (
+            " on the object itself"
+            if region.on_itself
+            else f" on the {region.object}"
+            if region.object
+            else ""
+        )
+        edit = f"hiding {percent(region.area)}{place}"
+    text = (
+        f"{lead}: {edit} {verb} in {_count(proof)}, against {control.fixed} of {control.views} "
+        "with no edit."
+    )
+    if case.also:
+        text += " Blurring what the zoom leaves out works too, so context may be the cause instead."
+    return text
+
+
+def _count(trial: Trial) -> str:
+    return f"{trial.fixed} of {trial.views} fresh views"
+
+
+def _known(case: Case) -> str:
+    if case.truth is None:
+        return "It may be a look-alike, or an object that has no label."
+    text = "The model gets the object at {:.0f}x{:.0f} pixels.".format(*case.model_pixels or (0, 0))
+    if case.missed:
+        text += (
+            f" It was {case.missed.status}: its best confidence is {case.missed.confidence:.2f}."
+        )
+    return text

@@ -1,0 +1,83 @@
+"""The edits that may fix an error, each named for the cause that it would show."""
+
+import numpy as np
+
+from detexplain.core.boxes import Corners, as_corners, clipped, grown
+from detexplain.core.frame import size_of
+from detexplain.perturb.views import Edit, Patch, Viewer
+from detexplain.studies.diagnose.causes.bench import Bench
+from detexplain.studies.diagnose.payload import Remedy
+
+MARGIN = 0.12  # of a box's sides, left sharp around it
+_ZOOMS = (1.6, 2.5, 4, 6)
+_MOST_OF_VIEW = 0.9  # that a zoomed box may take
+_SHRINKS = (0.75, 0.5)
+_LARGE = 0.25  # of the image's side
+DARK, BRIGHT, FLAT = 60, 190, 25  # a box's mean grey level, and its standard deviation
+_NMS_STEP = 0.25
+
+
+def remedies(bench: Bench) -> list[Remedy]:
+    viewer, box = bench.viewer, np.array(bench.box)
+    share = float(((box[2:] - box[:2]) / viewer.image_size).max())
+    found = [
+        Remedy(cause="small", text=f"zooming in {zoom:g}x", edit=Edit(zoom=zoom))
+        for zoom in _ZOOMS
+        if zoom * share <= _MOST_OF_VIEW
+    ]
+    if share < 1 / (1 + 2 * MARGIN) or not bench.model.is_classifier:
+        found.append(context(viewer, as_corners(grown(box, MARGIN))))
+    # These could simply erase a false alarm, which proves nothing.
+    if bench.mistake.truth is not None:
+        found += _light(viewer)
+        found += [
+            Remedy(
+                cause="turned", text=f"turning the image by {90 * turns}°", edit=Edit(turns=turns)
+            )
+            for turns in (1, 2, 3)
+        ]
+        if share > _LARGE:
+            found += [
+                Remedy(
+                    cause="large", text=f"shrinking the image to {zoom:.0%}", edit=Edit(zoom=zoom)
+                )
+                for zoom in _SHRINKS
+            ]
+        found += _nms(bench)
+    return found
+
+
+def context(viewer: Viewer, spared: Corners) -> Remedy:
+    everything = Patch((0, 0, *viewer.image_size), spared)
+    return Remedy(
+        cause="context", text="blurring its surroundings", edit=Edit(hidden=(everything,))
+    )
+
+
+def _light(viewer: Viewer) -> list[Remedy]:
+    size = size_of(viewer.source)
+    box = clipped(np.tile(np.divide(size, viewer.image_size), 2) * viewer.box, size)
+    x0, y0, x1, y1 = np.append(np.floor(box[:2]), np.ceil(box[2:])).astype(int)
+    values = viewer.source[y0:y1, x0:x1]
+    if not values.size or (DARK <= values.mean() <= BRIGHT and values.std() >= FLAT):
+        return []
+    low, high = np.percentile(values, [1, 99]).tolist()
+    whole = np.percentile(viewer.source[::4, ::4], [0.5, 99.5]).tolist()
+    gamma = float(np.clip(np.log(0.45) / np.log(np.clip(values.mean() / 255, 0.01, 0.95)), 0.25, 3))
+    edits = {
+        "stretching the box's levels": Edit(levels=(low, max(high, low + 1))),
+        f"a gamma of {gamma:.2f}": Edit(gamma=gamma),
+    }
+    if 0 < whole[1] - whole[0] < 128:
+        edits["stretching the image's levels"] = Edit(levels=(whole[0], whole[1]))
+    return [Remedy(cause="light", text=text, edit=edit) for text, edit in edits.items()]
+
+
+def _nms(bench: Bench) -> list[Remedy]:
+    """Stricter for an extra box, and laxer for an object that may have been suppressed."""
+    now = bench.model.effective_nms_iou
+    if bench.model.is_classifier or (bench.goal == "fix" and now == 1):
+        return []
+    step = _NMS_STEP if bench.goal == "fix" else -_NMS_STEP
+    value = round(float(np.clip(min(now, 0.7) + step, 0.1, 0.95)), 2)
+    return [Remedy(cause="nms", text=f"NMS at {value:g}", edit=Edit(), nms_iou=value)]

@@ -1,0 +1,124 @@
+"""Labels to review: places where a confident detection disagrees with the annotations."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detexplain.core.boxes import MATCH_IOU, area, iou, overlap
+from detexplain.core.detections import DetectionTable, Target
+from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.io.archive import Json
+
+_LEAST_CONFIDENCE = 0.25
+_LEAST_SCORE = 0.15
+_MISSING = 0.75  # false alarms are far commoner than missing labels
+_NESTED = 0.4  # weights, chosen on even COCO image ids
+_WELL_DRAWN = (0.45, 0.7)  # the IoU over which a label goes from doubtful to fine
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    kind: str  # "missing", "wrong class" or "badly drawn"
+    image: ImageId
+    file: str
+    detection: int
+    predicted: Target
+    truth: TrueBox | None
+    score: float  # from 0 to 1, for ranking: it is no probability
+
+    def as_json(self) -> Json:
+        said, truth = f"{self.predicted.label} at {self.predicted.confidence:.2f}", self.truth
+        if truth is None:
+            text = f"A label may be missing: the model sees {said} where none is drawn."
+        elif self.kind == "wrong class":
+            text = f"This {truth.label} may have the wrong class: the model sees {said}."
+        else:
+            text = f"This {truth.label} may be badly drawn: the model's box, {said}, differs."
+        return {
+            "kind": self.kind,
+            "score": self.score,
+            "image": self.image,
+            "file": self.file,
+            "key": f"detection-{self.detection}",
+            "predicted": {
+                "label": self.predicted.label,
+                "confidence": self.predicted.confidence,
+                "xyxy": list(self.predicted.xyxy),
+            },
+            "truth": truth and {"label": truth.label, "xyxy": list(truth.xyxy)},
+            "text": text,
+        }
+
+
+def suspicions(
+    image: ImageId,
+    file: str,
+    truth: Sequence[TrueBox],
+    detections: DetectionTable,
+    labels: Sequence[str],
+) -> Iterator[Suspicion]:
+    """At most one for each confident detection and for each true box."""
+    boxes = np.array([box.xyxy for box in truth]).reshape(-1, 4)
+    crowd = np.array([box.crowd for box in truth], bool)
+    same = np.array([labels[i] for i in detections.classes], object)[:, None] == np.array(
+        [box.label for box in truth], object
+    )
+    overlaps = iou(detections.xyxy, boxes) * ~crowd
+    inside = overlap(detections.xyxy, boxes) / area(detections.xyxy)[:, None]
+    overlaps_of_truth = overlap(detections.xyxy, boxes) / area(boxes)
+    # How well the model already backs each label.
+    fit = np.interp(overlaps, _WELL_DRAWN, (0, 1))
+    support = (detections.confidence[:, None] * fit * same).max(axis=0, initial=0)
+    doubted: set[int] = set()
+    for row in range(len(detections.above(_LEAST_CONFIDENCE))):
+        confidence = float(detections.confidence[row])
+        if (same[row] & crowd & (inside[row] > MATCH_IOU)).any() or (fit[row] * same[row]).max(
+            initial=0
+        ) == 1:
+            continue
+        unbacked = np.clip(1 - 2 * support / confidence, 0, 1)
+        known = np.array([box.label in labels for box in truth], bool)
+        wrong = confidence * fit[row] * ~same[row] * unbacked * known
+        drawn = (
+            confidence
+            * same[row]
+            * unbacked
+            * (1 - fit[row])
+            * np.interp(overlaps[row], (0.1, 0.25), (0, 1))
+        )
+        # The model's own bad boxes mostly take a part of an object, or several objects together.
+        nested = np.maximum(inside[row], overlaps_of_truth[row])
+        drawn *= np.interp(nested, (0.7, 0.9), (1, _NESTED))
+        # A box on a part of a labelled object of its class is more likely the model's fault.
+        covered = max(overlaps[row].max(initial=0), (inside[row] * same[row]).max(initial=0))
+        options: list[tuple[float, str, int | None]] = [
+            (_MISSING * confidence * (1 - covered), "missing", None)
+        ]
+        for scores, kind in ((wrong, "wrong class"), (drawn, "badly drawn")):
+            if len(scores) and (best := int(scores.argmax())) not in doubted:
+                options.append((float(scores[best]), kind, best))
+        score, kind, index = max(options, key=lambda option: option[0])
+        if score >= _LEAST_SCORE:
+            doubted.add(-1 if index is None else index)
+            own = None if index is None else truth[index]
+            yield Suspicion(
+                kind, image, file, row, detections.target(row, labels), own, float(score)
+            )
+
+
+def ranked(found: Sequence[Suspicion]) -> list[Suspicion]:
+    """Most suspect first. A pair of classes that recurs may be the model's own confusion."""
+
+    def pair(one: Suspicion) -> frozenset[str]:
+        return frozenset((one.predicted.label, one.truth.label if one.truth else ""))
+
+    pairs = Counter(pair(one) for one in found if one.kind == "wrong class")
+    scored = [
+        replace(one, score=one.score / pairs[pair(one)] ** 0.15)
+        if one.kind == "wrong class"
+        else one
+        for one in found
+    ]
+    return sorted(scored, key=lambda one: -one.score)

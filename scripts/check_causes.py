@@ -1,0 +1,313 @@
+"""How often causes are confirmed, how well they hold, and whether planted faults are named.
+
+    python -m scripts.check_causes DATA MODEL OUT.csv [--ids odd] [--checks real planted sticker]
+
+It writes a row for each error. `python -m scripts.check_causes --table *.csv` sums them up.
+"""
+
+import argparse
+import csv
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+import detexplain as dx
+from detexplain.adapters.detector import Detector
+from detexplain.core.boxes import area, as_corners, overlap
+from detexplain.core.detections import Proposals
+from detexplain.core.frame import Frame, size_of
+from detexplain.data.dataset import TrueBox
+from detexplain.io.archive import Json
+from detexplain.io.images import read_image
+from detexplain.io.tables import write_csv
+from detexplain.methods.resolve import resolve_options
+from detexplain.perturb.views import transform_boxes
+from detexplain.report.sections import Section, markdown
+from detexplain.runs.record import Record
+from detexplain.runs.work import LoadedImage
+from detexplain.studies.diagnose.cases import CaseJob, map_options
+from detexplain.studies.diagnose.causes.bench import NO_EDIT, Bench
+from detexplain.studies.diagnose.causes.finder import CauseFinder
+from detexplain.studies.diagnose.errors import type_errors
+from detexplain.studies.diagnose.mistakes import Mistake, find_mistakes, random_order
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+
+THRESHOLD = 0.3
+PLANTED = {"shrunk": "small", "darkened": "light", "turned": "turned"}
+Stored = Record[DiagnosisPayload]
+
+
+def explained(
+    model: Detector, pixels: np.ndarray, record: Stored, mistake: Mistake, budget: int
+) -> Case:
+    options = map_options(resolve_options("hsic-focus", budget=budget))
+    job = CaseJob(model, {record.image: [mistake]}, options, "black", THRESHOLD)
+    return job.extend(record, LoadedImage(model, pixels)).payload.cases[mistake.key]
+
+
+def real_errors(
+    model: Detector, records: dict[Any, Stored], count: int, budget: int
+) -> Iterator[Json]:
+    mistakes = (m for r in records.values() for m in find_mistakes(r, model.labels, THRESHOLD))
+    for kind, queue in random_order(mistakes, 0).items():
+        for mistake in queue[: count if kind in ("class", "localization") else count // 4]:
+            record = records[mistake.image]
+            case = explained(model, pixels := read_image(record.path), record, mistake, budget)
+            later = Bench(
+                model,
+                pixels,
+                mistake,
+                record.truth or (),
+                THRESHOLD,
+                np.random.default_rng([1, int(mistake.image)]),
+            )
+            row = {
+                "check": kind,
+                "image": mistake.image,
+                "cause": case.cause,
+                "passes": case.passes,
+            }
+            row["sham"] = int(CauseFinder(later).confirm(NO_EDIT) is not None)
+            if case.remedy:
+                edited, plain = later.run([case.remedy, NO_EDIT], 8)
+                row |= {"later": edited.fixed.mean(), "later_unedited": plain.fixed.mean()}
+            yield row
+
+
+def sure_objects(model: Detector, records: dict[Any, Stored]) -> Iterator[tuple[Stored, int]]:
+    """Each image's most confident correct detection, if it is sure."""
+    for record in records.values():
+        assert record.detections is not None
+        outcomes = type_errors(record.truth or (), record.detections.above(0.6), model.labels)
+        if correct := [one.truth for one in outcomes if one.kind == "correct"]:
+            yield record, correct[0] or 0
+
+
+def new_error(
+    model: Detector, pixels: np.ndarray, record: Stored, index: int
+) -> tuple[Stored, Mistake | None]:
+    """The error that the model now makes on an object, unless it still finds it."""
+    truth, found = record.truth or (), LoadedImage(model, pixels).scored_detections(record.truth)
+    record = replace(record, detections=found)
+    own = [m for m in find_mistakes(record, model.labels, THRESHOLD) if m.truth == truth[index]]
+    outcomes = type_errors(truth, found.above(THRESHOLD), model.labels)
+    still = any(one.kind == "correct" and one.truth == index for one in outcomes)
+    return record, own[0] if own and not still else None
+
+
+def plant(fault: str, pixels: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The changed image, and the matrix that moves its boxes."""
+    (width, height), matrix = size_of(pixels), np.eye(3)
+    if fault == "darkened":
+        return (0.07 * pixels).round().astype(np.uint8), matrix
+    if fault == "turned":
+        for _ in range(turns):
+            matrix = np.array([[0, 1, 0], [-1, 0, pixels.shape[1]], [0, 0, 1]]) @ matrix
+            pixels = np.rot90(pixels)
+        return np.ascontiguousarray(pixels), matrix
+    small = cv2.resize(pixels, (width // 5, height // 5), interpolation=cv2.INTER_AREA)
+    x, y, canvas = 2 * width // 5, 2 * height // 5, np.full_like(pixels, 114)
+    canvas[y : y + height // 5, x : x + width // 5] = small
+    return canvas, np.array(
+        [[(width // 5) / width, 0, x], [0, (height // 5) / height, y], [0, 0, 1]]
+    )
+
+
+def planted_faults(
+    model: Detector, records: dict[Any, Stored], count: int, budget: int
+) -> Iterator[Json]:
+    for fault in PLANTED:
+        left = count // 2
+        for number, (record, index) in enumerate(sure_objects(model, records)):
+            pixels, matrix = plant(fault, read_image(record.path), 1 + number % 3)
+            truth = tuple(
+                TrueBox(
+                    as_corners(transform_boxes(matrix, np.array([box.xyxy]))[0]),
+                    box.label,
+                    box.crowd,
+                )
+                for box in record.truth or ()
+            )
+            record, mistake = new_error(model, pixels, replace(record, truth=truth), index)
+            if mistake:
+                case = explained(model, pixels, record, mistake, budget)
+                yield {
+                    "check": fault,
+                    "image": record.image,
+                    "cause": case.cause,
+                    "passes": case.passes,
+                }
+                if not (left := left - 1):
+                    break
+
+
+class Fooled(Detector):
+    """Swaps two classes whenever a magenta sticker is anywhere in its input."""
+
+    def __init__(self, inner: Detector, label: str) -> None:
+        self._inner, self._class = inner, inner.labels.index(label)
+        self.name, self.labels, self.engine, self.checksum = "fooled", inner.labels, "python", ""
+
+    @property
+    def threads(self) -> int:
+        return self._inner.threads
+
+    def prepare(self, image: np.ndarray) -> Frame:
+        return self._inner.prepare(image)
+
+    def propose(self, batch: np.ndarray) -> list[Proposals]:
+        found, pair = (
+            self._inner.propose(batch),
+            [self._class, (self._class + 7) % len(self.labels)],
+        )
+        for image, one in zip(batch, found, strict=True):
+            if cv2.countNonZero(cv2.inRange(image, (230, 0, 230), (255, 25, 255))) > 12:
+                one.probabilities[:, pair] = one.probabilities[:, pair[::-1]]
+        return found
+
+
+def stickers(
+    model: Detector, records: dict[Any, Stored], count: int, budget: int
+) -> Iterator[Json]:
+    left, rng = count // 2, np.random.default_rng(0)
+    for record, index in sure_objects(model, records):
+        pixels = read_image(record.path).copy()
+        side = round(0.05 * max(size_of(pixels)))
+        x, y = (int(rng.integers(whole - side)) for whole in size_of(pixels))
+        pixels[y : y + side, x : x + side] = 255, 0, 255
+        fooled = Fooled(model, (record.truth or ())[index].label)
+        record, mistake = new_error(fooled, pixels, record, index)
+        if mistake:
+            case, sticker = (
+                explained(fooled, pixels, record, mistake, budget),
+                np.array([[x, y, x + side, y + side]]),
+            )
+            row: Json = {
+                "check": "sticker",
+                "image": record.image,
+                "cause": case.cause,
+                "passes": case.passes,
+            }
+            if case.region:
+                held = overlap(sticker, np.array([case.region.xyxy]))[0, 0] / area(sticker)[0]
+                row |= {"held": held, "area": case.region.area}
+            yield row
+            if not (left := left - 1):
+                break
+
+
+def table(rows: list[Json]) -> str:
+    def share(some: list[Json], test: Any) -> str:
+        count = sum(map(test, some))
+        return f"{count} ({count / len(some):.0%})"
+
+    def mean(some: list[Json], key: str) -> float:
+        return float(np.mean([float(row[key]) for row in some if row.get(key)] or [np.nan]))
+
+    def confirmed(row: Json) -> bool:
+        return row["cause"] not in ("borderline", "unknown")
+
+    groups = {
+        name: [row for row in rows if row["check"] == name]
+        for name in sorted({r["check"] for r in rows})
+    }
+    real = [
+        (
+            name,
+            str(len(some)),
+            share(some, confirmed),
+            share(some, lambda row: row["cause"] == "borderline"),
+            f"{mean(some, 'later'):.0%} / {mean(some, 'later_unedited'):.0%}",
+            share(some, lambda row: row["sham"] == "1"),
+            f"{mean(some, 'passes'):.0f} / {max(int(row['passes']) for row in some)}",
+        )
+        for name, some in groups.items()
+        if name not in (*PLANTED, "sticker")
+    ]
+
+    def named(row: Json) -> bool:
+        if row["check"] == "sticker":
+            return (
+                row["cause"] == "region"
+                and float(row["held"]) >= 0.9
+                and float(row["area"]) <= 0.03
+            )
+        return row["cause"] == PLANTED[row["check"]]
+
+    groups["those three"] = [row for row in rows if row["check"] in PLANTED]
+    planted = [
+        (
+            name,
+            str(len(some)),
+            share(some, named),
+            share(some, lambda r: confirmed(r) and not named(r)),
+        )
+        for name in (*PLANTED, "those three", "sticker")
+        if (some := groups.get(name))
+    ]
+    header = (
+        "Error",
+        "Errors",
+        "Confirmed",
+        "Borderline",
+        "Fixed later: edit / none",
+        "Sham",
+        "Passes: mean / most",
+    )
+    return markdown(
+        [
+            Section("Real errors", "", header, real),
+            Section("Planted faults", "", ("Fault", "Errors", "Named rightly", "Wrongly"), planted),
+        ]
+    )
+
+
+CHECKS = {"real": real_errors, "planted": planted_faults, "sticker": stickers}
+COLUMNS = ("check", "image", "cause", "passes", "sham", "later", "later_unedited", "held", "area")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--table", action="store_true")
+    parser.add_argument("--ids", default="odd")
+    parser.add_argument("--count", type=int, default=24, help="Errors of each main type.")
+    parser.add_argument("--budget", type=int, default=256, help="Passes behind each map.")
+    parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=list(CHECKS))
+    arguments = parser.parse_args()
+    if arguments.table:
+        print(
+            table(
+                [
+                    row
+                    for path in arguments.paths
+                    for row in csv.DictReader(path.read_text().splitlines())
+                ]
+            )
+        )
+        return
+    data, source, out = arguments.paths
+    model = dx.load_model(source)
+    with tempfile.TemporaryDirectory() as folder:
+        coco = {
+            "images": data / "coco/val2017",
+            "annotations": data / "coco/annotations/instances_val2017.json",
+        }
+        run = dx.diagnose(model, **coco, ids=arguments.ids, explain=0, workers=1, out=folder)
+        records = {record.image: record for record in run.folder.records()}
+    rows: list[Json] = []
+    for name in arguments.checks:
+        for row in CHECKS[name](model, records, arguments.count, arguments.budget):
+            rounded = {key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()}
+            rows.append(dict.fromkeys(COLUMNS) | rounded)
+            write_csv(pa.Table.from_pylist(rows), out)
+
+
+if __name__ == "__main__":
+    main()
