@@ -110,6 +110,8 @@ class CauseFinder:
         start = regions.search(bench, blamed, min(_SEARCH_PASSES, self._left - 3 * VIEWS))
         if not (start and start.fixed.all()) and surroundings:
             start = surroundings
+        if not (start and start.fixed.all()) and self._left >= regions.SCAN_PASSES + 3 * VIEWS:
+            start = regions.scan(bench) or start
         if not start or not start.fixed.any():
             return None
         self._evidence.append(_trial("search", start))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ _NEIGHBOURS = 3
 _RETRIED = 4
 _MOST_PATCHES = 4
 _VIEWS = 2
+SCAN_PASSES = 18 + _VIEWS
 _HALVINGS = 4  # of each side's position, which leaves it within a sixteenth
 _NARROW_ENOUGH = 0.01  # of the image
 _SAFETY = 0.01  # of the image's sides, left around a narrowed region
@@ -46,6 +48,26 @@ def search(bench: Bench, blamed: Sequence[Corners], passes: int) -> Result | Non
         others = (candidates[index] for index in order[1:])
         candidates = [more for more in others if not set(more) <= set(chosen)][:_RETRIED]
     return best
+
+
+def scan(bench: Bench) -> Result | None:
+    """Try overlapping windows, one of which holds any small cue whole, wherever the map put it."""
+    whole = np.array([0, 0, *bench.viewer.image_size], float)
+    patches = [Patch(one, bench.box) for one in _windows(whole, 0.5)]
+    if bench.mistake.truth is not None:
+        patches += [Patch(one) for one in _windows(grown(bench.box, 0.15), 0.42)]
+    results = bench.run([hiding([patch]) for patch in patches], 1)
+    best = max(results, key=lambda result: result.merit)
+    return best.plus(*bench.run([best.remedy], _VIEWS)) if best.fixed.all() else None
+
+
+def _windows(xyxy: np.ndarray, share: float) -> list[Corners]:
+    """Three by three, each with `share` of the box's sides."""
+    sides = xyxy[2:] - xyxy[:2]
+    starts = (
+        xyxy[:2] + np.array(place) * (1 - share) * sides for place in product((0, 0.5, 1), repeat=2)
+    )
+    return [as_corners([*start, *start + share * sides]) for start in starts]
 
 
 def _candidates(bench: Bench, blamed: Sequence[Corners]) -> list[tuple[Patch, ...]]:
