@@ -118,9 +118,10 @@ class MapOptions(OptionGroup):
     grid: Annotated[
         Whole | None, Flag("Cells along a side. Default: the method's own.", "N", int)
     ] = None
-    fill: Annotated[str, Flag("What hides pixels: black (default), grey or blur.", "NAME")] = (
-        "black"
-    )
+    fill: Annotated[
+        str | None,
+        Flag("What hides pixels: black, grey or blur. Default: the method's own.", "NAME"),
+    ] = None
     seed: Annotated[
         Whole,
         Field(ge=0),

@@ -41,7 +41,7 @@ def explain(
     from detexplain.methods.resolve import find_method, resolve_options
 
     how = {name: value for name, value in values.items() if name in _FLAGS} | given(cells=cells)
-    sampling = {name: how[name] for name in how.keys() - {"top", "threshold", "fill"}}
+    sampling = {name: how[name] for name in how.keys() - {"top", "threshold"}}
     method = resolve_options(method, signed=versus is not None, **sampling).method
     if interactions and not find_method(method).interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")

@@ -15,7 +15,8 @@ from detexplain.core.errors import InputError
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import slug, write_text
-from detexplain.report.explanations import RESULT_VERSION, facts, write_explanations_report
+from detexplain.report.explanations import RESULT_VERSION, write_explanations_report
+from detexplain.viz.wording import facts
 
 
 def check_writable(out: Path) -> None:
@@ -62,7 +63,7 @@ def write_results(
             "stability": None if one.bandwidth is None else one.stability,
             "keeps": _region(one.regions.kept, one.regions.kept_confidence),
             "ends": _region(one.regions.removed, one.regions.removed_confidence),
-            "facts": facts(one),
+            "facts": facts(one.scene()),
             "command": shlex.join(["detexplain", *command]),
             "figure": str(out / f"{name}.png"),
             "explanation": str(out / f"{name}.npz"),

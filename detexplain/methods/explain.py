@@ -9,21 +9,24 @@ from typing import Any
 import numpy as np
 
 from detexplain.adapters.detector import Detector, check_model
+from detexplain.core.boxes import clipped
 from detexplain.core.detections import Detections, Target
-from detexplain.core.errors import InputError, check_choice, check_count, notify
+from detexplain.core.errors import InputError, check_count, check_fraction, notify
 from detexplain.core.frame import shrink, size_of
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.explanation.explanation import Explanation
+from detexplain.explanation.parts import Attribution
 from detexplain.io.images import ImageLike, read_image
-from detexplain.methods.options import Options
+from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
-from detexplain.perturb.fills import FILLS
 from detexplain.probe.probe import Probe
+from detexplain.probe.score import shares_its_box
 from detexplain.system.progress import progress_bar
 from detexplain.system.threads import one_blas_thread
 
 _PREVIEW_SIDE = 800
+_CLOSEUP_SIDE = 480
 
 
 def explain(
@@ -37,7 +40,7 @@ def explain(
     seed: int = 0,
     grid: int | None = None,
     cells: str | None = None,
-    fill: str = "black",
+    fill: str | None = None,
     top: int | None = None,
     threshold: float | None = None,
     label: str | None = None,
@@ -58,7 +61,8 @@ def explain(
         seed: The same seed gives the same map.
         grid: Cells along a side; for superpixels, the root of their number.
         cells: "grid" or "superpixels", where the method offers both.
-        fill: What replaces hidden pixels: "black", "grey" or "blur".
+        fill: What replaces hidden pixels: "black", "grey" or "blur". By default
+            "hsic-search" uses grey and confirms its regions with all three; the others use black.
         top: How many of the best detections: 5, or 1 for a classifier.
         threshold: The least confidence of a detection: 0.3, or 0 for a classifier.
         label: The class of `box`, or else the only class of detections to explain.
@@ -77,8 +81,8 @@ def explain(
         >>> figure = first.plot("why.png")
     """
     model = check_model(model)
-    check_choice("fill", fill, FILLS)
     pixels = read_image(image)
+    threshold = None if threshold is None else check_fraction("threshold", threshold)
     if box is not None:
         if label is None or targets is not None:
             raise InputError("A typed box needs its class in --label, and no other targets.")
@@ -87,16 +91,16 @@ def explain(
         targets = best_detections(
             model, partial(model.detect, pixels), top, threshold, [] if label is None else [label]
         )
-    elif (top, threshold, label) != (None, None, None):
+    elif (top, label) != (None, None):
         raise InputError(
-            "top, threshold and label choose among detections. Leave them out when you give "
+            "top and label choose among detections. Leave them out when you give "
             "the boxes yourself."
         )
     chosen = as_targets(targets, size_of(pixels), model.labels)
     chosen = _with_rivals(model, chosen, versus)
     signed = versus is not None or any(target.versus for target in chosen)
     options = resolve_options(
-        method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, signed=signed
+        method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, fill=fill, signed=signed
     )
     return explain_targets(
         model, pixels, chosen, options, fill, progress=progress, threshold=threshold
@@ -143,7 +147,7 @@ def explain_targets(
     pixels: np.ndarray,
     targets: list[Target],
     options: Options,
-    fill: str,
+    fill: str | None,
     *,
     progress: bool | None,
     threshold: float | None = None,
@@ -153,17 +157,25 @@ def explain_targets(
         return [], 0
     start = time.perf_counter()
     method = find_method(options.method)
-    total = options.budget * (len(targets) if method.per_box else 1)
+    total, fill = method.total_passes(options.budget, len(targets)), fill or method.fill
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
-        probe = Probe(model, model.prepare(pixels), targets, fill, advance)
-        probe.threshold = threshold or probe.threshold
+        probe = Probe(
+            model,
+            model.prepare(pixels),
+            targets,
+            fill,
+            advance,
+            threshold=threshold,
+            tell_labels_apart=method.tells_labels_apart,
+        )
         scores = probe.unmasked.scores
         found = method.attribute(probe, options)
     seconds = time.perf_counter() - start
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [
         Explanation(
-            **vars(attribution),
+            **vars(_with_notes(attribution, target, probe, method)),
+            **_closeup(pixels, target),
             target=target,
             score=float(score),
             method=options.method,
@@ -178,3 +190,36 @@ def explain_targets(
         for attribution, target, score in zip(found, targets, scores, strict=True)
     ]
     return explanations, probe.passes
+
+
+def _with_notes(found: Attribution, target: Target, probe: Probe, method: Method) -> Attribution:
+    x0, y0, x1, y1 = probe.frame.to_window(np.array(target.xyxy))
+    if max(x1 - x0, y1 - y0) < 1:
+        # This is why the map says nothing, and the other warnings would send the user astray.
+        note = (
+            f"This box is {x1 - x0:.2g}x{y1 - y0:.2g} pixels in the model's input, which is under "
+            "one pixel. Crop the image around it, or use --tiles or a larger --size."
+        )
+        return replace(found, warnings=(note,))
+    cosine = not (method.tells_labels_apart or target.versus or probe.model.is_classifier)
+    if found.passes and cosine and shares_its_box(target, probe.model.labels):
+        note = (
+            "This box is detected under another label too, and this method scores both alike. "
+            "hsic-search and hsic-focus give each label's own evidence."
+        )
+        return replace(found, warnings=(*found.warnings, note))
+    return found
+
+
+def _closeup(pixels: np.ndarray, target: Target) -> dict[str, Any]:
+    size, xyxy = size_of(pixels), np.array(target.xyxy)
+    reach = 1.5 * max((xyxy[2:] - xyxy[:2]).max(), 16)
+    x0, y0, x1, y1 = clipped(xyxy + reach * np.array([-1, -1, 1, 1]), size).astype(int).tolist()
+    if max(size) <= _PREVIEW_SIDE or not (
+        0 < x1 - x0 < max(size) / 2 and 0 < y1 - y0 < max(size) / 2
+    ):
+        return {}
+    return {
+        "closeup": shrink(pixels[y0:y1, x0:x1], _CLOSEUP_SIDE),
+        "closeup_xyxy": (x0, y0, x1, y1),
+    }

@@ -97,6 +97,8 @@ def signed_map(explanation: Explanation, factor: str | None = None) -> Explanati
 
 
 FOCUS = Method(
+    revision=2,
+    tells_labels_apart=True,
     attribute=attribute,
     budget=256,
     grid=5,

@@ -23,6 +23,7 @@ class Options:
     auto: bool = False
     keep: float = 0.5  # the share of HSIC's masks that show a cell; pairs need one half
     revision: int = 1  # of the method
+    only_fill: str | None = None  # for a search whose user named one
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -38,4 +39,9 @@ class Method:
     cells: tuple[str, ...] = ("grid",)  # the kinds that it offers, its default first
     interactions: bool = False
     signed: bool = False  # whether it can answer "why A and not B"
-    per_box: bool = False  # whether each box has passes of its own
+    fill: str = "black"  # unless the user names one
+    total_passes: Callable[[int, int], int] = lambda budget, boxes: budget
+    searches: bool = False  # it spends a fixed budget, and confirms regions under every fill
+    # Whether a box that is reported under two labels is scored by each label's own probability.
+    # Published methods keep their cosine, which is the same for both.
+    tells_labels_apart: bool = False

@@ -5,6 +5,7 @@ import pkgutil
 from detexplain.core.errors import InputError, check_choice, check_count
 from detexplain.methods.options import PRESET_BUDGETS, Method, Options
 from detexplain.methods.table import METHODS
+from detexplain.perturb.fills import MAP_FILLS
 
 MAX_BUDGET = 1_000_000
 MAX_GRID = 64
@@ -23,6 +24,7 @@ def resolve_options(
     grid: int | None = None,
     cells: str | None = None,
     seed: int = 0,
+    fill: str | None = None,
     signed: bool = False,
 ) -> Options:
     """Check a method's settings before any pass is spent. No method means the best that fits."""
@@ -30,12 +32,14 @@ def resolve_options(
     if method is None:
         method = "hsic-focus" if auto or signed else "hsic-search"
     entry = find_method(method)
+    if fill is not None:
+        check_choice("fill", fill, MAP_FILLS)
     if signed and not entry.signed:
         able = ", ".join(name for name in METHODS if find_method(name).signed)
         raise InputError(
             f"--versus needs a signed map, which {method} can't give. Use one of: {able}."
         )
-    if auto and entry.per_box:
+    if auto and entry.searches:
         raise InputError(f"--budget auto is for sampled methods. Give {method} a number.")
     if cap is not None and not auto:
         raise InputError("--cap limits --budget auto. Give both, or only a budget.")
@@ -56,7 +60,16 @@ def resolve_options(
             f"{method} on {grid}x{grid} cells needs a budget of at least {least}, not {passes}. "
             "Raise --budget or lower --grid."
         )
-    return Options(method, passes, grid, cells, seed, auto=auto, revision=entry.revision)
+    return Options(
+        method,
+        passes,
+        grid,
+        cells,
+        seed,
+        auto=auto,
+        revision=entry.revision,
+        only_fill=fill if entry.searches else None,
+    )
 
 
 def _passes(budget: int | str) -> int:

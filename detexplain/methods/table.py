@@ -1,7 +1,7 @@
 """The methods by name. Each is imported when it is used, so that `--help` can list them."""
 
 METHODS = {
-    "hsic-search": "detexplain.methods.search:SEARCH",
+    "hsic-search": "detexplain.methods.search.method:SEARCH",
     "hsic-focus": "detexplain.methods.focus:FOCUS",
     "hsic": "detexplain.methods.hsic:HSIC",
     "drise": "detexplain.methods.drise:DRISE",

@@ -11,8 +11,21 @@ def _blur(picture: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), 0.05 * max(picture.shape[:2]))
 
 
+def _mean(picture: np.ndarray) -> np.ndarray:
+    return np.full_like(picture, picture.mean(axis=(0, 1)).round())
+
+
+def _gradient(picture: np.ndarray) -> np.ndarray:
+    red, green = np.meshgrid(*(np.linspace(64, 192, side).round() for side in picture.shape[1::-1]))
+    return np.stack([red, green, 256 - red], axis=-1).astype(np.uint8)
+
+
 FILLS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "black": np.zeros_like,
     "grey": lambda picture: np.full_like(picture, 128),
     "blur": _blur,
+    "mean": _mean,
+    "gradient": _gradient,
 }
+# No map is made with the other two, so that the metrics always have a fill that it has not seen.
+MAP_FILLS = ("black", "grey", "blur")

@@ -1,13 +1,14 @@
 """What every method and metric goes through to mask an image and score its boxes."""
 
-import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from detexplain.adapters.detector import Detector
+from detexplain.core.boxes import MATCH_IOU, iou
 from detexplain.core.detections import Proposals, Target
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame
@@ -17,10 +18,11 @@ from detexplain.perturb.painter import Painter
 from detexplain.perturb.perturbation import Masking
 from detexplain.probe.executor import Executor
 from detexplain.probe.on_device import DeviceProbe
-from detexplain.probe.score import Scorer, Scores
+from detexplain.probe.score import Scorer, Scores, shares_its_box
 from detexplain.system.progress import Advance, ignore
 
 T = TypeVar("T")
+_FAINT = 0.005  # a confidence under which a box is as good as absent
 
 
 class Probe:
@@ -33,22 +35,20 @@ class Probe:
         targets: Sequence[Target],
         fill: str = "black",
         advance: Advance = ignore,
+        *,
+        threshold: float | None = None,
+        tell_labels_apart: bool = False,
     ) -> None:
         self.model, self.frame, self.targets = model, frame, targets
-        self.threshold = model.threshold  # over which a detection counts as there
-        self._executor = Executor(model, advance)
-        self._scorer = Scorer(targets, model.labels, frame, cosine=not model.is_classifier)
+        self._threshold, self._executor = threshold, Executor(model, advance)
+        by_label = [
+            model.is_classifier or (tell_labels_apart and shares_its_box(t, model.labels))
+            for t in targets
+        ]
+        self._scorer = Scorer(targets, model.labels, frame, np.array(by_label))
         self._painter = Painter(frame, fill)
+        self._painters = {fill: self._painter}
         self._on_device = model.device and DeviceProbe(model.device, frame, self._painter.fill)
-
-    def only(self, target: int) -> "Probe":
-        """A probe of one target, whose passes count here too."""
-        other, model = copy.copy(self), self.model
-        other.targets = [self.targets[target]]
-        other._scorer = Scorer(other.targets, model.labels, self.frame, not model.is_classifier)
-        other.unmasked = Scores(self.unmasked.values[[target]])
-        vars(other).pop("hidden", None)
-        return other
 
     @property
     def passes(self) -> int:
@@ -63,8 +63,49 @@ class Probe:
     @cached_property
     def unmasked(self) -> Scores:
         """Of the image as it is, without the axis of passes."""
-        [found] = self.model.propose(self.frame.pixels[None])
-        return Scores(self._scorer.read(found))
+        return Scores(self._scorer.read(self._proposals))
+
+    @cached_property
+    def detected(self) -> np.ndarray:
+        """Each target's confidence after NMS, on the image as it is."""
+        return self._detect(self._proposals)
+
+    def threshold_for(self, target: int) -> float:
+        """The confidence over which it counts as detected.
+
+        Unless the user set one, a classifier or a box that is under the model's own gets half of
+        its confidence.
+        """
+        if self._threshold is not None and (self._threshold or not self.model.is_classifier):
+            return self._threshold
+        confidence, usual = float(self.detected[target]), self.model.threshold
+        return usual if confidence > usual > 0 else max(confidence / 2, _FAINT)
+
+    @cached_property
+    def _proposals(self) -> Proposals:
+        return self.model.propose(self.frame.pixels[None])[0]
+
+    def _detect(self, proposals: Proposals) -> np.ndarray:
+        """As `detect` would report them, or 0. NMS is per class, so other classes can't matter."""
+        arrays, found = self._scorer.target_arrays, np.zeros(len(self.targets))
+        own = np.isin(np.arange(len(self.model.labels)), arrays.classes)
+        if self.model.multi_label and not self.model.max_detections:
+            proposals = replace(proposals, probabilities=proposals.probabilities * own)
+        floor = _FAINT if self._threshold is None else min(_FAINT, self._threshold)
+        top = self.model.max_detections or len(proposals.xyxy) + len(own)
+        boxes = self.model.select(proposals, self.frame, threshold=floor, top=top)
+        matches = iou(np.array([t.xyxy for t in self.targets]), boxes.xyxy) >= MATCH_IOU
+        for row, index in enumerate(arrays.classes):
+            same = np.array([label == self.model.labels[index] for label in boxes.labels], bool)
+            found[row] = boxes.confidence[matches[row] & same].max(initial=0)
+        return found
+
+    def detect_cells(self, partition: Partition, masks: np.ndarray, fill: str) -> np.ndarray:
+        """`detected` under each mask, with any fill: (passes, targets)."""
+        if fill not in self._painters:
+            self._painters[fill] = Painter(self.frame, fill)
+        masking = Masking(self._painters[fill], CellMasks(partition, masks.__getitem__), len(masks))
+        return np.array(self._executor.run(masking, lambda _, proposals: self._detect(proposals)))
 
     @cached_property
     def hidden(self) -> np.ndarray:

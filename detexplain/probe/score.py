@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from detexplain.adapters.detector import THRESHOLD
 from detexplain.core.boxes import MATCH_IOU, iou
 from detexplain.core.detections import Proposals, Target
 from detexplain.core.errors import InputError
@@ -52,6 +53,15 @@ def class_vector(target: Target, labels: Sequence[str]) -> np.ndarray:
     return np.array(target.class_vector)
 
 
+def shares_its_box(target: Target, labels: Sequence[str]) -> bool:
+    """Whether its proposal is a detection of another class too, which a cosine can't tell apart."""
+    if target.class_vector is None or target.confidence is None:
+        return False
+    vector, index = class_vector(target, labels), _class_index(target, labels)
+    best_other = np.delete(vector, index).max(initial=0)
+    return bool(best_other * target.confidence > min(THRESHOLD, target.confidence) * vector[index])
+
+
 def _lengths(rows: np.ndarray) -> np.ndarray:
     return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-20)
 
@@ -70,11 +80,16 @@ class Scorer:
     """Finds each target's best match among one pass's proposals.
 
     The class term is the cosine with the target's class vector. It is the label's probability
-    instead where `cosine` is off, and in "A and not B", whose score is A's minus B's.
+    instead for the targets that are `by_label`, and in "A and not B", whose
+    score is A's minus B's.
     """
 
     def __init__(
-        self, targets: Sequence[Target], labels: Sequence[str], frame: Frame, cosine: bool = True
+        self,
+        targets: Sequence[Target],
+        labels: Sequence[str],
+        frame: Frame,
+        by_label: np.ndarray | bool = False,
     ) -> None:
         vectors = np.array([class_vector(target, labels) for target in targets])
         rivals = np.array([find_label(t.versus, labels) if t.versus else -1 for t in targets])
@@ -82,7 +97,7 @@ class Scorer:
             frame.to_input(np.array([t.xyxy for t in targets])).astype(np.float32),
             (vectors / _lengths(vectors)[:, None]).astype(np.float32),
             np.array([_class_index(target, labels) for target in targets]),
-            (rivals >= 0) | (not cosine),
+            (rivals >= 0) | by_label,
             rivals,
         )
         self._rows, self._signed = np.arange(len(targets)), np.flatnonzero(rivals >= 0).tolist()

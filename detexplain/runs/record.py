@@ -78,7 +78,7 @@ def write_record(path: Path, record: Record[Any]) -> None:
         digest.update(array.tobytes())
         name = digest.hexdigest()
         packer: Callable[[np.ndarray], bytes] | None = None
-        if role == "preview":
+        if role in ("preview", "closeup"):
             name, packer = f"{name}.photo", pack_photo
         elif role == "heat" and array.dtype == np.float32:
             name, packer = f"{name}.map", pack_map

@@ -14,7 +14,7 @@ from detexplain.data.dataset import Sample, listed
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
 from detexplain.io.archive import Json
 from detexplain.io.files import sha256
-from detexplain.perturb.fills import FILLS
+from detexplain.perturb.fills import MAP_FILLS
 from detexplain.runs.dispatch import Dispatcher
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.identity import check_same_model
@@ -34,7 +34,7 @@ class Setup(Generic[P]):
     def __init__(
         self, settings: RunSettings, payload: type[P], truth: TargetsLike | None = None
     ) -> None:
-        check_choice("fill", settings.fill, FILLS)
+        check_choice("fill", settings.fill or "black", MAP_FILLS)
         if settings.workers and settings.ray:
             raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
         shard = settings.shard_slice()

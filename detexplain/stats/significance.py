@@ -51,6 +51,11 @@ class Null:
         return self.cell_p_values(2 * interactions)
 
 
+def pair_discoveries(p_values: np.ndarray) -> np.ndarray:
+    """By Benjamini and Yekutieli's stricter rule, since pairs that share a cell are dependent."""
+    return false_discovery_control(p_values, method="by") <= FALSE_DISCOVERY_RATE
+
+
 def discoveries(p_values: np.ndarray) -> np.ndarray:
     """Which tests pass Benjamini and Hochberg's rule."""
     return false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE

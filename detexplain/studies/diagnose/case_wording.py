@@ -1,7 +1,7 @@
 """One explained error in words."""
 
-from detexplain.report.sections import percent
 from detexplain.studies.diagnose.payload import Case, Trial
+from detexplain.viz.wording import percent
 
 TYPE_NAMES = {
     "class": "wrong class",

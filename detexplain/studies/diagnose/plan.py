@@ -46,7 +46,7 @@ class DiagnosisPlan:
             "budget": options.budget,
             "grid": options.grid,
             "auto": options.auto,
-            "fill": settings.fill,
+            "fill": settings.fill or "black",
         }
         kinds = chosen_kinds(settings.trials, settings.explain)
         changes, skipped = plan_changes(setup.model, kinds)
@@ -94,7 +94,7 @@ class DiagnosisPlan:
         sampled = [sample for sample in self._sampled if sample.id in usable]
         setup.execute(self._trials, setup.unfinished(self._trials, sampled), "trials", progress)
         wanted = self._wanted(unexplained=False)
-        job = CaseJob(setup.model, wanted, self._options, settings.fill, setup.threshold)
+        job = CaseJob(setup.model, wanted, self._options, settings.fill or "black", setup.threshold)
         samples = [sample for sample in setup.samples if sample.id in wanted]
         setup.execute(job, setup.unfinished(job, samples), "causes", progress)
         return Diagnosis(settings.out, setup.samples)

@@ -29,7 +29,7 @@ def _passes(job: SweepJob, record: Record[SweepPayload] | None) -> int:
     shared: dict[str, set[str]] = {}
     for method, options in job.methods.items():
         if method not in payload.results:
-            passes += options.budget * (boxes if find_method(options.method).per_box else 1)
+            passes += find_method(options.method).total_passes(options.budget, boxes)
         for metric, fill in map(COLUMNS.__getitem__, payload.lacking(method, job.columns)):
             passes += boxes * metric_passes([metric], job.steps)[0]
             shared.setdefault(fill, set()).add(metric)

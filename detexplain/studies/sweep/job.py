@@ -25,7 +25,7 @@ class SweepJob:
     threshold: float
     classes: list[str]
     top: int
-    fill: str
+    fill: str | None
     steps: int | None
     seed: int
 

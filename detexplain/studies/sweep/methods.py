@@ -40,6 +40,7 @@ def _parse(text: str, settings: SweepSettings) -> tuple[str, Options]:
         "budget": settings.budget,
         "grid": settings.grid,
         "seed": settings.seed,
+        "fill": settings.fill,
     }
     if own.get("budget", settings.budget) == "auto":
         shared["cap"] = settings.cap

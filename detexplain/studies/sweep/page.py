@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 from detexplain.report.commands import budget_flags, command_line
-from detexplain.report.explanations import facts
 from detexplain.report.images import address
 from detexplain.report.page import MAX_CARDS, Gallery, write_page
 from detexplain.runs.run import Run
@@ -12,6 +11,7 @@ from detexplain.studies.sweep.methods import shown_names
 from detexplain.studies.sweep.payload import SweepPayload
 from detexplain.studies.sweep.plots import PLOTS
 from detexplain.studies.sweep.wording import column_title
+from detexplain.viz.wording import facts
 
 
 def write_sweep_page(run: Run[SweepPayload]) -> Path:
@@ -44,7 +44,7 @@ def write_sweep_page(run: Run[SweepPayload]) -> Path:
                     seed=one.seed,
                     label=target.label if settings["classes"] else None,
                 )
-                lines = ["; ".join(values), *facts(one)]
+                lines = ["; ".join(values), *facts(one.scene())]
                 layers.append(
                     gallery.map(names[name], one)
                     | {"lines": lines, "warnings": one.warnings, "command": command}

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from detexplain.core.errors import notify
 from detexplain.methods.options import Options
+from detexplain.methods.resolve import find_method
 from detexplain.runs.setup import Setup
 from detexplain.studies.sweep.columns import chosen_columns
 from detexplain.studies.sweep.cost import describe_plan
@@ -25,6 +26,15 @@ class SweepPlan:
     def __init__(self, settings: SweepSettings) -> None:
         columns, methods = chosen_columns(settings.metrics), method_options(settings)
         self._setup = setup = Setup(settings, SweepPayload)
+        stored = setup.folder.stored_manifest()
+        if stored and "methods" not in settings.model_fields_set:
+            # Release 0.1.0's default lacked hsic-search, and resuming such a run adds nothing.
+            begun = set(map(plain_name, stored.methods))
+            methods = {
+                key: one
+                for key, one in methods.items()
+                if not find_method(one.method).searches or one.method in begun
+            }
         self._job = job = SweepJob(
             model=setup.model,
             methods=dict(self._revision_to_use(*pair) for pair in methods.items()),
@@ -38,7 +48,7 @@ class SweepPlan:
         )
         manifest = setup.manifest(
             SWEEP.kind,
-            resolved={"fill": job.fill, "top": job.top, "classes": job.classes},
+            resolved={"fill": job.fill or "black", "top": job.top, "classes": job.classes},
             defaults={"fill": "black", "top": setup.model.top, "classes": []},
         )
         methods_json = {key: asdict(options) for key, options in job.methods.items()}

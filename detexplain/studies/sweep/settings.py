@@ -9,20 +9,21 @@ from detexplain.runs.settings import RunSettings
 from detexplain.runs.study import Study
 
 _METHODS = Flag(
-    "Default: hsic,drise,kernelshap,random; box-prior is always added. Each may have its own "
+    "Default: hsic-search,hsic,drise,kernelshap,random; box-prior is always added. Each may "
+    "have its own "
     "settings, like hsic:budget=1536.",
     "A,B",
 )
 _METRICS = Flag(
     "Default: deletion,insertion,mu_fidelity,pointing,energy. The first three also come with "
-    "_blur or _grey.",
+    "_blur, _grey, _mean or _gradient.",
     "A,B",
 )
 
 
 class SweepSettings(RunSettings):
     top: Annotated[Count | None, Field(le=100), TOP] = None
-    methods: Annotated[Words, _METHODS] = ("hsic", "drise", "kernelshap", "random")
+    methods: Annotated[Words, _METHODS] = ("hsic-search", "hsic", "drise", "kernelshap", "random")
     metrics: Annotated[Words, _METRICS] = (
         "deletion",
         "insertion",

@@ -1,0 +1,41 @@
+"""One box's cells at three sizes: coarse ones, their quarters, and those quarters' own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detexplain.core.frame import Frame
+from detexplain.core.partition import Partition, partition_of
+from detexplain.methods import focus
+from detexplain.methods.options import Options
+from detexplain.perturb.box_cells import box_partition
+
+
+@dataclass(frozen=True, eq=False)
+class CellTree:
+    """Each array has an entry for each of the finest cells."""
+
+    finest: Partition
+    coarse: np.ndarray  # the coarse cell that it lies in
+    quarter: np.ndarray  # and the quarter
+    on_box: np.ndarray
+    closeness: np.ndarray  # of each pixel to the box's centre
+
+
+def cell_tree(frame: Frame, xyxy: np.ndarray, options: Options) -> CellTree:
+    coarse = box_partition(frame, xyxy[None], options.grid, options.cells, rings=True)
+    own = focus.own_cells(xyxy, coarse)
+    quarters, coarse_of = _quarters(coarse, np.ones(coarse.cells, bool))
+    finest, quarter_of = _quarters(quarters, own[coarse_of])
+    parents = coarse_of[quarter_of]
+    return CellTree(finest, parents, quarter_of, own[parents], focus.closeness(xyxy, coarse))
+
+
+def _quarters(cells: Partition, chosen: np.ndarray) -> tuple[Partition, np.ndarray]:
+    """The chosen cells cut in four at their centres, and the cell that each part comes from."""
+    labels, cut = 4 * cells.labels.astype(np.int32), chosen[cells.labels]
+    rows, columns = np.mgrid[: len(labels), : labels.shape[1]]
+    for step, position in ((2, rows), (1, columns)):
+        centres = cells.totals(position) / cells.areas
+        labels[cut & (position > centres[cells.labels])] += step
+    return partition_of(labels), np.flatnonzero(np.bincount(labels.ravel())) // 4

@@ -1,0 +1,114 @@
+"""The search's stages: screen, eliminate, refine, confirm and render."""
+
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from detexplain.explanation.parts import Attribution
+from detexplain.methods import focus
+from detexplain.methods.hsic import NOISE
+from detexplain.methods.options import Method, Options
+from detexplain.methods.search.cells import CellTree, cell_tree
+from detexplain.methods.search.config import CONFIG
+from detexplain.methods.search.lockstep import Game, Lockstep, Steps
+from detexplain.methods.search.ordering import Elimination, Unit, most_damaging
+from detexplain.methods.search.regions import Confirmation
+from detexplain.perturb.fills import MAP_FILLS
+from detexplain.probe.probe import Probe
+from detexplain.stats.correlation import correlation
+
+
+def total_passes(budget: int, boxes: int) -> int:
+    return int(budget * (1 + CONFIG.further_box_share * (boxes - 1)))
+
+
+def attribute(probe: Probe, options: Options) -> list[Attribution]:
+    screenings, count = screen(probe, options), len(probe.targets)
+    shared = screenings[0].passes
+    passes = min((total_passes(options.budget, count) - shared) // count, options.budget - shared)
+    trees = [cell_tree(probe.frame, xyxy, options) for xyxy in probe.boxes]
+    fills = (options.only_fill,) if options.only_fill else MAP_FILLS
+    searches = [
+        _search(probe, box, trees[box], screenings[box], fills, passes) for box in range(count)
+    ]
+    return Lockstep(probe, [tree.finest for tree in trees]).run(searches)
+
+
+def screen(probe: Probe, options: Options) -> list[Attribution]:
+    """One set of sampled passes for all boxes."""
+    share = CONFIG.screening_share + CONFIG.further_screening_share * (len(probe.targets) - 1)
+    budget = max(int(min(share, 0.3) * options.budget), 2)
+    return focus.attribute(probe, replace(options, budget=budget), rings=True)
+
+
+def _search(
+    probe: Probe,
+    box: int,
+    tree: CellTree,
+    screened: Attribution,
+    fills: tuple[str, ...],
+    passes: int,
+) -> Steps[Attribution]:
+    game = Game(tree.finest, float(probe.unmasked.scores[box]))
+    sampled = np.asarray(screened.sampling.scores)
+    # The faint floor keeps an order where screening saw nothing, as when every mask erased the box.
+    density = screened.heat + 1e-3 * (screened.heat.max() or 1) * tree.closeness
+    # A score that hardly moves has small drops, which the penalties must not drown.
+    scale = min(game.whole, 2 * float(np.ptp(np.append(sampled, game.whole)))) or game.whole
+    confirming = int(CONFIG.confirming_share * passes * (1 + len(fills)) / 4)
+    refining = int(CONFIG.refining_share * passes)
+
+    prior = tree.finest.totals(density) / density.sum()
+    units = yield from Elimination(game, tree, prior, scale).run(passes - confirming - refining)
+    order = yield from refine(game, tree, units, passes - confirming - game.passes)
+    searched = np.array(list(game.seen.values()))
+    if np.ptp(np.append(searched, sampled)) == 0:
+        return replace(screened, passes=screened.passes + game.passes)
+    confirmation = Confirmation(game, fills, passes - game.passes)
+    confidence = float(probe.detected[box])
+    regions = yield from confirmation.run(tree, units, order, confidence, probe.threshold_for(box))
+
+    # So few screening passes can miss what the search's own then show plainly: its masks follow
+    # each other closely, so their scores do too, unless the score ignores them.
+    evident = (
+        correlation(searched[1:], searched[:-1]) * len(searched) ** 0.5 > CONFIG.evident_sigmas
+    )
+    return replace(
+        screened,
+        heat=render(tree, order, density),
+        passes=screened.passes + game.passes,
+        regions=regions,
+        warnings=(NOISE,) if screened.warnings and not evident else (),
+    )
+
+
+def refine(game: Game, tree: CellTree, units: list[Unit], passes: int) -> Steps[list[int]]:
+    """The finest cells in order: the top units' by what hiding each does, the rest by nearness."""
+    by_nearness = np.argsort(-tree.finest.totals(tree.closeness) / tree.finest.areas, kind="stable")
+    ordered = [by_nearness[unit.cells[by_nearness]].tolist() for unit in units]
+    first = yield from most_damaging(game, list(chain(*ordered[: CONFIG.refined_cells])), passes)
+    return list(dict.fromkeys(chain(first, *ordered)))
+
+
+def render(tree: CellTree, order: list[int], density: np.ndarray) -> np.ndarray:
+    """Histogram-match the HSIC map to the search's ranking."""
+    ranks = np.argsort(order)[tree.finest.labels] - 0.5 * tree.closeness
+    heat = np.empty(ranks.size, np.float32)
+    heat[np.argsort(ranks.ravel(), kind="stable")] = np.sort(density.ravel())[::-1]
+    return heat.reshape(ranks.shape)
+
+
+SEARCH = Method(
+    attribute=attribute,
+    revision=2,
+    budget=250,
+    grid=3,
+    fill="grey",
+    least_budget=lambda cells: 10,
+    total_passes=total_passes,
+    cells=("grid", "superpixels"),
+    interactions=True,
+    searches=True,
+    tells_labels_apart=True,
+)

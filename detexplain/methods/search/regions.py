@@ -1,0 +1,117 @@
+"""The regions that a search reports. Each must hold under every fill, through `detect`'s NMS."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from detexplain.explanation.parts import Regions
+from detexplain.methods.search.cells import CellTree
+from detexplain.methods.search.config import CONFIG
+from detexplain.methods.search.lockstep import Game, Steps
+from detexplain.methods.search.ordering import Unit
+
+_GROWTH = 1.2  # in area, from one candidate to the next
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    cells: np.ndarray
+    confidences: list[float]  # under each fill
+
+
+class Confirmation:
+    def __init__(self, game: Game, fills: Sequence[str], passes: int) -> None:
+        self._game, self._fills, self._stop = game, list(fills), game.passes + passes
+        self._names = tuple(fills)
+
+    def run(
+        self,
+        tree: CellTree,
+        units: list[Unit],
+        order: list[int],
+        confidence: float,
+        threshold: float,
+    ) -> Steps[Regions]:
+        """`order` ranks the finest cells, and `confidence` is the box's on the image as it is."""
+        if confidence <= threshold:
+            return Regions(threshold=threshold)
+        # A margin makes it likelier that a region holds under yet another fill.
+        above = threshold + min(CONFIG.region_margin * threshold, (confidence - threshold) / 2)
+        below = threshold * (1 - CONFIG.region_margin)
+        candidates, spare = self._top_shares(order), self._stop - self._game.passes
+        box = self._game.shares[tree.on_box].sum()
+        ends = yield from self._smallest(
+            candidates, 0.2 * box, False, lambda p: p <= below, self._stop - spare // 2
+        )
+        keeps = yield from self._smallest(
+            candidates, 0.8 * box, True, lambda p: p > above, self._stop
+        )
+
+        gain = confidence + CONFIG.least_suppression
+        suppressors = [
+            u.cells
+            for u in units
+            if not u.on_box and u.drops and u.drops[0] < -CONFIG.least_suppression / 2
+        ]
+        lifts = None
+        if suppressors and gain < 1:
+            lifts = yield from self._holds(
+                np.any(suppressors, axis=0), False, lambda p: p >= gain, self._stop
+            )
+
+        def painted(found: Confirmed | None) -> np.ndarray | None:
+            return tree.finest.paint(found.cells).view(bool) if found else None
+
+        return Regions(
+            threshold=threshold,
+            fills=self._names,
+            kept=painted(keeps),
+            kept_confidence=min(keeps.confidences) if keeps else 0.0,
+            removed=painted(ends),
+            removed_confidence=max(ends.confidences) if ends else 0.0,
+            suppressing=painted(lifts),
+            suppressing_confidence=min(lifts.confidences) if lifts else 0.0,
+        )
+
+    def _top_shares(self, order: list[int]) -> list[np.ndarray]:
+        """The map's top cells, in ever larger sets."""
+        ranks, areas = np.argsort(order), np.cumsum(self._game.shares[order])
+        steps = np.floor(np.log(areas / CONFIG.largest_region) / np.log(_GROWTH))
+        return [ranks <= last for last in np.flatnonzero(np.diff(steps) > 0) if steps[last] < 0]
+
+    def _smallest(
+        self,
+        candidates: list[np.ndarray],
+        guess: float,
+        show: bool,
+        holds: Callable[[float], bool],
+        stop: int,
+    ) -> Steps[Confirmed | None]:
+        """By steps that double away from the area `guess`, and then by bisection."""
+        areas = [self._game.shares[one].sum() for one in candidates]
+        low, high, best = -1, len(candidates), None  # low fails, and high holds
+        index, step = min(int(np.searchsorted(areas, guess)), high - 1), 3
+        while high - low > 1 and self._game.passes + len(self._fills) <= stop:
+            if found := (yield from self._holds(candidates[index], show, holds, stop)):
+                best, high = found, index
+            else:
+                low = index
+            if best is None:
+                index, step = min(low + step, high - 1), 2 * step
+            else:
+                index = max(high - 4, (low + high) // 2)
+        return best
+
+    def _holds(
+        self, cells: np.ndarray, show: bool, holds: Callable[[float], bool], stop: int
+    ) -> Steps[Confirmed | None]:
+        if self._game.passes + len(self._fills) > stop:
+            return None
+        confidences = []
+        for fill in self._fills:
+            confidences.append((yield from self._game.confidence(cells if show else ~cells, fill)))
+            if not holds(confidences[-1]):
+                self._fills.sort(key=lambda one: one != fill)  # it is likely to fail first again
+                return None
+        return Confirmed(cells, confidences)
