@@ -26,11 +26,12 @@ from detexplain.io.files import PathLike
 from detexplain.io.images import resize_map
 from detexplain.stats import significance
 from detexplain.viz.scene import Scene
+from detexplain.viz.wording import fill_names
 
 if TYPE_CHECKING:
     from detexplain.viz.picture import Picture
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS = {"sampling": Sampling, "regions": Regions}
 
 
@@ -58,6 +59,8 @@ class Explanation(Attribution):
     seconds: float  # for all targets that were explained together
     image_size: Size
     preview: np.ndarray  # the image, shrunk for figures
+    closeup: np.ndarray | None = None  # around a box that the preview shows too coarsely
+    closeup_xyxy: tuple[float, ...] = ()
 
     # The parts' fields, under the names that they were released with.
     partition = property(attrgetter("sampling.partition"))
@@ -81,12 +84,12 @@ class Explanation(Attribution):
 
     @property
     def keeps(self) -> Region | None:
-        """The smallest region that `hsic-search` found to keep the detection when shown alone."""
+        """A region that keeps the detection when shown alone, under every fill tested."""
         return self._region(self.regions.kept, self.regions.kept_confidence)
 
     @property
     def ends(self) -> Region | None:
-        """The smallest region whose removal `hsic-search` found to end the detection."""
+        """A region whose removal ends the detection, under every fill tested."""
         return self._region(self.regions.removed, self.regions.removed_confidence)
 
     @property
@@ -106,7 +109,9 @@ class Explanation(Attribution):
 
     @property
     def stability(self) -> float:
-        """The correlation to expect between `cell_values` and those of another seed."""
+        """The correlation to expect with another seed's map: 0 for noise, and 1 at best."""
+        if self.search_stability is not None:
+            return self.search_stability
         evidence = self._evidence
         return significance.split_half_stability(
             evidence.masks, evidence.scores, evidence.bandwidth
@@ -132,7 +137,7 @@ class Explanation(Attribution):
         first, second = np.triu_indices(evidence.dependence.cells, 1)
         values = evidence.dependence.interactions()[first, second]
         p_values = evidence.null.pair_p_values(values)
-        significant, strongest = significance.discoveries(p_values), []
+        significant, strongest = significance.pair_discoveries(p_values), []
         for pair in np.argsort(-values, kind="stable")[: min(top, np.count_nonzero(values))]:
             i, j = int(first[pair]), int(second[pair])
             interaction = Interaction(
@@ -166,32 +171,46 @@ class Explanation(Attribution):
             figure.write(path)
         return figure
 
-    def scene(self, interactions: int = 0) -> Scene:
+    def scene(self, interactions: int = 0, *, signed: bool = False) -> Scene:
         """What figures and pages draw of it."""
-        pairs, suppressors = [], []
+        pairs, regions, heat = [], self.regions, self.heat
+        signed = signed or bool(self.target.versus) or heat.min() < -0.1 * abs(heat.max())
+        suppressing = regions.suppressing
         if self.bandwidth is not None:
             if interactions and self._evidence.is_balanced:
-                pairs = [
-                    (p.xyxy, p.value) for p in self.interactions(interactions) if p.significant
-                ]
-            cells = np.flatnonzero(self.significant & (self.signs < 0))
-            suppressors = [
-                Partition(self.partition).bounds(c, self.image_size) for c in cells.tolist()
-            ]
+                pairs = [pair.xyxy for pair in self.interactions(interactions) if pair.significant]
+            if not regions.fills and (cells := self.significant & (self.signs < 0)).any():
+                suppressing = Partition(self.partition).paint(cells).view(bool)
+        fills = regions.fills or (self.fill,)
+        small_print = [
+            f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, seed "
+            f"{self.seed}."
+        ]
+        if regions.threshold is not None:
+            small_print.append(
+                f"Regions were tested with {fill_names(fills)}, at a threshold of "
+                f"{regions.threshold:.2g}."
+            )
+        if self.bandwidth is not None:
+            small_print.append(f"Stability {self.stability:.2f}.")
+        small_print.append(
+            f"Score {self.score:.2f}. The map's peak is {np.abs(heat).max():.2g} ({self.unit})."
+        )
         return Scene(
             photo=self.preview,
+            closeup=None if self.closeup is None else (self.closeup, self.closeup_xyxy),
             image_size=self.image_size,
             target=self.target,
-            score=self.score,
-            heat=self.heat,
-            unit=self.unit,
-            making=f"{self.method}, {self.passes:,} passes",
-            kept=self.regions.kept,
-            kept_confidence=self.regions.kept_confidence,
-            removed=self.regions.removed,
-            removed_confidence=self.regions.removed_confidence,
-            suppressors=suppressors,
+            has_box=self.class_term != "probability",
+            heat=heat,
+            signed=signed,
+            searched=regions.threshold is not None,
+            fills=fills,
+            kept=regions.kept,
+            removed=regions.removed,
+            suppressing=None if signed else suppressing,
             pairs=pairs,
+            small_print=" ".join(small_print),
             warnings=self.warnings,
         )
 

@@ -30,6 +30,9 @@ class Regions:
     kept_confidence: float = 0.0
     removed: np.ndarray | None = None
     removed_confidence: float = 0.0
+    suppressing: np.ndarray | None = None  # context whose removal raises the confidence
+    suppressing_confidence: float = 0.0
+    fills: tuple[str, ...] = ()  # that each region held under. Version 1 used the map's own
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,6 +44,7 @@ class Attribution:
     unit: str = "importance"  # of the map's values
     sampling: Sampling = Sampling()
     regions: Regions = Regions()
+    search_stability: float | None = None  # where the map is not that of the sampled passes
     warnings: tuple[str, ...] = ()
 
 
@@ -96,7 +100,7 @@ class Interaction:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A part of the image, and the confidence that a pass gave with it alone shown, or hidden."""
+    """A part of the image, and the confidence under the worst fill, with it shown or hidden."""
 
     mask: np.ndarray = field(repr=False)  # bool (height, width) of the original image
     area: float  # its share of the image

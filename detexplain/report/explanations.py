@@ -3,33 +3,13 @@
 from pathlib import Path
 
 from detexplain.core.errors import InputError, notify
-from detexplain.explanation.explanation import Explanation, load_explanation
+from detexplain.explanation.explanation import load_explanation
 from detexplain.io.archive import Json, read_json
 from detexplain.report.page import MAX_CARDS, Gallery, write_page
-from detexplain.report.sections import Section, percent
+from detexplain.report.sections import Section
+from detexplain.viz.wording import facts
 
 RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
-
-
-def facts(one: Explanation) -> list[str]:
-    """What an explanation found, besides its map."""
-    lines, regions = [], one.regions
-    if regions.kept is not None:
-        lines.append(
-            f"Showing {percent(regions.kept.mean())} keeps it, at {regions.kept_confidence:.2f}."
-        )
-    if regions.removed is not None:
-        lines.append(
-            f"Hiding {percent(regions.removed.mean())} ends it, "
-            f"at {regions.removed_confidence:.2f}."
-        )
-    if (
-        one.bandwidth is not None
-        and not one.target.versus
-        and (count := (one.significant & (one.signs < 0)).sum())
-    ):
-        lines.append(f"Cells that matter by suppressing it: {count}. The map itself has no sign.")
-    return lines
 
 
 def write_explanations_report(folder: Path) -> Path:
@@ -59,13 +39,18 @@ def write_explanations_report(folder: Path) -> Path:
             layers=layers,
             lines=[
                 f"Score {one.score:.2f}; {one.model}, {one.method}, {one.passes:,} passes.",
-                *facts(one),
+                *facts(one.scene()),
             ],
             warnings=one.warnings,
             command=origin.get("command"),
         )
         rows.append(
-            (source, title, f"{one.score:.2f}", " ".join([*facts(one), *one.warnings]) or "-")
+            (
+                source,
+                title,
+                f"{one.score:.2f}",
+                " ".join([*facts(one.scene()), *one.warnings]) or "-",
+            )
         )
     if not rows:
         raise InputError(

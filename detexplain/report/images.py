@@ -4,12 +4,11 @@ import base64
 import io
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
-from detexplain.core.frame import fit, shrink
+from detexplain.core.frame import shrink
 from detexplain.explanation.explanation import Explanation
-from detexplain.viz.figure import display_map, opacity
+from detexplain.viz.overlay import tinted
 
 
 def address(content: bytes, kind: str) -> str:
@@ -29,14 +28,10 @@ def encode(pixels: np.ndarray, longest: int, most_bytes: int) -> str:
 
 
 def map_layer(explanation: Explanation, signed: bool, most_bytes: int) -> tuple[str, bool]:
-    """The map in colour, clear where it is weak. Also tells whether its colours show signs."""
-    heat, norm, colours = display_map(
-        explanation.scene(), fit(explanation.image_size, (320, 320)), signed
-    )
-    levels = np.asarray(norm(heat))
-    layer = colormaps[colours](levels, bytes=True)
-    layer[..., 3] = 255 * opacity(levels, colours)
-    return encode(layer, 320, most_bytes), colours != "inferno"
+    """The photo, tinted by the map. Also tells whether its colours show signs."""
+    scene = explanation.scene(signed=signed)
+    whole = np.array([0, 0, *scene.image_size], float)
+    return encode(tinted(scene, whole, 480), 480, most_bytes), scene.signed
 
 
 def region_layer(mask: np.ndarray, shown: bool, most_bytes: int) -> str:

@@ -16,10 +16,6 @@ class Section:
     lines: Sequence[str] = ()  # sentences, shown as a list
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
-
-
 def share(value: float | None, low: float | None = None, high: float | None = None) -> str:
     if value is None:
         return "-"

@@ -5,13 +5,34 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from detexplain.core.errors import check_choice
+from detexplain.core.errors import check_choice, notify
 from detexplain.io.files import PathLike, atomic_write
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#E69F00", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#0072B2", "#F0E442")
+
+
+def fonts_for(text: str) -> tuple[list[str], str | None]:
+    """Font families that cover `text` between them, and a note if the installed ones can't."""
+    families, missing = list[str](), {ord(letter) for letter in text if letter.isprintable()}
+    usual = font_manager.findfont(font_manager.FontProperties())
+    for path in (usual, *sorted(font.fname for font in font_manager.fontManager.ttflist)):
+        font = font_manager.get_font(path)
+        covered = {code for code in missing if font.get_char_index(code)}
+        if (covered or not families) and "Last Resort" not in font.family_name:
+            families.append(font.family_name)
+            missing -= covered
+        if not missing:
+            return families, None
+    note = (
+        f"No installed font has the letters of {text!a}. Install one that does, such as Noto "
+        "Sans CJK."
+    )
+    notify(note)
+    return families, note
 
 
 class Picture(Figure):
@@ -31,6 +52,6 @@ class Picture(Figure):
 
     def _render(self, file: Any, kind: str, dpi: int) -> None:
         with warnings.catch_warnings():
-            # A label in a script that the font lacks would warn once for each letter.
+            # `fonts_for` has said so once, and matplotlib would for each letter.
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-            self.savefig(file, format=kind, dpi=dpi, bbox_inches="tight")
+            self.savefig(file, format=kind, dpi=dpi)

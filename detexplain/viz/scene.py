@@ -16,16 +16,17 @@ class Scene:
     """Arrays cover the whole image, each at a resolution of its own."""
 
     photo: np.ndarray
+    closeup: tuple[np.ndarray, Box] | None  # a part of a large photo, in more detail
     image_size: Size
     target: Target
-    score: float
+    has_box: bool  # a classifier's is the whole image
     heat: np.ndarray
-    unit: str
-    making: str  # the method and its cost
+    signed: bool
+    searched: bool  # for the two regions, so that their absence is a finding
+    fills: Sequence[str]  # that the regions held under
     kept: np.ndarray | None
-    kept_confidence: float
     removed: np.ndarray | None
-    removed_confidence: float
-    suppressors: Sequence[Box]
-    pairs: Sequence[tuple[tuple[Box, Box], float]]  # two cells, and their interaction
+    suppressing: np.ndarray | None
+    pairs: Sequence[tuple[Box, Box]]  # of cells that interact, the strongest first
+    small_print: str
     warnings: Sequence[str]
