@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from detexplain.core.errors import Notice as Notice
     from detexplain.explanation.explanation import Explanation as Explanation
     from detexplain.explanation.explanation import load_explanation as load_explanation
+    from detexplain.jobs import compare as compare
     from detexplain.jobs import diagnose as diagnose
     from detexplain.jobs import load_run as load_run
     from detexplain.jobs import sweep as sweep
@@ -27,6 +28,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Notice": "core.errors",
     "Target": "core.detections",
+    "compare": "jobs",
     "diagnose": "jobs",
     "evaluate": "metrics.evaluate",
     "explain": "methods.explain",

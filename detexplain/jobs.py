@@ -12,6 +12,8 @@ from detexplain.io.names import Names
 from detexplain.runs.manifest import read_manifest
 from detexplain.runs.settings import load_settings
 from detexplain.runs.study import Study
+from detexplain.studies.compare.results import Comparison
+from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE
 from detexplain.studies.sweep.results import SweepRun
@@ -148,6 +150,41 @@ def diagnose(
         True
     """
     return run_study(DIAGNOSE, locals())
+
+
+def compare(
+    a: Any,
+    b: Any,
+    *,
+    out: PathLike | None = None,
+    explain: int | None = None,
+    models: tuple[Any, Any] | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Say what got better and what got worse from one diagnosis to another of the same data.
+
+    It costs no pass, except for the regressions that it explains.
+
+    Args:
+        a: A diagnosis, or its folder: the model before.
+        b: Another: the model after. Every change is B's figure minus A's.
+        out: A folder for the comparison.
+        explain: How many of the worst regressions to map with both models. By default, none.
+        models: Those two models, if the runs can't load them again from their files.
+        progress: Whether to print the plan and a progress bar.
+
+    Returns:
+        The run, with `summary`, `boxes` and `explanations(image)`.
+
+    Examples:
+        >>> data = {"images": "val2017", "annotations": "instances.json", "explain": 0}
+        >>> a = dx.diagnose("yolov4-tiny", **data, out="runs/a")
+        >>> b = dx.diagnose("yolov4-tiny", **data, out="runs/b", threshold=0.99)
+        >>> dx.compare(a, b, out="runs/a-b").summary["gained"]
+        0
+    """
+    a, b = (getattr(run, "path", run) for run in (a, b))
+    return run_study(COMPARE, locals())
 
 
 def load_run(path: PathLike) -> Any:

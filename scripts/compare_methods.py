@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from detexplain.core.boxes import SIZES
 from detexplain.report.sections import Section, interval_text, markdown
 from detexplain.studies.sweep.results import SweepRun
-from detexplain.studies.sweep.results_table import SIZES
 from detexplain.studies.sweep.wording import column_title
 
 

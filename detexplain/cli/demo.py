@@ -23,6 +23,6 @@ def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
         model = dx.load_model("detr-resnet-50", size=_DETR_SIZE)
     photo = sample_photo()
     maps = dx.explain(model, photo, top=2, progress=True)
-    show_results(write_results(maps, photo.name, out, ["demo"]))
+    show_results(write_results(maps, photo.name, out, "detexplain demo"))
     finish_report(out)
     say(f"Next, your own photo: detexplain explain photo.jpg --model {model.name}")

@@ -39,6 +39,7 @@ def explain(
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.io.images import read_image
     from detexplain.methods.resolve import find_method, resolve_options
+    from detexplain.report.commands import explain_command
 
     how = {name: value for name, value in values.items() if name in _FLAGS} | given(cells=cells)
     sampling = {name: how[name] for name in how.keys() - {"top", "threshold"}}
@@ -66,12 +67,8 @@ def explain(
             continue
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
-        again = [
-            str(path),
-            *detector.flags,
-            *(f"--{k}={v}" for k, v in given(box=box, **how).items()),
-        ]
-        written = write_results(maps, str(path), out, ["explain", *again], interactions)
+        command = explain_command(str(path), detector.flags, box=box, **how)
+        written = write_results(maps, str(path), out, command, interactions)
         results += written
         if written and not as_json:
             show_results(written)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -37,7 +36,7 @@ def write_results(
     maps: Sequence[Explanation],
     image: str,
     out: Path,
-    command: Sequence[str],
+    command: str,
     interactions: bool = False,
 ) -> list[Json]:
     results = []
@@ -64,7 +63,7 @@ def write_results(
             "keeps": _region(one.regions.kept, one.regions.kept_confidence),
             "ends": _region(one.regions.removed, one.regions.removed_confidence),
             "facts": facts(one.scene()),
-            "command": shlex.join(["detexplain", *command]),
+            "command": command,
             "figure": str(out / f"{name}.png"),
             "explanation": str(out / f"{name}.npz"),
         }

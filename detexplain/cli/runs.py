@@ -60,7 +60,7 @@ def _show_run(run: Any, as_json: bool) -> None:
     if as_json:
         show_json(run.summary)
     else:
-        for section in run.sections():
+        for section in (one.shortened(run.terminal_rows) for one in run.sections()):
             show(f"\n{section.title}\n{section.text}".rstrip())
             for line in section.lines:
                 show(f"- {line}")

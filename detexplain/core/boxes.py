@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Corners = tuple[float, float, float, float]
+SIZES = ("small", "medium", "large")
+SIZE_LIMITS = (32, 96)  # of the root of a box's area, as in COCO
 MATCH_IOU = 0.5  # at which two boxes count as the same box
 
 
@@ -67,3 +69,7 @@ def coverage(xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def as_corners(xyxy: ArrayLike) -> Corners:
     x0, y0, x1, y1 = np.asarray(xyxy, float).tolist()
     return x0, y0, x1, y1
+
+
+def size_name(side: float) -> str:
+    return SIZES[np.searchsorted(SIZE_LIMITS, side, "right")]

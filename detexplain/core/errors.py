@@ -4,7 +4,8 @@ import difflib
 import importlib
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -65,3 +66,16 @@ def require(module: str, extra: str) -> ModuleType:
             f'In detexplain\'s folder, run: pip install ".[{extra}]". '
             f"For a wheel or a git address, install it again with the extra [{extra}]."
         ) from error
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Adds the notices that are given inside it to `notes`. The user still sees them."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", Notice)
+            yield
+    finally:
+        notes += (str(one.message) for one in caught if one.category is Notice)
+        for one in caught:
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)

@@ -1,69 +1,76 @@
 """The report of a folder of saved explanations, as `detexplain explain` leaves it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from detexplain.core.errors import InputError, notify
-from detexplain.explanation.explanation import load_explanation
+from detexplain.explanation.explanation import Explanation, load_explanation
 from detexplain.io.archive import Json, read_json
-from detexplain.report.page import MAX_CARDS, Gallery, write_page
+from detexplain.report.gallery import Card, Entry, Figure, Gallery, map_figure
+from detexplain.report.page import write_page
+from detexplain.report.photos import Photo
 from detexplain.report.sections import Section
-from detexplain.viz.wording import facts
+from detexplain.viz import overlay, wording
 
 RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
 
 
 def write_explanations_report(folder: Path) -> Path:
-    paths = sorted(folder.glob("[!.]*.npz"), key=lambda path: -path.stat().st_mtime)
-    gallery, rows = Gallery(len(paths), 3), []
-    for path in sorted(paths[:MAX_CARDS]):
+    entries, rows = [], []
+    for path in sorted(folder.glob("[!.]*.npz")):
         try:
-            one, origin = load_explanation(path), _origin(path.with_suffix(".json"))
+            one, origin = load_explanation(path), _origin(path)
         except InputError as error:
             notify(f"Left out of the report: {error}")
             continue
-        target, source = one.target, origin.get("image", path.name)
-        layers = [gallery.map(one.method, one)]
-        if one.regions.kept is not None:
-            layers.append(gallery.region("enough to keep it", one.regions.kept, shown=True))
-        if one.regions.removed is not None:
-            layers.append(gallery.region("enough to end it", one.regions.removed))
-        confidence = "" if target.confidence is None else f" {target.confidence:.2f}"
-        title = target.label + confidence + (f", and not {target.versus}" if target.versus else "")
-        gallery.add(
-            one,
-            title=title,
-            source=source,
-            labels=[target.label],
-            confidence=target.confidence,
-            predicted=target.xyxy,
-            layers=layers,
-            lines=[
-                f"Score {one.score:.2f}; {one.model}, {one.method}, {one.passes:,} passes.",
-                *facts(one.scene()),
-            ],
-            warnings=one.warnings,
-            command=origin.get("command"),
+        scene = one.scene()
+        entries.append(
+            Entry(path, path, (("class", one.target.label), ("method", one.method)), figures=3)
         )
-        rows.append(
-            (
-                source,
-                title,
-                f"{one.score:.2f}",
-                " ".join([*facts(one.scene()), *one.warnings]) or "-",
-            )
-        )
+        found = " ".join([*wording.facts(scene), *one.warnings])
+        rows.append((origin.get("image", path.name), wording.title(scene), found))
     if not rows:
         raise InputError(
             f"{folder} holds no run and no saved explanation. Give the folder of --out."
         )
-    text = f"Boxes explained: {len(rows)}."
-    if len(rows) > 10:
-        text += " The first 10 are listed here."
-    findings = Section("Findings", text, ("image", "box", "score", "found"), rows[:10])
-    return write_page(
-        folder, "Explanations", [findings], gallery, total=len(rows) + len(paths[MAX_CARDS:])
+    findings = Section(
+        "Findings", f"Boxes explained: {len(rows):,}.", ("image", "box", "found"), rows, wide=True
+    )
+    return write_page(folder, "Explanations", [findings], Gallery(entries, _open, featured=True))
+
+
+def _open(path: Path) -> tuple[Photo, Callable[[Path], Card]]:
+    one = load_explanation(path)
+    return Photo.of([one]), lambda _: _card(one, path)
+
+
+def _card(one: Explanation, path: Path) -> Card:
+    scene, origin, target = one.scene(), _origin(path), one.target
+    figures = [map_figure("What it depends on", one)]
+    for title, mask, shown in (
+        ("Showing only this keeps it", scene.kept, True),
+        ("Hiding this ends it", scene.removed, False),
+    ):
+        if mask is not None:
+            pixels, frame = overlay.veiled(scene, mask, shown=shown)
+            figures.append(Figure(title=title, pixels=pixels, frame=frame))
+    return Card(
+        title=wording.title(scene),
+        file=origin.get("image", path.name),
+        boxes=[
+            (
+                "predicted",
+                "the given box" if target.confidence is None else "predicted",
+                target.xyxy,
+            )
+        ],
+        lines=[*wording.facts(scene), scene.small_print],
+        warnings=one.warnings,
+        figures=figures,
+        command=origin.get("command"),
     )
 
 
-def _origin(path: Path) -> Json:
+def _origin(explanation: Path) -> Json:
+    path = explanation.with_suffix(".json")
     return read_json(path, "result", RESULT_VERSION) if path.is_file() else {}

@@ -1,10 +1,40 @@
 """Findings as titled tables of text, for the terminal, Markdown and the page."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from detexplain.io.archive import Json
+
+
+class Cell(str):
+    """A table's text, to which the page adds a bar, or a link to the boxes that it counts."""
+
+    boxes: Mapping[str, str] | None  # the gallery's filters
+    bar: float | None  # from 0 to 1, or from -1 for a change
+
+    def __new__(
+        cls, text: str, boxes: Mapping[str, str] | None = None, bar: float | None = None
+    ) -> Self:
+        cell = super().__new__(cls, text)
+        cell.boxes, cell.bar = boxes, bar
+        return cell
+
+
+def count(number: int, boxes: Mapping[str, str], bar: float | None = None) -> Cell:
+    return Cell(f"{number:,}", boxes if number else None, bar)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Lines over one axis. Both axes run from 0 to 1."""
+
+    title: str
+    axis: str
+    x: Sequence[float]
+    lines: Mapping[str, Sequence[float | None]]
+    marks: Mapping[str, float] = field(default_factory=dict)  # places on the axis, by name
 
 
 @dataclass(frozen=True)
@@ -14,6 +44,15 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()  # sentences, shown as a list
+    charts: Sequence[Chart] = ()  # on the page only
+    wide: bool = False  # it takes the page's whole width
+
+    def shortened(self, most: int = 12) -> "Section":
+        """For the terminal, with any cut stated."""
+        if len(self.rows) <= most:
+            return self
+        text = f"{self.text} The first {most} of {len(self.rows):,}; the report has more."
+        return replace(self, text=text.strip(), rows=self.rows[:most])
 
 
 def share(value: float | None, low: float | None = None, high: float | None = None) -> str:

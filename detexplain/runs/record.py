@@ -50,6 +50,7 @@ class Record(Generic[P]):
     # These two are large, and empty unless the record is read whole.
     maps: dict[str, list[Explanation]] = field(default_factory=dict)
     pictures: dict[str, bytes] = field(default_factory=dict)  # JPEG files, for the report
+    map_keys: tuple[str, ...] = ()  # of the stored maps, whether they were read or not
     version: int = FORMAT_VERSION  # of the file that it came from
 
     def merged(self, newer: "Record[P]") -> "Record[P]":
@@ -114,6 +115,7 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
         return Record(
             **{name: header[name] for name in _PLAIN_FIELDS if name in header},
             version=header["version"],
+            map_keys=tuple(header["maps"]),
             notes=tuple(header["notes"]),
             truth=None if truth is None else tuple(TrueBox(tuple(b), *rest) for b, *rest in truth),
             detections=detections and DetectionTable.from_rows(arrays[detections]),

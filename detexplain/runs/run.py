@@ -15,7 +15,8 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
 from detexplain.io.tables import write_table
-from detexplain.report.page import Gallery, write_page
+from detexplain.report.gallery import Gallery
+from detexplain.report.page import notebook_html, write_page
 from detexplain.report.sections import Section, markdown
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Manifest, read_manifest
@@ -28,6 +29,7 @@ class Run(ABC, Generic[P]):
     """Reads the records themselves, so it also shows a run that was cut short."""
 
     payload: type[P]
+    terminal_rows = 12  # of one table, in the terminal and in a notebook
 
     def __init__(self, path: PathLike, chosen: Sequence[Sample] | None = None) -> None:
         self._chosen = None if chosen is None else {sample.id for sample in chosen}
@@ -42,9 +44,16 @@ class Run(ABC, Generic[P]):
     def sections(self) -> list[Section]:
         """The summary as titled tables."""
 
-    def write_report(self) -> None:
-        title = f"{self.manifest.kind.capitalize()} of {self.manifest.model.name}"
-        write_page(self.path, title, self.sections(), Gallery(0, 0), total=0)
+    @property
+    def title(self) -> str:
+        return f"{self.manifest.kind.capitalize()} of {self.manifest.model.name}"
+
+    def gallery(self) -> Gallery | None:
+        """The boxes of its page."""
+        return None
+
+    def write_extras(self) -> None:
+        """Any files of the study's own."""
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -87,12 +96,14 @@ class Run(ABC, Generic[P]):
                 self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False)
             )
             write_text(self.path / "summary.md", markdown(self.sections()))
-            self.write_report()
+            self.write_extras()
+            write_page(self.path, self.title, self.sections(), self.gallery())
         return self
 
     @cached_property
     def _results(self) -> tuple[Json, pa.Table]:
-        manifest, notes, strays = self.manifest, list[str](), list[str]()
+        manifest, strays = self.manifest, list[str]()
+        notes = list(manifest.details.get("notes", []))
         summary: Json = {
             "kind": manifest.kind,
             "model": manifest.model.name,
@@ -116,6 +127,11 @@ class Run(ABC, Generic[P]):
             notes.append(f"Left out, as copies of other records: {listed(strays)}.")
         stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
         return stamp | own | summary | {"notes": list(dict.fromkeys(notes))}, table
+
+    def _repr_html_(self) -> str:
+        return notebook_html(
+            self.title, [one.shortened(self.terminal_rows) for one in self.sections()]
+        )
 
     def __repr__(self) -> str:
         return f"<{self.manifest.kind} of {self.manifest.model.name!r} in {str(self.path)!r}>"

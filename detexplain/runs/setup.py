@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from detexplain.adapters.detector import NMS_IOU
 from detexplain.adapters.load import load_model
-from detexplain.core.errors import InputError, check_choice, notify
+from detexplain.core.errors import InputError, check_choice, notify, noting
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike
 from detexplain.data.dataset import Sample, listed
@@ -39,21 +39,27 @@ class Setup(Generic[P]):
             raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
         shard = settings.shard_slice()
         self.settings, self.folder = settings, RunFolder(settings.out, payload)
-        self.model = model = load_model(settings.model, **settings.model_options())
-        self.threshold = model.threshold if settings.threshold is None else settings.threshold
-        self.classes = sorted({model.labels[find_label(c, model.labels)] for c in settings.classes})
-        if truth is None:
-            dataset = load_dataset(settings.images, settings.annotations, model.is_classifier)
-        elif settings.annotations:
-            raise InputError("Give --annotations or --truth, not both.")
-        else:
-            dataset = typed_dataset(settings.images, truth, model.labels)
-        self._dataset = dataset
-        self._digest = dataset.digest() if settings.annotations or truth is not None else None
-        labels = dataset.match_labels(model.labels, settings.class_map, settings.images.is_dir())
-        chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
-        self.chosen = [_relabel(sample, labels) for sample in chosen]  # by all shards
-        self.samples = self.chosen[shard]
+        self._notes: list[str] = []  # which the summary and the page repeat
+        with noting(self._notes):
+            self.model = model = load_model(settings.model, **settings.model_options())
+            self.threshold = model.threshold if settings.threshold is None else settings.threshold
+            self.classes = sorted(
+                {model.labels[find_label(c, model.labels)] for c in settings.classes}
+            )
+            if truth is None:
+                dataset = load_dataset(settings.images, settings.annotations, model.is_classifier)
+            elif settings.annotations:
+                raise InputError("Give --annotations or --truth, not both.")
+            else:
+                dataset = typed_dataset(settings.images, truth, model.labels)
+            self._dataset = dataset
+            self._digest = dataset.digest() if settings.annotations or truth is not None else None
+            labels = dataset.match_labels(
+                model.labels, settings.class_map, settings.images.is_dir()
+            )
+            chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
+            self.chosen = [_relabel(sample, labels) for sample in chosen]  # by all shards
+            self.samples = self.chosen[shard]
 
     def manifest(
         self, kind: str, resolved: Json | None = None, defaults: Json | None = None
@@ -79,6 +85,7 @@ class Setup(Generic[P]):
             annotations=self._digest,
             settings=stored | {"threshold": self.threshold} | selection | (resolved or {}),
             defaults=declared | usual | (defaults or {}),
+            details={"notes": self._notes},
             given=Given(
                 model=list(model.flags),
                 annotations=str(settings.annotations) if settings.annotations else None,

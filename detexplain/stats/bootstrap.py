@@ -4,6 +4,7 @@ import numpy as np
 
 from detexplain.io.archive import Json
 
+LEAST_IMAGES = 6  # for a verdict: the fewest whose agreement has under a 2.5% chance
 _RESAMPLES = 2000
 
 

@@ -80,16 +80,9 @@ def draw_scene(scene: Scene) -> Picture:
 
 def _draw_scale(main: Axes, scene: Scene, fonts: list[str]) -> None:
     bar, ramp = main.inset_axes((0.25, -0.055, 0.5, 0.03)), np.linspace(0, 1, 64)
-    colours, ends = overlay.SUPPORT(ramp), ("matters less", "more")
+    colours, ends = overlay.SUPPORT(ramp), wording.scale_ends(scene)
     if scene.signed:
         colours = np.concatenate([overlay.SUPPRESSION(ramp[::-1]), colours])
-        target = scene.target
-        ends = ("suppresses", "supports")
-        if target.versus:
-            ends = (
-                f"for {wording.shortened(target.versus)}",
-                f"for {wording.shortened(target.label)}",
-            )
     bar.imshow(colours[None], aspect="auto")
     bar.set(xticks=[], yticks=[])
     bar.spines[:].set_color("0.7")
@@ -109,16 +102,9 @@ def _draw_region(axes: Axes, scene: Scene, mask: np.ndarray | None, verb: str) -
         return
     action = "Showing only" if verb == "keep" else "Hiding"
     axes.set_title(f"{action} this {verb}s it\n{wording.percent(mask.mean())}", fontsize=9.5, pad=4)
-    bounds = overlay.bounds_of(mask, scene.image_size).tolist()
-    frame = overlay.frame_around([overlay.near_box(scene), bounds], scene.image_size)
+    pixels, frame = overlay.veiled(scene, mask, shown=verb == "keep")
+    _show(axes, scene, pixels, frame)
     inside = overlay.layer(scene, mask, frame, 360)
-    veil = 0.85 * (1 - inside if verb == "keep" else inside)[..., None]
-    _show(
-        axes,
-        scene,
-        (overlay.photo(scene, frame, 360) * (1 - veil) + 128 * veil).astype(np.uint8),
-        frame,
-    )
     if min(inside.shape) > 1 and inside.min() < 0.5 < inside.max():
         extent = (frame[0], frame[2], frame[3], frame[1])
         axes.contour(

@@ -83,3 +83,11 @@ def tinted(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
         SUPPORT(np.maximum(levels, 0) * (1 - against))[..., :3] * SUPPRESSION(against)[..., :3]
     )
     return (255 * ground[..., None] * colours).astype(np.uint8)
+
+
+def veiled(scene: Scene, mask: np.ndarray, *, shown: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The photo with a region alone shown, or hidden, and the frame that holds it and the box."""
+    bounds = bounds_of(mask, scene.image_size).tolist()
+    frame = frame_around([near_box(scene), bounds], scene.image_size)
+    veil = 0.85 * layer(scene, mask != shown, frame, 360)[..., None]
+    return (photo(scene, frame, 360) * (1 - veil) + 128 * veil).astype(np.uint8), frame

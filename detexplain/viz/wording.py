@@ -34,6 +34,13 @@ def shortened(label: str) -> str:
     return label if len(label) <= 30 else label[:29] + "…"
 
 
+def scale_ends(scene: Scene) -> tuple[str, str]:
+    target = scene.target
+    if target.versus:
+        return f"for {shortened(target.versus)}", f"for {shortened(target.label)}"
+    return ("suppresses", "supports") if scene.signed else ("matters less", "more")
+
+
 def sentence(scene: Scene) -> str:
     """Where the map is strongest, and how much of it lies outside the box."""
     size = fit(scene.image_size, (480, 480))

@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
+from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
-from detexplain.stats.bootstrap import interval, resample_weights
+from detexplain.stats.bootstrap import LEAST_IMAGES, interval, resample_weights
 from detexplain.studies.diagnose.matching import Scoreboard, mean_ap50
 from detexplain.studies.diagnose.overview import Overview, ScoredImage
-from detexplain.studies.diagnose.slices import LEAST_IMAGES, SIZES
 
 MAX_ADVICE = 5
 _LEAST_GAIN = 0.005  # a smaller one is not worth a change, however sure

@@ -5,20 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detexplain.core.boxes import SIZES
 from detexplain.data.dataset import TrueBox
 from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
-from detexplain.stats.bootstrap import interval, resample_weights
+from detexplain.stats.bootstrap import LEAST_IMAGES, interval, resample_weights
 from detexplain.studies.diagnose.matching import Scoreboard
 from detexplain.studies.diagnose.payload import Matches, ObjectFacts
-from detexplain.studies.diagnose.slices import (
-    LEAST_IMAGES,
-    LEAST_OBJECTS,
-    SIZES,
-    SLICES,
-    SliceJudge,
-    slices_of,
-)
+from detexplain.studies.diagnose.slices import LEAST_OBJECTS, SLICES, SliceJudge, slices_of
 
 MISSES = ("under the threshold", "suppressed", "never proposed")
 _THRESHOLDS = np.arange(1, 20) / 20
@@ -47,7 +41,10 @@ class Overview:
         if len(images) < 2:  # one image can't be resampled
             self.weights = self.weights[:1]
         self.has_facts = all(one.facts is not None for one in images)
-        sliced = [slices_of(one.truth, one.facts if self.has_facts else None) for one in images]
+        sliced = [
+            slices_of(one.truth, one.facts if self.has_facts else None, in_model_pixels=True)
+            for one in images
+        ]
         self._places = list(
             zip(board.object_image.tolist(), board.object_index.tolist(), strict=True)
         )

@@ -60,9 +60,12 @@ class DiagnosisPlan:
             }
         if "threshold" in kinds and "threshold" not in skipped:
             details["threshold trial"] = True
-        self._manifest = manifest.model_copy(update={"details": details})
+        self._manifest = manifest.model_copy(update={"details": manifest.details | details})
         setup.check(self._manifest)
-        self._survey, self._trials = SurveyJob(setup.model), TrialJob(setup.model, changes)
+        self._survey, self._trials = (
+            SurveyJob(setup.model, setup.threshold),
+            TrialJob(setup.model, changes),
+        )
         sampled = {sample.id for sample in setup.chosen[:MAX_IMAGES]} if changes else set()
         self._sampled = [sample for sample in setup.samples if sample.id in sampled]
 

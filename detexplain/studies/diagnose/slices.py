@@ -4,18 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detexplain.core.boxes import iou
+from detexplain.core.boxes import SIZE_LIMITS, iou, size_name
 from detexplain.data.dataset import TrueBox
 from detexplain.io.archive import Json
-from detexplain.stats.bootstrap import excludes_zero, interval, ratio
+from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero, interval, ratio
 from detexplain.studies.diagnose.causes.remedies import BRIGHT, DARK, FLAT
 from detexplain.studies.diagnose.matching import Scoreboard
 from detexplain.studies.diagnose.payload import ObjectFacts
 
-SIZES = ("small", "medium", "large")
-SIZE_LIMITS = (32, 96)  # of the root of a box's area, as in COCO
-LEAST_OBJECTS = 20  # for a verdict, and
-LEAST_IMAGES = 6  # the fewest whose agreement has under a 2.5% chance
+LEAST_OBJECTS = 20  # for a verdict
 _STRATA = (8, 12, 16, 24, 32, 48, 64, 96, 160)  # finer than the sizes, which are wide
 _ELONGATED = 2.5
 _CROWDED_IOU = 0.2
@@ -36,14 +33,10 @@ SLICES = {
 }
 
 
-def size_name(side: float) -> str:
-    return SIZES[np.searchsorted(SIZE_LIMITS, side, "right")]
-
-
 def slices_of(
-    truth: Sequence[TrueBox], facts: Sequence[ObjectFacts] | None
+    truth: Sequence[TrueBox], facts: Sequence[ObjectFacts] | None, *, in_model_pixels: bool
 ) -> list[tuple[float, list[str]]]:
-    """Each true box's side and its slices. Without `facts`, sizes are in the image's own pixels."""
+    """Each true box's side and its slices. Some need `facts`, which version 1 lacks."""
     boxes = np.array([box.xyxy for box in truth]).reshape(-1, 4)
     overlaps = iou(boxes, boxes) * [not box.crowd for box in truth]
     np.fill_diagonal(overlaps, 0)
@@ -56,7 +49,8 @@ def slices_of(
         }
         if facts is not None:
             one = facts[index]
-            width, height = one.width, one.height
+            if in_model_pixels:
+                width, height = one.width, one.height
             tests |= {
                 "cut by the edge": one.at_edge,
                 "dark": one.brightness < DARK,

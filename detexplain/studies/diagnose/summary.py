@@ -32,6 +32,11 @@ _SCHEMA = pa.schema(
     | BOX_COLUMNS
     | {"fixed": pa.bool_(), "cause": pa.string()}
 )
+REVIEW_SCHEMA = pa.schema(
+    {"rank": pa.int64(), "kind": pa.string(), "score": pa.float64()}
+    | dict.fromkeys(("image", "file", "text"), pa.string())
+    | BOX_COLUMNS
+)
 
 
 def summarize(
@@ -114,17 +119,24 @@ def _case(record: Record[DiagnosisPayload], key: str, case: Case) -> Json:
         | case.model_dump(mode="json")
         | {
             "outcome": outcome(case),
+            "in_sample": False,
             "pictures": {name: f"causes/{stem}-{name}.jpg" for name in names},
         }
     )
 
 
 def _cause_shares(queues: dict[str, list[Mistake]], cases: list[Json]) -> list[Json]:
-    """Of each type, only the explained errors at the head of its random order are a fair sample."""
-    causes = {(case["image"], case["key"]): case["cause"] for case in cases}
+    """Of each type, only the explained errors at the head of its random order are a fair sample.
+
+    Those cases are marked `in_sample`.
+    """
+    by_place = {(case["image"], case["key"]): case for case in cases}
+    causes = {place: case["cause"] for place, case in by_place.items()}
     rows = []
     for kind, queue in queues.items():
         sample = list(takewhile(bool, (causes.get((one.image, one.key)) for one in queue)))
+        for one in queue[: len(sample)]:
+            by_place[one.image, one.key]["in_sample"] = True
         for cause, count in Counter(sample).most_common():
             share = count / len(sample)
             low, high = binomtest(count, len(sample)).proportion_ci(method="wilson")
@@ -203,3 +215,13 @@ def _by_class(cases: list[Json]) -> list[Json]:
             }
         )
     return found
+
+
+def review_rows(summary: Json) -> list[Json]:
+    return [
+        dict.fromkeys(REVIEW_SCHEMA.names)
+        | {"rank": rank, "image": str(one["image"])}
+        | {key: one[key] for key in ("kind", "score", "file", "text")}
+        | box_columns(one["predicted"], one["truth"])
+        for rank, one in enumerate(summary["label_review"], 1)
+    ]

@@ -8,8 +8,11 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import MATCH_IOU, clipped, iou
 from detexplain.data.dataset import TrueBox
+from detexplain.report.photos import crop_frame, keep_pictures
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
+from detexplain.studies.diagnose.exhibits import exhibits
+from detexplain.studies.diagnose.labels import suspicions
 from detexplain.studies.diagnose.payload import DiagnosisPayload, ObjectFacts
 
 _EDGE = 0.005  # of the image's side
@@ -18,6 +21,7 @@ _EDGE = 0.005  # of the image's side
 @dataclass(frozen=True)
 class SurveyJob:
     model: Detector
+    threshold: float
 
     def is_done(self, record: Record[DiagnosisPayload]) -> bool:
         return record.payload.objects is not None
@@ -29,7 +33,22 @@ class SurveyJob:
         detail = cv2.Laplacian(grey, cv2.CV_32F)
         objects = [_facts(box, image, grey, detail) for box in record.truth or ()]
         found = {"objects": objects, "image_size": image.frame.image_size}
-        return replace(record, payload=record.payload.model_copy(update=found))
+        return replace(
+            record,
+            payload=record.payload.model_copy(update=found),
+            pictures=self._pictures(record, image),
+        )
+
+    def _pictures(self, record: Record[DiagnosisPayload], image: LoadedImage) -> dict[str, bytes]:
+        assert record.detections is not None
+        labels = self.model.labels
+        shown = [one.boxes for one in exhibits(record, labels, self.threshold)]
+        for one in suspicions(
+            record.image, record.file, record.truth or (), record.detections, labels
+        ):
+            shown.append([box.xyxy for box in (one.predicted, one.truth) if box])
+        frames = [crop_frame(boxes, image.frame.image_size) for boxes in shown]
+        return keep_pictures(image.pixels, frames) if frames else {}
 
 
 def _facts(box: TrueBox, image: LoadedImage, grey: np.ndarray, detail: np.ndarray) -> ObjectFacts:

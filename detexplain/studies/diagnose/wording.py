@@ -1,32 +1,40 @@
 """A diagnosis's summary in words and tables, the advice first."""
 
+from collections import Counter
+
 from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
-from detexplain.report.sections import Section, points, share
+from detexplain.report.sections import Cell, Chart, Section, count, points, share
 from detexplain.runs.run import failure_sections
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
 from detexplain.studies.diagnose.errors import TYPES
 from detexplain.studies.diagnose.payload import Case
 
-_LISTED = 10
+# The gallery's filters.
+ERRORS = {"show": "errors"}
+NOT_FOUND = {"show": "objects not found"}
+REVIEW = {"show": "labels to review"}
+_LISTED = 6
 
 
 def sections(summary: Json) -> list[Section]:
     parts = (
+        sizes,
         training,
-        trials,
         causes,
         cause_shares,
-        slices,
         classes,
+        slices,
+        threshold_curve,
+        trials,
         confusions,
         labels,
         error_types,
     )
-    found = [part(summary) for part in parts]
+    found = (part(summary) for part in parts)
     return [
         advice(summary),
-        *(one for one in found if one.rows or one.lines),
+        *(one for one in found if one.rows or one.lines or one.charts),
         *failure_sections(summary),
     ]
 
@@ -41,7 +49,10 @@ def advice(summary: Json) -> Section:
     elif not any(one["metric"] == "AP50" for one in summary["advice"]):
         lines.append("No change that was tried raises AP50 beyond chance.")
     return Section(
-        "Advice", " ".join([summary["headline"], f"{text}.", *summary["notes"]]), lines=lines
+        "Advice",
+        " ".join([summary["headline"], f"{text}.", *summary["notes"]]),
+        lines=lines,
+        wide=True,
     )
 
 
@@ -77,6 +88,35 @@ def trials(summary: Json) -> Section:
     )
 
 
+def sizes(summary: Json) -> Section:
+    rows = [
+        (
+            f"{one['name']} ({one['meaning']})",
+            f"{one['objects']:,}",
+            _missed(one, {"slice": one["name"]}),
+        )
+        for one in summary["slices"]
+        if one["property"] == "size"
+    ]
+    total = sum(summary["misses"].values())
+    rows += [
+        (f"all sizes: {status}", "", count(number, NOT_FOUND | {"miss": status}, number / total))
+        for status, number in summary["misses"].items()
+        if number
+    ]
+    return Section(
+        "What it misses",
+        f"Sizes are in {summary['sizes_in']}.",
+        ("objects", "in all", "not found"),
+        rows,
+    )
+
+
+def _missed(one: Json, boxes: dict[str, str]) -> Cell:
+    missed = one["objects"] - one["found"]
+    return count(missed, NOT_FOUND | boxes, missed / one["objects"] if one["objects"] else None)
+
+
 def causes(summary: Json) -> Section:
     confirmed = [case for case in summary["cases"] if case["remedy"]]
     lines = [
@@ -86,43 +126,25 @@ def causes(summary: Json) -> Section:
     ]
     text = f"Confirmed for {len(confirmed)} of the {len(summary['cases'])} explained errors."
     if len(confirmed) > _LISTED:
-        text += f" The first {_LISTED} follow, and the report has all."
+        text += f" The first {_LISTED} follow."
     return Section("Causes", text, lines=lines)
 
 
 def cause_shares(summary: Json) -> Section:
     rows = [
         (
-            TYPE_NAMES[one["type"]],
-            one["cause"],
-            f"{one['count']} of {one['sample']}",
+            f"{TYPE_NAMES[one['type']]}: {one['cause']}",
+            count(
+                one["count"],
+                {"type": TYPE_NAMES[one["type"]], "cause": one["cause"], "sample": "random"},
+            ),
+            str(one["sample"]),
             share(one["share"], one["low"], one["high"]),
         )
         for one in summary["causes"]
     ]
     text = "In a random sample of each type, with 95% intervals. A larger --explain narrows them."
-    return Section("Shares of causes", text, ("type", "cause", "errors", "share"), rows)
-
-
-def slices(summary: Json) -> Section:
-    misses = ", ".join(f"{count:,} {status}" for status, count in summary["misses"].items())
-    rows = [
-        (
-            one["name"],
-            f"{one['objects']:,}",
-            share(one["recall"], one["low"], one["high"]),
-            points(*one["gap"].values()),
-            one["verdict"],
-        )
-        for one in summary["slices"]
-    ]
-    text = (
-        f"Objects not found: {misses}. Sizes are in {summary['sizes_in']}, and each other slice is "
-        "compared with objects of the same size."
-    )
-    return Section(
-        "What it misses", text, ("slice", "objects", "recall", "against the rest", "verdict"), rows
-    )
+    return Section("Shares of causes", text, ("type and cause", "errors", "of", "share"), rows)
 
 
 def classes(summary: Json) -> Section:
@@ -130,51 +152,95 @@ def classes(summary: Json) -> Section:
         (
             one["label"],
             f"{one['objects']:,}",
+            _missed(one, {"true class": one["label"]}),
+            count(one["detections"] - one["found"], ERRORS | {"called": one["label"]}),
             share(one["recall"]),
             share(one["precision"]),
             "-" if one["ap50"] is None else f"{100 * one['ap50']:.1f}",
         )
-        for one in summary["per_class"][:_LISTED]
+        for one in summary["per_class"]
     ]
-    text = f"The {len(rows)} of {len(summary['per_class'])} with most misses."
-    return Section("Classes", text, ("class", "objects", "recall", "precision", "AP50"), rows)
+    header = ("class", "objects", "not found", "false boxes", "recall", "precision", "AP50")
+    return Section("Classes", "Those with most misses come first.", header, rows)
+
+
+def slices(summary: Json) -> Section:
+    rows = [
+        (
+            one["name"],
+            f"{one['objects']:,}",
+            _missed(one, {"slice": one["name"]}),
+            points(*one["gap"].values()),
+            one["verdict"],
+        )
+        for one in summary["slices"]
+        if one["property"] != "size"
+    ]
+    text = "Each slice's recall against that of other objects of the same size, in points."
+    return Section("Slices", text, ("slice", "objects", "not found", "recall gap", "verdict"), rows)
+
+
+def threshold_curve(summary: Json) -> Section:
+    curve, now = summary["threshold_curve"], summary["settings"]["threshold"]
+    if not (best := curve["best"]):
+        return Section("Threshold", "")
+    text = (
+        f"F1 is highest at {best['threshold']:g}, with precision {share(best['precision'])} and "
+        f"recall {share(best['recall'])}."
+    )
+    lines = {"precision": curve["precision"], "recall": curve["recall"], "F1": curve["f1"]}
+    chart = Chart(
+        "Precision and recall",
+        "threshold",
+        curve["thresholds"],
+        lines,
+        {"now": now, "best": best["threshold"]},
+    )
+    return Section("Threshold", text, charts=[chart])
 
 
 def confusions(summary: Json) -> Section:
+    most = max((one["count"] for one in summary["confusions"]), default=1)
     rows = [
-        (one["truth"], one["predicted"], str(one["count"]))
-        for one in summary["confusions"][:_LISTED]
+        (
+            one["truth"],
+            one["predicted"],
+            count(
+                one["count"],
+                {
+                    "type": TYPE_NAMES["class"],
+                    "true class": one["truth"],
+                    "called": one["predicted"],
+                },
+                one["count"] / most,
+            ),
+        )
+        for one in summary["confusions"]
     ]
-    text = f"The first {len(rows)} of {len(summary['confusions'])} pairs."
-    return Section("Most confused classes", text, ("true", "called", "boxes"), rows)
+    return Section("Confusions", "", ("true", "called", "boxes"), rows)
 
 
 def labels(summary: Json) -> Section:
-    review = summary["label_review"]
-    text = f"Suspicions only: the model may be at fault. label_review.csv ranks all {len(review)}."
-    return Section(
-        "Labels to review", text, lines=[f"{one['file']}: {one['text']}" for one in review[:5]]
-    )
+    kinds = Counter(one["kind"] for one in summary["label_review"])
+    rows = [
+        (kind, count(number, REVIEW | {"suspicion": kind})) for kind, number in kinds.most_common()
+    ]
+    lines = [f"{one['file']}: {one['text']}" for one in summary["label_review"][:3]]
+    text = "Suspicions only: the model may be at fault. label_review.csv ranks them all."
+    return Section("Labels to review", text, ("the label may be", "boxes"), rows, lines)
 
 
 def error_types(summary: Json) -> Section:
     rows = [
         (
             TYPE_NAMES[kind],
+            count(summary["errors_at_threshold"][kind], {"type": TYPE_NAMES[kind]}),
             f"{100 * summary['ap50_cost'][kind]:.1f}",
-            f"{summary['errors'][kind]:,}",
-            f"{summary['errors_at_threshold'][kind]:,}",
         )
         for kind in TYPES
     ]
-    header = (
-        "type",
-        "AP50 lost",
-        f"at confidence {AP_THRESHOLD:g}",
-        f"at confidence {summary['settings']['threshold']:g}",
-    )
     text = (
-        f"As TIDE types them. AP counts up to {max(summary['most_detections'], 100):,} boxes per "
-        "image."
+        f"As TIDE types them. AP counts boxes down to a confidence of {AP_THRESHOLD:g}, and up to "
+        f"{max(summary['most_detections'], 100):,} per image."
     )
-    return Section("Error types", text, header, rows)
+    return Section("Error types", text, ("type", "at the threshold", "AP50 lost"), rows)

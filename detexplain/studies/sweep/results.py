@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from detexplain.core.boxes import SIZES
 from detexplain.core.errors import check_choice
 from detexplain.data.dataset import ImageId
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
+from detexplain.report.gallery import Gallery
 from detexplain.report.sections import Section
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.sweep import wording
+from detexplain.studies.sweep.gallery import sweep_gallery
 from detexplain.studies.sweep.methods import shown_names
 from detexplain.studies.sweep.payload import SweepPayload
-from detexplain.studies.sweep.results_table import SIZES
+from detexplain.studies.sweep.plots import PLOTS
 from detexplain.studies.sweep.summary import method_rows, paired_difference, summarize
 
 _GAP = "insertion-deletion"
@@ -24,6 +27,7 @@ class SweepRun(Run[SweepPayload]):
     """A sweep's results. `boxes` has a row for each box and method."""
 
     payload = SweepPayload
+    terminal_rows = 40
 
     def summarize(self, records: Iterator[Record[SweepPayload]]) -> tuple[Json, pa.Table]:
         return summarize(self.manifest, records)
@@ -55,7 +59,10 @@ class SweepRun(Run[SweepPayload]):
             sides.append(rows)
         return paired_difference(sides[0], sides[1], metric)
 
-    def write_report(self) -> None:
-        from detexplain.studies.sweep.page import write_sweep_page  # matplotlib is slow to import
+    def gallery(self) -> Gallery:
+        return sweep_gallery(self)
 
-        write_sweep_page(self)
+    def write_extras(self) -> None:
+        for name, plot in PLOTS.items():
+            if figure := plot(self.summary):
+                figure.write(self.path / name)

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from detexplain.core.boxes import area
+from detexplain.core.boxes import area, size_name
 from detexplain.io.archive import Json
 from detexplain.runs.record import Record
 from detexplain.studies.sweep.payload import SweepPayload
 
-SIZES = ("small", "medium", "large")
-_SIZE_LIMITS = (32**2, 96**2)  # COCO's, in pixels of the original image
 _SCHEMA = {
     **dict.fromkeys(("image", "file"), pa.string()),
     "box": pa.int32(),
@@ -23,6 +21,11 @@ _SCHEMA = {
 }
 
 
+def size_of_box(xyxy: Sequence[float]) -> str:
+    """In pixels of the original image."""
+    return size_name(float(area(np.array(xyxy))) ** 0.5)
+
+
 def box_schema(columns: Sequence[str]) -> pa.Schema:
     return pa.schema(_SCHEMA | dict.fromkeys(columns, pa.float64()))
 
@@ -30,7 +33,7 @@ def box_schema(columns: Sequence[str]) -> pa.Schema:
 def box_rows(record: Record[SweepPayload], names: dict[str, str]) -> Iterator[Json]:
     """A metric is NaN where it is undefined, and absent where it wasn't measured."""
     for box, target in enumerate(record.payload.targets):
-        size = SIZES[np.searchsorted(_SIZE_LIMITS, area(np.array(target.xyxy)), "right")]
+        size = size_of_box(target.xyxy)
         for method, result in sorted(record.payload.results.items()):
             known = (str(record.image), record.file, box, target.label, target.confidence)
             cost = (result.passes[box], result.total_passes, result.seconds)

@@ -7,17 +7,18 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
+from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
 from detexplain.io.tables import record_batch
 from detexplain.metrics.curves import step_fractions
 from detexplain.metrics.precision import accuracy, average_precision
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero, mean_interval
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 from detexplain.studies.sweep.methods import shown_names, stored_options
 from detexplain.studies.sweep.payload import SweepPayload
-from detexplain.studies.sweep.results_table import SIZES, box_rows, box_schema
+from detexplain.studies.sweep.results_table import box_rows, box_schema
 
 Columns = dict[str, np.ndarray]
 
@@ -54,8 +55,39 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
         "metrics": metrics,
         "fractions": step_fractions(manifest.settings.get("steps")).tolist(),
         "methods": methods,
+        "winners": _winners(table, methods, metrics),
     }
     return summary, table
+
+
+def _winners(table: pa.Table, methods: Json, metrics: list[str]) -> list[Json]:
+    """For each faithfulness metric, the best method against the second, paired by box."""
+    found = []
+    for column in (one for one in metrics if one not in ("pointing", "energy")):
+        sign = -1 if column.startswith("deletion") else 1
+        means = {
+            name: sign * one[column]["mean"]
+            for name, one in methods.items()
+            if one[column]["mean"] is not None
+        }
+        if len(means) > 1:
+            best, second = sorted(means, key=means.__getitem__, reverse=True)[:2]
+            lead = paired_difference(method_rows(table, best), method_rows(table, second), column)
+            sure = (
+                excludes_zero(lead)
+                and sign * lead["mean"] > 0
+                and methods[best]["images"] >= LEAST_IMAGES
+            )
+            found.append(
+                {
+                    "metric": column,
+                    "best": best,
+                    "second": second,
+                    "difference": lead,
+                    "beyond_chance": sure,
+                }
+            )
+    return found
 
 
 def method_rows(table: pa.Table, method: str) -> Columns:

@@ -1,10 +1,10 @@
 """A sweep's summary in words and tables."""
 
+from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
-from detexplain.report.sections import Section, interval_text
+from detexplain.report.sections import Chart, Section, count, interval_text
 from detexplain.runs.run import failure_sections
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
-from detexplain.studies.sweep.results_table import SIZES
 
 _TITLES = {
     "deletion": "Deletion",
@@ -12,6 +12,13 @@ _TITLES = {
     "mu_fidelity": "μFidelity",
     "pointing": "Pointing",
     "energy": "Energy in box",
+}
+_MEANINGS = {
+    "deletion": "the mean score as the map's top pixels are hidden. Lower is better.",
+    "insertion": "the mean score as the map's top pixels are shown. Higher is better.",
+    "mu_fidelity": "how well the map's values foretell what hiding random cells costs.",
+    "pointing": "how often the map's peak lies in the box.",
+    "energy": "the share of the map that lies in the box.",
 }
 
 
@@ -33,11 +40,59 @@ def sections(summary: Json) -> list[Section]:
         text += f" Its AP is {100 * detector['ap']:.1f}, and its AP50 {100 * detector['ap50']:.1f}."
     if summary["images"] and not summary["boxes"]:
         text += " No detection was chosen: try a lower --threshold or other --classes."
-    found = [Section("Sweep", " ".join([text, *summary["notes"]]))]
+    lines = [_verdict(one) for one in summary["winners"]]
+    found = [Section("Sweep", " ".join([text, *summary["notes"]]), lines=lines, wide=True)]
     if summary["boxes"]:
         methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
-        found += [_cost(methods), *_quality(methods, summary["metrics"])]
+        found += [
+            *_quality(methods, summary["metrics"]),
+            *_metrics(methods, summary),
+            _cost(methods),
+        ]
     return found + failure_sections(summary)
+
+
+def _verdict(winner: Json) -> str:
+    lead, title = winner["difference"], column_title(winner["metric"])
+    if winner["beyond_chance"]:
+        return (
+            f"{title}: {winner['best']} wins, by {interval_text(lead, '+')} against "
+            f"{winner['second']}, which is beyond chance."
+        )
+    return (
+        f"{title}: no clear winner. {winner['best']} leads {winner['second']} by "
+        f"{interval_text(lead, '+')}, which may be chance."
+    )
+
+
+def _metrics(methods: Json, summary: Json) -> list[Section]:
+    columns = summary["metrics"]
+    charts = [
+        Chart(
+            column_title(column),
+            f"share of pixels {'hidden' if column.startswith('deletion') else 'shown'}",
+            summary["fractions"],
+            curves,
+        )
+        for column in columns
+        if (
+            curves := {
+                name: one[column]["curve"]
+                for name, one in methods.items()
+                if "curve" in one[column]
+            }
+        )
+    ]
+    lines = [
+        f"{_TITLES[name]}: {_MEANINGS[name]}"
+        for name in dict.fromkeys(COLUMNS[c][0] for c in columns)
+    ]
+    text = "Hidden pixels are black, unless a column names another fill."
+    return (
+        [Section("What the metrics mean", text, lines=lines, charts=charts, wide=True)]
+        if lines
+        else []
+    )
 
 
 def _cost(methods: Json) -> Section:
@@ -84,7 +139,7 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
         title: str, text: str, chosen: list[str], rows: list[tuple[str, ...]], *first: str
     ) -> list[Section]:
         header = ("method", *first, *map(column_title, chosen))
-        return [Section(title, text, header, rows)] if chosen and rows else []
+        return [Section(title, text, header, rows, wide=True)] if chosen and rows else []
 
     def means(chosen: list[str]) -> list[tuple[str, ...]]:
         return [
@@ -97,7 +152,12 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
         if name != CONTROL
     ]
     by_size = [
-        (name, f"{size} ({boxes})", *(interval_text(entry[c]["by_size"][size]) for c in faithful))
+        (
+            name,
+            size,
+            count(boxes, {"size": size}),
+            *(interval_text(entry[c]["by_size"][size]) for c in faithful),
+        )
         for size in SIZES
         for name, entry in methods.items()
         if (boxes := max(entry[c]["by_size"][size]["boxes"] for c in columns))
@@ -111,7 +171,8 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
             "Small is under 32x32 pixels, and large is 96x96 or more.",
             faithful,
             by_size,
-            "size (boxes)",
+            "size",
+            "boxes",
         ),
         *table("Location", f"{CONTROL} wins these by construction.", located, means(located)),
     ]

@@ -1,0 +1,1 @@
+"""What changed from one diagnosis to another of the same data."""

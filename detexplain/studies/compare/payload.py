@@ -1,0 +1,28 @@
+"""What a comparison stores of one image. Its record's own detections are B's."""
+
+from pydantic import BaseModel
+
+from detexplain.core.boxes import Corners
+from detexplain.core.frame import Size
+from detexplain.runs.record import Payload
+from detexplain.studies.diagnose.payload import Matches
+
+
+class Change(BaseModel):
+    kind: str  # "lost" or "gained" for an object; "new" or "gone" for a false alarm
+    label: str
+    xyxy: Corners
+    truth: int | None  # the object's index
+    confidences: tuple[float, float]  # A's and B's, or 0 where one has no such box
+    marginal: bool  # it only crossed the threshold
+
+    @property
+    def key(self) -> str:
+        return f"truth-{self.truth}"
+
+
+class ComparePayload(Payload):
+    image_size: Size | None = None
+    sides: list[Matches] = []  # A's and B's
+    slices: list[list[str]] = []  # of each true box
+    changes: list[Change] = []

@@ -1,0 +1,100 @@
+"""A comparison's run folder, for reading."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from detexplain.data.dataset import ImageId
+from detexplain.io.archive import Json
+from detexplain.report.commands import box_flag, explain_command
+from detexplain.report.gallery import Card, Entry, Gallery, map_figure
+from detexplain.report.photos import Photo
+from detexplain.report.sections import Section
+from detexplain.runs.pictures import photo_of
+from detexplain.runs.record import Record
+from detexplain.runs.run import Run
+from detexplain.studies.compare import wording
+from detexplain.studies.compare.payload import Change, ComparePayload
+from detexplain.studies.compare.summary import KINDS, summarize
+from detexplain.viz import overlay
+from detexplain.viz.wording import facts
+
+
+class Comparison(Run[ComparePayload]):
+    """`boxes` has a row for each change. `explanations` has A's and B's map of each regression."""
+
+    payload = ComparePayload
+
+    def summarize(self, records: Iterator[Record[ComparePayload]]) -> tuple[Json, pa.Table]:
+        return summarize(self.manifest, records)
+
+    def sections(self) -> list[Section]:
+        return wording.sections(self.summary)
+
+    def gallery(self) -> Gallery:
+        entries = []
+        for record in self.folder.records():
+            for one in record.payload.changes:
+                tags = [
+                    ("change", wording.CHANGE_NAMES[one.kind]),
+                    ("margin", wording.NEAR if one.marginal else wording.REAL),
+                    ("class", one.label),
+                ]
+                if one.truth is not None:
+                    tags += [("slice", name) for name in record.payload.slices[one.truth]]
+                entries.append(
+                    Entry(
+                        record.image,
+                        one,
+                        tuple(tags),
+                        figures=2 if one.key in record.map_keys else 0,
+                    )
+                )
+        entries.sort(
+            key=lambda one: (
+                not one.figures,
+                KINDS.index(one.key.kind),
+                -abs(one.key.confidences[1] - one.key.confidences[0]),
+            )
+        )
+        return Gallery(entries, self._open, featured=any(entry.figures for entry in entries))
+
+    def _open(self, image: ImageId) -> tuple[Photo, Callable[[Change], Card]]:
+        record = self.folder.read(image, maps=True, pictures=True)
+        assert record is not None
+        return photo_of(record, record.payload.image_size), lambda change: self._card(
+            record, change
+        )
+
+    def _card(self, record: Record[ComparePayload], change: Change) -> Card:
+        names, (before, after) = self.manifest.details["names"], change.confidences
+        commands = [
+            explain_command(
+                record.path or record.file, flags, box=box_flag(change.xyxy), label=change.label
+            )
+            for flags in self.manifest.details["flags"]
+        ]
+        maps, figures = record.maps.get(change.key, []), []
+        for side, name, one, command in zip("AB", names, maps, commands, strict=False):
+            frame = overlay.map_frame(maps[0].scene())
+            figures.append(
+                map_figure(
+                    f"{side}: {name}",
+                    one,
+                    frame=frame,
+                    lines=[*facts(one.scene()), *one.warnings],
+                    command=command,
+                )
+            )
+        style = ("predicted", "false alarm") if change.truth is None else ("true", "labelled")
+        return Card(
+            title=f"{change.label} {change.kind}: {before:.2f} to {after:.2f}",
+            file=record.file,
+            boxes=[(style[0], f"{style[1]} {change.label}", change.xyxy)],
+            lines=[
+                f"{wording.CHANGE_NAMES[change.kind].capitalize()}. Its confidence is "
+                f"{before:.2f} with A and {after:.2f} with B."
+            ],
+            figures=figures,
+            command=commands[1],
+        )

@@ -1,0 +1,92 @@
+"""A sweep's boxes on its page, each with every method's map side by side."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from detexplain.data.dataset import ImageId
+from detexplain.methods.resolve import find_method
+from detexplain.report.commands import explain_command
+from detexplain.report.gallery import Card, Entry, Figure, Gallery, map_figure
+from detexplain.report.photos import Photo
+from detexplain.runs.manifest import Manifest
+from detexplain.runs.record import Record
+from detexplain.runs.run import Run
+from detexplain.studies.sweep.methods import shown_names, stored_options
+from detexplain.studies.sweep.payload import SweepPayload
+from detexplain.studies.sweep.results_table import size_of_box
+from detexplain.studies.sweep.wording import column_title
+from detexplain.viz import overlay, wording
+
+
+def sweep_gallery(run: Run[SweepPayload]) -> Gallery:
+    entries = [
+        Entry(
+            record.image,
+            box,
+            (("class", target.label), ("size", size_of_box(target.xyxy))),
+            figures=len(record.payload.results),
+        )
+        for record in run.folder.records()
+        for box, target in enumerate(record.payload.targets)
+    ]
+
+    def open_image(image: ImageId) -> tuple[Photo, Callable[[int], Card]]:
+        record = run.folder.read(image, maps=True)
+        assert record is not None
+        return Photo.of(next(iter(record.maps.values()))), lambda box: _card(
+            run.manifest, record, box
+        )
+
+    return Gallery(entries, open_image, featured=True)
+
+
+def _card(manifest: Manifest, record: Record[SweepPayload], box: int) -> Card:
+    target = record.payload.targets[box]
+    names = {key: name for key, name in shown_names(manifest.methods).items() if key in record.maps}
+    # One frame for all, so that they can be compared.
+    frame = overlay.map_frame(record.maps[next(iter(names))][box].scene())
+    return Card(
+        title=f"{target.label} {target.confidence:.2f}",
+        file=record.file,
+        boxes=[("predicted", "predicted", target.xyxy)],
+        figures=[_figure(manifest, record, box, key, name, frame) for key, name in names.items()],
+    )
+
+
+def _figure(
+    manifest: Manifest,
+    record: Record[SweepPayload],
+    box: int,
+    key: str,
+    name: str,
+    frame: np.ndarray,
+) -> Figure:
+    one, options, settings = (
+        record.maps[key][box],
+        stored_options(manifest.methods[key]),
+        manifest.settings,
+    )
+    metrics = record.payload.results[key].metrics.items()
+    values = "; ".join(
+        f"{column_title(c)} {v[box]:.2f}" for c, v in metrics if not math.isnan(v[box])
+    )
+    method, command = find_method(options.method), None
+    if options.revision == method.revision:  # no command makes an earlier revision's map
+        command = explain_command(
+            record.path or record.file,
+            manifest.given.model,
+            method=options.method,
+            grid=options.grid,
+            cells=options.cells,
+            budget="auto" if options.auto else options.budget,
+            cap=options.budget if options.auto else None,
+            fill=options.only_fill if method.searches else one.fill,
+            threshold=manifest.threshold,
+            top=settings.get("top"),
+            seed=one.seed,
+            label=one.target.label if settings.get("classes") else None,
+        )
+    lines = [values, *wording.facts(one.scene())[1:], *one.warnings]
+    return map_figure(name, one, frame=frame, lines=lines, command=command)
