@@ -14,6 +14,7 @@ from detexplain.core.errors import InputError, check_count
 from detexplain.core.frame import Size
 from detexplain.core.partition import Partition
 from detexplain.explanation.parts import (
+    SIGNED_UNIT,
     Attribution,
     Evidence,
     Interaction,
@@ -203,6 +204,9 @@ class Explanation(Attribution):
             target=self.target,
             has_box=self.class_term != "probability",
             heat=heat,
+            density=heat / Partition(self.partition).areas[self.partition]
+            if self.unit == SIGNED_UNIT
+            else heat,
             signed=signed,
             searched=regions.threshold is not None,
             fills=fills,

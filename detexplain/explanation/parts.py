@@ -8,6 +8,8 @@ import numpy as np
 from detexplain.stats import significance
 from detexplain.stats.hsic import Dependence
 
+SIGNED_UNIT = "√HSIC of the cell, with its sign"
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Sampling:

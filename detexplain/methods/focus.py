@@ -7,7 +7,7 @@ import numpy as np
 from detexplain.core.frame import size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.explanation import Explanation
-from detexplain.explanation.parts import Attribution, Evidence
+from detexplain.explanation.parts import SIGNED_UNIT, Attribution, Evidence
 from detexplain.methods.hsic import sample_cells
 from detexplain.methods.options import Method, Options
 from detexplain.perturb.box_cells import box_distance, box_partition, box_window
@@ -15,7 +15,6 @@ from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
 
 _UNIT = "√HSIC per pixel"
-_SIGNED_UNIT = "√HSIC of the cell, with its sign"
 # A cell is half trusted at this many times the estimator's bias. At 2, the box alone shapes so much
 # of the map that one from random weights starts to resemble it.
 _SHRINKAGE = 0.5
@@ -75,7 +74,7 @@ def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[At
     found = zip(
         sample_cells(probe, options, partition, _bandwidth, heat, _UNIT), probe.targets, strict=True
     )
-    return [replace(one, unit=_SIGNED_UNIT) if target.versus else one for one, target in found]
+    return [replace(one, unit=SIGNED_UNIT) if target.versus else one for one, target in found]
 
 
 def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:
@@ -93,7 +92,7 @@ def signed_map(explanation: Explanation, factor: str | None = None) -> Explanati
         cell_values=evidence.indices,
         bandwidth=evidence.bandwidth,
     )
-    return replace(explanation, heat=heat, unit=_SIGNED_UNIT, sampling=sampling)
+    return replace(explanation, heat=heat, unit=SIGNED_UNIT, sampling=sampling)
 
 
 FOCUS = Method(

@@ -7,6 +7,7 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.io.files import atomic_write
+from detexplain.viz.wording import sentence
 from tests import toys
 
 
@@ -72,11 +73,37 @@ def test_a_pickle_is_never_loaded(tmp_path):
 
 
 def test_the_figure_shows_a_label_as_text(xor, tmp_path):
-    label = r"$\nope{$ 猫 <b>"
+    label = r"$\nope{$ <b>"
     figure = replace(xor, target=dx.Target(xor.target.xyxy, label)).plot(tmp_path / "a.png")
-    assert [axes.get_title() for axes in figure.axes][:3:2] == [label, "Strongest interactions"]
+    assert figure.texts[0].get_text() == f"{label} (given box)"
+    assert "Strongest interactions" in [axes.get_title() for axes in figure.axes]
     with Image.open(tmp_path / "a.png") as image:
         assert image.width > 1500
+
+
+def test_a_letter_that_no_font_has_gets_a_note(xor):
+    with pytest.warns(dx.Notice, match="No installed font"):
+        figure = replace(xor, target=dx.Target(xor.target.xyxy, "\U00030edd")).plot()
+    assert "No installed font" in figure.texts[2].get_text()
+
+
+@pytest.mark.parametrize("shape", [(1, 70), (70, 1), (1, 1)])
+def test_a_map_one_pixel_high_is_drawn(shape, tmp_path):
+    box = (0, 0, *shape[::-1])
+    [one] = dx.explain(
+        toys.Scripted(np.mean, box), np.full((*shape, 3), 255, np.uint8), fill="black"
+    )
+    assert one.plot(tmp_path / "a.png").axes[0].images
+
+
+def test_the_sentence_says_where_and_how_much_is_outside(xor):
+    heat = np.zeros((70, 70), np.float32)
+    heat[12:18, 32:38], heat[60:66, 60:66] = 3, 1
+    scene = replace(xor, heat=heat, target=dx.Target((10, 10, 40, 40), "cat")).scene()
+    assert (
+        sentence(scene)
+        == "“cat” depends most on the top right of its box, and 25% of the map lies outside it."
+    )
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -12,6 +12,8 @@ from detexplain.io.images import read_image
 from detexplain.methods.focus import own_cells
 from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
+from detexplain.perturb.fills import FILLS, MAP_FILLS
+from detexplain.viz.wording import facts
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 from tests.runs.common import Watched
@@ -128,16 +130,67 @@ def test_search_takes_an_image_of_one_cell(side, hidden_score):
     assert np.isfinite(one.heat).all()
 
 
-def test_a_box_gets_the_same_search_alone_or_with_others(toy):
-    image = toys.squares((1, 2, "red"), (2, 2, "green"))
-    both = dx.explain(toy, image, budget=100)
-    [alone] = dx.explain(toy, image, targets=both[1].target, budget=100)
-    assert np.array_equal(alone.heat, both[1].heat)
+def test_boxes_share_passes_and_batches(toy_weights, tmp_path, monkeypatch):
+    placed = [(column, 2, "red") for column in (0, 2, 4, 6)] + [(3, 5, "green")]
+    model, batches = Watched(dx.load_model(toy_weights), tmp_path), []
+    image, propose = toys.squares(*placed), model.propose
+    targets = model.detect(image)
+    model.propose = lambda batch: batches.append(len(batch)) or propose(batch)
+    monkeypatch.setattr(Watched, "batch_size", 1000)
+    maps = dx.explain(model, image, targets=targets, fill="black")  # it takes grey for a square
+    assert sum(batches) <= 900
+    assert len(batches) < sum(batches) / 6
+    assert all(toys.inside(toys.peak(one), one.target.xyxy) and one.ends for one in maps)
+
+
+def test_a_region_that_only_black_makes_work_is_not_reported():
+    """Any black on one spot ends this detection, as black patches confuse real models."""
+    model = toys.Scripted(lambda x: 0.9 * (x[38:42, 38:42].min() > 0.1), BOX)
+    [usual], [black] = (dx.explain(model, IMAGE, fill=fill) for fill in (None, "black"))
+    assert (usual.ends, black.ends.area < 0.01) == (None, True)
+    assert "tested with black only" in " ".join(facts(black.scene()))
+
+
+def test_where_no_small_region_ends_it_that_is_said():
+    model = toys.Scripted(lambda x: 0.5 + 0.4 * patch(x, *BOX), BOX)
+    assert "no small region ends it" in facts(dx.explain(model, IMAGE)[0].scene())[1]
+
+
+@pytest.mark.parametrize("threshold", [0, 0.6])
+def test_a_threshold_is_honoured_for_a_typed_box(threshold):
+    model = toys.Scripted(lambda x: patch(x, *BOX), BOX)
+    [one] = dx.explain(model, IMAGE, box=BOX, label="thing", threshold=threshold, fill="black")
+    assert one.threshold == threshold
+    assert one.ends.confidence <= threshold < one.keeps.confidence
+
+
+def test_one_box_under_two_labels_gets_each_labels_own_evidence():
+    def two_labels(images):
+        scores = (
+            [[0.9 * patch(x, 20, 20, 40, 60), 0.8 * patch(x, 40, 20, 60, 60)]] for x in images / 255
+        )
+        return [([BOX], one) for one in scores]
+
+    model = dx.load_model(two_labels, names=["left", "right"])
+    left, right = dx.explain(model, toys.white(80))
+    assert toys.peak(left)[0] < 40 < toys.peak(right)[0]
+    assert (
+        "another label too"
+        in dx.explain(model, toys.white(80), method="hsic", budget=50)[0].warnings[-1]
+    )
+
+
+def test_a_box_under_one_model_pixel_is_told_so(toy):
+    [one] = dx.explain(
+        toy, np.zeros((3000, 4000, 3), np.uint8), box=(50, 50, 60, 60), label="red", budget=30
+    )
+    assert ["under one pixel" in warning for warning in one.warnings] == [True]
+    assert one.closeup.shape[0] > 40
 
 
 def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
     model = toys.Scripted(lambda x: float(patch(x, 20, 20, 60, 50) == 1), BOX)
-    [one] = dx.explain(model, IMAGE)
+    [one] = dx.explain(model, IMAGE, fill="black")
     assert not one.scores.any()
     assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
     assert one.ends.area < 0.002
@@ -149,16 +202,21 @@ def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp
     dx.explain(fastest, image, top=1)[0].save(tmp_path / "a.npz")
     one = dx.load_explanation(tmp_path / "a.npz")
 
-    def confidence(shown):
-        found = fastest.detect(image * shown[..., None], threshold=0.005, nms_iou=1, top=9999)
-        same = (iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5) & np.equal(
-            found.labels, one.target.label
-        )
-        return found.confidence[same].max(initial=0)
+    def confidences(shown, fills):
+        for fill in fills:
+            found = fastest.detect(
+                np.where(shown[..., None], image, FILLS[fill](image)), threshold=0.005
+            )
+            near = iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5
+            yield found.confidence[near & np.equal(found.labels, one.target.label)].max(initial=0)
 
-    assert confidence(one.keeps.mask) == pytest.approx(one.keeps.confidence, abs=1e-4)
-    assert confidence(~one.ends.mask) == pytest.approx(one.ends.confidence, abs=0.01)
-    assert one.ends.confidence <= 0.3 < one.keeps.confidence
+    assert min(confidences(one.keeps.mask, MAP_FILLS)) == pytest.approx(
+        one.keeps.confidence, abs=1e-4
+    )
+    assert max(confidences(~one.ends.mask, MAP_FILLS)) == pytest.approx(
+        one.ends.confidence, abs=1e-4
+    )
+    assert max(confidences(~one.ends.mask, FILLS)) <= 0.3 < min(confidences(one.keeps.mask, FILLS))
     assert max(one.keeps.area, one.ends.area) < 0.1
 
 

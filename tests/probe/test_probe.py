@@ -67,3 +67,18 @@ def test_a_grid_has_even_cells_in_reading_order(width, height, grid):
     assert partition.areas.min() >= (width // grid) * (height // grid)
     shown = np.arange(grid**2) % 3 == 0
     assert np.array_equal(partition.paint(shown), partition.labels % 3 == 0)
+
+
+def test_the_two_fills_that_no_map_may_use():
+    image = np.zeros((10, 20, 3), np.uint8)
+    image[:5] = 200, 100, 50
+    hidden = np.zeros((10, 20), bool)
+    assert np.unique(seen_under(hidden, "mean", image)[5:15].reshape(-1, 3), axis=0).tolist() == [
+        [100, 50, 25]
+    ]
+    assert seen_under(hidden, "gradient", image)[[5, 14], [0, -1]].tolist() == [
+        [64, 64, 192],
+        [192, 192, 64],
+    ]
+    with pytest.raises(dx.InputError, match="black, grey, blur"):
+        dx.explain(toys.Scripted(np.mean), image, fill="mean")

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import detexplain as dx
 from detexplain.perturb.sampling import latin_hypercube
 from detexplain.stats.hsic import Dependence, choose_bandwidth
-from detexplain.stats.significance import Null, discoveries, split_half_stability
+from detexplain.stats.significance import Null, discoveries, pair_discoveries, split_half_stability
 from tests import toys
 
 WHOLE = dx.Target((0, 0, 70, 70), "thing")
@@ -37,7 +39,7 @@ def test_false_discoveries_stay_at_the_stated_rate(kind):
         null = Null(dependence)
         cells.append(discoveries(null.cell_p_values(dependence.main_effects())).any())
         interactions = dependence.interactions()[np.triu_indices(25, 1)]
-        pairs.append(discoveries(null.pair_p_values(interactions)).any())
+        pairs.append(pair_discoveries(null.pair_p_values(interactions)).any())
     limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / 300)
     assert 0 < np.mean(cells) < limit
     assert np.mean(pairs) < limit
@@ -108,3 +110,12 @@ def test_an_auto_budget_stops_when_stable_and_warns_at_its_cap(method):
     [capped] = dx.explain(noisy, toys.white(), cap=600, **options)
     assert 580 < capped.passes <= 600
     assert "not yet stable at the cap of 600" in capped.warnings[-1]
+
+
+def test_real_scores_permuted_seldom_show_a_pair(fastest, photo):
+    rng, found = np.random.default_rng(0), []
+    for one in dx.explain(fastest, photo(5001), method="hsic-focus", budget=64, top=3):
+        for _ in range(100):
+            sampling = replace(one.sampling, scores=rng.permutation(one.scores))
+            found.append(replace(one, sampling=sampling).interactions(1)[0].significant)
+    assert np.mean(found) <= 0.05

@@ -14,9 +14,15 @@ from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.lockstep import Game, Lockstep, Steps
 from detexplain.methods.search.ordering import Elimination, Unit, most_damaging
 from detexplain.methods.search.regions import Confirmation
+from detexplain.methods.search.stability import stability
 from detexplain.perturb.fills import MAP_FILLS
 from detexplain.probe.probe import Probe
 from detexplain.stats.correlation import correlation
+
+UNSTABLE = (
+    "Another seed may rank the parts of this box quite differently. Rely on the two regions, "
+    "which were tested, or compare with another --seed."
+)
 
 
 def total_passes(budget: int, boxes: int) -> int:
@@ -69,18 +75,31 @@ def _search(
     confidence = float(probe.detected[box])
     regions = yield from confirmation.run(tree, units, order, confidence, probe.threshold_for(box))
 
-    # So few screening passes can miss what the search's own then show plainly: its masks follow
-    # each other closely, so their scores do too, unless the score ignores them.
-    evident = (
-        correlation(searched[1:], searched[:-1]) * len(searched) ** 0.5 > CONFIG.evident_sigmas
-    )
+    is_noise = bool(screened.warnings) and not _follows_masks(game, tree)
+    agreement = 0.0 if is_noise else stability(tree, units, density, scale)
+    warnings = [NOISE] if is_noise else [UNSTABLE] if agreement < CONFIG.unstable_below else []
     return replace(
         screened,
         heat=render(tree, order, density),
         passes=screened.passes + game.passes,
         regions=regions,
-        warnings=(NOISE,) if screened.warnings and not evident else (),
+        search_stability=agreement,
+        warnings=tuple(warnings),
     )
+
+
+def _follows_masks(game: Game, tree: CellTree) -> bool:
+    """So few screening passes can miss what the search's own then show plainly.
+
+    Unless the score ignores the masks, it goes with how much of the box is shown, or with the score
+    of the mask before, which is much the same mask.
+    """
+    scores = np.array(list(game.seen.values()))
+    shown = np.array(
+        [np.frombuffer(mask, bool) @ (game.shares * tree.on_box) for mask in game.seen]
+    )
+    strongest = max(correlation(scores[1:], scores[:-1]), abs(correlation(scores, shown)))
+    return bool(strongest * len(scores) ** 0.5 > CONFIG.evident_sigmas)
 
 
 def refine(game: Game, tree: CellTree, units: list[Unit], passes: int) -> Steps[list[int]]:
@@ -103,7 +122,7 @@ SEARCH = Method(
     attribute=attribute,
     revision=2,
     budget=250,
-    grid=3,
+    grid=4,
     fill="grey",
     least_budget=lambda cells: 10,
     total_passes=total_passes,

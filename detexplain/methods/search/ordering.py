@@ -15,6 +15,7 @@ class Unit:
 
     cells: np.ndarray  # which of the finest
     area: float  # its share of the image
+    prior: float  # its share of the screening's map
     penalty: float
     nearness: float  # to the box's centre, on the scale of the score
     on_box: bool
@@ -26,9 +27,9 @@ class Unit:
 class Elimination:
     """Takes units off the whole image, the cheapest for its area first.
 
-    A removal costs a penalty from the prior, plus the drop in score(kept) - score(all but kept): a
-    step of Insertion minus one of Deletion. Drops go stale, and each step measures again only as
-    many of the cheapest as the passes allow. Cells start coarse, and are split where they matter.
+    A removal costs the drop in the score, plus a penalty from the prior. Drops go stale, and each
+    step measures again only as many of the cheapest as the passes allow. Cells start coarse, and
+    are split where they matter.
     """
 
     def __init__(self, game: Game, tree: CellTree, prior: np.ndarray, scale: float) -> None:
@@ -54,18 +55,12 @@ class Elimination:
                     True,
                 )
             left = self._cheapest_first(left, left)
-            # Far context scores nothing by itself, so what came off needs no pass of its own yet.
-            sides = (
-                1
-                if sum(unit.area for unit in left) > CONFIG.one_sided_above * self._box_area
-                else 2
-            )
-            spare = (stop - game.passes) // sides - 1  # one is for the kept set itself
+            spare = stop - game.passes - 1  # one is for the kept set itself
             steps = len(left) - 1 + (0 if all_split else 3 * CONFIG.survivors)
             # New units are all tried, or one that matters would come off unmeasured.
             wanted = int(CONFIG.first_share * spare) if fresh else round(spare / max(steps, 1))
             if (count := min(wanted, spare, len(left))) > 0:
-                yield from self._measure(left[:count], left, sides)
+                yield from self._measure(left[:count], left)
                 left[:count] = self._cheapest_first(left[:count], left)
             fresh, cheapest = False, left.pop(0)
             if (
@@ -76,17 +71,16 @@ class Elimination:
             ):
                 parts = self._split(cheapest)
                 left += parts
-                yield from self._measure(parts, left, 1)
+                yield from self._measure(parts, left)
             else:
                 removed.append(cheapest)
         return [*left, *reversed(removed)]
 
-    def _measure(self, tried: list[Unit], left: list[Unit], sides: int) -> Steps[None]:
+    def _measure(self, tried: list[Unit], left: list[Unit]) -> Steps[None]:
         kept = np.any([unit.cells for unit in left], axis=0)
         masks = np.array([kept, *(kept & ~unit.cells for unit in tried)])
-        scores = yield from self._game.scores(np.vstack([masks, ~masks]) if sides == 2 else masks)
-        worth = scores[: len(masks)] - (scores[len(masks) :] if sides == 2 else 0)
-        for unit, drop in zip(tried, (worth[0] - worth[1:]).tolist(), strict=True):
+        scores = yield from self._game.scores(masks)
+        for unit, drop in zip(tried, (scores[0] - scores[1:]).tolist(), strict=True):
             unit.drop = drop
             unit.drops.append(drop)
 
@@ -115,13 +109,13 @@ class Elimination:
     def _unit(self, cells: np.ndarray, *, is_coarse: bool) -> Unit:
         area = float(self._game.shares[cells].sum())
         nearness = self._scale * self._closeness[cells].sum() / area
+        prior = float(self._prior[cells].sum())
         on_box = bool(self._tree.on_box[cells].any())
         size = 25 * area / self._box_area if on_box else 1 if is_coarse else 0.25
         penalty = (
-            CONFIG.centre_penalty * size * nearness
-            + CONFIG.prior_penalty * self._scale * self._prior[cells].sum()
+            CONFIG.centre_penalty * size * nearness + CONFIG.prior_penalty * self._scale * prior
         )
-        return Unit(cells, area, penalty, nearness, on_box, is_coarse)
+        return Unit(cells, area, prior, penalty, nearness, on_box, is_coarse)
 
 
 def most_damaging(game: Game, cells: list[int], passes: int) -> Steps[list[int]]:

@@ -1,7 +1,44 @@
-"""How far a search with another seed would agree, from the passes already made."""
+"""How far a search with another seed would agree, from the passes already made.
 
+The seed draws the screening's masks. Those set each unit's penalty, and so the path that the
+elimination takes, along which a unit's drop is measured in other company. So the order is drawn
+again a few times, with another prior and with another of each unit's measured drops.
+"""
+
+import numpy as np
+
+from detexplain.methods.search.cells import CellTree
+from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.ordering import Unit
 
+_REDRAWS = 8
 
-def stability(units: list[Unit]) -> float:
-    return 1.0
+
+def stability(tree: CellTree, units: list[Unit], density: np.ndarray, scale: float) -> float:
+    """The correlation, on the box, to expect between this map and another seed's."""
+    rng, areas = np.random.default_rng(0), np.array([unit.area for unit in units])
+    on_box = np.array([unit.on_box for unit in units])
+    if on_box.sum() < 2:
+        return 0.0
+    prior = np.array([unit.prior for unit in units])
+    masses = np.append(0, np.cumsum(np.sort(density.ravel())[::-1], dtype=float))
+
+    def values(order: np.ndarray) -> np.ndarray:
+        """Each unit's mean in the map that this order gives."""
+        edges = np.interp(
+            np.append(0, np.cumsum(areas[order])), np.linspace(0, 1, len(masses)), masses
+        )
+        return (np.diff(edges) / areas[order])[np.argsort(order)]
+
+    def redrawn() -> np.ndarray:
+        drops = np.array([rng.choice(unit.drops or [unit.drop]) for unit in units])
+        # A short screening gives each cell its share only to within a factor of about two.
+        penalties = np.array([unit.penalty for unit in units])
+        penalties += CONFIG.prior_penalty * scale * prior * (rng.lognormal(0, 0.5, len(units)) - 1)
+        return values(np.argsort(-(drops + penalties) / areas, kind="stable"))[on_box]
+
+    found = []
+    for _ in range(_REDRAWS):
+        (first, shared), (_, second) = np.cov(redrawn(), redrawn(), aweights=areas[on_box])
+        found.append(shared / np.sqrt(first * second) if first * second > 0 else 0)
+    return float(np.clip(np.mean(found), 0, 1))
