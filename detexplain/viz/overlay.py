@@ -8,8 +8,8 @@ from detexplain.core.boxes import clipped, grown
 from detexplain.core.frame import Size, fit, size_of
 from detexplain.viz.scene import Box, Scene
 
-SUPPORT = LinearSegmentedColormap.from_list("support", ["#ffffff", "#ffe066", "#ff9a1f", "#f0321e"])
-SUPPRESSION = LinearSegmentedColormap.from_list("suppression", ["#ffffff", "#3d9be9"])
+SUPPORT = LinearSegmentedColormap.from_list("support", ["#ffffff", "#ffe066", "#ffa040", "#ff6050"])
+SUPPRESSION = LinearSegmentedColormap.from_list("suppression", ["#ffffff", "#5fb0f5"])
 _SURROUNDINGS = 0.35  # of the box's sides, shown on each side
 _MATTERS = 0.4  # of the map's peak, from which context is brought into the frame
 

@@ -21,6 +21,7 @@ class Scene:
     target: Target
     has_box: bool  # a classifier's is the whole image
     heat: np.ndarray
+    density: np.ndarray  # the map per pixel, for sums over parts of it
     signed: bool
     searched: bool  # for the two regions, so that their absence is a finding
     fills: Sequence[str]  # that the regions held under

@@ -44,7 +44,7 @@ def scale_ends(scene: Scene) -> tuple[str, str]:
 def sentence(scene: Scene) -> str:
     """Where the map is strongest, and how much of it lies outside the box."""
     size = fit(scene.image_size, (480, 480))
-    support = np.maximum(resize_map(scene.heat, size), 0)
+    support = np.maximum(resize_map(scene.density, size), 0)
     support -= support.min()  # what every pixel gets tells none apart
     label = shortened(scene.target.label)
     if not support.any():
