@@ -3,6 +3,6 @@ import re
 
 
 def page_data(folder):
-    """The photos and cards of a folder's report."""
+    """What a folder's report holds for its gallery."""
     html = (folder / "report.html").read_text("utf-8")
     return json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])

@@ -192,7 +192,8 @@ def _described(one: Exhibit) -> tuple[str, str]:
     said = f"{predicted.label} {predicted.confidence:.2f}"
     if not truth:
         return f"{said}, false alarm", "Nothing is labelled there."
-    fit = f"IoU {iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]:.2f}"
+    overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
+    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
     if one.kind == "localization":
         return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
     if one.kind == "duplicate":

@@ -14,7 +14,7 @@ from detexplain.studies.diagnose.payload import Case
 ERRORS = {"show": "errors"}
 NOT_FOUND = {"show": "objects not found"}
 REVIEW = {"show": "labels to review"}
-_LISTED = 6
+_LISTED = 4
 
 
 def sections(summary: Json) -> list[Section]:
@@ -78,7 +78,7 @@ def trials(summary: Json) -> Section:
     return Section(
         "Trials",
         "Each change alone, in points. Its 95% interval allows for picking the best of a kind.",
-        ("change", "gain", "recall: small", "medium", "large", "passes", "beyond chance"),
+        ("change", "gain", "recall: small", "medium", "large", "passes", "advised"),
         rows,
         lines=[
             f"Skipped {one['kind']}: {one['skipped']}"
@@ -127,7 +127,9 @@ def causes(summary: Json) -> Section:
     text = f"Confirmed for {len(confirmed)} of the {len(summary['cases'])} explained errors."
     if len(confirmed) > _LISTED:
         text += f" The first {_LISTED} follow."
-    return Section("Causes", text, lines=lines)
+    kinds = Counter(case["cause"] for case in summary["cases"] if case["cause"])
+    rows = [(cause, count(number, {"cause": cause})) for cause, number in kinds.most_common()]
+    return Section("Causes", text, ("cause", "errors"), rows, lines)
 
 
 def cause_shares(summary: Json) -> Section:

@@ -189,9 +189,9 @@ def test_the_command_and_the_one_in_its_report(cli, toy_weights, tmp_path, monke
     }
     (tmp_path / "run" / "report.html").unlink()
     assert cli("report", "run")[0] == 0
-    [card] = page_data(tmp_path / "run")["cards"]
-    code, output, _ = cli(*shlex.split(card["command"])[1:], "--json")
-    assert json.loads(output)["cases"] == summary["cases"]
+    card = page_data(tmp_path / "run")["cards"]["0"]
+    [result] = json.loads(cli(*shlex.split(card["command"])[1:], "--json")[1])
+    assert (result["label"], result["versus"], result["xyxy"]) == ("red", "green", [32, 48, 64, 72])
 
 
 def test_a_neighbours_detection_fixes_nothing(diagnose):
