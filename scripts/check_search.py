@@ -1,0 +1,176 @@
+"""The default method on real boxes: its faithfulness, its regions and its stability.
+
+    python -m scripts.check_search DATA MODEL OUT.csv --limit 41 [--maps DIR]
+    python -m scripts.check_search --table OUT.csv BASELINES.csv
+
+The first form writes a row for each box of that many odd image ids. With `--maps`, it measures the
+explanations saved there as IMAGE-BOX.npz, as by another release. The second pairs two such tables.
+"""
+
+import argparse
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import detexplain as dx
+from detexplain.adapters.detector import Detector
+from detexplain.core.boxes import area, clipped, iou
+from detexplain.data.dataset import Sample
+from detexplain.data.load import choose_samples, image_seed, load_dataset
+from detexplain.io.archive import Json
+from detexplain.io.images import read_image
+from detexplain.io.tables import write_csv
+from detexplain.perturb.fills import FILLS
+from detexplain.report.sections import Section, interval_text, markdown
+from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.correlation import correlation
+
+UNSEEN = ("mean", "gradient")
+
+
+def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> Iterator[Json]:
+    pixels, seed = read_image(sample.path or ""), image_seed(0, sample.id)
+    if arguments.maps:
+        maps = list(map(dx.load_explanation, sorted(arguments.maps.glob(f"{sample.id}-*.npz"))))
+    else:
+        maps = dx.explain(model, pixels, seed=seed)
+    rows: list[Json] = [
+        {"image": sample.id, "box": box, "method": one.method, "passes": one.passes}
+        | _regions(model, pixels, one)
+        for box, one in enumerate(maps)
+    ]
+    for fill in arguments.fills:
+        metrics, suffix = ["deletion", "insertion"], "" if fill == "black" else f"_{fill}"
+        metrics += ["mu_fidelity"] if fill == "black" else []
+        for row, found in zip(
+            rows,
+            dx.evaluate(model, pixels, maps, metrics=metrics, fill=fill, seed=seed),
+            strict=True,
+        ):
+            row |= {name + suffix: getattr(found, name) for name in metrics}
+    if arguments.second_seed:
+        for row, one, other in zip(
+            rows, maps, dx.explain(model, pixels, seed=seed + 1), strict=True
+        ):
+            x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
+            agreement = correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
+            row |= {"stability": one.stability, "agreement": agreement}
+    yield from (
+        {key: round(v, 5) if isinstance(v, float) else v for key, v in row.items()} for row in rows
+    )
+
+
+def _regions(model: Detector, pixels: np.ndarray, one: dx.Explanation) -> Json:
+    """As a user would test them: on the original pixels, through `detect`."""
+
+    def detected(shown: np.ndarray, fill: str) -> bool:
+        found = model.detect(np.where(shown[..., None], pixels, FILLS[fill](pixels)))
+        near = iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5
+        return any(
+            label == one.target.label and on for label, on in zip(found.labels, near, strict=True)
+        )
+
+    keeps, ends, row = one.keeps, one.ends, dict[str, float]()
+    for fill in UNSEEN:
+        row[f"keeps_{fill}"] = float(detected(keeps.mask, fill)) if keeps else np.nan
+        row[f"ends_{fill}"] = float(not detected(~ends.mask, fill)) if ends else np.nan
+    return row | {
+        "ends_of_box": float(ends.mask.sum() / area(np.array(one.target.xyxy))) if ends else np.nan
+    }
+
+
+def table(ours: list[Json], theirs: list[Json]) -> str:
+    def column(rows: list[Json], name: str) -> np.ndarray:
+        if name == "gap, unseen fills":
+            return np.mean(
+                [column(rows, f"insertion_{f}") - column(rows, f"deletion_{f}") for f in UNSEEN],
+                axis=0,
+            )
+        return np.array([float(row[name] or "nan") for row in rows])
+
+    names = [
+        name
+        for name in ours[0]
+        if name.startswith(("deletion", "insertion", "mu_")) and name in theirs[0]
+    ]
+    names.append("gap, unseen fills")
+    images = np.array([row["image"] for row in ours])
+    others = {
+        method: [
+            next(
+                t
+                for t in theirs
+                if (t["method"], t["image"], t["box"]) == (method, row["image"], row["box"])
+            )
+            for row in ours
+        ]
+        for method in dict.fromkeys(row["method"] for row in theirs)
+    }
+    rows = [
+        [
+            name,
+            interval_text(mean_interval(column(ours, name), images)),
+            *[
+                interval_text(mean_interval(column(ours, name) - column(other, name), images), "+")
+                for other in others.values()
+            ],
+        ]
+        for name in names
+    ]
+    lines = [f"{len(ours)} boxes, {column(ours, 'passes').mean():.0f} passes behind each map."]
+    for region in ("keeps", "ends"):
+        first, second = (column(ours, f"{region}_{fill}") for fill in UNSEEN)
+        lines.append(
+            f"{region}: given for {np.mean(~np.isnan(first)):.0%}; holds for "
+            f"{np.nanmean(first):.0%} with mean, "
+            f"{np.nanmean(second):.0%} with gradient, {np.nanmean(first * second):.0%} with both."
+        )
+    lines.append(
+        f"The median ends covers {np.nanmedian(column(ours, 'ends_of_box')):.0%} of its box's area."
+    )
+    if "stability" in ours[0]:
+        said, found = column(ours, "stability"), column(ours, "agreement")
+        lines.append(
+            f"Stability {said.mean():.2f}; a second seed agrees at {found.mean():.2f}. They "
+            "differ by "
+            f"{np.abs(said - found).mean():.2f} on average, and correlate at "
+            f"{correlation(said, found):.2f}."
+        )
+    return markdown(
+        [
+            Section(
+                "The default method", "", ("", "Ours", *(f"minus {m}" for m in others)), rows, lines
+            )
+        ]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--table", action="store_true")
+    parser.add_argument("--limit", type=int, default=41)
+    parser.add_argument("--maps", type=Path)
+    parser.add_argument("--fills", nargs="+", default=["black", "blur", *UNSEEN])
+    parser.add_argument("--second-seed", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.table:
+        print(
+            table(
+                *(list(csv.DictReader(path.read_text().splitlines())) for path in arguments.paths)
+            )
+        )
+        return
+    data, source, out = arguments.paths
+    model, rows = dx.load_model(source), list[Json]()
+    dataset = load_dataset(data / "coco/val2017", data / "coco/annotations/instances_val2017.json")
+    for sample in choose_samples(dataset, "odd", arguments.limit, 0):
+        if rows := [*rows, *measure(model, sample, arguments)]:
+            write_csv(pa.Table.from_pylist(rows), out)
+
+
+if __name__ == "__main__":
+    main()
