@@ -267,3 +267,14 @@ def test_a_plain_folder_can_gain_images_and_lose_bad_ones(sweep, dataset):
     (dataset["images"] / "extra.png").write_bytes((dataset["images"] / "1.png").read_bytes())
     run = sweep(**plain | {"methods": ["hsic-focus"], "grid": 4})
     assert (run.summary["images"], run.summary["failed"]) == (5, [])
+
+
+def test_the_default_method_is_swept_unless_the_run_began_without_it(toy, dataset, tmp_path):
+    inputs = dataset | {"budget": 110, "metrics": [], "limit": 1, "workers": 1}
+    assert "hsic-search" in dx.sweep(toy, **inputs, out=tmp_path / "a").summary["methods"]
+    released = ["hsic", "drise", "kernelshap", "random"]
+    dx.sweep(toy, **inputs, out=tmp_path / "b", methods=released)
+    assert list(dx.sweep(toy, **inputs, out=tmp_path / "b").summary["methods"]) == [
+        *released,
+        "box-prior",
+    ]

@@ -51,7 +51,7 @@ has(found, "xyxy confidence labels class_vectors")
 assert isinstance(found[0], dx.Target)
 assert isinstance(found[:1], dx.Detections)
 
-[one] = dx.explain(model, IMAGE, top=1, label="red", cells="grid", progress=False)
+[one] = dx.explain(model, IMAGE, top=1, label="red", cells="grid", fill="black", progress=False)
 assert isinstance(one, dx.Explanation)
 has(one, "saliency heat unit threshold warnings target score method model class_term fill seed")
 has(one, "passes seconds image_size partition cell_values masks scores factors bandwidth")
