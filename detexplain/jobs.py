@@ -56,6 +56,7 @@ def sweep(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    device: str | None = None,
     progress: bool = True,
 ) -> SweepRun:
     """Explain a dataset's detections with several methods, measure the maps, and summarise.
@@ -121,6 +122,7 @@ def diagnose(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    device: str | None = None,
     progress: bool = True,
 ) -> Diagnosis:
     """Say why a model fails and what to change, and confirm the causes of some of its errors.

@@ -75,7 +75,7 @@ class ModelOptions(OptionGroup):
     ] = None
     names: Annotated[
         Path | tuple[str, ...] | dict[int, str] | None,
-        Flag("Class names, one per line. Default: the model's own.", "FILE", Path),
+        Flag("Class names, one per line, or prompts. Default: the model's own.", "FILE", Path),
     ] = None
     layout: Annotated[
         str | None, Flag("How to feed and read the model, like yolov8. Default: inferred.", "NAME")
@@ -98,10 +98,14 @@ class ModelOptions(OptionGroup):
         Count | None, Flag("Also run on NxN overlapping tiles, for small objects.", "N", int)
     ] = None
     nms_iou: Annotated[
-        Fraction | None, Flag("The overlap at which NMS drops a box. Default: 0.45.", "X", float)
+        Fraction | None,
+        Flag("The overlap at which NMS drops a box. Default: the model's own.", "X", float),
     ] = None
     max_detections: Annotated[
         Count | None, Flag("The most boxes of an image. Default: all that matter.", "N", int)
+    ] = None
+    device: Annotated[
+        str | None, Flag("cpu, cuda, cuda:N or mps. Default: the best there is.", "NAME")
     ] = None
 
 

@@ -5,16 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detexplain.core.boxes import suppress
+from detexplain.adapters.device import Device
+from detexplain.core.boxes import area, clipped
 from detexplain.core.detections import Detections, Proposals
-from detexplain.core.device import Device
 from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame, Size
+from detexplain.core.nms import suppress
 from detexplain.io.images import ImageLike, read_image
 
 THRESHOLD = 0.3
 NMS_IOU = 0.45
 MAX_DETECTIONS = 100
+INNER_THRESHOLD = 0.005  # to which a threshold inside a model is lowered: AP counts boxes over it
+_MAX_CANDIDATES = 30_000  # pairs of box and class that enter NMS, as in Ultralytics
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the model's own library turns proposals into detections."""
+
+    threshold: float = THRESHOLD
+    nms_iou: float = NMS_IOU
+    max_detections: int = MAX_DETECTIONS
+    multi_label: bool | None = None  # None leaves it to the layout
+    clip: bool = False  # whether boxes end at the image's edge
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class Detector(ABC):
     flags: tuple[str, ...] = ("--model", "MODEL")  # that load it again on the command line
     few_passes = False  # set before the first pass, to start sooner and run each more slowly
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
+    rules = Rules()
     needs_nms = True
     multi_label = True  # whether a box may be reported under more than its best class
     nms_iou: float | None = None  # these two are the user's, over the defaults
@@ -49,7 +64,7 @@ class Detector(ABC):
         """1 suppresses nothing."""
         if self.nms_iou is not None:
             return self.nms_iou
-        return NMS_IOU if self.needs_nms else 1.0
+        return self.rules.nms_iou if self.needs_nms else 1.0
 
     @property
     def passes_per_image(self) -> int:
@@ -62,7 +77,13 @@ class Detector(ABC):
 
     def with_input(self, changes: InputSettings) -> "Detector":
         """The same model, fed another way. Only what `input_settings` gives can be changed."""
-        other = self._reloaded(changes)
+        return self._with_my_options(self._reloaded(changes))
+
+    def as_first_released(self) -> "Detector":
+        """The model as release 0.1.0 ran it, to resume a run that it began."""
+        return self
+
+    def _with_my_options(self, other: "Detector") -> "Detector":
         other.name, other.flags = self.name, self.flags
         other.nms_iou, other.max_detections = self.nms_iou, self.max_detections
         return other
@@ -101,7 +122,7 @@ class Detector(ABC):
     @property
     def threshold(self) -> float:
         """The default least confidence. A classifier's best class counts however unsure it is."""
-        return 0.0 if self.is_classifier else THRESHOLD
+        return 0.0 if self.is_classifier else self.rules.threshold
 
     @property
     def top(self) -> int:
@@ -132,9 +153,9 @@ class Detector(ABC):
         Args:
             image: A path, a PIL image or an RGB array.
             threshold: The least objectness x class probability: 0.3, or 0 for a classifier.
-            nms_iou: By default the model's: 0.45, or no NMS if it is trained to need none.
+            nms_iou: By default the model's: 0.45, Ultralytics' 0.7, or none if it needs none.
             top: The most boxes to return. By default the model's `max_detections`, or else 100
-                and any others over a confidence of 0.3.
+                (300 for Ultralytics) and any others over a confidence of 0.3.
 
         Returns:
             The boxes, best first.
@@ -166,16 +187,23 @@ class Detector(ABC):
         kept = (confidence > threshold) & solid
         if not self.multi_label:
             kept &= np.arange(len(self.labels)) == confidence.argmax(axis=1)[:, None]
+        if np.count_nonzero(kept) > _MAX_CANDIDATES:
+            kept &= confidence >= np.partition(confidence[kept], -_MAX_CANDIDATES)[-_MAX_CANDIDATES]
         rows, classes = np.nonzero(kept)
         order = np.argsort(-confidence[rows, classes], kind="stable")
         ranked = confidence[rows[order], classes[order]]
         # The default cap drops only weak boxes, so that a crowded image loses none that matters.
         exempt = 0 if top or self.is_classifier else int(np.count_nonzero(ranked > THRESHOLD))
-        top = top or (5 if self.is_classifier else MAX_DETECTIONS)
-        order = order[suppress(found.xyxy[rows[order]], classes[order], nms_iou, top, exempt)]
+        top = top or (5 if self.is_classifier else self.rules.max_detections)
+        boxes = found.xyxy if found.oriented is None else found.oriented
+        order = order[suppress(boxes[rows[order]], classes[order], nms_iou, top, exempt)]
+        xyxy = frame.to_image(found.xyxy[rows[order]])
+        if self.rules.clip:
+            xyxy = clipped(xyxy, frame.image_size)
+            order, xyxy = order[area(xyxy) > 0], xyxy[area(xyxy) > 0]
         rows, classes = rows[order], classes[order]
         return Detections(
-            frame.to_image(found.xyxy[rows]),
+            xyxy,
             confidence[rows, classes].astype(float),
             [self.labels[index] for index in classes],
             found.probabilities[rows],

@@ -1,6 +1,7 @@
 """Fetching a known model's files into the cache."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -8,12 +9,13 @@ from urllib.parse import urlsplit
 from platformdirs import user_cache_path
 
 from detexplain.adapters.cards import Download
-from detexplain.core.errors import InputError
+from detexplain.core.errors import InputError, first_line
 from detexplain.io.files import sha256
 from detexplain.system.progress import progress_bar
 
-_HUB = "https://huggingface.co"
+_HUB_FILE = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 _CONNECT_SECONDS = 4
+_PATIENCE_SECONDS = 30
 
 
 class DownloadError(InputError):
@@ -25,27 +27,59 @@ def cache_folder() -> Path:
     return Path(home).expanduser() if home else user_cache_path("detexplain")
 
 
-def fetch(model: str, files: Sequence[Download]) -> None:
-    """Make sure that the model's folder in the cache has these files, with their checksums."""
+def fetch(model: str, files: Sequence[Download]) -> dict[str, Path]:
+    """Where each file is, with its checksum: in the model's folder, or in the hub's own cache."""
     folder = cache_folder() / model
+    paths = {file.file: folder / file.file for file in files}
     for file in files:
-        path = folder / file.file
-        if not path.exists():
-            if cause := _download(file, path):
-                wanted = (
-                    f"{f.url} as {folder / f.file}" for f in files if not (folder / f.file).exists()
+        path, cause = paths[file.file], None
+        if path.exists():
+            if sha256(path) != file.sha256:
+                # It may have been put there by hand, so it is not ours to replace.
+                raise InputError(
+                    f"{path} is not the official file: it holds {path.stat().st_size:,} bytes "
+                    f"({file.bytes:,} expected), and its checksum differs. Remove it to download "
+                    "it again, or load it by its path."
                 )
-                raise DownloadError(
-                    f"Can't download {model}: {cause}. Get it another way, and save "
-                    f"{' and '.join(wanted)}"
-                )
-        elif sha256(path) != file.sha256:
-            # It may have been put there by hand, so it is not ours to replace.
-            raise InputError(
-                f"{path} is not the official file: it holds {path.stat().st_size:,} bytes "
-                f"({file.bytes:,} expected), and its checksum differs. Remove it to download it "
-                "again, or load it by its path."
+        elif address := _HUB_FILE.fullmatch(file.url):
+            found = _from_hub(file, *address.groups())
+            paths[file.file], cause = (found, None) if isinstance(found, Path) else (path, found)
+        else:
+            cause = _download(file, path)
+        if cause:
+            wanted = (f"{f.url} as {folder / f.file}" for f in files if not paths[f.file].exists())
+            raise DownloadError(
+                f"Can't download {model}: {cause}. Get it another way, and save "
+                f"{' and '.join(wanted)}"
             )
+    return paths
+
+
+def hub_file(repository: str, name: str, revision: str | None = None) -> Path | None:
+    """Through the hub's own client, with its token, cache, retries and offline mode.
+
+    None if the repository has no such file.
+    """
+    import huggingface_hub
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
+    except LocalEntryNotFoundError:  # offline, so whether it is there is unknown
+        raise
+    except EntryNotFoundError:
+        return None
+
+
+def _from_hub(file: Download, repository: str, revision: str, name: str) -> Path | str:
+    """The file, or why there is none."""
+    try:
+        path = hub_file(repository, name, revision)
+    except Exception as error:  # the client's and its transport's errors share no base class
+        return f"the hub gave no copy ({first_line(error)})"
+    if path is None:
+        return "the hub has no such file"
+    return path if sha256(path) == file.sha256 else f"the hub's copy, {path}, fails its checksum"
 
 
 def save_url(url: str, path: Path, title: str, patience: float) -> None:
@@ -65,18 +99,16 @@ def _download(file: Download, path: Path) -> str | None:
     import pooch  # slow to import, and not needed once a model is cached
     import requests
 
-    url, patience = file.url, 30.0
-    if url.startswith(_HUB):  # the hub's own settings, for mirrors and slow proxies
-        url = os.environ.get("HF_ENDPOINT", _HUB).rstrip("/") + url.removeprefix(_HUB)
-        patience = max(patience, float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT") or 0))
-    host = urlsplit(url).netloc
+    host = urlsplit(file.url).netloc
 
     def transfer(url: str, partial: str, _: object) -> None:
-        save_url(url, Path(partial), f"Downloading {file.file}", patience)
+        save_url(url, Path(partial), f"Downloading {file.file}", _PATIENCE_SECONDS)
 
     pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, f"sha256:{file.sha256}", path.name, path.parent, downloader=transfer)
+        pooch.retrieve(
+            file.url, f"sha256:{file.sha256}", path.name, path.parent, downloader=transfer
+        )
     except requests.HTTPError as error:
         return f"{host} answered {getattr(error.response, 'status_code', 'with an error')}"
     except requests.exceptions.ChunkedEncodingError:

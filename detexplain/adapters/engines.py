@@ -6,6 +6,7 @@ import shutil
 import sys
 from types import ModuleType
 
+from detexplain.core.backend import Backend
 from detexplain.core.errors import InputError, first_line, notify, require
 
 # Two names for one engine: Keras 3, on TensorFlow unless KERAS_BACKEND says otherwise.
@@ -51,9 +52,33 @@ def keras_sees_gpu() -> bool:
     return sees_gpu(import_keras().backend.backend())
 
 
-def choose_engine(engine: str) -> str:
+def keras_backend() -> Backend:
+    import_keras()
+    from detexplain.adapters.keras_backend import KerasBackend
+
+    return KerasBackend()
+
+
+def check_keras_device(device: str | None, on_gpu: bool) -> None:
+    """Keras takes its device once for the whole process, so an option can't move it."""
+    if device == "cpu" and on_gpu:
+        raise InputError('Keras has taken the GPU. To hide it, set CUDA_VISIBLE_DEVICES="".')
+    if device not in (None, "cpu") and not on_gpu:
+        raise InputError(
+            f"Keras sees no GPU for {device}. Leave out --device, or run: pip install "
+            f'"tensorflow[and-cuda]"'
+        )
+    if device and device.startswith("cuda:") and (index := int(device[5:])):
+        raise InputError(
+            f"Keras takes the first GPU. Set CUDA_VISIBLE_DEVICES={index}, and leave out --device."
+        )
+
+
+def choose_engine(engine: str, device: str | None = None) -> str:
     if engine != "auto":
         return ENGINES[engine]
+    if device == "cpu":
+        return "onnxruntime"
     # Importing Keras takes seconds, so look for a sign of a GPU first.
     hinted = {"keras", "tensorflow"} & set(sys.modules) or any(
         map(shutil.which, ("nvidia-smi", "rocm-smi"))

@@ -1,21 +1,25 @@
-"""Any Python function from a batch of images to boxes and scores."""
+"""Users' Python functions that return boxes and scores: whole models, and decoders of a head."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Decoding
-from detexplain.adapters.tensors.detector import Runner, TensorModel
-from detexplain.adapters.tensors.layouts import Layout
-from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.fitting import input_size
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.preparation import InputForm, Preparation
+from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.tensors.signature import as_array
-from detexplain.core.errors import InputError
+from detexplain.core.backend import NUMPY
+from detexplain.core.errors import InputError, notify
+from detexplain.core.targets import is_results, results_parts
 from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
+from detexplain.io.names import resolve_labels
 
 _LONGEST = 1280
 _ID_KEYS = ("labels", "class_ids", "class_id", "classes")
@@ -31,12 +35,16 @@ class _Function:
 
     def __call__(self, batch: np.ndarray) -> Any:
         """Each part of the result as a list over images, or a classifier's scores."""
-        result = self.function(
-            batch.copy()
-        )  # the probe reuses its buffer, and a function may draw on it
+        # The probe reuses its buffer, and a function may draw on it.
+        return self.read(self.function(batch.copy()), len(batch))
+
+    @staticmethod
+    def read(result: Any, count: int) -> Any:
+        if isinstance(result, list) and result and getattr(result[0], "probs", None) is not None:
+            result = np.array([as_array(one.probs.data) for one in result])  # Ultralytics' Results
         if hasattr(result, "shape"):
             scores = as_array(result)
-            if scores.ndim != 2 or len(scores) != len(batch):
+            if scores.ndim != 2 or len(scores) != count:
                 raise InputError(
                     f"The function returned one array of shape {scores.shape}. {_FORMS}"
                 )
@@ -54,9 +62,9 @@ class _Function:
             raise InputError(
                 f"Can't read what the function returned ({error}). {_FORMS}"
             ) from error
-        if len(images) != len(batch):
+        if len(images) != count:
             raise InputError(
-                f"The function returned {len(images)} results for {len(batch)} images. {_FORMS}"
+                f"The function returned {len(images)} results for {count} images. {_FORMS}"
             )
         return {
             key: [one[key] for one in images]
@@ -68,6 +76,8 @@ class _Function:
 def _parts(result: Any) -> tuple[Any, ...]:
     if hasattr(result, "class_id"):  # supervision's Detections
         return result.xyxy, result.confidence, result.class_id
+    if is_results(result):
+        return results_parts(result)
     if isinstance(result, Mapping):
         ids = [result[key] for key in _ID_KEYS if key in result]
         return result["boxes"], result["scores"], *ids[:1]
@@ -103,25 +113,25 @@ def _source(function: Any) -> str:
         return ""
 
 
-def load_function(function: Callable[[np.ndarray], Any], request: Request) -> TensorModel:
-    request.refuse("A function", "cfg", "layout")
-    size = request.size or (_LONGEST, _LONGEST)
-    preparation, run = (
-        Preparation(resize="stretch" if request.size else "shrink"),
-        _Function(function),
-    )
-    trial = run(preparation.prepare(read_image(sample_photo()), size).pixels[None])
+def _decoding(trial: Mapping[str, Any], request: Request) -> Decoding:
     if "classes" in trial:
-        decoding = Decoding(classes="classes")
-    elif trial["scores"][0].ndim == 2:
-        decoding = Decoding(boxes="boxes", classes="scores")
-        if trial["scores"][0].shape == (0, 1) and request.names is None:
-            raise InputError(
-                "The function finds nothing in a sample photo, which hides how "
-                "many classes it has. Give names."
-            )
-    else:
-        decoding = Decoding(boxes="boxes", score="scores", label="labels")
+        return Decoding(classes="classes")
+    if trial["scores"][0].ndim != 2:
+        return Decoding(boxes="boxes", score="scores", label="labels")
+    if trial["scores"][0].shape == (0, 1) and request.names is None:
+        raise InputError(
+            "The function finds nothing in a sample photo, which hides how many classes it has. "
+            "Give names."
+        )
+    return Decoding(boxes="boxes", classes="scores")
+
+
+def load_function(function: Callable[[np.ndarray], Any], request: Request) -> Runner:
+    request.refuse("A function", "cfg", "layout", "device", "decode")
+    size = request.size or (_LONGEST, _LONGEST)
+    preparation = Preparation(resize="stretch" if request.size else "shrink")
+    pixels = preparation.prepare(read_image(sample_photo()), size).pixels
+    trial = _Function.read(result := function(pixels[None].copy()), 1)
     name = getattr(function, "__name__", type(function).__name__)
     runner = Runner(
         name=name,
@@ -130,11 +140,55 @@ def load_function(function: Callable[[np.ndarray], Any], request: Request) -> Te
         checksum=digest(
             name, _source(function), *(np.round(parts[0], 2).tolist() for parts in trial.values())
         ),
-        run=run,
-        channels_last=True,
-        dtype=np.dtype(np.uint8),
+        run=_Function(function),
+        form=InputForm(channels_last=True, dtype="uint8"),
         usual_size=size,
         usual_batch=8,
-        layout=Layout("function", preparation, decoding),
+        layout=Layout("function", preparation, _decoding(trial, request)),
     )
-    return TensorModel(runner, request)
+    if not (isinstance(result, list) and is_results(result[0])):
+        return runner
+    if request.channels is None and np.array_equal(result[0].orig_img, pixels):
+        notify(
+            f"{name} passes RGB arrays to Ultralytics, which takes them for BGR. Give "
+            'channels="bgr", '
+            "or give load_model the YOLO object itself, which also makes better maps."
+        )
+    assert runner.layout
+    selected = runner.layout.output.model_copy(update={"nms": False})  # it has run its own
+    layout = replace(runner.layout, output=selected)
+    return replace(runner, labels=resolve_labels(result[0].names, None), layout=layout)
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    runner: Runner
+    decode: Callable[..., Any]
+
+    def __call__(self, tensor: np.ndarray) -> Any:
+        xp = self.runner.backend() if self.runner.backend else NUMPY
+        outputs = {name: xp.fetch(one) for name, one in self.runner.run(xp.send(tensor)).items()}
+        height, width = tensor.shape[1:3] if self.runner.form.channels_last else tensor.shape[2:]
+        images = ({k: v[index] for k, v in outputs.items()} for index in range(len(tensor)))
+        return _Function.read([self.decode(one, (width, height)) for one in images], len(tensor))
+
+
+def with_decoder(runner: Runner, decode: Callable[..., Any], request: Request) -> Runner:
+    """The model's outputs as `decode` reads them. A layout then says only how it is fed."""
+    if not callable(decode):
+        raise InputError("decode is a function of one image's outputs and the input's size.")
+    run, size = _Decoded(runner, decode), input_size(runner, request)
+    preparation = (request.layout or runner.layout or LAYOUTS["classifier-0-1"]).input
+    pixels = preparation.prepare(read_image(sample_photo()), size).pixels
+    trial = run(
+        preparation.tensor(NUMPY, np.array([pixels] * (runner.batch or 1)), size, runner.form)
+    )
+    return replace(
+        runner,
+        checksum=digest(runner.checksum, _source(decode)),
+        run=run,
+        backend=None,
+        runs_python=True,
+        layout=Layout("function", preparation, _decoding(trial, request)),
+        first_released=None,
+    )

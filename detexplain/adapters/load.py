@@ -2,27 +2,37 @@
 
 import copy
 import os
-import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from detexplain.adapters.cards import Download, known_cards, read_card
 from detexplain.adapters.detector import Detector, InputSettings
-from detexplain.adapters.download import cache_folder, fetch
+from detexplain.adapters.download import fetch
 from detexplain.adapters.engines import ENGINES
-from detexplain.adapters.request import Request, SizeLike, parse_layout, parse_size
+from detexplain.adapters.function import load_function, with_decoder
+from detexplain.adapters.request import Request, SizeLike, parse_device, parse_layout, parse_size
 from detexplain.adapters.tensors.decoding import Decoding
+from detexplain.adapters.tensors.detector import TensorModel
 from detexplain.adapters.tensors.layouts import Layout
 from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.tiles import Tiled
-from detexplain.core.errors import InputError, check_choice, check_count, check_fraction, suggest
+from detexplain.core.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_fraction,
+    require,
+    suggest,
+)
 from detexplain.core.labels import COCO_LABELS
 from detexplain.io.files import PathLike
 from detexplain.io.names import Names
 from detexplain.io.validation import validate
 
-_SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".toml")
+_SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".tflite", ".pt", ".toml")
 _MAX_TILES = 8
 _DETR = "detr-resnet"  # a card's layout for weights that we lower to ONNX ourselves
 
@@ -41,14 +51,17 @@ def load_model(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    device: str | None = None,
+    decode: Callable[..., Any] | None = None,
 ) -> Detector:
     """Load a detector or a classifier. What the options leave out is inferred where that is safe.
 
     Args:
-        model: A known name; a .weights, .onnx, .keras or .toml file; a SavedModel or transformers
-            folder; "hf:owner/name"; a Keras model; a PyTorch module; or a function of images.
+        model: A known name; a .weights, .onnx, .pt, .tflite, .keras or .toml file; a SavedModel or
+            transformers folder; "hf:owner/name"; an Ultralytics or Keras model; a PyTorch module;
+            or a function of images.
         cfg: A Darknet cfg. By default, the one beside the weights.
-        names: Class names, as a file or a list.
+        names: Class names, as a file or a list. For OWL-ViT, the prompts.
         layout: How to prepare the input and read the output, such as "yolov8".
         size: The model's input, as one side, (width, height) or "WIDTHxHEIGHT".
         batch_size: Images in one call of the model.
@@ -59,6 +72,9 @@ def load_model(
         tiles: Also run on this many overlapping tiles along each side, for small objects.
         nms_iou: The overlap at which NMS drops the weaker of two boxes of one class.
         max_detections: The most boxes of one image.
+        device: "cpu", "cuda", "cuda:N" or "mps". By default, the best there is.
+        decode: For a head that no layout reads: a function of one image's outputs, by name, and the
+            input's (width, height), which returns boxes in the input's pixels and their scores.
 
     Returns:
         A model with `name`, `labels` and `detect`. Printing it shows what was inferred.
@@ -77,6 +93,8 @@ def load_model(
         engine=check_choice("engine", engine, ENGINES),
         resize=resize and check_choice("resize", resize, ("stretch", "letterbox")),
         channels=channels and check_choice("order of channels", channels, ("rgb", "bgr")),
+        device=parse_device(device),
+        decode=decode,
     )
     tiles = None if tiles is None else check_count("tiles", tiles, 1, _MAX_TILES)
     nms_iou = None if nms_iou is None else check_fraction("nms_iou", nms_iou)
@@ -114,18 +132,50 @@ def load_model(
 
 def _load(model: Any, request: Request) -> Detector:
     if not isinstance(model, str | os.PathLike):
-        return _load_object(model, request)
+        return _detector(_load_object(model, request), request)
     if isinstance(model, str) and model.startswith("hf:"):
-        from detexplain.adapters.hub import load_pretrained
-
-        return load_pretrained(model.removeprefix("hf:"), request)
+        return _detector(_load_pretrained(model.removeprefix("hf:"), request), request)
     known = known_cards().get(model) if isinstance(model, str) else None
-    return _load_path(known or Path(model).expanduser(), request)
+    return _detector(_load_path(known or Path(model).expanduser(), request), request)
 
 
-def _load_object(model: Any, request: Request) -> Detector:
+def _detector(loaded: Detector | Runner, request: Request) -> Detector:
+    if isinstance(loaded, Detector):
+        return loaded
+    if request.decode is not None:
+        loaded = with_decoder(loaded, request.decode, request)
+    return TensorModel(loaded, request)
+
+
+def _load_pretrained(source: str | Path, request: Request) -> Runner:
+    require("torch", "torch")
+    from detexplain.adapters.pytorch.hub import load_pretrained
+
+    return load_pretrained(source, request)
+
+
+def _load_ultralytics(model: Any, request: Request) -> Detector | Runner:
+    """`model` is a .pt, a `YOLO` object, or the module inside one."""
+    if isinstance(model, Path):
+        from detexplain.adapters.ultralytics.checkpoint import read_checkpoint
+
+        (network, settings), name = read_checkpoint(model), model.stem
+    elif hasattr(model, "overrides"):
+        if isinstance(model.model, str | Path):  # it wraps an export
+            return _load_path(Path(model.model), request)
+        network, settings, name = model.model, model.overrides, Path(model.model_name).stem
+    else:
+        arguments = getattr(model, "args", {})
+        size = arguments.get("imgsz") if hasattr(arguments, "get") else None
+        network, settings, name = model, {"imgsz": size}, type(model).__name__
+    from detexplain.adapters.ultralytics.module import network_runner
+
+    return network_runner(network, name, settings, request)
+
+
+def _load_object(model: Any, request: Request) -> Detector | Runner:
     if isinstance(model, Detector):
-        options = ("cfg", "names", "layout", "size", "batch_size")
+        options = ("cfg", "names", "layout", "size", "batch_size", "device", "decode")
         request.refuse("A model that is already loaded", *options, engine=model.engine)
         if request.resize or request.channels:
             return model.with_input(InputSettings(resize=request.resize, channels=request.channels))
@@ -137,13 +187,13 @@ def _load_object(model: Any, request: Request) -> Detector:
         from detexplain.adapters.tensorflow_models import load_keras
 
         return load_keras(model, request)
+    if "ultralytics" in homes:
+        return _load_ultralytics(model, request)
     if "torch" in homes:
-        from detexplain.adapters.torch_models import load_module
+        from detexplain.adapters.pytorch.load import load_module
 
         return load_module(model, request, processor)
     if callable(model):
-        from detexplain.adapters.function import load_function
-
         return load_function(model, request)
     raise InputError(
         "A model is a name, a path, a Keras model, a PyTorch module or a function, not "
@@ -151,7 +201,7 @@ def _load_object(model: Any, request: Request) -> Detector:
     )
 
 
-def _load_path(path: Path, request: Request) -> Detector:
+def _load_path(path: Path, request: Request) -> Detector | Runner:
     if not path.exists():
         hint = "Check its path." if path.suffix else suggest(path.name, known_cards())
         hub = f" For the hub, write hf:{path}." if len(path.parts) == 2 else ""
@@ -173,32 +223,32 @@ def _load_path(path: Path, request: Request) -> Detector:
             from detexplain.adapters.tensorflow_models import load_keras
 
             return load_keras(path, request)
+        case ".tflite":
+            from detexplain.adapters.tflite import load_tflite
+
+            return load_tflite(path, request)
         case ".pt" | ".pth":
-            raise InputError(
-                f"{path} is a pickle, which is never loaded. If it is from Ultralytics, run "
-                f"`yolo export model={shlex.quote(str(path))} format=onnx` and give the .onnx. "
-                "Otherwise build the module in Python and pass it to load_model."
-            )
+            return _load_ultralytics(path, request)
     if path.name in ("saved_model.pb", "model.safetensors"):
         return _load_folder(path.parent, request)
     raise InputError(f"{path} is not a model. Give a folder, or one of: {', '.join(_SUFFIXES)}.")
 
 
-def _load_folder(path: Path, request: Request) -> Detector:
+def _load_folder(path: Path, request: Request) -> Detector | Runner:
     for folder in (path, path / "saved_model"):
         if (folder / "saved_model.pb").is_file():
             from detexplain.adapters.tensorflow_models import load_saved_model
 
             return load_saved_model(folder, request)
     if (path / "config.json").is_file():
-        from detexplain.adapters.hub import load_pretrained
-
-        return load_pretrained(path, request)
+        return _load_pretrained(path, request)
     found = [
         entry
         for entry in path.iterdir()
         if entry.suffix.lower() in _SUFFIXES[:-1] and entry.is_file()
     ]
+    # A checkpoint or a TFLite file beside another format is most likely its source or its copy.
+    found = [entry for entry in found if entry.suffix.lower() not in (".pt", ".tflite")] or found
     if len(found) != 1:
         raise InputError(f"{path} holds {len(found)} model files. Give --model one file.")
     return _load_path(found[0], request)
@@ -214,11 +264,11 @@ def _load_card(path: Path, request: Request) -> Detector:
         layout = Layout(
             path.name, Preparation(), validate(Decoding, card.output, f"{path}, [output]")
         )
-    fetch(path.stem, card.downloads)
+    downloaded = fetch(path.stem, card.downloads)
 
     def located(entry: Download | str) -> Path:
         if isinstance(entry, Download):
-            return cache_folder() / path.stem / entry.file
+            return downloaded[entry.file]
         return path.parent / Path(entry).expanduser()
 
     names: Names | None = COCO_LABELS if card.names == "coco" else card.names
@@ -239,8 +289,8 @@ def _load_card(path: Path, request: Request) -> Detector:
     if card.layout == _DETR and request.cfg:
         from detexplain.adapters.detr.detector import load_detr
 
-        detector: Detector = load_detr(located(card.weights), request.cfg, request)
+        detector = _detector(load_detr(located(card.weights), request.cfg, request), request)
     else:
-        detector = _load_path(located(card.weights), request)
+        detector = _detector(_load_path(located(card.weights), request), request)
     detector.name = path.stem
     return detector

@@ -1,27 +1,35 @@
 """Users' ONNX files."""
 
-import ast
 import hashlib
 import json
-from dataclasses import dataclass
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+from detexplain.adapters.batching import out_of_memory
 from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_thresholds import lower_thresholds
+from detexplain.adapters.processor_config import pad_size, padded, read_processor
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
-from detexplain.adapters.tensors.detector import Runner, TensorModel
-from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
-from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.layouts import LAYOUTS, LOGITS, Layout
+from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.tensors.signature import image_input
+from detexplain.adapters.ultralytics.conventions import with_metadata
+from detexplain.core.backend import NUMPY
 from detexplain.core.errors import InputError, first_line
+from detexplain.core.frame import Size
+from detexplain.io.files import read_text
 from detexplain.io.names import resolve_labels
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 
 
 @dataclass(frozen=True)
@@ -31,27 +39,45 @@ class _Graph:
     image: str
     mask: tuple[int | None, ...] | None  # the shape of transformers' pixel_mask, if it takes one
     outputs: list[str]
+    pad: Size | None = None
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
         inputs = {self.image: tensor}
+        if self.mask or self.pad:
+            inputs[self.image], mask = padded(NUMPY, tensor, self.pad)
         if self.mask:
-            sides = (
-                fixed or side for fixed, side in zip(self.mask, tensor[:, 0].shape, strict=True)
-            )
-            inputs["pixel_mask"] = np.ones(tuple(sides), np.int64)
+            # Optimum fixes its mask at 64x64, which the model then resizes.
+            for axis in (1, 2):
+                side = self.mask[axis] or mask.shape[axis]
+                mask = mask.take(np.arange(side) * mask.shape[axis] // side, axis)
+            inputs["pixel_mask"] = mask
         try:
             return dict(zip(self.outputs, self.session.run(**inputs), strict=True))
         except Exception as error:  # ONNX Runtime's errors share no base class
+            if out_of_memory(error):
+                raise
             raise InputError(
                 f"{self.name} fails on an input of shape {tensor.shape}. Check --size. "
                 f"({first_line(error)})"
             ) from error
 
 
-def load_onnx(path: Path, request: Request) -> TensorModel:
+def load_onnx(path: Path, request: Request) -> Runner:
     request.refuse("An ONNX file", "cfg", engine="onnxruntime")
-    session, checksum = _open(path)
-    runtime = session.runtime
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
+    try:
+        content = _whole_graph(path)
+        lowered = lower_thresholds(content)
+        session = Session(lowered or content, device=request.device)
+        runtime = session.runtime
+    except InputError:
+        raise
+    except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
+        raise InputError(
+            f"Can't load {path} ({size:,} bytes) as ONNX. Download or export it again. "
+            f"({first_line(error)})"
+        ) from error
     inputs = {entry.name: entry for entry in runtime.get_inputs()}
     mask = inputs.pop("pixel_mask", None)
     if len(inputs) != 1:
@@ -60,12 +86,6 @@ def load_onnx(path: Path, request: Request) -> TensorModel:
         )
     [image] = inputs.values()
     dtype = _TYPES.get(image.type, image.type.removeprefix("tensor(").removesuffix(")"))
-    metadata = runtime.get_modelmeta().custom_metadata_map
-    if metadata.get("task") in ("segment", "pose", "obb") and not request.output:
-        raise InputError(
-            f"{path} is a {metadata['task']} model, whose output has more than boxes and classes. "
-            "Export a detect model, or name the columns in a card."
-        )
     mask_shape = mask and tuple(side if isinstance(side, int) else None for side in mask.shape)
     graph = _Graph(
         path.stem, session, image.name, mask_shape, [o.name for o in runtime.get_outputs()]
@@ -73,38 +93,63 @@ def load_onnx(path: Path, request: Request) -> TensorModel:
     runner = Runner(
         name=path.stem,
         engine="onnxruntime",
-        checksum=checksum,
+        checksum=hashlib.sha256(lowered or content).hexdigest(),
         run=graph,
-        usual_size=_stored_size(metadata) or _usual_size(graph.outputs),
-        usual_batch=16 if session.on_gpu else 1,
+        runs_python=False,
+        usual_size=_usual_size(graph.outputs),
         session=session,
         on_gpu=session.on_gpu,
-        labels=_stored_names(metadata),
-        classifier_layout=_ULTRALYTICS_CLASSIFIER if metadata.get("task") == "classify" else None,
         **image_input(str(path), image.shape, dtype),
     )
-    return TensorModel(runner, request)
+    if "logits" in graph.outputs:
+        runner = _with_configs(runner, graph, path)
+    runner = with_metadata(runner, runtime.get_modelmeta().custom_metadata_map)
+    if lowered:
+        own = Session(content, device=request.device)
+        first = replace(
+            runner.first_released or runner,
+            checksum=hashlib.sha256(content).hexdigest(),
+            run=replace(graph, session=own),
+            session=own,
+        )
+        runner = replace(runner, first_released=first)
+    return runner
 
 
-_ULTRALYTICS_CLASSIFIER = Layout(
-    "classifier-0-1",
-    Preparation(resize="crop", crop=1, interpolation="antialias"),
-    LAYOUTS["classifier"].output,
-)
-
-
-def _open(path: Path) -> tuple[Session, str]:
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
+def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
+    """Optimum writes transformers' two configs beside an export. The hub keeps them a folder up."""
+    names = "config.json", "preprocessor_config.json"
+    folders = [path.parent, *([path.parent.parent] if path.parent.name == "onnx" else [])]
+    folder = next((f for f in folders if all((f / name).is_file() for name in names)), None)
+    if folder is None:
+        return runner
     try:
-        session = Session(graph := _whole_graph(path))
-        session.runtime.get_inputs()
-    except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
+        config, settings = (json.loads(read_text(folder / name, "config")) for name in names)
+        detects, pad = "pred_boxes" in graph.outputs, pad_size(settings)
+        found = read_processor(settings, classifier=not detects)
+        labels = resolve_labels(config["id2label"], None) if "id2label" in config else None
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(
-            f"Can't load {path} ({size:,} bytes) as ONNX. Download or export it again. "
-            f"({first_line(error)})"
+            f"Can't read {' and '.join(names)} in {folder}. Restore them, or move them away and "
+            f"give --layout. ({first_line(error)})"
         ) from error
-    return session, hashlib.sha256(graph).hexdigest()
+    if found is None:
+        return replace(runner, labels=labels, first_released=runner)
+    decoding = LOGITS
+    if detects:
+        softmax = config.get("model_type") in _SOFTMAX_DETECTORS
+        decoding = LAYOUTS["detr" if softmax else "deformable-detr"].output
+    return replace(
+        runner,
+        run=replace(graph, pad=pad),
+        layout=Layout(
+            "transformers", found[0].model_copy(update={"crop_rounding": "down"}), decoding
+        ),
+        usual_size=found[1],
+        size=found[1] if pad else runner.size,
+        labels=labels,
+        first_released=runner,
+    )
 
 
 def _whole_graph(path: Path) -> bytes:
@@ -112,29 +157,19 @@ def _whole_graph(path: Path) -> bytes:
     content = path.read_bytes()
     if b"\x08location" not in content:  # the key that names such a file, after its length
         return content
-    return onnx.load(path, format="protobuf").SerializeToString()
-
-
-def _literal(text: str) -> Any:
-    """Ultralytics stores Python reprs. They are parsed as data, and never run."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text[: 1 << 20])
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            continue
-    return None
-
-
-def _stored_names(metadata: dict[str, str]) -> tuple[str, ...] | None:
-    names = _literal(metadata.get("names", ""))
-    return resolve_labels(names, None) if names and isinstance(names, list | dict) else None
-
-
-def _stored_size(metadata: dict[str, str]) -> tuple[int, int] | None:
-    match _literal(metadata.get("imgsz", "")):
-        case [int(height), int(width)] if 16 <= min(height, width) <= max(height, width) <= 4096:
-            return width, height
-    return None
+    model = onnx.load_from_string(content)
+    tensors = filter(uses_external_data, model.graph.initializer)
+    files = {Path(ExternalDataInfo(tensor).location) for tensor in tensors}
+    # onnx refuses links, and the hub's cache and DVC make nothing else.
+    links = {file for file in files if len(file.parts) == 1 and (path.parent / file).is_symlink()}
+    if not links:
+        onnx.load_external_data_for_model(model, str(path.parent))
+        return model.SerializeToString()
+    with tempfile.TemporaryDirectory() as folder:
+        for file in (file for file in files if len(file.parts) == 1):
+            shutil.copyfile(path.parent / file, Path(folder, file))
+        onnx.load_external_data_for_model(model, folder)
+    return model.SerializeToString()
 
 
 def _usual_size(outputs: list[str]) -> tuple[int, int] | None:

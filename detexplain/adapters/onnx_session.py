@@ -12,15 +12,24 @@ import numpy as np
 import onnxruntime
 
 from detexplain.adapters.onnx_graph import Graph, Value
+from detexplain.core.errors import InputError
 from detexplain.system.threads import usable_cores
 
 Builder = Callable[[Graph], list[Value]]  # adds the nodes, and returns the outputs
 MAX_THREADS = 8
-_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
+_GPU_INSTALL = 'Run: pip uninstall -y onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"'
+_CUDA = "CUDAExecutionProvider"
+_GPU_PROVIDERS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 
-def gpu_providers() -> list[str]:
-    return [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
+def gpu_providers(device: str | None = None) -> list[str]:
+    """Those that can serve this device."""
+    found = [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
+    if device == "mps":
+        raise InputError("ONNX Runtime can't use mps. Leave out --device, or give a PyTorch model.")
+    if device not in (None, "cpu") and _CUDA not in found:
+        raise InputError(f"This ONNX Runtime is not built for {device}. {_GPU_INSTALL}")
+    return found if device is None else [] if device == "cpu" else [_CUDA]
 
 
 class Session:
@@ -30,13 +39,15 @@ class Session:
     Each thread holds its own activations, so `max_threads` bounds the memory.
     """
 
-    def __init__(self, graph: bytes | Builder, max_threads: int = MAX_THREADS) -> None:
-        self._graph = graph
+    def __init__(
+        self, graph: bytes | Builder, max_threads: int = MAX_THREADS, device: str | None = None
+    ) -> None:
+        self._graph, self._device = graph, device
         self._max_threads = max_threads
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process starts its own runtime, sized to its own share of the cores.
-        return Session, (self._graph, self._max_threads)
+        return Session, (self._graph, self._max_threads, self._device)
 
     @property
     def on_gpu(self) -> bool:
@@ -72,9 +83,18 @@ class Session:
         options.log_severity_level = 4  # its errors are raised, and reported once
         # The count includes the calling thread, and all threads share the others.
         options.intra_op_num_threads = max(1, usable_cores() - self._max_threads + 1)
-        return onnxruntime.InferenceSession(
-            graph, options, [*gpu_providers(), "CPUExecutionProvider"]
-        )
+        providers: list[Any] = gpu_providers(self._device)
+        if _CUDA in providers:
+            onnxruntime.preload_dlls()  # pip puts CUDA's libraries where the loader doesn't look
+        if self._device and ":" in self._device:
+            providers = [(_CUDA, {"device_id": int(self._device.partition(":")[2])})]
+        runtime = onnxruntime.InferenceSession(graph, options, [*providers, "CPUExecutionProvider"])
+        if self._device not in (None, "cpu") and _CUDA not in runtime.get_providers():
+            raise InputError(
+                f"ONNX Runtime can't start on {self._device}. Check that nvidia-smi shows it, and "
+                f"that CUDA's libraries are there. {_GPU_INSTALL}"
+            )
+        return runtime
 
     def run(self, /, **inputs: np.ndarray) -> list[np.ndarray]:
         return self.runtime.run(None, inputs)

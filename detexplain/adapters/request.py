@@ -1,6 +1,7 @@
 """What the user has said about a model, in options or in a card."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ class Request:
     engine: str = "auto"
     resize: str | None = None
     channels: str | None = None
+    device: str | None = None  # None for the best there is
+    decode: Callable[..., Any] | None = None
     input: dict[str, Any] = field(default_factory=dict)  # a card's keys, over the layout's
     output: dict[str, Any] = field(default_factory=dict)
 
@@ -44,6 +47,14 @@ def parse_layout(name: str | None) -> Layout | None:
     if name is None:
         return None
     return LAYOUTS[check_choice("layout", ALIASES.get(name, name), LAYOUTS)]
+
+
+def parse_device(device: Any) -> str | None:
+    if device in (None, "auto"):
+        return None
+    if not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", str(device)):
+        raise InputError(f"device is auto, cpu, cuda, cuda:N or mps, not {device!r}.")
+    return str(device)
 
 
 def parse_size(size: SizeLike | None) -> Size | None:

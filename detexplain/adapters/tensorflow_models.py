@@ -2,21 +2,31 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from detexplain.adapters.engines import import_keras, keras_engine, keras_sees_gpu, sees_gpu
+from detexplain.adapters.engines import (
+    check_keras_device,
+    import_keras,
+    keras_backend,
+    keras_engine,
+    keras_sees_gpu,
+    sees_gpu,
+)
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
-from detexplain.adapters.tensors.detector import Runner, TensorModel
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.tensors.signature import image_input, named_outputs
+from detexplain.adapters.ultralytics.conventions import with_metadata
+from detexplain.core.backend import Tensor
 from detexplain.core.errors import InputError, first_line, require
 from detexplain.io.files import digest, sha256
+from detexplain.io.validation import read_yaml
 
 # keras.applications, by the start of a model's name, with what its preprocess_input does.
 _APPLICATIONS = {
@@ -25,16 +35,25 @@ _APPLICATIONS = {
     r"efficientnet|mobilenetv3|convnext": "classifier-0-255",
     r"densenet": "classifier",
 }
+_PIXELS = LAYOUTS["classifier-0-255"]
 _OWN = {"darknet": "darknet-keras", "darknet_letterbox": "darknet-keras-letterbox"}
 
 
-@dataclass(frozen=True)
 class _Keras:
-    model: Any
+    def __init__(self, model: Any) -> None:
+        self._model = model
 
-    def __call__(self, tensor: np.ndarray) -> Outputs:
-        outputs = self.model.predict_on_batch(tensor)
-        return named_outputs(outputs, getattr(self.model, "output_names", None))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Keras, (self._model,)
+
+    @cached_property
+    def _call(self) -> Any:
+        from detexplain.adapters.keras_backend import compiled
+
+        return compiled(self._model)
+
+    def __call__(self, tensor: Tensor) -> Outputs:
+        return named_outputs(self._call(tensor), getattr(self._model, "output_names", None))
 
 
 class _SavedModel:
@@ -67,10 +86,10 @@ class _SavedModel:
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
         outputs = self.signature(**dict.fromkeys(self.inputs, tensor))
-        return named_outputs(dict(sorted(outputs.items())))
+        return {name: np.asarray(values) for name, values in sorted(outputs.items())}
 
 
-def load_keras(source: Any, request: Request) -> TensorModel:
+def load_keras(source: Any, request: Request) -> Runner:
     """`source` is a file or a model."""
     request.refuse("A Keras model", "cfg", engine="keras")
     keras = import_keras()
@@ -93,30 +112,41 @@ def load_keras(source: Any, request: Request) -> TensorModel:
     weights = hashlib.sha256()
     for array in model.get_weights():
         weights.update(np.ascontiguousarray(array).tobytes())
-    on_gpu = keras_sees_gpu()
+    check_keras_device(request.device, on_gpu := keras_sees_gpu())
     runner = Runner(
         name=name,
         engine=keras_engine(),
         checksum=weights.hexdigest(),
         run=_Keras(model),
-        usual_batch=32 if on_gpu else 8,
+        backend=keras_backend,
+        usual_batch=8,
         on_gpu=on_gpu,
         layout=LAYOUTS.get(_OWN.get(model.name, "")),
-        classifier_layout=_classifier_layout(model),
+        classifier_layout=_application_layout(model),
         **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
     )
-    return TensorModel(runner, request)
+    if not _rescales(model):
+        return runner
+    first = replace(runner, classifier_layout=runner.classifier_layout or _PIXELS)
+    return replace(runner, classifier_layout=_PIXELS, first_released=first)
 
 
-def _classifier_layout(model: Any) -> Layout | None:
-    for pattern, layout in _APPLICATIONS.items():
-        if re.match(pattern, model.name.lower()):
-            return LAYOUTS[layout]
-    rescales = any(type(layer).__name__ == "Rescaling" for layer in model.layers)
-    return LAYOUTS["classifier-0-255"] if rescales else None
+def _application_layout(model: Any) -> Layout | None:
+    names = (
+        name for pattern, name in _APPLICATIONS.items() if re.match(pattern, model.name.lower())
+    )
+    return LAYOUTS.get(next(names, ""))
 
 
-def load_saved_model(path: Path, request: Request) -> TensorModel:
+def _rescales(model: Any) -> bool:
+    """Whether it divides pixels for itself, in a layer of its own or of a model inside it."""
+    return any(
+        np.max(layer.scale) < 0.1 if type(layer).__name__ == "Rescaling" else _rescales(layer)
+        for layer in getattr(model, "layers", ())
+    )
+
+
+def load_saved_model(path: Path, request: Request) -> Runner:
     request.refuse("A SavedModel", "cfg", engine="keras")
     saved = _SavedModel(path)
     try:
@@ -133,7 +163,7 @@ def load_saved_model(path: Path, request: Request) -> TensorModel:
         )
     [image] = inputs.values()
     shape = image.shape.as_list() if image.shape.rank is not None else ()
-    on_gpu = sees_gpu("tensorflow")
+    check_keras_device(request.device, on_gpu := sees_gpu("tensorflow"))
     name = path.resolve().parent.name if path.name == "saved_model" else path.resolve().name
     runner = Runner(
         name=name,
@@ -143,8 +173,10 @@ def load_saved_model(path: Path, request: Request) -> TensorModel:
         usual_size=(1024, 1024)
         if "detection_boxes" in saved.signature.structured_outputs
         else None,
-        usual_batch=32 if on_gpu else 8,
+        usual_batch=8,
         on_gpu=on_gpu,
         **image_input(str(path), shape, image.dtype.name),
     )
-    return TensorModel(runner, request)
+    if (metadata := path / "metadata.yaml").is_file():
+        return with_metadata(runner, read_yaml(metadata, "metadata"))
+    return runner

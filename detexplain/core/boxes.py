@@ -3,48 +3,36 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from detexplain.core.backend import NUMPY, Backend, Tensor
+
 Corners = tuple[float, float, float, float]
 SIZES = ("small", "medium", "large")
 SIZE_LIMITS = (32, 96)  # of the root of a box's area, as in COCO
 MATCH_IOU = 0.5  # at which two boxes count as the same box
 
 
-def corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def corners(centres: Tensor, sizes: Tensor, xp: Backend = NUMPY) -> Tensor:
     half = sizes / 2
-    return np.concatenate([centres - half, centres + half], axis=-1)
+    return xp.concatenate([centres - half, centres + half], axis=-1)
 
 
 def area(xyxy: np.ndarray) -> np.ndarray:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 
 
-def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The area that each box of `a` shares with each of `b`, of shape (len(a), len(b))."""
-    a, b = a.T[:, :, None], np.ascontiguousarray(b.T)[:, None]
-    sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
-    return sides[0] * sides[1]
+def overlap(a: Tensor, b: Tensor, xp: Backend = NUMPY) -> Tensor:
+    """The area that each box of `a` shares with each of `b`, of shape (..., len(a), len(b))."""
+    a, b = a[..., :, None, :], b[..., None, :, :]
+    width, height = (
+        xp.maximum(xp.minimum(a[..., i + 2], b[..., i + 2]) - xp.maximum(a[..., i], b[..., i]), 0)
+        for i in (0, 1)
+    )
+    return width * height
 
 
-def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shared = overlap(a, b)
-    return shared / np.maximum(area(a)[:, None] + area(b) - shared, 1e-12)
-
-
-def suppress(
-    xyxy: np.ndarray, classes: np.ndarray, threshold: float, limit: int, exempt: int = 0
-) -> np.ndarray:
-    """Greedy per-class NMS over boxes sorted best first. Returns the indices of those it keeps.
-
-    It stops at `limit` of them, but not within the first `exempt` boxes.
-    """
-    kept: list[int] = []
-    left = np.arange(len(xyxy))
-    while len(left) and (len(kept) < limit or left[0] < exempt):
-        best, left = left[0], left[1:]
-        kept.append(best)
-        same = np.flatnonzero(classes[left] == classes[best])
-        left = np.delete(left, same[iou(xyxy[best, None], xyxy[left[same]])[0] > threshold])
-    return np.array(kept, dtype=np.intp)
+def iou(a: Tensor, b: Tensor, xp: Backend = NUMPY) -> Tensor:
+    shared = overlap(a, b, xp)
+    return shared / xp.maximum(area(a)[..., :, None] + area(b)[..., None, :] - shared, 1e-12)
 
 
 def grown(xyxy: ArrayLike, margin: float) -> np.ndarray:

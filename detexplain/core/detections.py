@@ -1,6 +1,6 @@
 """What a detector returns, and what can be explained."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import overload
 
@@ -11,18 +11,29 @@ from detexplain.core.errors import InputError
 
 # A proposal adds at most its objectness to a score, so those below this are dropped.
 MIN_OBJECTNESS = 1e-4
+MAX_CONFIDENCE = 1.01  # half precision and int8 can round a little past 1
 
 
 @dataclass(frozen=True, eq=False)
 class Proposals:
-    """One image's boxes before thresholding and NMS, in the pixels of the model's input."""
+    """One image's boxes before thresholding and NMS, in the pixels of the model's input.
+
+    On a device, the fields are tensors with a batch axis in front.
+    """
 
     xyxy: np.ndarray  # (n, 4)
     objectness: np.ndarray  # (n,)
     probabilities: np.ndarray  # (n, classes), given that there is an object
+    oriented: np.ndarray | None = None  # (n, 5): centre, size and angle of what `xyxy` encloses
 
-    def __getitem__(self, rows: np.ndarray) -> "Proposals":
-        return Proposals(self.xyxy[rows], self.objectness[rows], self.probabilities[rows])
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Proposals":
+        oriented = None if self.oriented is None else function(self.oriented)
+        return Proposals(
+            function(self.xyxy), function(self.objectness), function(self.probabilities), oriented
+        )
+
+    def __getitem__(self, rows: np.ndarray | int) -> "Proposals":
+        return self.map(lambda values: values[rows])
 
 
 def prune(xyxy: np.ndarray, objectness: np.ndarray, probabilities: np.ndarray) -> Proposals:

@@ -61,8 +61,13 @@ def stretch(image: np.ndarray, size: Size) -> Frame:
     return Frame(cv2.resize(image, size), (0, 0), size, size_of(image))
 
 
-def letterbox(image: np.ndarray, size: Size, pad: int, *, centred: bool = True) -> Frame:
+def letterbox(
+    image: np.ndarray, size: Size, pad: int, *, centred: bool = True, stride: int | None = None
+) -> Frame:
+    """With a `stride`, whole strides of padding are left out."""
     inner = fit(size_of(image), size)
+    if stride:
+        size = inner[0] + (size[0] - inner[0]) % stride, inner[1] + (size[1] - inner[1]) % stride
     origin = ((size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2) if centred else (0, 0)
     frame = Frame(np.full((size[1], size[0], 3), pad, np.uint8), origin, inner, size_of(image))
     frame.picture[:] = cv2.resize(image, inner)

@@ -13,6 +13,10 @@ TargetsLike = Target | Iterable[Target | tuple[Sequence[float], str]]
 def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) -> list[Target]:
     if hasattr(targets, "class_id"):
         targets = _from_supervision(targets, labels)
+    if isinstance(targets, list) and len(targets) == 1 and is_results(targets[0]):
+        [targets] = targets
+    if is_results(targets):
+        targets = _from_ultralytics(targets, image_size)
     items = list(targets) if isinstance(targets, Iterable) else [targets]
     found = [_as_target(item) for item in items]
     for target in found:
@@ -30,6 +34,31 @@ def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) ->
                 "fractions of the image."
             )
     return found
+
+
+def is_results(value: Any) -> bool:
+    """Whether it is Ultralytics' Results, told without importing that."""
+    return hasattr(value, "orig_shape") and hasattr(value, "names")
+
+
+def results_parts(results: Any) -> tuple[Any, Any, Any]:
+    """Its corners, confidences and class ids, as arrays."""
+    results = results.cpu().numpy()
+    if results.probs is not None:
+        best = int(results.probs.top1)
+        return [(0, 0, *results.orig_shape[::-1])], [results.probs.data[best]], [best]
+    boxes = results.boxes if results.obb is None else results.obb
+    return boxes.xyxy, boxes.conf, boxes.cls
+
+
+def _from_ultralytics(results: Any, image_size: Size) -> list[Target]:
+    if (size := tuple(results.orig_shape[::-1])) != image_size:
+        raise InputError(f"These Results are of a {size} image, and this one is {image_size}.")
+    return [
+        Target(xyxy, results.names[int(index)], confidence=confidence)
+        for xyxy, confidence, index in zip(*results_parts(results), strict=True)
+        if xyxy[2] > xyxy[0] and xyxy[3] > xyxy[1]  # its clipping can leave a box with no area
+    ]
 
 
 def _from_supervision(found: Any, labels: Sequence[str]) -> list[Target]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from detexplain.core.errors import InputError, notify
 from detexplain.core.labels import COCO_LABELS
 from detexplain.io.files import PathLike, read_text
+from detexplain.io.validation import read_yaml
 
 Names = PathLike | Sequence[str] | Mapping[int, str]
 _UNKNOWN_COUNT = 1000
@@ -17,7 +18,7 @@ def read_names(path: PathLike) -> tuple[str, ...]:
     """One name a line, a YOLO data.yaml, or a TensorFlow label map, whose ids count from 1."""
     text, suffix = read_text(path, "names file"), Path(path).suffix.lower()
     if suffix in (".yaml", ".yml"):
-        return _yaml_names(path, text)
+        return _yaml_names(path)
     if suffix == ".pbtxt":
         return _label_map_names(path, text)
     lines = [line.strip() for line in text.rstrip().split("\n")]
@@ -31,14 +32,11 @@ def read_names(path: PathLike) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _yaml_names(path: PathLike, text: str) -> tuple[str, ...]:
-    import yaml
-
-    try:
-        content = yaml.load(text, yaml.BaseLoader)  # all text, so a class called "no" stays "no"
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    names = content.get("names") if isinstance(content, dict) else None
+def _yaml_names(path: PathLike) -> tuple[str, ...]:
+    content = read_yaml(path, "names file")
+    names, count = content.get("names"), str(content.get("nc"))
+    if names is None and count.isdecimal() and len(count) < 6:
+        names = [f"class_{index}" for index in range(int(count))]  # as Ultralytics names them
     if isinstance(names, dict):
         names = [names.get(str(index)) for index in range(len(names))]
     if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):

@@ -1,4 +1,5 @@
-"""TOML files checked against a schema, with one message for the first fault."""
+"""TOML and YAML files, and settings checked against a schema, with one message for the first
+fault."""
 
 import tomllib
 from typing import Any, TypeVar
@@ -16,6 +17,17 @@ def read_toml(path: PathLike, what: str) -> dict[str, Any]:
         return tomllib.loads(read_text(path, what))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"The {what} {path} is not valid TOML: {error}.") from error
+
+
+def read_yaml(path: PathLike, what: str) -> dict[str, Any]:
+    """Every value is text, so that a class called "no" stays "no"."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path, what), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    return content if isinstance(content, dict) else {}
 
 
 def validate(schema: type[Schema], values: dict[str, Any], source: PathLike) -> Schema:

@@ -3,11 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from detexplain.core.device import Tensor
+from detexplain.core.backend import Backend, Tensor
 from detexplain.core.frame import Size
 from detexplain.core.partition import Partition
 from detexplain.io.images import resize_map
@@ -30,8 +29,8 @@ class Masks(ABC):
         """All that a device is sent for one pass."""
 
     @abstractmethod
-    def enlarge(self, ops: Any, codes: Tensor, *tables: Tensor) -> Tensor:
-        """A batch of masks, of shape (passes, height, width), with `keras.ops`."""
+    def enlarge(self, xp: Backend, codes: Tensor, *tables: Tensor) -> Tensor:
+        """A batch of masks, of shape (passes, height, width)."""
 
 
 class CellMasks(Masks):
@@ -47,8 +46,8 @@ class CellMasks(Masks):
     def code(self, index: int) -> np.ndarray:
         return self._levels(index)
 
-    def enlarge(self, ops: Any, codes: Tensor, *tables: Tensor) -> Tensor:
-        return ops.take(ops.cast(codes, "float32"), tables[0], axis=1)
+    def enlarge(self, xp: Backend, codes: Tensor, *tables: Tensor) -> Tensor:
+        return xp.take(xp.cast(codes, "float32"), tables[0], axis=1)
 
 
 class RankMasks(Masks):
@@ -65,8 +64,8 @@ class RankMasks(Masks):
     def code(self, index: int) -> np.ndarray:
         return self._counts[index]
 
-    def enlarge(self, ops: Any, codes: Tensor, *tables: Tensor) -> Tensor:
-        return getattr(ops, self._comparison)(tables[0][None], codes[:, None, None])
+    def enlarge(self, xp: Backend, codes: Tensor, *tables: Tensor) -> Tensor:
+        return getattr(xp, self._comparison)(tables[0][None], codes[:, None, None])
 
 
 class SoftMasks(Masks):
@@ -88,13 +87,13 @@ class SoftMasks(Masks):
     def code(self, index: int) -> np.ndarray:
         return np.append(self._offsets[index], self._bits[index]).astype(np.int32)
 
-    def enlarge(self, ops: Any, codes: Tensor, *tables: Tensor) -> Tensor:
+    def enlarge(self, xp: Backend, codes: Tensor, *tables: Tensor) -> Tensor:
         across, down = (
-            ops.take(table, codes[:, axis, None] + ops.arange(side, dtype="int32"), axis=0)
+            xp.take(table, codes[:, axis, None] + xp.arange(side, dtype="int32"), axis=0)
             for axis, (table, side) in enumerate(zip(tables, self._size, strict=True))
         )
-        bits = ops.reshape(ops.cast(codes[:, 2:], "float32"), (-1, *self._bits.shape[1:]))
-        return ops.matmul(down, ops.matmul(bits, ops.swapaxes(across, 1, 2)))
+        bits = xp.reshape(xp.cast(codes[:, 2:], "float32"), (-1, *self._bits.shape[1:]))
+        return xp.matmul(down, xp.matmul(bits, xp.swapaxes(across, 1, 2)))
 
     def weighted_sum(self, weights: np.ndarray) -> np.ndarray:
         """The sum of weight x mask over the first masks. By linearity, none is made again."""

@@ -5,9 +5,18 @@ import threading
 import cv2
 import numpy as np
 
+from detexplain.core.backend import Backend, Tensor
 from detexplain.core.errors import check_choice
 from detexplain.core.frame import Frame
 from detexplain.perturb.fills import FILLS
+
+_BLEND_GUARD = 1e-5  # which OpenCV's blend adds to the weights' sum, and which settles ties
+
+
+def blend(xp: Backend, shown: Tensor, hidden: Tensor, masks: Tensor) -> Tensor:
+    """What a mask does. On the host, OpenCV computes the same on bytes, many times faster."""
+    masks = masks[..., None]
+    return xp.round((shown * masks + hidden * (1 - masks)) / (1 + _BLEND_GUARD))
 
 
 class Painter:

@@ -1,92 +1,63 @@
-"""The probe's masking and scoring in `keras.ops`: only codes go in, and only scores come out.
+"""Masking and scoring beside the network: only a mask's code goes in, and only scores come out."""
 
-Each step mirrors its NumPy form, in `Painter` and `Scorer`, and the tests hold the two together.
-"""
-
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
-from detexplain.core.boxes import MATCH_IOU
-from detexplain.core.detections import MIN_OBJECTNESS
-from detexplain.core.device import Device, Tensor
-from detexplain.core.frame import Frame, size_of
+from detexplain.adapters.device import Device
+from detexplain.core.backend import Tensor
+from detexplain.core.detections import Proposals
+from detexplain.core.frame import size_of
 from detexplain.perturb.masks import Masks
-from detexplain.probe.score import Scorer
+from detexplain.perturb.painter import Painter, blend
+from detexplain.probe.score import TargetArrays, score
 
-_BLEND_GUARD = 1e-5  # which OpenCV's blend adds to the weights' sum, and which settles ties
+T = TypeVar("T")
 
 
 class DeviceProbe:
-    def __init__(self, device: Device, frame: Frame, fill: np.ndarray) -> None:
-        self._device, self._ops = device, device.ops
+    def __init__(self, device: Device, painter: Painter, targets: TargetArrays) -> None:
+        self._device, frame, send = device, painter.frame, device.backend.send
         hidden = frame.pixels.copy()
-        hidden[frame.window] = fill
-        self._shown, self._hidden = (self._send(x.astype("f")) for x in (frame.pixels, hidden))
+        hidden[frame.window] = painter.fill
+        self._shown, self._hidden = (
+            device.backend.cast(send(pixels), "float32") for pixels in (frame.pixels, hidden)
+        )
+        self._targets = TargetArrays(*(None if one is None else send(one) for one in targets))  # type: ignore[arg-type]
         spare = np.subtract(size_of(frame.pixels), frame.size) - frame.origin
         self._padding = [(0, 0), *((frame.origin[i], int(spare[i])) for i in (1, 0))]
         # A search runs on the same cells many times, so the last tables stay on the device.
         self._sent: tuple[np.ndarray, list[Tensor]] | None = None
 
-    def run(self, masks: Masks, passes: range, scorer: Scorer) -> Iterator[np.ndarray]:
+    def scores(self, masks: Masks, passes: range) -> Iterator[np.ndarray]:
         """`Scores.values`, a batch at a time."""
+        xp = self._device.backend
+
+        def read(found: Proposals) -> np.ndarray:
+            fields = found.xyxy, found.objectness, found.probabilities
+            return xp.fetch(xp.fused(score)(*fields, self._targets))
+
+        return self._run(masks, passes, read)
+
+    def proposals(self, masks: Masks, passes: range, floor: float) -> Iterator[list[Proposals]]:
+        """For NMS, which runs on the host: the proposals with a confidence of at least `floor`."""
+
+        def read(found: Proposals) -> list[Proposals]:
+            confidence = found.objectness * self._device.backend.max(found.probabilities, axis=2)
+            return self._device.fetch(found, confidence, floor)
+
+        return self._run(masks, passes, read)
+
+    def _run(self, masks: Masks, passes: range, read: Callable[[Proposals], T]) -> Iterator[T]:
+        xp = self._device.backend
         if self._sent is None or self._sent[0] is not masks.tables[0]:
-            self._sent = masks.tables[0], list(map(self._send, masks.tables))
-        tables, target_arrays = self._sent[1], list(map(self._send, scorer.target_arrays))
+            self._sent = masks.tables[0], list(map(xp.send, masks.tables))
+        tables = self._sent[1]
 
-        def work(batch: range) -> Tensor:
-            codes = self._send(np.array([masks.code(passes[index]) for index in batch]))
-            pixels = self._paint(masks.enlarge(self._ops, codes, *tables))
-            return self._device.fused(_read)(self._device.forward(pixels), *target_arrays)
+        def work(batch: range) -> T:
+            codes = xp.send(np.array([masks.code(passes[index]) for index in batch]))
+            levels = xp.pad(xp.cast(masks.enlarge(xp, codes, *tables), "float32"), self._padding)
+            return read(self._device.forward(blend(xp, self._shown, self._hidden, levels)))
 
-        return self._device.in_batches(len(passes), work)
-
-    def _send(self, array: np.ndarray) -> Tensor:
-        # Not every backend can index with unsigned or 64-bit integers.
-        kind = {"b": bool, "f": np.float32}.get(array.dtype.kind, np.int32)
-        return self._ops.convert_to_tensor(array.astype(kind))
-
-    def _paint(self, masks: Tensor) -> Tensor:
-        ops = self._ops
-        masks = ops.pad(ops.cast(masks, "float32"), self._padding)[..., None]
-        return ops.round((self._shown * masks + self._hidden * (1 - masks)) / (1 + _BLEND_GUARD))
-
-
-def _read(
-    ops: Any,
-    rows: Tensor,
-    xyxy: Tensor,
-    directions: Tensor,
-    classes: Tensor,
-    plain: Tensor,
-    rivals: Tensor,
-) -> Tensor:
-    """From (passes, proposals, 5 + classes) to (passes, targets, 5)."""
-    objectness, probabilities = rows[:, :, 4:5], rows[:, :, 5:]
-    overlaps = _iou(ops, rows[:, :, None, :2], rows[:, :, None, 2:4], xyxy)
-    weights = ops.where(objectness < MIN_OBJECTNESS, 0.0, overlaps * objectness)
-    own = ops.take(probabilities, classes, axis=2)
-    lengths = ops.sqrt(ops.sum(probabilities * probabilities, axis=2, keepdims=True))
-    cosines = ops.matmul(probabilities, ops.transpose(directions)) / ops.maximum(lengths, 1e-20)
-    terms = ops.where(plain, own, cosines)
-    scores = weights * terms
-
-    best = ops.argmax(scores, axis=1)[:, None]
-    parts = scores, overlaps, terms, ops.broadcast_to(objectness, ops.shape(scores))
-    score, *factors = (ops.take_along_axis(part, best, axis=1)[:, 0] for part in parts)
-    factors = [ops.where(score > 0, factor, 0.0) for factor in factors]
-    matches = ops.logical_and(overlaps >= MATCH_IOU, weights > 0)
-    confidence = ops.max(ops.where(matches, own * objectness, 0.0), axis=1)
-    against = ops.max(weights * ops.take(probabilities, ops.maximum(rivals, 0), axis=2), axis=1)
-    score = score - ops.where(rivals >= 0, against, 0.0)
-    # Some backends' argmax passes over NaN, which must be reported.
-    score = ops.where(ops.any(ops.isnan(scores), axis=1), np.nan, score)
-    return ops.stack([score, *factors, confidence], axis=-1)
-
-
-def _iou(ops: Any, centres: Tensor, sizes: Tensor, xyxy: Tensor) -> Tensor:
-    low, high = xyxy[:, :2], xyxy[:, 2:]
-    sides = ops.minimum(centres + sizes / 2, high) - ops.maximum(centres - sizes / 2, low)
-    shared, *areas = (s[..., 0] * s[..., 1] for s in (ops.relu(sides), sizes, high - low))
-    return shared / ops.maximum(areas[0] + areas[1] - shared, 1e-12)
+        return self._device.batches.run(len(passes), work)

@@ -1,9 +1,9 @@
 """What every method and metric goes through to mask an image and score its boxes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from detexplain.core.boxes import MATCH_IOU, iou
 from detexplain.core.detections import Proposals, Target
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame
-from detexplain.core.partition import Partition
+from detexplain.core.partition import Partition, grid_partition
 from detexplain.perturb.masks import CellMasks, MaskAt, Masks
 from detexplain.perturb.painter import Painter
 from detexplain.perturb.perturbation import Masking
@@ -45,10 +45,12 @@ class Probe:
             model.is_classifier or (tell_labels_apart and shares_its_box(t, model.labels))
             for t in targets
         ]
-        self._scorer = Scorer(targets, model.labels, frame, np.array(by_label))
-        self._painter = Painter(frame, fill)
-        self._painters = {fill: self._painter}
-        self._on_device = model.device and DeviceProbe(model.device, frame, self._painter.fill)
+        self._scorer = Scorer(
+            targets, model.labels, frame, np.array(by_label), clip=model.rules.clip
+        )
+        self._fill, self._painters = fill, {fill: Painter(frame, fill)}
+        self._device_probes: dict[str, DeviceProbe] = {}
+        self._floor = _FAINT if threshold is None else min(_FAINT, threshold)
 
     @property
     def passes(self) -> int:
@@ -91,9 +93,8 @@ class Probe:
         own = np.isin(np.arange(len(self.model.labels)), arrays.classes)
         if self.model.multi_label and not self.model.max_detections:
             proposals = replace(proposals, probabilities=proposals.probabilities * own)
-        floor = _FAINT if self._threshold is None else min(_FAINT, self._threshold)
         top = self.model.max_detections or len(proposals.xyxy) + len(own)
-        boxes = self.model.select(proposals, self.frame, threshold=floor, top=top)
+        boxes = self.model.select(proposals, self.frame, threshold=self._floor, top=top)
         matches = iou(np.array([t.xyxy for t in self.targets]), boxes.xyxy) >= MATCH_IOU
         for row, index in enumerate(arrays.classes):
             same = np.array([label == self.model.labels[index] for label in boxes.labels], bool)
@@ -102,15 +103,18 @@ class Probe:
 
     def detect_cells(self, partition: Partition, masks: np.ndarray, fill: str) -> np.ndarray:
         """`detected` under each mask, with any fill: (passes, targets)."""
-        if fill not in self._painters:
-            self._painters[fill] = Painter(self.frame, fill)
-        masking = Masking(self._painters[fill], CellMasks(partition, masks.__getitem__), len(masks))
+        cells = CellMasks(partition, masks.__getitem__)
+        if on_device := self._on_device(fill):
+            found = self._counted(on_device.proposals(cells, range(len(masks)), self._floor))
+            return np.array(list(map(self._detect, found)))
+        masking = Masking(self._painter(fill), cells, len(masks))
         return np.array(self._executor.run(masking, lambda _, proposals: self._detect(proposals)))
 
     @cached_property
     def hidden(self) -> np.ndarray:
         """Each target's score on the fill alone."""
-        return self.run(lambda _: np.zeros(self.frame.size[::-1], bool), 1).scores[0]
+        whole = grid_partition(self.frame.size, 1, 1)
+        return self.run_cells(whole, np.zeros((1, 1), bool)).scores[0]
 
     def run_cells(self, partition: Partition, masks: np.ndarray) -> Scores:
         """`run`, for masks given as (passes, cells) bits."""
@@ -118,22 +122,37 @@ class Probe:
 
     def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Scores:
         """Run `count` masks, from number `first` on. They are made as they are needed."""
-        if self._on_device and isinstance(mask_at, Masks):
-            rows: list[np.ndarray] = []
-            for batch in self._on_device.run(mask_at, range(first, first + count), self._scorer):
-                rows.extend(batch)
-                self._executor.count(len(batch))
+        if isinstance(mask_at, Masks) and (on_device := self._on_device(self._fill)):
+            rows = self._counted(on_device.scores(mask_at, range(first, first + count)))
         else:
             rows = self.read_each(lambda index: mask_at(first + index), count, self._scorer.read)
         values = np.array(rows, np.float32).reshape(count, len(self.targets), Scores.COLUMNS)
         if not np.isfinite(values).all():
             raise InputError(
-                f"{self.model.name} returned NaN or infinity on a masked image. "
+                f"{self.model.name} returned NaN or a confidence over 1 on a masked image. "
                 "Check its weights, or try another --fill."
             )
         return Scores(values)
 
     def read_each(self, mask_at: MaskAt, count: int, read: Callable[[Proposals], T]) -> list[T]:
         """`run`, for a caller that wants something other than scores from each pass."""
-        masking = Masking(self._painter, mask_at, count)
+        masking = Masking(self._painter(self._fill), mask_at, count)
         return self._executor.run(masking, lambda _, proposals: read(proposals))
+
+    def _painter(self, fill: str) -> Painter:
+        if fill not in self._painters:
+            self._painters[fill] = Painter(self.frame, fill)
+        return self._painters[fill]
+
+    def _on_device(self, fill: str) -> DeviceProbe | None:
+        if fill not in self._device_probes and (device := self.model.device):
+            targets = self._scorer.target_arrays
+            self._device_probes[fill] = DeviceProbe(device, self._painter(fill), targets)
+        return self._device_probes.get(fill)
+
+    def _counted(self, batches: Iterable[Any]) -> list[Any]:
+        results: list[Any] = []
+        for batch in batches:
+            results.extend(batch)
+            self._executor.count(len(batch))
+        return results

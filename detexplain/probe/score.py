@@ -7,8 +7,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from detexplain.adapters.detector import THRESHOLD
+from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.boxes import MATCH_IOU, iou
-from detexplain.core.detections import Proposals, Target
+from detexplain.core.detections import MAX_CONFIDENCE, MIN_OBJECTNESS, Proposals, Target
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame
 from detexplain.core.labels import find_label
@@ -62,8 +63,8 @@ def shares_its_box(target: Target, labels: Sequence[str]) -> bool:
     return bool(best_other * target.confidence > min(THRESHOLD, target.confidence) * vector[index])
 
 
-def _lengths(rows: np.ndarray) -> np.ndarray:
-    return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-20)
+def _lengths(rows: Tensor, xp: Backend = NUMPY) -> Tensor:
+    return xp.maximum(xp.sqrt(xp.einsum("...j,...j->...", rows, rows)), 1e-20)
 
 
 class TargetArrays(NamedTuple):
@@ -73,7 +74,8 @@ class TargetArrays(NamedTuple):
     directions: np.ndarray  # class vectors of length 1
     classes: np.ndarray
     plain: np.ndarray  # whether the class term is the label's probability, and no cosine
-    rivals: np.ndarray  # the class that it is not, or -1
+    rivals: np.ndarray | None  # the class that it is not, or -1. None if no target has one
+    bounds: np.ndarray | None  # two rows of corners, least and most, if the model clips its boxes
 
 
 class Scorer:
@@ -90,38 +92,55 @@ class Scorer:
         labels: Sequence[str],
         frame: Frame,
         by_label: np.ndarray | bool = False,
+        *,
+        clip: bool = False,
     ) -> None:
         vectors = np.array([class_vector(target, labels) for target in targets])
         rivals = np.array([find_label(t.versus, labels) if t.versus else -1 for t in targets])
+        window = np.array([frame.origin, np.add(frame.origin, frame.size)], np.float32)
         self.target_arrays = TargetArrays(
             frame.to_input(np.array([t.xyxy for t in targets])).astype(np.float32),
             (vectors / _lengths(vectors)[:, None]).astype(np.float32),
             np.array([_class_index(target, labels) for target in targets]),
             (rivals >= 0) | by_label,
-            rivals,
+            rivals if (rivals >= 0).any() else None,
+            np.tile(window, 2) if clip else None,
         )
-        self._rows, self._signed = np.arange(len(targets)), np.flatnonzero(rivals >= 0).tolist()
 
     def read(self, found: Proposals) -> np.ndarray:
         """One pass's part of `Scores.values`, of shape (targets, 5)."""
-        xyxy, directions, classes, plain, rivals = self.target_arrays
-        values = np.zeros((len(xyxy), Scores.COLUMNS), np.float32)
         if not len(found.objectness):
-            return values
-        overlaps = iou(xyxy, found.xyxy)
-        own = found.probabilities.T[classes]
-        terms = directions @ found.probabilities.T / _lengths(found.probabilities)
-        terms[plain] = own[plain]
-        scores = overlaps * terms * found.objectness
-        best = scores.argmax(axis=1)
-        match = self._rows, best
-        values.T[:4] = scores[match], overlaps[match], terms[match], found.objectness[best]
-        values[values[:, 0] == 0] = 0
-        values[:, 4] = ((overlaps >= MATCH_IOU) * own * found.objectness).max(axis=1)
-        for row in self._signed:
-            against = overlaps[row] * found.probabilities[:, rivals[row]] * found.objectness
-            values[row, 0] -= against.max()
-        return values
+            return np.zeros((len(self.target_arrays.xyxy), Scores.COLUMNS), np.float32)
+        return score(NUMPY, found.xyxy, found.objectness, found.probabilities, self.target_arrays)
+
+
+def score(
+    xp: Backend, xyxy: Tensor, objectness: Tensor, probabilities: Tensor, targets: TargetArrays
+) -> Tensor:
+    """`Scores.values` from the fields of `Proposals`, with or without a batch axis."""
+    if targets.bounds is not None:
+        xyxy = xp.minimum(xp.maximum(xyxy, targets.bounds[0]), targets.bounds[1])
+    # From here on, targets run down and proposals across.
+    overlaps = iou(targets.xyxy, xyxy, xp)
+    objectness = xp.where(objectness < MIN_OBJECTNESS, 0.0, objectness)[..., None, :]
+    by_class = xp.swapaxes(probabilities, -1, -2)
+    own = xp.take(by_class, targets.classes, -2)
+    cosines = xp.matmul(targets.directions, by_class) / _lengths(probabilities, xp)[..., None, :]
+    terms = xp.where(targets.plain[:, None], own, cosines)
+    scores = overlaps * terms * objectness
+
+    parts = xp.stack([scores, overlaps, terms, xp.broadcast_to(objectness, scores.shape)], axis=-2)
+    best = xp.take_along_axis(parts, xp.argmax(scores, axis=-1)[..., None, None], axis=-1)[..., 0]
+    best = xp.where(best[..., :1] == 0, 0.0, best)
+    value, confidences = best[..., :1], own * objectness
+    confidence = xp.max(xp.where(overlaps >= MATCH_IOU, confidences, 0.0), axis=-1, keepdims=True)
+    if targets.rivals is not None:
+        against = overlaps * xp.take(by_class, xp.maximum(targets.rivals, 0), -2) * objectness
+        against = xp.max(against, axis=-1, keepdims=True)
+        value = value - xp.where(targets.rivals[:, None] >= 0, against, 0.0)
+    # No comparison with NaN holds, so this finds what some backends' argmax passes over.
+    sound = xp.all(scores + confidences <= 2 * MAX_CONFIDENCE, axis=-1)[..., None]
+    return xp.concatenate([xp.where(sound, value, np.nan), best[..., 1:], confidence], axis=-1)
 
 
 def _class_index(target: Target, labels: Sequence[str]) -> int:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Generic
 
-from detexplain.adapters.detector import NMS_IOU
+from detexplain.adapters.detector import NMS_IOU, Detector
 from detexplain.adapters.load import load_model
 from detexplain.core.errors import InputError, check_choice, notify, noting
 from detexplain.core.labels import find_label
@@ -18,7 +19,7 @@ from detexplain.perturb.fills import MAP_FILLS
 from detexplain.runs.dispatch import Dispatcher
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.identity import check_same_model
-from detexplain.runs.manifest import Conflicts, Given, Manifest, ModelInfo
+from detexplain.runs.manifest import NAME, Conflicts, Given, Manifest, ModelInfo, read_manifest
 from detexplain.runs.pools import open_pool
 from detexplain.runs.record import P, Record
 from detexplain.runs.settings import RunSettings
@@ -41,7 +42,8 @@ class Setup(Generic[P]):
         self.settings, self.folder = settings, RunFolder(settings.out, payload)
         self._notes: list[str] = []  # which the summary and the page repeat
         with noting(self._notes):
-            self.model = model = load_model(settings.model, **settings.model_options())
+            model = load_model(settings.model, **settings.model_options())
+            self.model = model = _as_begun(model, settings.out)
             self.threshold = model.threshold if settings.threshold is None else settings.threshold
             self.classes = sorted(
                 {model.labels[find_label(c, model.labels)] for c in settings.classes}
@@ -135,6 +137,18 @@ class Setup(Generic[P]):
         pool = open_pool(job, len(left), self.settings.workers, self.settings.ray, isolate=deadly)
         with closing(pool), progress_bar(title, len(left), "images", progress) as advance:
             Dispatcher(job, pool, self.folder, advance).run(sample for sample, _ in left)
+
+
+def _as_begun(model: Detector, folder: Path) -> Detector:
+    """A run goes on as it began, so that unlike results are never pooled."""
+    if not (folder / NAME).is_file() or read_manifest(folder).releases[0] != "0.1.0":
+        return model
+    if (first := model.as_first_released()) is not model:
+        notify(
+            f"Release 0.1.0 began this run, so {model.name} runs as it did then. For its own "
+            "library's input and NMS, use another --out."
+        )
+    return first
 
 
 def _relabel(sample: Sample, labels: Mapping[str, str]) -> Sample:

@@ -126,3 +126,32 @@ def test_class_ids_are_never_dropped(result):
 def test_one_logit_gets_a_sigmoid():
     model = dx.load_model(lambda images: np.full((len(images), 1), -np.log(3)))
     assert model.detect(IMAGE).confidence == pytest.approx([0.25])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda boxes, scores: (boxes, scores * np.nan), "NaN"),
+        (lambda boxes, scores: (boxes * np.nan, scores), "NaN"),
+        (lambda boxes, scores: (boxes, scores * 90), "confidences from 0 to "),
+        (lambda boxes, scores: (boxes / 500, scores), "fractions"),
+    ],
+)
+def test_bad_values_after_loading_are_not_taken_for_nothing_found(spoil, message):
+    def detect(images):
+        return [spoil(*blobs(x)) if x.shape == IMAGE.shape else ([], []) for x in images]
+
+    with pytest.raises(dx.InputError, match=message):
+        dx.load_model(detect, names=["red", "green"]).detect(IMAGE)
+
+
+def test_a_batch_size_is_honoured_though_the_sample_photo_shows_nothing():
+    sizes = []
+
+    def detect(images):
+        sizes.append(len(images))
+        return [top_1(x if x.shape == IMAGE.shape else x * 0) for x in images]
+
+    model = dx.load_model(detect, names=["red", "green"], batch_size=16)
+    dx.explain(model, IMAGE, method="hsic", budget=64)
+    assert sizes.count(16) >= 4

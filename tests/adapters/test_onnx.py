@@ -1,9 +1,13 @@
+import zipfile
+
 import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import detexplain as dx
+from detexplain.adapters.onnx_session import Session
 from detexplain.core.errors import Notice
 from detexplain.io.images import read_image
 from tests.adapters.contract import check_contract
@@ -68,7 +72,7 @@ def test_each_layout_carries_real_detections(fastest, horses, export, head, layo
 def test_the_real_yolox_nano_needs_no_option(data, coco_ap, tiny, horses):
     with pytest.warns(Notice, match="COCO's 80 are assumed"):
         model = dx.load_model(data / "models" / "yolox-nano" / "yolox_nano.onnx")
-    assert "layout yolox, top-left to 416x416, float32, batch 1" in str(model)
+    assert "layout yolox, top-left to 416x416, BGR, float32, batch 1" in str(model)
     assert coco_ap(model)["ap50"] == pytest.approx(0.461, abs=0.01)
     check_contract(model, horses, tiny.detect(horses)[0])
 
@@ -148,7 +152,7 @@ def test_a_card_describes_any_other_layout(fastest, export, horses):
         ('"how_sure"', '"sure"', "has no 'sure', only"),
         ('"how_sure"', '"what"', "confidences from"),
         ('label = "what"', "", "give classes, or else"),
-        ("[output]", "[input]\nresize = 'fit'\n[output]", "resize = 'fit'"),
+        ("[output]", "[input]\nresize = 'pad'\n[output]", "resize = 'pad'"),
     ]:
         card.write_text(CARD.replace(old, new))
         with pytest.raises(dx.InputError, match=message):
@@ -209,16 +213,97 @@ def test_bad_files_and_options(tmp_path):
     path.write_text("<html>")
     with pytest.raises(dx.InputError, match=r"a\.onnx \(6 bytes\) as ONNX"):
         dx.load_model(path)
-    with pytest.raises(dx.InputError, match=r"yolo export model=\S+a\.pt format=onnx"):
+    with pytest.raises(dx.InputError, match="not a checkpoint"):
         dx.load_model(path.rename(tmp_path / "a.pt"))
 
 
 def test_the_gpu_provider_is_asked_for_when_installed(toy_weights, monkeypatch):
+    with pytest.raises(dx.InputError, match=r"pip install .onnxruntime-gpu"):
+        dx.load_model(toy_weights, engine="onnxruntime", device="cuda")
     asked, real = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: asked.append("libraries"))
     providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
     monkeypatch.setattr(
         onnxruntime, "InferenceSession", lambda g, o, p: asked.append(p) or real(g, o, p[-1:])
     )
     assert not dx.load_model(toy_weights, engine="onnxruntime").on_gpu  # it fell back
-    assert asked == [providers]
+    assert asked == ["libraries", providers]
+    with pytest.raises(dx.InputError, match="can't start on cuda:1"):
+        dx.load_model(toy_weights, engine="onnxruntime", device="cuda:1").detect(
+            np.zeros((9, 9, 3), np.uint8)
+        )
+    assert asked[-1][0] == ("CUDAExecutionProvider", {"device_id": 1})
+
+
+def test_onnx_batches_shrink_when_memory_runs_out(export, horses, monkeypatch):
+    model, run = dx.load_model(export("yolov8", batch="batch"), batch_size=8), Session.run
+    options = {"top": 1, "method": "hsic", "grid": 2, "budget": 9}
+    [expected] = dx.explain(model, horses, **options)
+
+    def limited(session, images):
+        if len(images) > 2:
+            raise RuntimeError("BFCArena: Failed to allocate memory for requested buffer")
+        return run(session, images=images)
+
+    monkeypatch.setattr(Session, "run", limited)
+    with pytest.warns(Notice, match="batches are now [42]"):
+        np.testing.assert_allclose(
+            dx.explain(model, horses, **options)[0].scores, expected.scores, atol=1e-5
+        )
+
+
+def test_a_decoding_function_reads_any_other_head(tmp_path):
+    head = np.zeros((1, 6, 2, 2))
+    head[0, :, 1, 0] = 0.9, 0.5, 0.5, 0.25, 0.5, 1  # objectness, offsets, sizes and one class
+    path = constant_model(tmp_path / "a.onnx", head)
+    with pytest.raises(dx.InputError, match="decode="):
+        dx.load_model(path)
+
+    def decode(outputs, size):
+        [(objectness, x, y, width, height, score)] = outputs.values()
+        rows, columns = np.indices(x.shape)
+        centres, half = np.dstack([x + columns, y + rows]) / 2, np.dstack([width, height]) / 2
+        boxes = np.dstack([centres - half, centres + half]) * np.tile(size, 2)
+        return boxes.reshape(-1, 4), (objectness * score).reshape(-1, 1)
+
+    [found] = dx.load_model(path, decode=decode, names=["thing"]).detect(
+        np.zeros((100, 200, 3), np.uint8)
+    )
+    assert (*found.xyxy, found.confidence) == pytest.approx((25, 50, 75, 100, 0.9))
+
+
+def test_weights_behind_links_and_a_raw_yolo26_head(export, horses, tmp_path):
+    path = export("yolov8")
+    expected = dx.load_model(path).detect(horses)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    (tmp_path / "weights").rename(tmp_path / "blob")
+    (tmp_path / "weights").symlink_to("blob")
+    np.testing.assert_array_equal(
+        dx.load_model(path, layout="yolo26").detect(horses).xyxy, expected.xyxy
+    )
+
+
+def test_a_grey_model_gets_opencvs_grey(tmp_path, horses):
+    model = dx.load_model(
+        constant_model(tmp_path / "a.onnx", [[0.2, 0.8]], (1, 1, 64, 64)), layout="classifier-0-255"
+    )
+    pixels = model.prepare(horses).pixels
+    assert (
+        np.abs(model.tensor(pixels[None])[0, 0] - cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)).max()
+        <= 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "advice"),
+    [
+        (b"cmodels.yolo\nModel", r"export\.py --weights"),
+        (b"ccollections\nOrderedDict", "Build the module"),
+    ],
+)
+def test_other_checkpoints_get_advice_that_fits_them(tmp_path, names, advice):
+    with zipfile.ZipFile(tmp_path / "best.pt", "w") as archive:
+        archive.writestr("best/data.pkl", names)
+    with pytest.raises(dx.InputError, match=advice):
+        dx.load_model(tmp_path / "best.pt")

@@ -57,14 +57,18 @@ def test_the_yolov4_ports_saved_model(toy, tmp_path):
     assert_same_detections(model, toy)
 
 
-@pytest.mark.parametrize("all_scores", [False, True])
+@pytest.mark.parametrize("all_scores", [None, "background", "no background"])
 def test_the_object_detection_apis_signature(toy, tmp_path, all_scores):
     network = toy.to_keras()
 
     def detect(images):
         rows = network(tf.image.resize(images, (112, 112)) / 255)
         scores = rows[..., 4:5] * rows[..., 5:]
-        extra = {"detection_multiclass_scores": tf.pad(scores, [(0, 0), (0, 0), (1, 0)])}
+        extra = {
+            "detection_multiclass_scores": tf.pad(
+                scores, [(0, 0), (0, 0), (int(all_scores == "background"), 0)]
+            )
+        }
         return (extra if all_scores else {}) | {
             "detection_boxes": corners_y_first(rows),
             "detection_scores": tf.reduce_max(scores, -1),
@@ -97,13 +101,12 @@ def test_the_papers_classifiers_each_get_their_own_preprocessing(module, name):
     """With random weights, so the check is on the very tensor that the network receives."""
     application = getattr(keras.applications, module)
     network = getattr(application, name)(weights=None, input_shape=(32, 32, 3), classes=5)
-    seen, predict = [], network.predict_on_batch
-    network.predict_on_batch = lambda tensor: seen.append(tensor) or predict(tensor)
+    predict = network.predict_on_batch
     model = dx.load_model(network)
     image = read_image(sample_photo())
     found = model.detect(image)
     expected = application.preprocess_input(model.prepare(image).pixels[None].astype("f"))
-    np.testing.assert_allclose(seen[-1], expected, atol=1e-4)
+    np.testing.assert_allclose(model.tensor(model.prepare(image).pixels[None]), expected, atol=1e-4)
     assert found.confidence == pytest.approx(np.sort(predict(expected)[0])[::-1], abs=1e-5)
     assert dx.explain(model, image, method="hsic", budget=8)[0].saliency.shape == image.shape[:2]
 
@@ -117,7 +120,8 @@ def test_a_keras_classifier_keeps_the_contract():
             layers.Rescaling(1 / 255),
             layers.GlobalAveragePooling2D(),
             dense,
-        ]
+        ],
+        name="resnet50_mine",
     )
     model = dx.load_model(network, names=["red", "green", "blue"])
     assert model.detect(IMAGE).labels[0] == "blue"
@@ -130,3 +134,16 @@ def test_code_in_a_keras_file_is_not_run(tmp_path):
     )
     with pytest.raises(dx.InputError, match="Lambda layers, load it yourself"):
         dx.load_model(tmp_path / "a.keras")
+
+
+def test_one_sigmoid_unit_is_one_class_or_the_second_of_two():
+    dense = keras.layers.Dense(1, "sigmoid", kernel_initializer=keras.initializers.Constant(1))
+    layers = keras.layers.Rescaling(1 / 255), keras.layers.GlobalAveragePooling2D(), dense
+    network, image = keras.Sequential([keras.Input((32, 32, 3)), *layers]), IMAGE * 0 + 85
+    expected = 1 / (1 + np.exp(-1))
+    assert dx.load_model(network).detect(image).confidence == pytest.approx([expected])
+    found = dx.load_model(network, names=["cat", "dog"]).detect(image)
+    assert (found.labels, found.confidence) == (
+        ["dog", "cat"],
+        pytest.approx([expected, 1 - expected]),
+    )

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,13 @@ import pytest
 import detexplain as dx
 from detexplain.core.errors import Notice
 from detexplain.core.partition import grid_partition
+from detexplain.methods.table import METHODS
 from detexplain.perturb.masks import CellMasks, RankMasks, SoftMasks
 from detexplain.probe.probe import Probe
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 from tests.adapters.test_darknet_engines import NOISE, convolution, network
+from tests.probe.devices import assert_little_crosses, assert_same_maps
 
 BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
 pytestmark = pytest.mark.skipif(
@@ -87,15 +90,15 @@ def keras_toy(toy_weights):
     return dx.load_model(toy_weights, engine="keras", batch_size=16)
 
 
-@pytest.mark.parametrize("method", ["hsic", "drise", "hsic-search"])
+@pytest.mark.parametrize("method", METHODS if BACKEND == "tensorflow" else ["hsic-search"])
 def test_maps_and_metrics_equal_the_hosts(toy, keras_toy, method):
-    found = []
-    for model in (toy, keras_toy):
-        [one] = dx.explain(model, SQUARES, label="red", method=method, budget=48)
-        found.append((one, dx.evaluate(model, SQUARES, one, metrics="insertion", steps=5)[0]))
-    (ours, our_metrics), (theirs, their_metrics) = found
-    np.testing.assert_allclose(theirs.heat, ours.heat, atol=1e-3 * ours.heat.max())
-    assert their_metrics.insertion == pytest.approx(our_metrics.insertion, abs=1e-4)
+    assert_same_maps(keras_toy, toy, SQUARES, method)
+
+
+def test_a_users_keras_model_takes_the_same_path(toy, monkeypatch):
+    model = dx.load_model(toy.to_keras(), names=toy.labels)
+    assert_same_maps(model, toy, SQUARES, "drise")
+    assert_little_crosses(model, SQUARES, monkeypatch)
 
 
 def limit_memory(model, images):
@@ -105,7 +108,9 @@ def limit_memory(model, images):
     def limited(pixels):
         sizes.append(len(pixels))
         if len(pixels) > images:
-            return forward(pixels) * model.device.ops.ones((1 << 24, 1 << 24))[0, 0]
+            pixels = (
+                pixels * model.device.backend.ones((1 << 24, 1 << 24), dtype=pixels.dtype)[0, 0]
+            )
         return forward(pixels)
 
     model.device.forward = limited
@@ -151,9 +156,11 @@ def test_other_errors_are_not_taken_for_a_lack_of_memory(keras_toy):
 
 def test_nan_on_the_device_is_reported(keras_toy):
     probe = Probe(keras_toy, keras_toy.prepare(SQUARES), keras_toy.detect(SQUARES))
-    forward, spoiled = keras_toy.device.forward, np.ones((49, 7), np.float32)
-    spoiled[30, 4] = np.nan
-    keras_toy.device.forward = lambda x: forward(x) * keras_toy.device.ops.array(spoiled)
+    forward, spoiled = keras_toy.device.forward, np.ones(49, np.float32)
+    spoiled[30] = np.nan
+    keras_toy.device.forward = lambda x: replace(
+        forward(x), objectness=forward(x).objectness * keras_toy.device.backend.send(spoiled)
+    )
     with pytest.raises(dx.InputError, match="NaN"):
         probe.run(masks_of("bits", probe.frame.size), 2)
 

@@ -6,9 +6,10 @@ from pycocotools import mask as coco_mask
 from scipy.spatial.distance import cosine
 
 import detexplain as dx
-from detexplain.core.boxes import corners, suppress
+from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals
 from detexplain.core.frame import letterbox
+from detexplain.core.nms import suppress
 from detexplain.probe.score import Scorer
 from tests import toys
 
@@ -34,7 +35,9 @@ def test_the_score_is_the_best_product_over_proposals(seed):
     expected = [
         max(
             coco_iou(box, xyxy) * (1 - cosine(wanted, probabilities)) * objectness
-            for xyxy, objectness, probabilities in zip(*vars(found).values(), strict=True)
+            for xyxy, objectness, probabilities in zip(
+                found.xyxy, found.objectness, found.probabilities, strict=True
+            )
         )
         for box, wanted in zip(boxes, (vector, [0, 1, 0]), strict=True)
     ]

@@ -2,31 +2,39 @@
 
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from detexplain.adapters import winograd
+from detexplain.adapters.batching import Batches, gpu_batch
 from detexplain.adapters.darknet.layers import Convolution, Network, Weights
 from detexplain.adapters.darknet.parse import parse_network
 from detexplain.adapters.darknet.to_onnx import to_onnx
 from detexplain.adapters.darknet.weights import read_weights
 from detexplain.adapters.detector import Detector, InputSettings
-from detexplain.adapters.engines import choose_engine, import_keras, keras_engine, keras_sees_gpu
+from detexplain.adapters.device import Device
+from detexplain.adapters.engines import (
+    check_keras_device,
+    choose_engine,
+    import_keras,
+    keras_backend,
+    keras_engine,
+    keras_sees_gpu,
+)
 from detexplain.adapters.onnx_session import MAX_THREADS, Session, gpu_providers
 from detexplain.adapters.request import Request
+from detexplain.adapters.tensors.preparation import LUMA
+from detexplain.core.backend import Tensor
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
-from detexplain.core.device import Tensor
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame, letterbox, stretch
 from detexplain.io.files import digest, sha256
 from detexplain.io.names import resolve_labels
 
-if TYPE_CHECKING:
-    from detexplain.adapters.keras_device import KerasDevice
+_CPU_BATCH = 4  # for Keras; a larger one only falls out of the cache
 
 
 class Darknet(Detector):
@@ -47,7 +55,9 @@ class Darknet(Detector):
     def __getstate__(self) -> dict[str, Any]:
         # A worker lowers the network again, for its own processor and its share of the cores.
         return {
-            key: value for key, value in vars(self).items() if key not in ("_session", "device")
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("_session", "_batches", "device")
         }
 
     @property
@@ -85,24 +95,35 @@ class OnnxDarknet(Darknet):
     @cached_property
     def _session(self) -> Session:
         # A GPU's runtime has fast convolutions of its own.
-        pays = winograd.suits_this_processor() and not (gpu_providers() or self.few_passes)
+        pays = winograd.suits_this_processor() and not (self._gpu_providers or self.few_passes)
         build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
-        return Session(build, 1 if self.few_passes else MAX_THREADS)
+        return Session(build, 1 if self.few_passes else MAX_THREADS, self._request.device)
+
+    @property
+    def _gpu_providers(self) -> list[str]:
+        return gpu_providers(self._request.device)
+
+    @cached_property
+    def _batches(self) -> Batches:
+        return Batches(self._batch_size or (gpu_batch(self._network.size) if self.on_gpu else 1))
 
     @property
     def on_gpu(self) -> bool:
-        return bool(gpu_providers()) and self._session.on_gpu  # asking would start the runtime
+        return bool(self._gpu_providers) and self._session.on_gpu  # asking starts the runtime
 
     @property
     def batch_size(self) -> int:
-        return self._batch_size or (16 if self.on_gpu else 1)
+        return self._batches.size
 
     @property
     def threads(self) -> int:
         return self._session.threads
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        return [prune(*one) for one in zip(*self._session.run(pixels=batch), strict=True)]
+        parts = self._batches.run(
+            len(batch), lambda r: self._session.run(pixels=batch[r.start : r.stop])
+        )
+        return [prune(*one) for outputs in parts for one in zip(*outputs, strict=True)]
 
 
 class KerasDarknet(Darknet):
@@ -115,25 +136,26 @@ class KerasDarknet(Darknet):
         return keras_sees_gpu()
 
     @cached_property
-    def device(self) -> "KerasDevice":
-        model = self.to_keras()
-        from detexplain.adapters.keras_device import KerasDevice, usual_batch
+    def device(self) -> Device:
+        xp, model = keras_backend(), self.to_keras()
+        from detexplain.adapters.keras_backend import compiled
 
-        return KerasDevice(model, self._batch_size or usual_batch(self._network.size, self.on_gpu))
+        call, size = compiled(model), self._network.size
+
+        def forward(pixels: Tensor) -> Proposals:
+            rows = call(xp.cast(pixels, "float32") * (1 / 255))
+            xyxy = corners(rows[:, :, :2], rows[:, :, 2:4], xp)
+            return Proposals(xyxy, rows[:, :, 4], rows[:, :, 5:])
+
+        usual = gpu_batch(size) if self.on_gpu else _CPU_BATCH
+        return Device(xp, forward, Batches(self._batch_size or usual, compiled=True))
 
     @property
     def batch_size(self) -> int:
-        return self.device.batch_size
+        return self.device.batches.size
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        device, ops = self.device, self.device.ops
-
-        def work(part: range) -> Tensor:
-            pixels = ops.convert_to_tensor(batch[part.start : part.stop])
-            return device.forward(ops.cast(pixels, "float32"))
-
-        rows = chain.from_iterable(device.in_batches(len(batch), work))
-        return [prune(corners(x[:, :2], x[:, 2:4]), x[:, 4], x[:, 5:]) for x in rows]
+        return self.device.propose(batch)
 
 
 def _for_bgr(network: Network, weights: Weights) -> Weights:
@@ -143,6 +165,16 @@ def _for_bgr(network: Network, weights: Weights) -> Weights:
         raise InputError("--channels bgr needs a network that starts with a plain convolution.")
     (kernel, bias), *rest = weights
     return [(np.ascontiguousarray(kernel[:, ::-1]), bias), *rest]
+
+
+def _for_colour(network: Network, weights: Weights) -> tuple[Network, Weights]:
+    """A network for grey images, with the conversion to grey folded into its first kernel."""
+    first, (kernel, bias) = network.layers[0], weights[0]
+    if not isinstance(first, Convolution) or first.channels == 3:
+        return network, weights
+    kernel = kernel * np.array(LUMA, np.float32)[:, None, None]
+    layers = (replace(first, channels=3), *network.layers[1:])
+    return replace(network, layers=layers), [(kernel, bias), *weights[1:]]
 
 
 def _described(value: Any) -> Any:
@@ -157,15 +189,19 @@ def _described(value: Any) -> Any:
 
 
 def load_darknet(weights: Path, request: Request) -> Darknet:
-    engine = choose_engine(request.engine)
-    request.refuse("A Darknet model", "layout", "input", "output", engine=engine)
+    engine = choose_engine(request.engine, request.device)
+    request.refuse("A Darknet model", "layout", "input", "output", "decode", engine=engine)
+    if engine == "keras" and request.device:
+        check_keras_device(request.device, keras_sees_gpu())
+    elif request.device:
+        gpu_providers(request.device)  # refuses now what would fail at the first pass
     cfg = request.cfg or _beside(weights, ".cfg", "--cfg")
     if cfg is None:
         raise InputError(f"{weights} needs its cfg. Put it in the same folder, or give --cfg.")
     network = parse_network(cfg, request.size)
     if request.resize:
         network = replace(network, letterbox=request.resize == "letterbox")
-    parameters = read_weights(weights, network, cfg)
+    network, parameters = _for_colour(network, read_weights(weights, network, cfg))
     names = _beside(weights, ".names", "--names") if request.names is None else request.names
     kind = KerasDarknet if engine == "keras" else OnnxDarknet
     return kind(weights, network, parameters, replace(request, cfg=cfg.absolute(), names=names))

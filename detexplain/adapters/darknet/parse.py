@@ -25,15 +25,17 @@ class Shape(NamedTuple):
 def parse_network(path: Path, size: Size | None = None) -> dn.Network:
     """Read a cfg. `size` replaces the input size that it states."""
     net, *sections = read_sections(path)
-    if net.integer("channels", 3) != 3:
-        raise net.error("only networks with channels=3 (RGB) are supported.", "channels")
+    channels = net.integer("channels", 3)
+    if channels != 3 and (channels != 1 or not sections or "conv" not in sections[0].kind):
+        message = "only channels=3 (RGB), or 1 (grey) before a convolution, are supported."
+        raise net.error(message, "channels")
     size = size or (
         net.integer("width", None, 1, MAX_SIDE),
         net.integer("height", None, 1, MAX_SIDE),
     )
     layers: list[dn.Layer] = []
     shapes: list[Shape] = []
-    shape = Shape(*size, 3)
+    shape = Shape(*size, channels)
     for section in sections:
         if section.kind not in _READERS:
             raise section.error(

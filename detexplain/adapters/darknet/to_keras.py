@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from detexplain.adapters.darknet import layers as dn
-from detexplain.core.device import Tensor
+from detexplain.core.backend import Tensor
 from detexplain.core.frame import Size
 
 

@@ -12,8 +12,9 @@ from detexplain.adapters.detr.graph import DetrGraph, sine_positions
 from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
-from detexplain.adapters.tensors.detector import Runner, TensorModel
 from detexplain.adapters.tensors.layouts import LAYOUTS
+from detexplain.adapters.tensors.preparation import InputForm
+from detexplain.adapters.tensors.runner import Runner
 from detexplain.io.files import read_text, sha256
 
 _STRIDE = 32
@@ -30,21 +31,22 @@ class _Detr:
         return {"logits": logits, "pred_boxes": boxes}
 
 
-def load_detr(weights: Path, config: Path, request: Request) -> TensorModel:
+def load_detr(weights: Path, config: Path, request: Request) -> Runner:
     request.refuse("DETR", "layout", engine="onnxruntime")
     labels = json.loads(read_text(config, "config"))["id2label"]
     # At full size, a pass holds hundreds of megabytes.
-    detr = _Detr(Session(DetrGraph(load_file(weights)).build(), max_threads=4))
-    runner = Runner(
+    detr = _Detr(
+        Session(DetrGraph(load_file(weights)).build(), max_threads=4, device=request.device)
+    )
+    return Runner(
         name=weights.stem,
         engine="onnxruntime",
         checksum=sha256(weights),
         run=detr,
-        channels_last=True,
-        dtype=np.dtype(np.uint8),
+        form=InputForm(channels_last=True, dtype="uint8"),
+        runs_python=False,
         session=detr.session,
         on_gpu=detr.session.on_gpu,
         labels=tuple(labels[str(index)] for index in range(len(labels))),
         layout=LAYOUTS["detr"],
     )
-    return TensorModel(runner, request)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, StringConstraints, model_validator
 
+from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.boxes import corners
 from detexplain.core.detections import MIN_OBJECTNESS, Proposals
 from detexplain.core.errors import InputError
@@ -16,7 +17,7 @@ from detexplain.core.frame import Size
 # An output's name or number, then any columns: "logits", "1", "output[4]", or "[4:]" of the first.
 _SOURCE = r"^([^\[\]]*)(?:\[(\d{1,6})(:(\d{1,6})?)?\])?$"
 Source = Annotated[str, StringConstraints(pattern=_SOURCE)]
-Outputs = Mapping[str, np.ndarray]
+Outputs = Mapping[str, Tensor]
 
 
 class Decoding(BaseModel):
@@ -28,10 +29,12 @@ class Decoding(BaseModel):
     box_format: Literal["xyxy", "yxyx", "xywh", "cxcywh"] = "xyxy"
     box_units: Literal["pixels", "fractions", "grid"] = "pixels"
     strides: tuple[PositiveInt, ...] = (8, 16, 32)
+    angle: Source | None = None  # in radians, of an oriented box in cxcywh
     objectness: Source | None = None
     classes: Source | None = None  # a score for each class; or else `score` and `label`
     activation: Literal["none", "sigmoid", "softmax"] = "none"
     background: Literal["none", "first", "last"] = "none"
+    binary: bool = False  # one score, for the second of two classes
     score: Source | None = None
     label: Source | None = None
     first_label: int = 0
@@ -49,116 +52,157 @@ class Decoding(BaseModel):
         """None where the outputs name only each box's best class, or are an empty list."""
         if self.classes is None or (shape := self.rows(outputs, self.classes).shape) == (0, 1):
             return None
-        return shape[1] - (self.background != "none")
+        return 2 if self.binary else shape[1] - (self.background != "none")
 
     def proposals(self, outputs: Outputs, size: Size, class_count: int) -> Proposals:
-        """From one image's outputs, without their batch axis."""
-        if self.boxes is None:
-            scores = self._class_scores(self.rows(outputs, self.classes))
-            return Proposals(np.array([[0, 0, *size]], np.float32), np.ones(1, np.float32), scores)
-        boxes = self.rows(outputs, self.boxes)
-        if not len(boxes):
-            return Proposals(boxes, boxes[:, 0], np.empty((0, class_count), np.float32))
-        source = self.score if self.classes is None else self.classes
-        scores = self.rows(outputs, source)
-        if boxes.shape != (len(scores), 4):
-            raise InputError(
-                f"Expected 4 columns of boxes for {len(scores)} scores, found {boxes.shape}. "
-                "Check --layout."
-            )
-        if self.classes is not None:
-            if scores.shape[1] != class_count + (self.background != "none"):
-                raise InputError(
-                    f"The model returned {scores.shape[1]} class scores, but has "
-                    f"{class_count} names. Check --names."
-                )
-            scores = self._class_scores(scores)
-        objectness = self._objectness(outputs, scores)
-        kept = np.flatnonzero(~(objectness < MIN_OBJECTNESS))
-        objectness, scores = objectness[kept], scores[kept]
-        if self.classes is None:
-            scores = self._one_hot(self.rows(outputs, self.label)[kept, 0], class_count)
-        elif self.objectness is None:
-            scores = scores / objectness[:, None]  # so that confidence stays the model's own score
-        return Proposals(self._corners(boxes, kept, size), objectness, scores)
+        """On the host, from one image's outputs without their batch axis."""
+        return self.decode(NUMPY, _as_batch(outputs), size, class_count)[0]
 
     def rows(self, outputs: Outputs, source: str | None) -> np.ndarray:
-        """The columns that `source` names, with a row for each proposal."""
-        name, start, colon, stop = re.findall(_SOURCE, source or "")[0]
+        """The columns that `source` names in one image's outputs, with a row for each proposal."""
+        return self._columns(NUMPY, _as_batch(outputs), source)[0]
+
+    def decode(self, xp: Backend, outputs: Outputs, size: Size, class_count: int) -> Proposals:
+        """With a batch axis. The host takes one image, and drops weak rows before it decodes."""
+        scores = self._columns(xp, outputs, self.classes or self.score)
+        if self.boxes is None:
+            ones = xp.ones_like(scores[:, :, :1])
+            whole = ones * xp.constant(np.array([0, 0, *size], np.float32))
+            return Proposals(whole, ones[:, :, 0], self._class_scores(xp, scores))
+        boxes = self._columns(xp, outputs, self.boxes)
+        if not boxes.shape[1]:
+            nothing = xp.send(np.empty((boxes.shape[0], 0, class_count), np.float32))
+            return Proposals(boxes, boxes[:, :, 0], nothing)
+        self._check_shapes(tuple(boxes.shape[1:]), tuple(scores.shape[1:]), class_count)
+        objectness = self._objectness(xp, outputs, scores)
+        kept = np.flatnonzero(~(objectness[0] < MIN_OBJECTNESS)) if xp is NUMPY else slice(None)
+        objectness, scores = objectness[:, kept], scores[:, kept]
+        if self.classes is None:
+            scores = self._one_hot(xp, self._columns(xp, outputs, self.label)[:, kept], class_count)
+        else:
+            scores = self._class_scores(xp, scores)
+            if self.objectness is None:  # so that confidence stays the model's own score
+                scores = scores / xp.maximum(objectness, MIN_OBJECTNESS)[:, :, None]
+        first, second = self._pixels(xp, boxes, kept, size)
+        oriented = None
+        if self.angle:
+            angles = self._columns(xp, outputs, self.angle)[:, kept]
+            oriented = xp.concatenate([first, second, angles], axis=-1)
+            second = second * xp.abs(xp.cos(angles)) + xp.flip(second, -1) * xp.abs(xp.sin(angles))
+        return Proposals(self._corners(xp, first, second), objectness, scores, oriented)
+
+    def _columns(self, xp: Backend, outputs: Outputs, source: str | None) -> Tensor:
+        """Of shape (batch, proposals, columns)."""
+        name, start, colon, stop = _parsed(source or "")
         if name not in outputs and (not name or name.isdecimal()) and int(name or 0) < len(outputs):
             name = list(outputs)[int(name or 0)]
         if name not in outputs:
             raise InputError(f"The model has no {name!r}, only {list(outputs)}. Check --layout.")
-        values = np.asarray(outputs[name], np.float32)
+        values = xp.cast(outputs[name], "float32")
         if self.boxes is None:
-            values = values.reshape(1, -1)
-        elif values.ndim == 1:
-            values = values[:, None]
+            values = xp.reshape(values, (values.shape[0], 1, -1))
+        elif len(values.shape) == 2:
+            values = values[:, :, None]
         elif self.transposed:
-            values = values.T
-        if values.ndim == 3 and values.shape[1] == 1:  # one box for all classes
-            values = values[:, 0]
-        if start and values.ndim == 2:
-            values = values[
-                :, int(start) : (int(stop) if stop else None) if colon else int(start) + 1
-            ]
-        if values.ndim != 2 or not values.shape[1]:
-            raise InputError(
-                f"Can't take {source!r} from shape {outputs[name].shape}. Check --layout."
-            )
+            values = xp.swapaxes(values, 1, -1)
+        if len(values.shape) == 4 and values.shape[2] == 1:  # one box for all classes
+            values = values[:, :, 0]
+        if start and len(values.shape) == 3:
+            end = (int(stop) if stop else None) if colon else int(start) + 1
+            values = values[:, :, int(start) : end]
+        if len(values.shape) != 3 or not values.shape[2]:
+            shape = tuple(outputs[name].shape[1:])
+            raise InputError(f"Can't take {source!r} from shape {shape}. Check --layout.")
         return values
 
-    def _class_scores(self, raw: np.ndarray) -> np.ndarray:
-        if self.activation == "softmax" and raw.shape[1] > 1:
-            raw = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -60))
-            raw /= raw.sum(axis=1, keepdims=True)
-        elif self.activation != "none":  # one logit is a yes against a no
-            raw = _sigmoid(raw)
-        return {"none": raw, "first": raw[:, 1:], "last": raw[:, :-1]}[self.background]
-
-    def _objectness(self, outputs: Outputs, scores: np.ndarray) -> np.ndarray:
-        if self.objectness is not None:
-            raw = self.rows(outputs, self.objectness)[:, 0]
-            return _sigmoid(raw) if self.activation == "sigmoid" else raw
-        # A cosine ignores scale, so with an objectness of 1 every empty proposal would score high.
-        if self.activation == "softmax" and self.background != "none":
-            return scores.sum(axis=1)
-        return scores.max(axis=1)
-
-    def _one_hot(self, labels: np.ndarray, count: int) -> np.ndarray:
-        indices = np.rint(np.nan_to_num(labels, nan=-1e9)).astype(int) - self.first_label
-        if len(wrong := labels[(indices < 0) | (indices >= count)]):
+    def _check_shapes(self, boxes: tuple[int, ...], scores: tuple[int, ...], names: int) -> None:
+        if boxes != (scores[0], 4):
             raise InputError(
-                f"The model returned class {wrong[0]:g}, but it has {count} names, numbered from "
+                f"Expected 4 columns of boxes for {scores[0]} scores, found {boxes}. "
+                "Check --layout."
+            )
+        if self.classes is not None and scores[1] != names + (self.background != "none"):
+            raise InputError(
+                f"The model returned {scores[1]} class scores, but has {names} names. "
+                "Check --names."
+            )
+
+    def _class_scores(self, xp: Backend, raw: Tensor) -> Tensor:
+        if self.activation == "softmax" and raw.shape[2] > 1:
+            raw = xp.exp(xp.maximum(raw - xp.max(raw, axis=2, keepdims=True), -60))
+            raw = raw / xp.sum(raw, axis=2, keepdims=True)
+        elif self.activation != "none":  # one logit is a yes against a no
+            raw = _sigmoid(xp, raw)
+        return xp.concatenate([1 - raw, raw], axis=2) if self.binary else self._foreground(raw)
+
+    def _foreground(self, scores: Tensor) -> Tensor:
+        columns = {"none": slice(None), "first": slice(1, None), "last": slice(-1)}
+        return scores[:, :, columns[self.background]]
+
+    def _objectness(self, xp: Backend, outputs: Outputs, scores: Tensor) -> Tensor:
+        # A cosine ignores scale, so with an objectness of 1 every empty proposal would score high.
+        if self.objectness is not None:
+            raw = self._columns(xp, outputs, self.objectness)[:, :, 0]
+        elif self.classes is None:
+            return xp.max(scores, axis=2)
+        elif self.activation == "softmax":
+            reduce = xp.max if self.background == "none" else xp.sum
+            return reduce(self._class_scores(xp, scores), axis=2)
+        else:
+            raw = xp.max(self._foreground(scores), axis=2)
+        return _sigmoid(xp, raw) if self.activation == "sigmoid" else raw
+
+    def _one_hot(self, xp: Backend, labels: Tensor, count: int) -> Tensor:
+        matches = xp.round(labels[:, :, :1]) - self.first_label == xp.arange(count, dtype="float32")
+        known = xp.any(matches, axis=2)
+        if not xp.fetch(xp.all(known)):
+            wrong = xp.fetch(labels)[~xp.fetch(known)][0, 0]
+            raise InputError(
+                f"The model returned class {wrong:g}, but it has {count} names, numbered from "
                 f"{self.first_label}. Give all its names with --names."
             )
-        return (indices[:, None] == np.arange(count)).astype(np.float32)
+        return xp.cast(matches, "float32")
 
-    def _corners(self, boxes: np.ndarray, kept: np.ndarray, size: Size) -> np.ndarray:
-        first, second = boxes[kept, :2], boxes[kept, 2:]
+    def _pixels(
+        self, xp: Backend, boxes: Tensor, kept: np.ndarray | slice, size: Size
+    ) -> tuple[Tensor, Tensor]:
+        """A box's two pairs of numbers, x first."""
+        first, second = boxes[:, kept, :2], boxes[:, kept, 2:]
         if self.box_units == "grid":
             cells = grid_cells(size, self.strides)
-            if len(cells) != len(boxes):
+            if len(cells) != boxes.shape[1]:
                 raise InputError(
                     f"Strides {self.strides} give {len(cells)} cells at {size}, but the "
-                    f"model returns {len(boxes)} rows. Check --layout and --size."
+                    f"model returns {boxes.shape[1]} rows. Check --layout and --size."
                 )
-            origin, stride = cells[kept, :2], cells[kept, 2:]
-            first, second = (first + origin) * stride, np.exp(np.minimum(second, 20)) * stride
-        match self.box_format:
-            case "cxcywh":
-                xyxy = corners(first, second)
-            case "xywh":
-                xyxy = np.hstack([first, first + second])
-            case "yxyx":
-                xyxy = np.hstack([first[:, ::-1], second[:, ::-1]])
-            case _:
-                xyxy = np.hstack([first, second])
-        return xyxy * np.tile(size, 2).astype(np.float32) if self.box_units == "fractions" else xyxy
+            cells = xp.constant(cells)[kept]
+            origin, stride = cells[:, :2], cells[:, 2:]
+            first, second = (first + origin) * stride, xp.exp(xp.minimum(second, 20)) * stride
+        if self.box_format == "yxyx":
+            first, second = xp.flip(first, -1), xp.flip(second, -1)
+        if self.box_units == "fractions":
+            sides = xp.constant(np.array(size, np.float32))
+            first, second = first * sides, second * sides
+        return first, second
+
+    def _corners(self, xp: Backend, first: Tensor, second: Tensor) -> Tensor:
+        if self.box_format == "cxcywh":
+            return corners(first, second, xp)
+        far = first + second if self.box_format == "xywh" else second
+        return xp.concatenate([first, far], axis=-1)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-np.maximum(logits, -40)))
+def _as_batch(outputs: Outputs) -> Outputs:
+    return {name: np.asarray(values)[None] for name, values in outputs.items()}
+
+
+@lru_cache(maxsize=64)
+def _parsed(source: str) -> tuple[str, str, str, str]:
+    return re.findall(_SOURCE, source)[0]
+
+
+def _sigmoid(xp: Backend, logits: Tensor) -> Tensor:
+    return 1 / (1 + xp.exp(-xp.maximum(logits, -40)))
 
 
 @lru_cache(maxsize=16)

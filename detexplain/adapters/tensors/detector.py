@@ -1,87 +1,77 @@
 """A detector from a runner, a preparation and a decoding."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from detexplain.adapters.batching import Batches, gpu_batch
 from detexplain.adapters.detector import Detector, InputSettings
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.device import Device
 from detexplain.adapters.request import Request
-from detexplain.adapters.tensors.decoding import Decoding, Outputs
-from detexplain.adapters.tensors.infer import infer_layout
+from detexplain.adapters.tensors.checks import check_export, check_values
+from detexplain.adapters.tensors.decoding import Outputs
+from detexplain.adapters.tensors.fitting import as_requested, input_size, refined
+from detexplain.adapters.tensors.infer import FRACTION, infer_layout
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
-from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.runner import Runner
+from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.detections import Proposals
-from detexplain.core.errors import InputError, notify
-from detexplain.core.frame import Frame, Size, size_of
+from detexplain.core.errors import InputError, Notice, notify
+from detexplain.core.frame import Frame, size_of
 from detexplain.core.labels import coco_slots
 from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
 from detexplain.io.names import resolve_labels
-from detexplain.io.validation import validate
 
-
-@dataclass(frozen=True)
-class Runner:
-    """A model as a function of tensors, with what its file or its library says about it."""
-
-    name: str
-    engine: str
-    checksum: str
-    run: Callable[[np.ndarray], Outputs]
-    channels_last: bool
-    dtype: np.dtype = field(default_factory=lambda: np.dtype(np.float32))
-    size: Size | None = None  # if the model takes no other
-    usual_size: Size | None = None
-    batch: int | None = None  # if the model takes no other
-    usual_batch: int = 1
-    session: Session | None = None  # on ONNX Runtime, the only engine that runs in several threads
-    on_gpu: bool = False
-    labels: tuple[str, ...] | None = None
-    class_count: int | None = None  # for outputs that don't show it
-    layout: Layout | None = None
-    classifier_layout: Layout | None = None  # to use if it turns out to be a classifier
+_RESIZES = {"stretch": "stretch"} | dict.fromkeys(
+    ("letterbox", "rectangle", "top-left"), "letterbox"
+)
 
 
 class TensorModel(Detector):
     def __init__(self, runner: Runner, request: Request) -> None:
-        self.name, self.engine = runner.name, runner.engine
-        self.checksum_is_complete = runner.engine == "onnxruntime"  # the others run Python code
-        self._runner, self._assumptions = runner, list[str]()
-        self._request = request
+        self.name, self.engine, self.rules = runner.name, runner.engine, runner.rules
+        self.checksum_is_complete = not runner.runs_python
+        self._runner, self._request, self._assumptions = runner, request, list[str]()
         photo = read_image(sample_photo())
-        self._size = _size(runner, request)
-        self._layout: Layout = _customised(
-            request.layout or runner.layout or self._infer(photo), request
-        )
-        self._layout = replace(self._layout, input=_fed_as_asked(self._layout.input, request))
-        if runner.size and self._layout.input.resize in ("shorter-side", "shrink"):
-            self._layout = replace(
-                self._layout, input=self._layout.input.model_copy(update={"resize": "stretch"})
-            )
+        self._size = input_size(runner, request)
+        layout = (None if request.decode else request.layout) or runner.layout or self._infer(photo)
+        self._layout: Layout = as_requested(layout, runner, request)
         pixels = self.prepare(photo).pixels[None]
         [trial] = self._outputs(pixels)
-        self._layout = replace(self._layout, output=_refined(self._layout.output, trial, request))
+        self._layout = refined(self._layout, trial, self._size, request)
 
         decoding = self._layout.output
+        check_export(decoding, trial, self.name)
         self.labels = self._labels(request, decoding.class_count(trial))
         self.class_term = (
             "probability" if decoding.boxes is None else "cosine" if decoding.classes else "one-hot"
         )
-        self.needs_nms = self.multi_label = decoding.nms
+        self.needs_nms = decoding.nms
+        independent = decoding.nms or decoding.activation == "sigmoid"
+        self.multi_label = independent if self.rules.multi_label is None else self.rules.multi_label
         self.checksum = digest(
             runner.checksum, self._size, *map(_changed, (self._layout.input, decoding))
         )
-        self._check(decoding.proposals(trial, size_of(pixels[0]), len(self.labels)))
-        self._batch_size = self._safe_batch(pixels, trial, request.batch_size)
+        found = decoding.proposals(trial, size_of(pixels[0]), len(self.labels))
+        check_values(found, self.name, self._layout.name, fractions_under=FRACTION)
+        self._batches = Batches(self._wanted_batch(request), self._backend.compiles)
+        # Exports with NMS inside can return zeros past some batch size, as if objects vanished.
+        self._batch_in_doubt = self.batch_size > 1 and not (decoding.classes or self.device)
+        self._try_batch(pixels, found)
         for assumption in self._assumptions:
             notify(assumption)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("device", "_backend")}
+
     @property
     def batch_size(self) -> int:
-        return self._batch_size
+        return self._batches.size
 
     @property
     def threads(self) -> int:
@@ -91,49 +81,93 @@ class TensorModel(Detector):
     def on_gpu(self) -> bool:
         return self._runner.on_gpu
 
+    @cached_property
+    def _backend(self) -> Backend:
+        return self._runner.backend() if self._runner.backend else NUMPY
+
+    @cached_property
+    def device(self) -> Device | None:
+        if self._backend is NUMPY or self._mixes_images:
+            return None
+        return Device(self._backend, self._forward, self._batches)
+
+    @property
+    def _mixes_images(self) -> bool:
+        # This port filters a whole batch's boxes together, and then deals them out evenly.
+        return not self._layout.output.batched or self._layout.name == "yolov4-tf"
+
     @property
     def details(self) -> str:
         how = f"{self._layout.input.resize} to {self._size[0]}x{self._size[1]}"
         if self._layout.input.channels == "bgr":
             how += ", BGR"
-        return f"layout {self._layout.name}, {how}, {self._runner.dtype}, batch {self.batch_size}"
+        dtype = self._runner.form.dtype
+        return f"layout {self._layout.name}, {how}, {dtype}, batch {self.batch_size}"
 
     @property
     def input_settings(self) -> InputSettings:
         preparation = self._layout.input
         own_size = self._runner.size or preparation.resize == "shrink"  # then it resizes for itself
-        resize = {"stretch": "stretch", "letterbox": "letterbox", "top-left": "letterbox"}
+        channels = None if self._runner.form.grey else preparation.channels
         return InputSettings(
-            None if own_size else self._size, resize.get(preparation.resize), preparation.channels
+            None if own_size else self._size, _RESIZES.get(preparation.resize), channels
         )
 
     def _reloaded(self, changes: InputSettings) -> Detector:
         request = replace(self._request, names=self.labels, layout=self._layout)
         return TensorModel(self._runner, request.with_input(changes))
 
+    def as_first_released(self) -> Detector:
+        if self._runner.first_released is None and self.multi_label == self.needs_nms:
+            return self
+        with warnings.catch_warnings(action="ignore", category=Notice):  # they were given once
+            other = TensorModel(self._runner.first_released or self._runner, self._request)
+        other.multi_label = other.needs_nms
+        return self._with_my_options(other)
+
     def prepare(self, image: np.ndarray) -> Frame:
         return self._layout.input.prepare(image, self._size)
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        size, count, step = size_of(batch[0]), len(self.labels), self.batch_size
-        outputs = (
-            one for i in range(0, len(batch), step) for one in self._outputs(batch[i : i + step])
-        )
-        return [self._layout.output.proposals(one, size, count) for one in outputs]
+        if self.device:
+            found = self.device.propose(batch)
+        elif self._batch_in_doubt:
+            [first] = self._on_host(batch[:1])
+            self._try_batch(batch[:1], first)
+            found = [first, *(self.propose(batch[1:]) if len(batch) > 1 else ())]
+        else:
+            parts = self._batches.run(len(batch), lambda r: self._on_host(batch[r.start : r.stop]))
+            found = list(chain.from_iterable(parts))
+        for one in found:
+            check_values(one, self.name, self._layout.name)
+        return found
 
     def tensor(self, batch: np.ndarray) -> np.ndarray:
         """Prepared pixels, as the model itself receives them."""
-        runner = self._runner
-        return self._layout.input.tensor(batch, self._size, runner.dtype, runner.channels_last)
+        return np.array(self._layout.input.tensor(NUMPY, batch, self._size, self._runner.form))
 
-    def _run(self, batch: np.ndarray) -> Outputs:
-        runner, tensor = self._runner, self.tensor(batch)
-        if missing := (runner.batch or len(batch)) - len(batch):
-            tensor = np.concatenate([tensor, tensor[:1].repeat(missing, axis=0)])
+    def _run(self, pixels: Tensor) -> Outputs:
+        xp, runner, count = self._backend, self._runner, pixels.shape[0]
+        tensor = self._layout.input.tensor(xp, pixels, self._size, runner.form)
+        if missing := (runner.batch or count) - count:
+            tensor = xp.concatenate([tensor, *[tensor[:1]] * missing], axis=0)
         return runner.run(tensor)
 
+    def _forward(self, pixels: Tensor) -> Proposals:
+        count, height, width = pixels.shape[:3]
+        outputs = {k: v[:count] for k, v in self._run(pixels).items() if len(v.shape)}
+        return self._layout.output.decode(self._backend, outputs, (width, height), len(self.labels))
+
+    def _on_host(self, batch: np.ndarray) -> list[Proposals]:
+        decoding, size = self._layout.output, size_of(batch[0])
+        return [decoding.proposals(one, size, len(self.labels)) for one in self._outputs(batch)]
+
+    def _fetched(self, batch: np.ndarray) -> Outputs:
+        xp = self._backend
+        return {name: xp.fetch(values) for name, values in self._run(xp.send(batch)).items()}
+
     def _outputs(self, batch: np.ndarray) -> list[Outputs]:
-        outputs = self._run(batch)
+        outputs = self._fetched(batch)
         if not self._layout.output.batched:
             return [outputs]
         usable = {
@@ -145,15 +179,17 @@ class TensorModel(Detector):
 
     def _infer(self, photo: np.ndarray) -> Layout:
         runner, self._layout = self._runner, LAYOUTS["classifier-0-1"]  # the plainest input
-        outputs = self._run(self.prepare(photo).pixels[None])
-        name = infer_layout(self.name, outputs, self._size, runner.channels_last)
+        outputs = self._fetched(self.prepare(photo).pixels[None])
+        if runner.layout_for and (own := runner.layout_for(outputs, self._size)):
+            return own
+        name = infer_layout(self.name, outputs, self._size, runner.form.channels_last)
         if name != "classifier":
             return LAYOUTS[name]
         if runner.classifier_layout:
             return runner.classifier_layout
         guess, what = (
             ("classifier-0-255", "pixels in 0-255")
-            if runner.channels_last or runner.dtype == np.uint8
+            if runner.form.channels_last or runner.form.dtype == "uint8"
             else ("classifier", "a centre crop and ImageNet's mean and std")
         )
         self._assumptions.append(
@@ -164,7 +200,7 @@ class TensorModel(Detector):
 
     def _labels(self, request: Request, count: int | None) -> tuple[str, ...]:
         own, count = self._runner.labels, count or self._runner.class_count
-        if request.names is not None:
+        if request.names is not None and not self._runner.prompted:
             return resolve_labels(request.names, count)
         if own and count in (None, len(own)):
             return own
@@ -175,91 +211,34 @@ class TensorModel(Detector):
             return coco_slots()[-count:]
         return resolve_labels(None, count)
 
-    def _check(self, found: Proposals) -> None:
-        confidence = found.objectness[:, None] * found.probabilities
-        if 0 < np.abs(found.xyxy).max(initial=0) < 3:
-            raise InputError(
-                f"{self.name}'s boxes look like fractions of the image. Return pixels, or set "
-                'box_units = "fractions" in a card.'
-            )
-        if not ((confidence > -1e-3) & (confidence < 1.01)).all():
-            raise InputError(
-                f"Read as {self._layout.name}, {self.name} gives confidences from "
-                f"{confidence.min():.3g} to {confidence.max():.3g}, not in 0-1. Check --layout, "
-                "or the card's activation."
-            )
-
-    def _safe_batch(self, pixels: np.ndarray, alone: Outputs, asked: int | None) -> int:
-        """Exports with NMS inside can return zeros past some batch size, as if objects vanished."""
-        runner, decoding = self._runner, self._layout.output
+    def _wanted_batch(self, request: Request) -> int:
+        runner, asked = self._runner, request.batch_size
         if runner.batch and asked not in (None, 1, runner.batch):
             raise InputError(
                 f"{self.name}'s batch is fixed at {runner.batch}. Leave out batch_size."
             )
-        batch = asked or runner.batch or runner.usual_batch
-        # This port filters a whole batch's boxes together, and then deals them out evenly.
-        if not decoding.batched or self._layout.name == "yolov4-tf":
+        if self._mixes_images:
             if (runner.batch or 1) > 1:
                 raise InputError(
                     f"{self.name} mixes its batch's boxes. Export it with a batch of 1."
                 )
             return 1
-        if batch == 1 or decoding.classes is not None:
-            return batch
-        last = self._outputs(pixels.repeat(batch, axis=0))[-1]
-        size, count = size_of(pixels[0]), len(self.labels)
-        expected, found = (
-            decoding.proposals(one, size, count).objectness.sum() for one in (alone, last)
+        return (
+            asked or runner.batch or (gpu_batch(self._size) if self.on_gpu else runner.usual_batch)
         )
-        return batch if expected > 0 and np.isclose(found, expected, rtol=0.02) else 1
 
-
-def _size(runner: Runner, request: Request) -> Size:
-    if runner.size and request.size not in (None, runner.size):
-        raise InputError(
-            f"{runner.name} takes only {runner.size[0]}x{runner.size[1]} images. Leave out --size, "
-            "or export it again."
+    def _try_batch(self, pixels: np.ndarray, alone: Proposals) -> None:
+        """Images go one at a time until one with a detection shows whether a batch is safe."""
+        if not self._batch_in_doubt or not len(alone.objectness):
+            return
+        *_, last = self._batches.run(
+            self.batch_size, lambda part: self._on_host(pixels.repeat(len(part), axis=0))[-1]
         )
-    size = runner.size or request.size or runner.usual_size
-    if size is None:
-        raise InputError(
-            f"{runner.name} takes any size, and doesn't say which it was trained at. Give --size, "
-            "such as 640 for most YOLOs or 224 for most classifiers."
-        )
-    return size
-
-
-def _customised(layout: Layout, request: Request) -> Layout:
-    """The layout with a card's own keys on top."""
-    tables: dict[str, Any] = {}
-    for key, own in (("input", request.input), ("output", request.output)):
-        base = getattr(layout, key)
-        tables[key] = validate(type(base), base.model_dump(exclude_unset=True) | own, f"[{key}]")
-    return replace(layout, **tables)
-
-
-def _fed_as_asked(preparation: Preparation, request: Request) -> Preparation:
-    changes = {"channels": request.channels or preparation.channels}
-    if request.resize and (request.resize, preparation.resize) != ("letterbox", "top-left"):
-        changes["resize"] = request.resize
-    return preparation.model_copy(update=changes)
-
-
-def _refined(decoding: Decoding, trial: Outputs, request: Request) -> Decoding:
-    """Settle what only the values can tell, unless a card has said it."""
-    changes: dict[str, Any] = {}
-    if decoding.boxes is None and "activation" not in decoding.model_fields_set:
-        scores = decoding.rows(trial, decoding.classes)
-        if scores.min() < 0 or scores.max() > 1.001:
-            changes = {"activation": "softmax"}
-    elif request.output:
-        return decoding
-    elif "detection_multiclass_scores" in trial:
-        changes = {"classes": "detection_multiclass_scores", "background": "first"}
-        changes["nms"] = True  # a box comes once for each of its classes, each time with all scores
-    elif decoding.objectness and (decoding.rows(trial, decoding.objectness) == 1).all():
-        changes = {"objectness": None}  # YOLOv6 fills that column with ones
-    return decoding.model_copy(update=changes)
+        if not np.isclose(last.objectness.sum(), alone.objectness.sum(), rtol=0.02):
+            self._batches.size = 1
+            if self._request.batch_size:
+                notify(f"{self.name} gives other boxes in a batch, so it gets one image at a time.")
+        self._batch_in_doubt = False
 
 
 def _changed(table: Any) -> str:

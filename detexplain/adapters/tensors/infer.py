@@ -7,7 +7,7 @@ from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
-_FRACTION = 3  # no box in fractions of the image reaches this, and some box in pixels does
+FRACTION = 3  # no box in fractions of the image reaches this, and some box in pixels does
 _LOG_SIZE = 20  # likewise for undecoded offsets and logarithms of sizes
 
 
@@ -21,7 +21,11 @@ def infer_layout(name: str, outputs: Outputs, size: Size, channels_last: bool) -
     elif all(values.ndim == 5 for values in outputs.values()):
         advice = "Those are heads without their decoding: export it again with --grid."
     else:
-        advice = "That is no known layout: name one with --layout, or describe it in a card."
+        advice = (
+            "That is no known layout. If it holds decoded boxes, name one with --layout, or "
+            "describe it in a card. If not, write a function that decodes it, and give that in "
+            "Python: load_model(..., decode=...)."
+        )
     raise InputError(f"{name} returns {shapes}. {advice}")
 
 
@@ -40,9 +44,9 @@ def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
         return []
     [values] = tensors
     numbered = values.shape[1:] == (7,) and _whole(values[:, [0, 5]]) and _unit(values[:, 6])
-    if numbered and (not len(values) or values[:, 1:5].max() > _FRACTION):
+    if numbered and (not len(values) or values[:, 1:5].max() > FRACTION):
         return ["yolov7-nms"]
-    if values.ndim in (2, 4) and values.size == len(values) * values.shape[1] > len(values):
+    if values.ndim in (2, 4) and values.size == len(values) * values.shape[1]:
         return ["classifier"]
     if values.ndim != 3 or values.shape[2] < 5:
         return []
@@ -50,14 +54,23 @@ def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
     return _dense(rows, size) or _sparse(rows, channels_last)
 
 
+def is_dense(output: np.ndarray, size: Size) -> bool:
+    """Whether one image's output has a column for each cell of YOLOv8's grids."""
+    cells = (len(grid_cells(size, strides)) for strides in _STRIDES)
+    return output.ndim == 2 and len(output) > 4 and output.shape[1] in cells
+
+
 def _dense(rows: np.ndarray, size: Size) -> list[str]:
     """Layouts with a row for each cell of their grids, or for each anchor of it."""
     cells = [len(grid_cells(size, strides)) for strides in _STRIDES]
-    if rows.shape[1] in cells and len(rows) > 4 and _unit(rows[4:]) and rows[:4].max() > _FRACTION:
+    if is_dense(rows, size) and _unit(rows[4:]):
         return ["yolov8"]
     if rows.shape[1] < 6 or not _unit(rows[:, 4:]):
         return []
-    if len(rows) in [3 * count for count in cells] and rows[:, :4].max() > _LOG_SIZE:
+    decoded = rows[:, :4].max() > _LOG_SIZE or (
+        rows[:, :4].min() > -0.1 and rows[:, :2].max() < 1.1
+    )
+    if len(rows) in [3 * count for count in cells] and decoded:
         return ["yolov5"]
     if len(rows) in cells and not _whole(rows[:, 5]):
         if rows[:, :4].max() > _LOG_SIZE:
@@ -72,7 +85,7 @@ def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
     tensorflow_port = ["yolov4-tf"] if channels_last else []
     if not len(rows):
         return ["end2end", "yolov4-tf"] if rows.shape[1] == 6 else tensorflow_port
-    in_pixels, as_corners = rows[:, :4].max() > _FRACTION, (rows[:, 2:4] >= rows[:, :2]).all()
+    in_pixels, as_corners = rows[:, :4].max() > FRACTION, (rows[:, 2:4] >= rows[:, :2]).all()
     if rows.shape[1] == 6 and _whole(rows[:, 5]) and _unit(rows[:, 4]):
         if not rows.any() or (in_pixels and as_corners):
             return ["end2end"]

@@ -65,3 +65,4 @@ ALIASES = {
     "yolo11": "yolov8",
     "yolov11": "yolov8",
 } | dict.fromkeys(("yolov10", "yolo26", "nms"), "end2end")
+LOGITS = Decoding(classes="0", activation="softmax")  # of a classifier

@@ -1,17 +1,29 @@
 """How an image becomes a model's input: resized before masking, and normalised after."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveFloat, PositiveInt
 
 from detexplain.core import frame
+from detexplain.core.backend import Backend, Tensor
 from detexplain.core.frame import Frame, Size, size_of
 
 Channels = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 _FILTERS = {"antialias": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _LONGEST_CROPPED = 8
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, by which OpenCV and Pillow make an image grey
+
+
+@dataclass(frozen=True)
+class InputForm:
+    """The tensor that a model takes."""
+
+    channels_last: bool = False
+    dtype: str = "float32"
+    grey: bool = False
 
 
 class Preparation(BaseModel):
@@ -19,14 +31,23 @@ class Preparation(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    resize: Literal["stretch", "letterbox", "top-left", "shorter-side", "crop", "shrink"] = (
-        "stretch"
-    )
+    resize: Literal[
+        "stretch",
+        "letterbox",
+        "rectangle",
+        "top-left",
+        "fit",
+        "shorter-side",
+        "crop",
+        "stretch-crop",
+        "shrink",
+        "processor",
+    ] = "stretch"
     interpolation: Literal["linear", "antialias", "bicubic"] = "linear"
     pad: int = Field(default=114, ge=0, le=255)
-    crop: float = Field(
-        default=0.875, gt=0, le=1
-    )  # the share of the shorter side that "crop" keeps
+    stride: PositiveInt = 32  # "rectangle" pads each side only to a multiple of this
+    crop: float = Field(default=0.875, gt=0, le=1)  # the share of the shorter side that is kept
+    crop_rounding: Literal["nearest", "down"] = "nearest"  # of the crop's corner
     longest: float = Field(default=1333 / 800, ge=1)  # for "shorter-side", in times that side
     channels: Literal["rgb", "bgr"] = "rgb"
     # A value is (pixel / divide - mean) / deviation, with channels in the model's order.
@@ -35,45 +56,53 @@ class Preparation(BaseModel):
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1)
 
     def prepare(self, image: np.ndarray, size: Size) -> Frame:
-        if self.resize in ("letterbox", "top-left"):
-            return frame.letterbox(image, size, self.pad, centred=self.resize == "letterbox")
+        if self.resize in ("letterbox", "rectangle", "top-left"):
+            stride = self.stride if self.resize == "rectangle" else None
+            centred = self.resize != "top-left"
+            return frame.letterbox(image, size, self.pad, centred=centred, stride=stride)
         size = self._resized(size_of(image), size)
         if self.interpolation == "linear":
             return frame.stretch(image, size)
         pixels = np.array(Image.fromarray(image).resize(size, _FILTERS[self.interpolation]))
         return Frame(pixels, (0, 0), size, size_of(image))
 
-    def tensor(
-        self, batch: np.ndarray, size: Size, dtype: np.dtype, channels_last: bool
-    ) -> np.ndarray:
-        if self.resize == "crop":
+    def tensor(self, xp: Backend, batch: Tensor, size: Size, form: InputForm) -> Tensor:
+        """From prepared pixels to what the model receives."""
+        if self.resize in ("crop", "stretch-crop"):
             # Cut after masking, so that maps cover the whole image and show what the model ignores.
-            x, y = (
-                round((have - want) / 2) for have, want in zip(size_of(batch[0]), size, strict=True)
-            )
+            rounded = round if self.crop_rounding == "nearest" else int
+            x, y = (rounded((batch.shape[2 - axis] - size[axis]) / 2) for axis in (0, 1))
             batch = batch[:, y : y + size[1], x : x + size[0]]
+        if form.grey:
+            luma = xp.constant(np.array(LUMA, np.float32)[:, None])
+            batch = xp.round(xp.matmul(xp.cast(batch, "float32"), luma))
+        if not form.channels_last:
+            batch = xp.channels_first(batch)
         if self.channels == "bgr":
-            batch = batch[..., ::-1]
-        if not channels_last:
-            batch = batch.transpose(0, 3, 1, 2)
-        if dtype == np.uint8:  # such a model normalises for itself
-            return np.ascontiguousarray(batch)
-        shape = (3,) if channels_last else (3, 1, 1)
+            batch = xp.flip(batch, 3 if form.channels_last else 1)
+        if form.dtype == "uint8":  # such a model normalises for itself
+            return xp.cast(batch, "uint8")
+        shape = (-1,) if form.channels_last else (-1, 1, 1)
         mean, deviation = (
-            np.array(v, np.float32).reshape(shape) for v in (self.mean, self.deviation)
+            np.array(values[: 1 if form.grey else 3], np.float32).reshape(shape)
+            for values in (self.mean, self.deviation)
         )
-        values = batch.astype(np.float32, order="C")
-        values *= 1 / (self.divide * deviation)
+        values = xp.scaled(batch, 1 / (self.divide * deviation))
         if mean.any():
-            values -= mean / deviation
-        return values.astype(dtype, copy=False)
+            values -= xp.constant(mean / deviation)
+        return xp.cast(values, form.dtype)
 
     def _resized(self, original: Size, size: Size) -> Size:
-        if self.resize == "stretch":
+        if self.resize in ("stretch", "processor"):  # a subclass has the processor
             return size
+        if self.resize == "stretch-crop":
+            return int(size[0] / self.crop + 1e-9), int(size[1] / self.crop + 1e-9)
+        if self.resize == "fit":
+            scale = min(size[0] / original[0], size[1] / original[1])
+            return max(int(original[0] * scale), 1), max(int(original[1] * scale), 1)
         if self.resize == "shrink":
             return original if max(original) <= max(size) else frame.fit(original, size)
-        shorter = int(max(size) / self.crop) if self.resize == "crop" else min(size)
+        shorter = int(max(size) / self.crop + 1e-9) if self.resize == "crop" else min(size)
         scale = shorter / min(original)
         if self.resize == "shorter-side":
             scale = min(scale, round(self.longest * shorter) / max(original))

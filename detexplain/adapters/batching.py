@@ -1,0 +1,63 @@
+"""Batches that shrink when memory runs out."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from detexplain.core.errors import InputError, first_line, notify
+from detexplain.core.frame import Size
+
+T = TypeVar("T")
+_GPU_PIXELS = 64 * 416**2  # in one batch
+_GPU_MOST = 256
+# Each runtime has errors of its own, and JAX, PyTorch and ONNX Runtime raise general ones too.
+_NO_MEMORY = re.compile(
+    "MemoryError|resource_?exhausted|out of memory|allocate memory|ALLOC_FAILED|bad.alloc"
+    "|Dst tensor is not initialized|No algorithm worked|find a valid cuDNN algorithm",
+    re.IGNORECASE,
+)
+
+
+def gpu_batch(size: Size) -> int:
+    return _power_of_two(min(max(_GPU_PIXELS // (size[0] * size[1]), 1), _GPU_MOST))
+
+
+def out_of_memory(error: Exception) -> bool:
+    return bool(_NO_MEMORY.search(f"{type(error).__name__} {error}"))
+
+
+@dataclass
+class Batches:
+    size: int
+    compiled: bool = False  # then each new size is costly, so a remainder goes in powers of two
+
+    def run(self, count: int, work: Callable[[range], T]) -> Iterator[T]:
+        """The results of `work` on consecutive parts of range(count), each of a size that fits."""
+        done = 0
+        while done < count:
+            size = min(self.size, count - done)
+            if self.compiled and size < self.size:
+                size = _power_of_two(size)
+            try:
+                result = work(range(done, done + size))
+            except Exception as error:
+                if not out_of_memory(error):
+                    raise
+                self._halve(size, error)
+            else:
+                done += size
+                yield result
+
+    def _halve(self, size: int, error: Exception) -> None:
+        if size == 1:
+            raise InputError(
+                "One image does not fit in the device's memory. Free some, lower --size, or use "
+                f"--device cpu. ({first_line(error)})"
+            ) from error
+        self.size = size // 2
+        notify(f"A batch of {size} does not fit in memory, so batches are now {self.size}.")
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << (most.bit_length() - 1)

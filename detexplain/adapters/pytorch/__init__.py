@@ -1,0 +1,1 @@
+"""PyTorch modules, with what each library says about feeding and reading them."""

@@ -1,0 +1,108 @@
+"""torchvision's detectors and classifiers."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from detexplain.adapters.detector import INNER_THRESHOLD
+from detexplain.adapters.pytorch.module import module_runner, with_forward
+from detexplain.adapters.tensors.decoding import Decoding, Outputs
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.runner import Runner
+from detexplain.core.errors import notify, require
+
+_DETECTOR = Layout(
+    "torchvision",
+    Preparation(resize="shrink"),  # the model resizes and normalises for itself
+    Decoding(boxes="boxes", score="scores", label="labels", nms=False),
+)
+_LONGEST = 1333  # SSD resizes to far less, but must do so itself, from the photo's own pixels
+
+
+def _detect(module: Any, images: torch.Tensor) -> Outputs:
+    results, pad = module(images), torch.nn.utils.rnn.pad_sequence
+    return {
+        key: pad([one[key] for one in results], batch_first=True)
+        for key in ("boxes", "scores", "labels")
+    }
+
+
+def _detect_weak_boxes_too(module: Any, images: torch.Tensor) -> Outputs:
+    head = getattr(module, "roi_heads", module)
+    own = head.score_thresh
+    try:
+        head.score_thresh = min(own, INNER_THRESHOLD)
+        return _detect(module, images)
+    finally:
+        head.score_thresh = own
+
+
+def detector_runner(module: Any, name: str) -> Runner:
+    if hasattr(module, "roi_heads"):
+        count = module.roi_heads.box_predictor.cls_score.out_features
+    else:
+        head = module.head.classification_head
+        count = getattr(head, "num_classes", None) or head.num_columns
+    side = module.transform.max_size
+    first = module_runner(
+        module, name, _detect, layout=_DETECTOR, usual_size=(side, side), class_count=count
+    )
+    return replace(
+        first,
+        run=with_forward(first, _detect_weak_boxes_too),
+        usual_size=(max(side, _LONGEST),) * 2,
+        first_released=first,
+    )
+
+
+def classifier_runner(module: Any, name: str, transforms: Any) -> Runner:
+    """`transforms` are what the module's weights give, as in
+    `ResNet50_Weights.DEFAULT.transforms()`."""
+    first = module_runner(
+        module, name, usual_size=(224, 224), classifier_layout=LAYOUTS["classifier"]
+    )
+    inputs = [_input(transforms)] if transforms else _published_inputs(module)
+    usual = LAYOUTS["classifier"].input, 224
+    preparation, side = usual if usual in inputs or not inputs else inputs[0]
+    if len(inputs) != 1:
+        notify(
+            f"{name}'s weights don't show how they were trained, so it gets a {side} px crop of "
+            f"{side / preparation.crop:.0f} px. To be sure: load_model((model, "
+            f"weights.transforms()))."
+        )
+    layout = replace(LAYOUTS["classifier"], input=preparation)
+    return replace(first, usual_size=(side, side), classifier_layout=layout, first_released=first)
+
+
+def _input(transforms: Any) -> tuple[Preparation, int]:
+    side = transforms.crop_size[0]
+    preparation = Preparation(
+        resize="crop",
+        crop=min(side / transforms.resize_size[0], 1),
+        interpolation="bicubic" if transforms.interpolation.value == "bicubic" else "antialias",
+        mean=transforms.mean,
+        deviation=transforms.std,
+    )
+    return preparation, side
+
+
+def _published_inputs(module: Any) -> list[tuple[Preparation, int]]:
+    """Of the published weights with as many parameters, given ImageNet's 1,000 classes."""
+    models = require("torchvision.models", "torch")
+    count = sum(parameter.numel() for parameter in module.parameters())
+    if heads := [part for part in module.modules() if isinstance(part, torch.nn.Linear)]:
+        count += (1000 - heads[-1].out_features) * (heads[-1].in_features + 1)
+    names = (
+        name
+        for name in models.list_models(models)
+        if models.get_model_builder(name).__module__ == type(module).__module__
+    )
+    matching = (
+        _input(weights.transforms())
+        for name in names
+        for weights in models.get_model_weights(name)
+        if weights.meta["num_params"] == count
+    )
+    return list(dict.fromkeys(matching))

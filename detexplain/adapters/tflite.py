@@ -1,0 +1,167 @@
+"""TFLite files, on LiteRT."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.request import Request
+from detexplain.adapters.tensors.decoding import Outputs
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.runner import Runner
+from detexplain.adapters.tensors.signature import image_input
+from detexplain.adapters.ultralytics.conventions import literal, with_metadata
+from detexplain.core.errors import InputError, first_line, notify, require
+from detexplain.system.threads import usable_cores
+
+_LARGEST_ATTACHMENT = 1 << 20
+_POST_PROCESSED = Layout(
+    "tflite-detection",
+    LAYOUTS["classifier-signed"].input,
+    LAYOUTS["tf-object-detection"].output.model_copy(update={"first_label": 0}),
+)
+
+
+class _Interpreter:
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Interpreter, (self._content,)
+
+    @cached_property
+    def runtime(self) -> Any:
+        litert = require("ai_edge_litert.interpreter", "tflite")
+        runtime = litert.Interpreter(model_content=self._content, num_threads=usable_cores())
+        runtime.allocate_tensors()
+        return runtime
+
+    @cached_property
+    def image(self) -> dict[str, Any]:
+        return self.runtime.get_input_details()[0]
+
+    @cached_property
+    def outputs(self) -> list[dict[str, Any]]:
+        return self.runtime.get_output_details()
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The values that a quantised input stands for."""
+        scale, zero = self.image["quantization"]
+        if not scale:
+            return None
+        limits = np.iinfo(self.image["dtype"])
+        return (limits.min - zero) * scale, (limits.max - zero) * scale
+
+    @property
+    def takes_pixels(self) -> bool:
+        """Whether its 256 levels are the pixels' own, as when they stand for -1 to 1 or 0 to
+        255."""
+        if np.dtype(self.image["dtype"]).itemsize > 1:
+            return False
+        return self.span is None or any(
+            np.allclose(self.span, usual, atol=0.02 * usual[1]) for usual in ((-1, 1), (0, 255))
+        )
+
+    def __call__(self, tensor: np.ndarray) -> Outputs:
+        dtype, (scale, zero) = self.image["dtype"], self.image["quantization"]
+        if self.takes_pixels:
+            tensor = tensor.astype(np.int16) + np.iinfo(dtype).min
+        elif scale:
+            tensor = np.rint(tensor / scale + zero).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        self.runtime.set_tensor(self.image["index"], tensor.astype(dtype, copy=False))
+        self.runtime.invoke()
+        arrays = list(map(self._dequantised, self.outputs))
+        if self.post_processes:
+            return _detections(arrays)
+        names = (entry["name"].replace("[", "(").replace("]", ")") for entry in self.outputs)
+        return dict(zip(names, arrays, strict=True))
+
+    def _dequantised(self, entry: dict[str, Any]) -> np.ndarray:
+        values, (scale, zero) = self.runtime.get_tensor(entry["index"]), entry["quantization"]
+        return (values.astype(np.float32) - zero) * scale if scale else values
+
+    @cached_property
+    def post_processes(self) -> bool:
+        return len(self.outputs) == 4 and b"TFLite_Detection_PostProcess" in self._content
+
+
+def _detections(arrays: list[np.ndarray]) -> Outputs:
+    """TensorFlow 1 lists boxes, classes, scores and count, and 2 scores, boxes, count and
+    classes."""
+    [boxes], [count] = ([array for array in arrays if array.ndim == axes] for axes in (3, 1))
+    classes, scores = (array[:, : int(count[0])] for array in arrays if array.ndim == 2)
+    # The values decide wherever they can, since converters have used other orders too.
+    if (classes % 1).any() or (arrays[0] is not boxes and not (scores % 1).any()):
+        classes, scores = scores, classes
+    boxes = boxes[:, : int(count[0])]
+    return {"detection_boxes": boxes, "detection_scores": scores, "detection_classes": classes}
+
+
+def load_tflite(path: Path, request: Request) -> Runner:
+    request.refuse("A TFLite file", "cfg")
+    if request.device not in (None, "cpu"):
+        raise InputError("A TFLite file runs on the CPU. Leave out --device.")
+    interpreter = _Interpreter(content := path.read_bytes())
+    try:
+        inputs = interpreter.runtime.get_input_details()
+    except InputError:
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Can't load {path} on LiteRT. Download it again, or convert it with built-in "
+            f"operations only, and not for an Edge TPU. ({first_line(error)})"
+        ) from error
+    if len(inputs) != 1:
+        raise InputError(
+            f"{path} takes {len(inputs)} inputs, not one image. Load a function that wraps it."
+        )
+    dtype = "uint8" if interpreter.takes_pixels else "float32"
+    span = interpreter.span
+    unit = span is not None and span[0] > -0.1 and span[1] < 1.5
+    runner = Runner(
+        name=path.stem,
+        engine="litert",
+        checksum=hashlib.sha256(content).hexdigest(),
+        run=interpreter,
+        runs_python=False,
+        classifier_layout=LAYOUTS["classifier-0-1"] if unit or dtype == "uint8" else None,
+        **image_input(str(path), inputs[0]["shape"].tolist(), dtype),
+    )
+    if interpreter.post_processes:
+        layout = (
+            replace(_POST_PROCESSED, input=LAYOUTS["classifier-0-1"].input)
+            if unit
+            else _POST_PROCESSED
+        )
+        runner = replace(runner, layout=layout)
+        if dtype != "uint8" and not (unit or request.input):
+            notify(
+                f"{path.stem} gets values from -1 to 1, as is usual. A card's [input] changes that."
+            )
+    return _with_attachments(runner, content)
+
+
+def _with_attachments(runner: Runner, content: bytes) -> Runner:
+    """Exporters append a zip, with Ultralytics' metadata or with a label on each line."""
+    if not zipfile.is_zipfile(file := io.BytesIO(content)):
+        return runner
+    with zipfile.ZipFile(file) as archive:
+        small = (entry for entry in archive.infolist() if entry.file_size < _LARGEST_ATTACHMENT)
+        texts = {entry.filename: archive.read(entry).decode(errors="replace") for entry in small}
+    for text in texts.values():
+        if isinstance(metadata := literal(text), dict) and "names" in metadata:
+            return replace(with_metadata(runner, metadata), first_released=None)
+    for name, text in texts.items():
+        if name.endswith(".txt") and (
+            labels := [line.strip() for line in text.strip().splitlines()]
+        ):
+            # The post-processing counts classes from the first that is not the background.
+            background = runner.layout is not None and labels[0] in ("???", "background")
+            return replace(runner, labels=tuple(labels[1:] if background else labels))
+    return runner

@@ -1,0 +1,93 @@
+"""Opening a .pt through Ultralytics' weights-only loader, which builds its own layers and runs no
+other code."""
+
+import contextlib
+import inspect
+import io
+import os
+import shlex
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from unittest.mock import patch
+
+from detexplain.core.errors import InputError, first_line, require
+
+_LARGEST_PICKLE = 16 << 20  # the tensors lie beside it
+
+
+def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
+    """The network, and the size that it was trained at."""
+    _check_origin(path)
+    export = (
+        "If you trust the file, export it where it was trained, with `yolo export "
+        f"model={shlex.quote(str(path))} format=onnx`, and give the .onnx."
+    )
+    try:
+        tasks = _import_tasks()
+    except InputError as error:
+        raise InputError(f"{error} Or: {export}") from error
+    torch = require("torch", "ultralytics")
+    # Without either of these, Ultralytics would unpickle the file in the plain way.
+    restricted = getattr(getattr(tasks, "_SafeLoad", None), "SUPPORTED", False)
+    if not (restricted and "safe_only" in inspect.signature(tasks.torch_safe_load).parameters):
+        raise InputError(
+            f"This Ultralytics or PyTorch has no weights-only loader for {path}. Upgrade both. "
+            f"Or: {export}"
+        )
+    try:
+        # Ultralytics rewrites paths that hold quotes, and downloads files whose names it knows.
+        with tempfile.TemporaryDirectory() as folder:
+            copy = shutil.copyfile(path, Path(folder, "checkpoint.pt"))
+            content, _ = tasks.torch_safe_load(copy, safe_only=True)
+    except Exception as error:  # from the unpickler, or any layer
+        raise InputError(
+            f"{path} holds more than Ultralytics' own layers and weights, or is damaged, so it "
+            f"was not opened. {export} ({first_line(error.__cause__ or error)})"
+        ) from error
+    network = content.get("ema") or content.get("model")
+    if not isinstance(network, torch.nn.Module) or content.get("modelopt"):
+        raise InputError(f"{path} holds no plain Ultralytics network. {export}")
+    return network, {"imgsz": (content.get("train_args") or {}).get("imgsz")}
+
+
+def _check_origin(path: Path) -> None:
+    """By the names in its pickle, which is searched as bytes."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            with archive.open(next(name for name in names if name.endswith("data.pkl"))) as file:
+                pickled = file.read(_LARGEST_PICKLE)
+    except (OSError, zipfile.BadZipFile, StopIteration) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a checkpoint of PyTorch 1.6 or later. Download or save "
+            "it again."
+        ) from error
+    quoted = shlex.quote(str(path))
+    if any(name.endswith("constants.pkl") for name in names):
+        raise InputError(
+            f"{path} is TorchScript, which holds code. Give the model's .pt or .onnx. Or, if you "
+            "trust it, open it with torch.jit.load and pass the module to load_model."
+        )
+    if b"ultralytics" not in pickled and b"models.yolo" not in pickled:
+        raise InputError(
+            f"{path} is a pickle that is not from Ultralytics, so it is not opened. Build the "
+            "module in Python, load these weights into it, and pass it to load_model."
+        )
+    if b"models.yolo\n" in pickled and b"ultralytics.nn" not in pickled:
+        raise InputError(
+            f"{path} is from the YOLOv5 or YOLOv7 repository, and needs its code. In a clone of "
+            f"that repository, run `python export.py --weights {quoted} --include onnx` (for "
+            "YOLOv7, --grid in place of --include onnx), and give the .onnx."
+        )
+
+
+def _import_tasks() -> ModuleType:
+    require("torch", "ultralytics")  # first, since Ultralytics would limit it to one thread
+    # On import it looks for the network, may print to stdout, and sets variables for its own use.
+    quiet = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
+    with patch.dict(os.environ, quiet), contextlib.redirect_stdout(io.StringIO()):
+        return require("ultralytics.nn.tasks", "ultralytics")

@@ -1,0 +1,108 @@
+"""How Ultralytics feeds and reads its models, and what its exports say about themselves."""
+
+import ast
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from detexplain.adapters.detector import Rules
+from detexplain.adapters.tensors.decoding import Decoding, Outputs
+from detexplain.adapters.tensors.infer import infer_layout, is_dense
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.preparation import Preparation
+from detexplain.adapters.tensors.runner import Runner
+from detexplain.core.errors import notify
+from detexplain.core.frame import Size
+from detexplain.io.names import resolve_labels
+
+RULES = Rules(nms_iou=0.7, max_detections=300, multi_label=False, clip=True)
+CLASSIFIER = Layout(
+    "classifier-0-1",
+    Preparation(resize="crop", crop=1, interpolation="antialias"),
+    LAYOUTS["classifier"].output,
+)
+_NOT_EXPLAINED = {
+    "segment": "a segmentation model. Its boxes are explained, and not its masks",
+    "pose": "a pose model. Its boxes are explained, and not its keypoints",
+    "obb": "a model of oriented boxes. Each is explained by the upright box around it",
+}
+
+
+def task_rules(name: str, task: str) -> Rules:
+    """Tells the user what is left unexplained."""
+    if task in _NOT_EXPLAINED:
+        notify(f"{name} is {_NOT_EXPLAINED[task]}.")
+    return Rules() if task == "classify" else replace(RULES, clip=task != "obb")
+
+
+def head_decoding(task: str, classes: int, output: str = "", **form: Any) -> Decoding:
+    """Of rows that hold a box, a score for each class, and then what the task adds."""
+    end = 4 + classes
+    table = {"boxes": f"{output}[0:4]", "box_format": "cxcywh", "classes": f"{output}[4:{end}]"}
+    if task == "obb":
+        form |= {"angle": f"{output}[{end}]", "box_format": "cxcywh"}
+    return Decoding.model_validate(table | form)
+
+
+def literal(text: Any) -> Any:
+    """Ultralytics stores Python reprs. They are parsed as data, and never run."""
+    if not isinstance(text, str):
+        return text
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text[: 1 << 20])
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            continue
+    return None
+
+
+def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
+    """An export's runner, with what its metadata says."""
+    names, task = literal(metadata.get("names")), metadata.get("task")
+    if names and isinstance(names, list | dict):
+        runner = replace(runner, labels=resolve_labels(names, None))
+    match literal(metadata.get("imgsz")):
+        case [int(height), int(width)] if 16 <= min(height, width) <= max(height, width) <= 4096:
+            runner = replace(runner, usual_size=(width, height))
+    if task == "classify":
+        return replace(runner, classifier_layout=CLASSIFIER)
+    if task not in ("detect", *_NOT_EXPLAINED) or not runner.labels:
+        return runner
+    stride = literal(metadata.get("stride"))
+    stride = stride if stride in (8, 16, 32, 64) and not runner.size else None
+    return replace(
+        runner,
+        rules=task_rules(runner.name, task),
+        stride=stride or 1,
+        layout_for=partial(_export_layout, runner.name, task, len(runner.labels), stride),
+        first_released=runner,
+    )
+
+
+def _export_layout(
+    name: str, task: str, classes: int, stride: int | None, outputs: Outputs, size: Size
+) -> Layout:
+    """An export that takes any size, and so has a `stride`, is padded as little as it can be."""
+    # Masks' prototypes have four axes, and TFLite may list them first.
+    key = next((key for key, values in outputs.items() if values.ndim == 3), "")
+    key = key if len(outputs) > 1 else ""
+    rows, letterbox = outputs[key or next(iter(outputs))][0], LAYOUTS["yolov8"].input
+    # Corners in fractions, as TFLite exports have them, are too like other heads to be inferred.
+    corners = rows.shape[-1] == 6 and (rows[:, 2:4] >= rows[:, :2]).all()
+    if task == "detect" and corners and not is_dense(rows, size):
+        layout = LAYOUTS["end2end"]
+    elif task == "detect":
+        layout = LAYOUTS[infer_layout(name, outputs, size, channels_last=False)]
+    elif is_dense(rows, size):
+        decoding = head_decoding(task, classes, key, transposed=True)
+        layout = Layout(f"yolov8-{task}", letterbox, decoding)
+    else:
+        best: dict[str, Any] = {"score": f"{key}[4]", "label": f"{key}[5]", "nms": False}
+        if task == "obb":
+            best |= {"angle": f"{key}[6]", "box_format": "cxcywh"}
+        layout = Layout(f"end2end-{task}", letterbox, Decoding(boxes=f"{key}[0:4]", **best))
+    if stride and layout.input == letterbox:
+        return replace(layout, input=Preparation(resize="rectangle", stride=stride))
+    return layout

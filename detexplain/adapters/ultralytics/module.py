@@ -1,0 +1,87 @@
+"""An Ultralytics network, read before its NMS or its choice of the best boxes."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from detexplain.adapters.pytorch.module import module_runner, placed
+from detexplain.adapters.request import Request, parse_size
+from detexplain.adapters.tensors.decoding import Outputs
+from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.preparation import InputForm, Preparation
+from detexplain.adapters.tensors.runner import Runner
+from detexplain.adapters.ultralytics.conventions import CLASSIFIER, head_decoding, task_rules
+from detexplain.core.errors import InputError
+from detexplain.io.names import resolve_labels
+
+# By the classes of a head, most particular first.
+_TASKS = {
+    "Classify": "classify",
+    "RTDETRDecoder": "detect",
+    "Segment": "segment",
+    "YOLOESegment": "segment",
+    "Pose": "pose",
+    "OBB": "obb",
+    "Detect": "detect",
+}
+
+
+def network_runner(
+    network: Any, name: str, settings: Mapping[str, Any], request: Request
+) -> Runner:
+    """`settings` are Ultralytics' own arguments, such as imgsz. The network is left as it is."""
+    request.refuse("An Ultralytics model", "cfg")
+    layers = getattr(network, "model", None)
+    head = layers[-1] if isinstance(layers, torch.nn.Sequential) else network
+    kinds = {kind.__name__ for kind in type(head).__mro__}
+    if not (task := next((task for kind, task in _TASKS.items() if kind in kinds), None)):
+        raise InputError(
+            f"{name} ends in {type(head).__name__}, which gives no boxes or classes. Give an "
+            "Ultralytics model that detects, segments objects, finds poses or classifies."
+        )
+    network = copy.deepcopy(network).float().eval()
+    head = network.model[-1]
+    head.export = False
+    if getattr(head, "cv2", None) is not None and hasattr(head, "one2one_cv2"):
+        head.end2end = settings.get("nms") is False  # as its predictor chooses between two heads
+    network = placed(network.fuse(verbose=False), request.device, ours=True)
+    labels, stride = resolve_labels(network.names, None), max(int(network.stride.max()), 32)
+    rules, rectangle = task_rules(name, task), Preparation(resize="rectangle", stride=stride)
+    if task == "classify":
+        layout, stride = CLASSIFIER, 1
+    elif "RTDETRDecoder" in kinds:
+        head.postprocess = _every_query
+        layout, rules = LAYOUTS["rtdetr"], replace(rules, multi_label=True, clip=False)
+    elif head.end2end:
+        head.postprocess = torch.nn.Identity().forward
+        decoding = head_decoding(task, len(labels), box_format="xyxy", nms=False)
+        layout, rules = Layout("ultralytics", rectangle, decoding), replace(rules, multi_label=True)
+    else:
+        head.xyxy = False
+        layout = Layout("ultralytics", rectangle, head_decoding(task, len(labels), transposed=True))
+    size = settings.get("imgsz") or (224 if task == "classify" else 640)
+    return module_runner(
+        network,
+        name,
+        _forward,
+        form=InputForm(grey=network.yaml.get("channels") == 1),
+        layout=layout,
+        usual_size=parse_size(size if isinstance(size, int) else tuple(size[::-1])),
+        stride=stride,
+        labels=labels,
+        rules=rules,
+    )
+
+
+def _every_query(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    return torch.cat([boxes, scores], dim=-1)
+
+
+def _forward(network: Any, images: torch.Tensor) -> Outputs:
+    output = network(images)
+    while isinstance(output, tuple | list):  # with masks' prototypes, and what the loss needs
+        output = output[0]
+    return {"output": output}

@@ -1,0 +1,90 @@
+"""The array operations that masking, normalising, decoding and the score are written in.
+
+They have NumPy's names and arguments. `Backend` runs them on the host, and its subclasses for
+PyTorch and Keras run them beside the network.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+Tensor = Any  # a backend's array
+
+
+class Backend:
+    compiles = False  # whether each new batch size costs a compilation
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._library(), name)
+
+    def _library(self) -> Any:
+        return np
+
+    def send(self, array: np.ndarray) -> Tensor:
+        return array
+
+    def fetch(self, tensor: Tensor) -> np.ndarray:
+        return tensor
+
+    def constant(self, array: np.ndarray) -> Tensor:
+        """`send`, for an array that every pass needs again."""
+        return array
+
+    def cast(self, tensor: Tensor, dtype: str) -> Tensor:
+        return np.asarray(tensor, dtype)
+
+    def take(self, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
+        # np.take would first copy the whole of a transposed array.
+        return tensor[(slice(None),) * (axis % tensor.ndim) + (indices,)]
+
+    def channels_first(self, images: Tensor) -> Tensor:
+        planes = _reused("planes", (len(images), images.shape[3], *images.shape[1:3]), images.dtype)
+        for image, out in zip(images, planes, strict=True):
+            cv2.split(image, list(out))  # several times faster than a transposed copy
+        return planes
+
+    def scaled(self, tensor: Tensor, factors: np.ndarray) -> Tensor:
+        """As float32. On the host, this thread's next call overwrites it."""
+        return np.multiply(tensor, factors, out=_reused("scaled", tensor.shape, np.float32))
+
+    def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """`function(backend, *tensors)` as a function of the tensors, compiled where that pays."""
+        return partial(function, self)
+
+
+class DeviceBackend(Backend):
+    """What PyTorch's and Keras's backends share."""
+
+    def __init__(self) -> None:
+        self._constants: dict[tuple[Any, ...], Tensor] = {}
+
+    def constant(self, array: np.ndarray) -> Tensor:
+        key = array.shape, array.dtype, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = self.send(array)
+        return self._constants[key]
+
+    def channels_first(self, images: Tensor) -> Tensor:
+        return self.transpose(images, (0, 3, 1, 2))
+
+    def scaled(self, tensor: Tensor, factors: np.ndarray) -> Tensor:
+        return self.cast(tensor, "float32") * self.constant(factors)
+
+
+NUMPY = Backend()
+_buffers = threading.local()
+
+
+def _reused(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """The system maps and clears a new array of megabytes page by page, which takes longer than
+    filling it."""
+    buffer = getattr(_buffers, name, None)
+    if buffer is None or (buffer.shape, buffer.dtype) != (shape, dtype):
+        setattr(_buffers, name, buffer := np.empty(shape, dtype))
+    return buffer

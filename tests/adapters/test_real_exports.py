@@ -1,0 +1,46 @@
+"""Ultralytics' exports with trained weights, which need only ONNX Runtime."""
+
+import json
+
+import pytest
+
+import detexplain as dx
+
+
+@pytest.mark.parametrize("name", ["yolov8n_int8", "yolov8n-seg_int8"])
+def test_all_three_jobs_need_no_option(data, photo, annotations, cli, tmp_path, name):
+    model = "--model", data / "models" / "ultralytics" / f"{name}.onnx"
+    few = "--images", photo(214753), "--annotations", annotations, "--budget", 24
+    code, output, error = cli(
+        "explain", photo(214753), *model, "--top", 1, "--budget", 24, "--out", tmp_path / "e"
+    )
+    assert (code, "horse" in output, "not its masks" in error) == (0, True, "seg" in name)
+    for job, *more in (
+        ("sweep", "--methods", "hsic", "--top", 1, "--metrics", "insertion", "--steps", 2),
+        ("diagnose", "--explain", 0),
+    ):
+        code, output, _ = cli(job, *model, *few, *more, "--out", tmp_path / job, "--json")
+        assert code == 0
+        assert json.loads(output)["ap50"] > 0.4
+
+
+def test_an_export_whose_scores_are_all_zero_is_called_broken(data):
+    with pytest.raises(dx.InputError, match=r"looks broken.*quantised together"):
+        dx.load_model(data / "models" / "ultralytics" / "zero-scores_int8.onnx")
+
+
+def test_a_run_that_the_first_release_began_keeps_its_nms(data, photo, tmp_path, monkeypatch):
+    path = data / "models" / "ultralytics" / "yolov8n_int8.onnx"
+    options = {
+        "images": photo(214753),
+        "out": tmp_path,
+        "methods": ["box-prior"],
+        "metrics": ["pointing_game"],
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(dx, "__version__", "0.1.0")
+        dx.sweep(dx.load_model(path).as_first_released(), **options)
+    with pytest.warns(dx.Notice, match="0.1.0 began this run"):
+        run = dx.sweep(path, **options)
+    assert run.manifest.settings["nms_iou"] == 0.45
+    assert dx.load_model(path).effective_nms_iou == 0.7

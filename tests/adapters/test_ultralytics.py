@@ -1,0 +1,181 @@
+"""Files that Ultralytics' own code writes, against the boxes that it predicts from them."""
+
+import functools
+import os
+import pickle
+import shutil
+import warnings
+
+import cv2
+import numpy as np
+import pytest
+
+import detexplain as dx
+from detexplain.io.images import read_image, sample_photo
+from tests.adapters.contract import check_contract
+
+torch = pytest.importorskip("torch")
+os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
+ultralytics = pytest.importorskip("ultralytics")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+PHOTO = read_image(sample_photo())[90:433]
+SIDE = 160
+SUFFIXES = ("", "-seg", "-pose", "-obb")
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    """Random weights, with settled batch norms so that the boxes depend on the image."""
+    folder = tmp_path_factory.mktemp("ultralytics")
+
+    @functools.cache
+    def write(name):
+        torch.manual_seed(0)
+        yolo = (ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO)(f"{name}.yaml")
+        for key, layer in yolo.model.named_modules():
+            layer.momentum = 1.0
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.weight.data.fill_(0.3)  # or rounding errors grow from layer to layer
+            if isinstance(layer, torch.nn.Conv2d) and "cv3" in key and layer.bias is not None:
+                layer.bias.data.fill_(-2)
+                layer.weight.data *= 10
+        crops = [
+            cv2.resize(x, (SIDE, SIDE)) for x in (PHOTO, PHOTO[:200], PHOTO[:, 200:], PHOTO[::-1])
+        ]
+        with torch.no_grad():
+            yolo.model.train()(torch.tensor(np.array(crops)).permute(0, 3, 1, 2) / 255)
+        yolo.model.eval()
+        yolo.ckpt = {"train_args": {"imgsz": SIDE, "task": yolo.task}}
+        yolo.save(folder / f"{name}.pt")
+        return folder / f"{name}.pt"
+
+    return write
+
+
+def predict(source, image=PHOTO, **options):
+    yolo = ultralytics.YOLO(source) if isinstance(source, os.PathLike) else source
+    return yolo.predict(image[..., ::-1].copy(), verbose=False, conf=0.05, **options)[0]
+
+
+def assert_own_boxes(model, results, count=20):
+    theirs = (results.boxes if results.obb is None else results.obb).cpu().numpy()
+    solid = (theirs.xyxy[:, 2:] > theirs.xyxy[:, :2]).all(axis=1)
+    ours = model.detect(PHOTO, threshold=0.05)
+    assert solid.sum() >= 3
+    assert abs(len(ours) - solid.sum()) <= 2  # a near-tie may fall either way
+    assert np.ptp(theirs.conf) > 0.01
+    for xyxy, confidence, index in list(
+        zip(theirs.xyxy[solid], theirs.conf[solid], theirs.cls[solid], strict=True)
+    )[:count]:
+        same = np.equal(ours.labels, results.names[int(index)])
+        same &= np.abs(ours.confidence - confidence) < 1e-3
+        assert np.abs(ours.xyxy[same] - xyxy).max(axis=1).min() < 0.5
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("family", ["yolov8n", "yolo11n", "yolo26n"])
+def test_a_checkpoint_and_its_export_give_ultralytics_own_boxes(checkpoint, family, suffix):
+    path = checkpoint(family + suffix)
+    export = path.with_suffix(".onnx")
+    ultralytics.YOLO(path).export(format="onnx", simplify=False)
+    for source in (path, export):
+        with pytest.warns(dx.Notice, match="explained") if suffix else warnings.catch_warnings():
+            model = dx.load_model(source)
+        assert model.class_term == "cosine"
+        assert_own_boxes(model, predict(source))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((f"yolo26n{suffix}", {"nms": False}) for suffix in SUFFIXES),
+        ("yolov8n", {"nms": True}),
+        ("yolov8n-seg", {"nms": True}),
+        ("yolov8n", {"dynamic": True}),
+    ],
+)
+def test_other_exports_give_its_own_boxes(checkpoint, tmp_path, name, options):
+    path = shutil.copy(checkpoint(name), tmp_path)
+    export = tmp_path / f"{name}.onnx"
+    ultralytics.YOLO(path).export(format="onnx", simplify=False, **options | {"conf": 0.05})
+    model = dx.load_model(export)
+    if options.get("nms"):  # ours sees under the export's own threshold too
+        model = dx.load_model(model, max_detections=len(predict(export)))
+    assert_own_boxes(model, predict(export))
+
+
+def test_the_threshold_inside_an_export_is_lowered(checkpoint, tmp_path):
+    path = shutil.copy(checkpoint("yolov8n"), tmp_path)
+    high = float(predict(checkpoint("yolov8n")).boxes.conf[2])
+    export = ultralytics.YOLO(path).export(format="onnx", simplify=False, nms=True, conf=high)
+    model = dx.load_model(export, layout="yolo26")
+    assert model.detect(PHOTO, threshold=0).confidence.min() < high - 0.01
+    assert model.as_first_released().detect(PHOTO, threshold=0).confidence.min() > high
+
+
+def test_objects_modules_and_fused_heads_are_read_before_nms_and_left_alone(checkpoint):
+    yolo = ultralytics.YOLO(checkpoint("yolo26n"))
+    for source in (yolo, yolo.model):
+        assert_own_boxes(model := dx.load_model(source), predict(yolo))
+    assert not yolo.model.is_fused()
+    assert "NMS at 0.7" in str(model)
+    check_contract(model, PHOTO, threshold=0.05)
+    yolo.model.end2end = True
+    model = dx.load_model(yolo.model.fuse(verbose=False))
+    assert (model.class_term, model.needs_nms) == ("cosine", False)
+    assert_own_boxes(model, predict(yolo, nms=False))
+
+
+def test_its_rt_detr_and_its_classifier(checkpoint):
+    path = checkpoint("rtdetr-l")
+    assert_own_boxes(dx.load_model(path), predict(ultralytics.RTDETR(path)), count=5)
+    path = checkpoint("yolo11n-cls")
+    ours, theirs = dx.load_model(path).detect(PHOTO), predict(path).probs
+    np.testing.assert_allclose(ours.confidence, theirs.top5conf, rtol=1e-3)
+
+
+def test_results_are_targets_and_a_functions_output(checkpoint):
+    yolo = ultralytics.YOLO(checkpoint("yolov8n"))
+    results = predict(yolo)
+    maps = dx.explain(dx.load_model(yolo), PHOTO, targets=[results[:2]], method="box-prior")
+    np.testing.assert_allclose([one.target.xyxy for one in maps], results.boxes.xyxy[:2])
+    assert all(one.confidence >= one.target.confidence - 1e-3 for one in maps)
+    with pytest.raises(dx.InputError, match="These Results are of a"):
+        dx.explain(dx.load_model(yolo), PHOTO[:99], targets=results)
+
+    def function(images):
+        return yolo.predict(list(images), verbose=False, conf=0.05)
+
+    with pytest.warns(dx.Notice, match="takes them for BGR"):
+        dx.load_model(function)
+    assert_own_boxes(dx.load_model(function, channels="bgr", max_detections=300), results)
+
+
+class Intruder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_a_checkpoint_that_carries_code_is_refused_without_running_it(checkpoint, tmp_path):
+    content = torch.load(checkpoint("yolov8n"), weights_only=False)
+    torch.save(content | {"extra": Intruder(tmp_path / "ran")}, path := tmp_path / "it's.pt")
+    with pytest.raises(dx.InputError, match=r"was not opened.*yolo export model=.*format=onnx"):
+        dx.load_model(path)
+    (tmp_path / "plain.pt").write_bytes(pickle.dumps(Intruder(tmp_path / "ran")))
+    with pytest.raises(dx.InputError, match="not a checkpoint"):
+        dx.load_model(tmp_path / "plain.pt")
+    assert not (tmp_path / "ran").exists()
+    torch.load(path, weights_only=False)["extra"].close()
+    assert (tmp_path / "ran").exists()  # so the file was a real threat
+
+
+def test_without_the_restricted_loader_nothing_is_unpickled(checkpoint, monkeypatch):
+    path = checkpoint("yolov8n")
+    monkeypatch.setattr(ultralytics.nn.tasks._SafeLoad, "SUPPORTED", False)
+    monkeypatch.setattr(torch, "load", None)
+    with pytest.raises(dx.InputError, match=r"no weights-only loader.*yolo export"):
+        dx.load_model(path)
