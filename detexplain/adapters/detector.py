@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detexplain.adapters.device import Device
-from detexplain.core.boxes import area, clipped
+from detexplain.core.boxes import area, clipped, enclosing
 from detexplain.core.detections import Detections, Proposals
 from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame, Size
@@ -198,6 +198,9 @@ class Detector(ABC):
         boxes = found.xyxy if found.oriented is None else found.oriented
         order = order[suppress(boxes[rows[order]], classes[order], nms_iou, top, exempt)]
         xyxy = frame.to_image(found.xyxy[rows[order]])
+        if found.oriented is not None:  # scaled before it is turned, as Ultralytics does
+            scale = np.tile(np.divide(frame.image_size, frame.size), 2)
+            xyxy = enclosing((boxes[rows[order]] - [*frame.origin, 0, 0, 0]) * [*scale, 1])
         if self.rules.clip:
             xyxy = clipped(xyxy, frame.image_size)
             order, xyxy = order[area(xyxy) > 0], xyxy[area(xyxy) > 0]

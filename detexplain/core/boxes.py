@@ -16,6 +16,13 @@ def corners(centres: Tensor, sizes: Tensor, xp: Backend = NUMPY) -> Tensor:
     return xp.concatenate([centres - half, centres + half], axis=-1)
 
 
+def enclosing(oriented: Tensor, xp: Backend = NUMPY) -> Tensor:
+    """The upright boxes around rows of centre, size and angle."""
+    sizes, angles = oriented[..., 2:4], oriented[..., 4:]
+    sizes = sizes * xp.abs(xp.cos(angles)) + xp.flip(sizes, -1) * xp.abs(xp.sin(angles))
+    return corners(oriented[..., :2], sizes, xp)
+
+
 def area(xyxy: np.ndarray) -> np.ndarray:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 

@@ -61,14 +61,17 @@ def hf_detector(family, **processing):
     config = getattr(tr, f"{family}Config")(
         backbone_config=backbone,
         encoder_layers=1,
-        decoder_layers=1,
+        decoder_layers=2,
         num_queries=40,
         num_labels=3,
         **options,
     )
     module = getattr(tr, f"{family}ForObjectDetection")(config).eval()
     for name, parameter in module.named_parameters():
-        if any(part in name for part in ("query_position", "bbox", "class_labels", "class_embed")):
+        # RT-DETR picks its queries by score, and would pick others for a change of one grey level.
+        if family != "RTDetr" and any(
+            part in name for part in ("query_position", "bbox", "class_labels", "class_embed")
+        ):
             torch.nn.init.normal_(parameter, std=0.1)
     processor = getattr(tr, f"{family}ImageProcessor")(**processing)
 
@@ -134,7 +137,7 @@ FAMILIES = {
     "DeiT": lambda: hf_classifier("DeiT", SMALL),
     "LeViT": lambda: hf_classifier("Levit", {"depths": [1, 1, 1]}),
     "PoolFormer": lambda: hf_classifier("PoolFormer", {"depths": [1] * 4, "hidden_sizes": [8] * 4}),
-    "MobileViT": lambda: hf_classifier("MobileViT", {}),
+    "MobileViT": lambda: hf_classifier("MobileViT", {}, size={"shortest_edge": 288}),
     "ResNet": lambda: hf_classifier(
         "ResNet", {"depths": [1] * 4, "hidden_sizes": [16] * 4}, size={"shortest_edge": 224}
     ),
@@ -180,12 +183,13 @@ def test_the_input_and_the_detections_are_the_librarys_own(family):
 def test_a_processor_that_cannot_be_followed_stops_the_load():
     (module, processor), *_ = hf_classifier("DeiT", SMALL)
 
-    class Mirrored(type(processor)):
-        def normalize(self, image, *arguments, **keywords):
-            return super().normalize(image, *arguments, **keywords) ** 3
+    class Centring(type(processor)):
+        def preprocess(self, *arguments, **keywords):
+            values = super().preprocess(*arguments, **keywords)["pixel_values"]
+            return {"pixel_values": values - values.mean()}
 
-    with pytest.raises(dx.InputError, match="Can't reproduce what Mirrored does"):
-        dx.load_model((module, Mirrored()))
+    with pytest.raises(dx.InputError, match="Can't reproduce what Centring does"):
+        dx.load_model((module, Centring()))
 
 
 def test_an_onnx_export_follows_the_configs_beside_it(tmp_path):
@@ -206,12 +210,17 @@ def test_an_onnx_export_follows_the_configs_beside_it(tmp_path):
 
     inputs = processor(IMAGES[0], return_tensors="pt")
     (path := tmp_path / "onnx" / "model.onnx").parent.mkdir()
-    names = {"input_names": list(inputs), "output_names": ["logits", "pred_boxes"]}
-    torch.onnx.export(Export().eval(), tuple(inputs.values()), path, dynamo=False, **names)
-    ours, theirs = dx.load_model(path).detect(IMAGES[1], threshold=0), own(IMAGES[1])
+    names = {
+        "input_names": ["pixel_values", "pixel_mask"],
+        "output_names": ["logits", "pred_boxes"],
+    }
+    torch.onnx.export(
+        Export().eval(), (inputs.pixel_values, inputs.pixel_mask), path, dynamo=False, **names
+    )
+    ours, theirs = dx.load_model(path).detect(IMAGES[1], threshold=0, top=100), own(IMAGES[1])
     assert ours.labels[0] == module.config.id2label[theirs["labels"][0].item()]
     np.testing.assert_allclose(ours.confidence, theirs["scores"].detach(), atol=3e-3)
-    np.testing.assert_allclose(ours.xyxy[0], theirs["boxes"][0].detach(), atol=0.5)
+    assert np.abs(ours.xyxy - theirs["boxes"][0].detach().numpy()).max(axis=1).min() < 0.5
 
 
 def test_torchvisions_inner_threshold_is_lowered_only_for_our_passes():

@@ -21,7 +21,7 @@ def test_all_three_jobs_need_no_option(data, photo, annotations, cli, tmp_path, 
     ):
         code, output, _ = cli(job, *model, *few, *more, "--out", tmp_path / job, "--json")
         assert code == 0
-        assert json.loads(output)["ap50"] > 0.4
+        assert (summary := json.loads(output)).get("detector", summary)["ap50"] > 0.4
 
 
 def test_an_export_whose_scores_are_all_zero_is_called_broken(data):
@@ -35,7 +35,7 @@ def test_a_run_that_the_first_release_began_keeps_its_nms(data, photo, tmp_path,
         "images": photo(214753),
         "out": tmp_path,
         "methods": ["box-prior"],
-        "metrics": ["pointing_game"],
+        "metrics": ["pointing"],
     }
     with monkeypatch.context() as patch:
         patch.setattr(dx, "__version__", "0.1.0")

@@ -70,12 +70,12 @@ def test_a_real_network_in_ultralytics_form_gives_the_interpreters_results(
     model = dx.load_model(path)
     assert "layout yolov8, letterbox to 320x320" in str(model)
     [rows] = interpret(path, np.float32(images[0]) / 255)
-    label, best = np.unravel_index(rows[4:].argmax(), rows[4:].shape)
     found = model.detect(images[0])[0]
-    assert found.label == fastest.labels[label] == fastest.detect(images[0]).labels[0]
-    assert found.confidence == pytest.approx(rows[4 + label, best], abs=1e-6)
-    centre, half = 320 * rows[:2, best], 160 * rows[2:4, best]
-    assert found.xyxy == pytest.approx(np.clip([*centre - half, *centre + half], 0, 320), abs=0.01)
+    assert found.label == fastest.detect(images[0]).labels[0]
+    assert found.confidence == pytest.approx(rows[4:].max(), abs=1e-6)
+    best = rows[:, rows[4 + fastest.labels.index(found.label)] == rows[4:].max()]  # int8 makes ties
+    boxes = 320 * np.vstack([best[:2] - best[2:4] / 2, best[:2] + best[2:4] / 2]).clip(0, 1)
+    assert np.abs(boxes.T - found.xyxy).max(axis=1).min() < 0.01
     check_contract(model, read_image(photo(214753)))
 
 

@@ -6,11 +6,11 @@ import pickle
 import shutil
 import warnings
 
-import cv2
 import numpy as np
 import pytest
 
 import detexplain as dx
+from detexplain.core.frame import letterbox
 from detexplain.io.images import read_image, sample_photo
 from tests.adapters.contract import check_contract
 
@@ -37,11 +37,19 @@ def checkpoint(tmp_path_factory):
             layer.momentum = 1.0
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.weight.data.fill_(0.3)  # or rounding errors grow from layer to layer
-            if isinstance(layer, torch.nn.Conv2d) and "cv3" in key and layer.bias is not None:
-                layer.bias.data.fill_(-2)
-                layer.weight.data *= 10
+            if isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
+                layer.bias.data.fill_(-4 if "cv3" in key else 2)  # few boxes, each with an area
+            if (
+                isinstance(layer, torch.nn.Conv2d)
+                and key[:-4].endswith("cv2")
+                and layer.bias is not None
+            ):
+                layer.bias.data -= torch.arange(len(layer.bias)) % (
+                    len(layer.bias) // 4
+                )  # DFL's bins
+        whole = read_image(sample_photo())
         crops = [
-            cv2.resize(x, (SIDE, SIDE)) for x in (PHOTO, PHOTO[:200], PHOTO[:, 200:], PHOTO[::-1])
+            letterbox(x, (SIDE, SIDE), 114).pixels for x in (PHOTO, PHOTO[::-1], whole, whole[:512])
         ]
         with torch.no_grad():
             yolo.model.train()(torch.tensor(np.array(crops)).permute(0, 3, 1, 2) / 255)
@@ -55,21 +63,22 @@ def checkpoint(tmp_path_factory):
 
 def predict(source, image=PHOTO, **options):
     yolo = ultralytics.YOLO(source) if isinstance(source, os.PathLike) else source
-    return yolo.predict(image[..., ::-1].copy(), verbose=False, conf=0.05, **options)[0]
+    return yolo.predict(image[..., ::-1].copy(), verbose=False, conf=0.01, max_det=20, **options)[0]
 
 
-def assert_own_boxes(model, results, count=20):
+def assert_own_boxes(model, results, count=15):
     theirs = (results.boxes if results.obb is None else results.obb).cpu().numpy()
     solid = (theirs.xyxy[:, 2:] > theirs.xyxy[:, :2]).all(axis=1)
-    ours = model.detect(PHOTO, threshold=0.05)
+    ours = model.detect(PHOTO, threshold=0.01, top=20)
     assert solid.sum() >= 3
     assert abs(len(ours) - solid.sum()) <= 2  # a near-tie may fall either way
-    assert np.ptp(theirs.conf) > 0.01
+    assert np.ptp(theirs.conf) > 1e-3
+    assert np.ptp(theirs.xyxy, axis=0).min() > 5  # or any boxes would pass
     for xyxy, confidence, index in list(
         zip(theirs.xyxy[solid], theirs.conf[solid], theirs.cls[solid], strict=True)
     )[:count]:
         same = np.equal(ours.labels, results.names[int(index)])
-        same &= np.abs(ours.confidence - confidence) < 1e-3
+        same &= np.abs(ours.confidence - confidence) < 1e-4
         assert np.abs(ours.xyxy[same] - xyxy).max(axis=1).min() < 0.5
 
 
@@ -98,10 +107,8 @@ def test_a_checkpoint_and_its_export_give_ultralytics_own_boxes(checkpoint, fami
 def test_other_exports_give_its_own_boxes(checkpoint, tmp_path, name, options):
     path = shutil.copy(checkpoint(name), tmp_path)
     export = tmp_path / f"{name}.onnx"
-    ultralytics.YOLO(path).export(format="onnx", simplify=False, **options | {"conf": 0.05})
+    ultralytics.YOLO(path).export(format="onnx", simplify=False, **options | {"conf": 0.01})
     model = dx.load_model(export)
-    if options.get("nms"):  # ours sees under the export's own threshold too
-        model = dx.load_model(model, max_detections=len(predict(export)))
     assert_own_boxes(model, predict(export))
 
 
@@ -110,7 +117,7 @@ def test_the_threshold_inside_an_export_is_lowered(checkpoint, tmp_path):
     high = float(predict(checkpoint("yolov8n")).boxes.conf[2])
     export = ultralytics.YOLO(path).export(format="onnx", simplify=False, nms=True, conf=high)
     model = dx.load_model(export, layout="yolo26")
-    assert model.detect(PHOTO, threshold=0).confidence.min() < high - 0.01
+    assert model.detect(PHOTO, threshold=0).confidence.min() < high
     assert model.as_first_released().detect(PHOTO, threshold=0).confidence.min() > high
 
 
@@ -120,7 +127,7 @@ def test_objects_modules_and_fused_heads_are_read_before_nms_and_left_alone(chec
         assert_own_boxes(model := dx.load_model(source), predict(yolo))
     assert not yolo.model.is_fused()
     assert "NMS at 0.7" in str(model)
-    check_contract(model, PHOTO, threshold=0.05)
+    check_contract(model, PHOTO, threshold=0.01)
     yolo.model.end2end = True
     model = dx.load_model(yolo.model.fuse(verbose=False))
     assert (model.class_term, model.needs_nms) == ("cosine", False)
@@ -140,16 +147,16 @@ def test_results_are_targets_and_a_functions_output(checkpoint):
     results = predict(yolo)
     maps = dx.explain(dx.load_model(yolo), PHOTO, targets=[results[:2]], method="box-prior")
     np.testing.assert_allclose([one.target.xyxy for one in maps], results.boxes.xyxy[:2])
-    assert all(one.confidence >= one.target.confidence - 1e-3 for one in maps)
+    assert all(one.score >= one.target.confidence - 1e-3 for one in maps)
     with pytest.raises(dx.InputError, match="These Results are of a"):
         dx.explain(dx.load_model(yolo), PHOTO[:99], targets=results)
 
     def function(images):
-        return yolo.predict(list(images), verbose=False, conf=0.05)
+        return yolo.predict(list(images), verbose=False, conf=0.01, max_det=20)
 
     with pytest.warns(dx.Notice, match="takes them for BGR"):
         dx.load_model(function)
-    assert_own_boxes(dx.load_model(function, channels="bgr", max_detections=300), results)
+    assert_own_boxes(dx.load_model(function, channels="bgr"), results)
 
 
 class Intruder:

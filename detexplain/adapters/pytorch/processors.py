@@ -64,8 +64,8 @@ def checked_preparation(
     """The first preparation that agrees with the processor. Plain ones are faster, and come
     first."""
     photo = read_image(sample_photo())
-    # Tall, wide and small, with odd margins, since crops round in different ways.
-    images = [photo, photo[100:333], photo[150:351, 101:404], photo[:301, 100:251]]
+    # Tall, small, and wide with each remainder, since crops round in different ways.
+    images = [photo, photo[:301, 100:251], *(photo[100:333, :width] for width in range(400, 406))]
     expected = [process(processor, image) for image in images]
     pad = pad_size(processor.to_dict())
     for preparation, size in _candidates(processor, guess, size_of(expected[0])):
@@ -92,9 +92,13 @@ def _candidates(
         yield guess[0].model_copy(update={"crop_rounding": "down"}), guess[1]
     # Flat colours show its normalisation and its order of channels.
     black, white, red = (
-        process(processor, np.full((64, 64, 3), colour, np.uint8))[8, 8].astype(float)
+        process(processor, np.full((64, 64, 3), colour, np.uint8))[
+            output_size[1] // 2, output_size[0] // 2
+        ].astype(float)
         for colour in (0, 255, (255, 0, 0))
     )
+    if not (white > black).all():
+        return
     deviation = 255 / (white - black)
     reverses, mean = bool(np.argmax(red - black) == 2), -black * deviation
     crops = processor.to_dict().get("do_center_crop")

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, StringConstraints, model_validator
 
 from detexplain.core.backend import NUMPY, Backend, Tensor
-from detexplain.core.boxes import corners
+from detexplain.core.boxes import corners, enclosing
 from detexplain.core.detections import MIN_OBJECTNESS, Proposals
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
@@ -84,12 +84,11 @@ class Decoding(BaseModel):
             if self.objectness is None:  # so that confidence stays the model's own score
                 scores = scores / xp.maximum(objectness, MIN_OBJECTNESS)[:, :, None]
         first, second = self._pixels(xp, boxes, kept, size)
-        oriented = None
-        if self.angle:
-            angles = self._columns(xp, outputs, self.angle)[:, kept]
-            oriented = xp.concatenate([first, second, angles], axis=-1)
-            second = second * xp.abs(xp.cos(angles)) + xp.flip(second, -1) * xp.abs(xp.sin(angles))
-        return Proposals(self._corners(xp, first, second), objectness, scores, oriented)
+        if not self.angle:
+            return Proposals(self._corners(xp, first, second), objectness, scores)
+        angles = self._columns(xp, outputs, self.angle)[:, kept]
+        oriented = xp.concatenate([first, second, angles], axis=-1)
+        return Proposals(enclosing(oriented, xp), objectness, scores, oriented)
 
     def _columns(self, xp: Backend, outputs: Outputs, source: str | None) -> Tensor:
         """Of shape (batch, proposals, columns)."""

@@ -90,7 +90,7 @@ def _export_layout(
     key = key if len(outputs) > 1 else ""
     rows, letterbox = outputs[key or next(iter(outputs))][0], LAYOUTS["yolov8"].input
     # Corners in fractions, as TFLite exports have them, are too like other heads to be inferred.
-    corners = rows.shape[-1] == 6 and (rows[:, 2:4] >= rows[:, :2]).all()
+    corners = rows.shape[-1] == 6 and (rows[:, 2:4] >= rows[:, :2]).mean() > 0.9
     if task == "detect" and corners and not is_dense(rows, size):
         layout = LAYOUTS["end2end"]
     elif task == "detect":
