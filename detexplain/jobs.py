@@ -26,7 +26,8 @@ def sweep(
     *,
     config: PathLike | None = None,
     images: PathLike | None = None,
-    annotations: PathLike | None = None,
+    annotations: Any = None,
+    split: str | None = None,
     out: PathLike | None = None,
     methods: Sequence[str] | None = None,
     metrics: Sequence[str] | None = None,
@@ -56,6 +57,7 @@ def sweep(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    levels: str | tuple[float, float] | None = None,
     device: str | None = None,
     progress: bool = True,
 ) -> SweepRun:
@@ -67,8 +69,8 @@ def sweep(
     Args:
         model: Anything that `load_model` takes, or a loaded model.
         config: A TOML file with these keywords as its keys. Keywords override it.
-        images: The folder of images.
-        annotations: The dataset's labels, which give AP.
+        images: The folder of images, unless the annotations say where they are.
+        annotations: The dataset's labels, as for `diagnose`. They give AP.
         out: The run folder: new, or one to resume.
         methods: Names, each with any settings of its own, like "hsic:budget=1536".
         metrics: Names, like "deletion" or "insertion_blur".
@@ -92,7 +94,8 @@ def diagnose(
     *,
     config: PathLike | None = None,
     images: PathLike | None = None,
-    annotations: PathLike | None = None,
+    annotations: Any = None,
+    split: str | None = None,
     truth: TargetsLike | None = None,
     out: PathLike | None = None,
     explain: int | None = None,
@@ -122,6 +125,7 @@ def diagnose(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    levels: str | tuple[float, float] | None = None,
     device: str | None = None,
     progress: bool = True,
 ) -> Diagnosis:
@@ -132,8 +136,10 @@ def diagnose(
     Args:
         model: Anything that `load_model` takes, or a loaded model.
         config: A TOML file with these keywords as its keys. Keywords override it.
-        images: The folder of images, or one file.
-        annotations: The dataset's labels.
+        images: The folder of images or one file, unless the annotations say where they are.
+        annotations: What a labelling tool exported, as a file or a folder; or a supervision
+            `DetectionDataset`.
+        split: Which of its splits. By default, val.
         truth: In place of those, one image's boxes as (xyxy, label) pairs.
         out: The run folder: new, or one to resume.
         explain: How many errors to find the cause of. By default 20.

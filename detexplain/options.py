@@ -104,6 +104,10 @@ class ModelOptions(OptionGroup):
     max_detections: Annotated[
         Count | None, Flag("The most boxes of an image. Default: all that matter.", "N", int)
     ] = None
+    levels: Annotated[
+        str | tuple[float, float] | None,
+        Flag("Stretch 16-bit images: auto, or the values for black and white.", "LOW,HIGH"),
+    ] = None
     device: Annotated[
         str | None, Flag("cpu, cuda, cuda:N or mps. Default: the best there is.", "NAME")
     ] = None

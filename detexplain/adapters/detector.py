@@ -12,6 +12,7 @@ from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame, Size
 from detexplain.core.nms import suppress
 from detexplain.io.images import ImageLike, read_image
+from detexplain.io.levels import Levels
 
 THRESHOLD = 0.3
 NMS_IOU = 0.45
@@ -57,6 +58,7 @@ class Detector(ABC):
     multi_label = True  # whether a box may be reported under more than its best class
     nms_iou: float | None = None  # these two are the user's, over the defaults
     max_detections: int | None = None
+    levels: Levels = None  # how images of over 8 bits are read for it
     tiles = 1  # along a side
 
     @property
@@ -84,7 +86,7 @@ class Detector(ABC):
         return self
 
     def _with_my_options(self, other: "Detector") -> "Detector":
-        other.name, other.flags = self.name, self.flags
+        other.name, other.flags, other.levels = self.name, self.flags, self.levels
         other.nms_iou, other.max_detections = self.nms_iou, self.max_detections
         return other
 
@@ -165,7 +167,7 @@ class Detector(ABC):
             >>> found.xyxy.shape
             (1, 4)
         """
-        frame = self.prepare(read_image(image))
+        frame = self.prepare(read_image(image, self.levels))
         [found] = self.propose(frame.pixels[None])
         return self.select(found, frame, threshold=threshold, nms_iou=nms_iou, top=top)
 

@@ -29,6 +29,7 @@ from detexplain.core.errors import (
 )
 from detexplain.core.labels import COCO_LABELS
 from detexplain.io.files import PathLike
+from detexplain.io.levels import parse_levels
 from detexplain.io.names import Names
 from detexplain.io.validation import validate
 
@@ -51,6 +52,7 @@ def load_model(
     tiles: int | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    levels: str | tuple[float, float] | None = None,
     device: str | None = None,
     decode: Callable[..., Any] | None = None,
 ) -> Detector:
@@ -72,6 +74,8 @@ def load_model(
         tiles: Also run on this many overlapping tiles along each side, for small objects.
         nms_iou: The overlap at which NMS drops the weaker of two boxes of one class.
         max_detections: The most boxes of one image.
+        levels: For thermal and other 16-bit images: the (low, high) values that become black and
+            white, or "auto" for each image's own least and most.
         device: "cpu", "cuda", "cuda:N" or "mps". By default, the best there is.
         decode: For a head that no layout reads: a function of one image's outputs, by name, and the
             input's (width, height), which returns boxes in the input's pixels and their scores.
@@ -100,13 +104,15 @@ def load_model(
     nms_iou = None if nms_iou is None else check_fraction("nms_iou", nms_iou)
     if max_detections is not None:
         max_detections = check_count("max_detections", max_detections, 1)
+    span = parse_levels(levels)
 
     detector = _load(model, request)
-    if detector is model and (tiles or max_detections or nms_iou is not None):
+    if detector is model and (tiles or span or max_detections or nms_iou is not None):
         detector = copy.copy(detector)  # the caller's stays as it is
     if nms_iou is not None:
         detector.nms_iou = nms_iou
     detector.max_detections = max_detections or detector.max_detections
+    detector.levels = span or detector.levels
     if tiles and tiles != detector.tiles:
         if detector.tiles > 1:
             raise InputError(f"{detector.name} is already tiled. Load it again for other tiles.")
@@ -121,6 +127,7 @@ def load_model(
         "tiles": tiles,
         "nms-iou": nms_iou,
         "max-detections": max_detections,
+        "levels": "{:g},{:g}".format(*span) if isinstance(span, tuple) else span,
     }
     if isinstance(model, str | os.PathLike):
         detector.flags = ("--model", str(model))

@@ -28,7 +28,7 @@ class Tiled(Detector):
         self.class_term, self.multi_label = inner.class_term, inner.multi_label
         self.flags, self.checksum_is_complete = inner.flags, inner.checksum_is_complete
         self.nms_iou, self.max_detections = inner.nms_iou, inner.max_detections
-        self.rules = inner.rules
+        self.rules, self.levels = inner.rules, inner.levels
         self.checksum = digest(inner.checksum, "tiles", tiles)
 
     @property

@@ -19,8 +19,10 @@ def detect(
 ) -> None:
     """List what a model finds in an image, best first."""
     from detexplain.io.images import read_image
+    from detexplain.io.levels import parse_levels
 
-    pixels = read_image(image)  # before the model, which may take a download
+    # Before the model, which may take a download.
+    pixels = read_image(image, parse_levels(values.get("levels")))
     detector = flags.open_model(model, values, few_passes=True)
     found = detector.detect(pixels, threshold=values.get("threshold"))
     if not found:

@@ -38,6 +38,7 @@ def explain(
     """Explain detections, or any box, with a figure and a saved explanation for each."""
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.io.images import read_image
+    from detexplain.io.levels import parse_levels
     from detexplain.methods.resolve import find_method, resolve_options
     from detexplain.report.commands import explain_command
 
@@ -47,11 +48,12 @@ def explain(
     if interactions and not find_method(method).interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
     how |= given(method=method, label=label, versus=versus)
+    levels = parse_levels(values.get("levels"))
     check_writable(out)
     detector, results, failed = None, [], 0
     for path in images:
         try:
-            pixels = read_image(path)
+            pixels = read_image(path, levels)
         except InputError as error:
             say(f"Error: {error}")
             failed += 1

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from detexplain.core.errors import InputError, notify, suggest
+from detexplain.core.errors import InputError, suggest
 from detexplain.core.frame import Size
 from detexplain.core.labels import find_label, match_label
+from detexplain.data.account import Account, counted, listed
 
 ImageId = int | str
 
@@ -28,11 +28,46 @@ class Sample:
     path: Path | None  # None where the file is missing
     size: Size | None  # that the boxes were drawn on
     truth: tuple[TrueBox, ...] | None  # None where nothing is known, unlike "no object"
+    checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
+
+    def truth_for(self, detected: Iterable[str]) -> tuple[TrueBox, ...] | None:
+        """Where nobody looked for a detected class, the whole image is a crowd of it."""
+        if self.truth is None or self.checked is None or self.size is None:
+            return self.truth
+        unchecked = sorted(set(detected) - self.checked)
+        return (*self.truth, *(whole_image(self.size, name, crowd=True) for name in unchecked))
+
+    def renamed(self, labels: Mapping[str, str]) -> "Sample":
+        if self.truth is None:
+            return self
+        truth = tuple(box._replace(label=labels.get(box.label, box.label)) for box in self.truth)
+        checked = self.checked and frozenset(labels.get(name, name) for name in self.checked)
+        return replace(self, truth=truth, checked=checked)
+
+
+def whole_image(size: Size, label: str, *, crowd: bool) -> TrueBox:
+    return TrueBox((0.0, 0.0, float(size[0]), float(size[1])), label, crowd)
+
+
+@dataclass
+class Entry:
+    """What a dataset says of one image. Every reader yields these."""
+
+    name: str  # of the image, or "" where only the label file's own name tells
+    boxes: list[TrueBox] = field(default_factory=list)
+    id: ImageId | None = None
+    size: Size | None = None
+    in_fractions: bool = False  # of the image, in place of pixels
+    incomplete: tuple[str, ...] = ()  # classes of which it may hold more objects than have boxes
+    checked: frozenset[str] | None = None
+    split: str | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
     samples: tuple[Sample, ...]
+    account: Account = field(default_factory=Account)
+    numbers: Mapping[str, int] = field(default_factory=dict)  # of classes that have no real name
 
     def digest(self) -> str:
         """Equal for datasets with equal content, however their files were saved."""
@@ -45,52 +80,49 @@ class Dataset:
     def match_labels(
         self, labels: Sequence[str], class_map: Mapping[str, str], whole: bool = True
     ) -> dict[str, str]:
-        """The model's label for each class that has one. Only a `whole` set has them all."""
+        """The model's label for each class that has one. It goes into the account too.
+
+        Only a `whole` dataset has every class that `class_map` names.
+        """
         used = sorted({box.label for sample in self.samples for box in sample.truth or ()})
         matched = {n: labels[i] for n in used if (i := match_label(n, labels)) is not None}
+        matched = {
+            n: labels[i] for n in used if (i := self.numbers.get(n, len(labels))) < len(labels)
+        } | matched
         for name, label in class_map.items():
             if (index := match_label(name, used)) is not None:
                 matched[used[index]] = labels[find_label(label, labels)]
             elif whole:
                 raise InputError(f"The dataset has no box of class {name!r}. {suggest(name, used)}")
-        if unmatched := [name for name in used if name not in matched]:
-            notify(
-                f"The model has no class for {listed(unmatched)}, so those true boxes are left "
-                "out. Pair them with --class-map DATASET_NAME=MODEL_NAME."
-            )
+        account = self.account
+        account.classes = {name: matched.get(name) for name in used}
+        for sample in self.samples:
+            for box in sample.truth or ():
+                if box.label not in matched and sample.path and not box.crowd:
+                    account.boxes -= 1
+                    account.leave_out(
+                        "box", "of a class that the model lacks", f"{box.label!r} in {sample.name}"
+                    )
         return matched
 
-
-def listed(names: Sequence[str], most: int = 10) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
-
-
-def fit_boxes(
-    boxes: Sequence[TrueBox], size: Size | None, repairs: Counter[str]
-) -> tuple[TrueBox, ...]:
-    """Clip boxes to the image, skip those with no area in it, and count both in `repairs`."""
-    kept = []
-    for box in boxes:
-        x0, y0, x1, y1 = box.xyxy
-        if size is not None:
-            x0, y0, x1, y1 = (
-                max(0.0, x0),
-                max(0.0, y0),
-                min(x1, size[0] + 0.0),
-                min(y1, size[1] + 0.0),
+    def check_scorable(self) -> None:
+        """After `match_labels`."""
+        account = self.account
+        if account.boxes > account.crowds:
+            return
+        if account.classes and not any(account.classes.values()):
+            raise InputError(
+                f"No class name of the dataset matches one of the model's, so nothing can be "
+                f"scored. The dataset has {listed(list(account.classes), 5)}. Give the model's "
+                "names with --names, or pair them with --class-map DATASET_NAME=MODEL_NAME."
             )
-        if x1 <= x0 or y1 <= y0:
-            repairs["skipped, having no area inside their image"] += 1
-            continue
-        # Rounding in a file's last digit is not worth a notice.
-        if max(abs(a - b) for a, b in zip(box.xyxy, (x0, y0, x1, y1), strict=True)) > 0.05:
-            repairs["clipped to their image"] += 1
-        kept.append(box._replace(xyxy=(x0, y0, x1, y1)))
-    return tuple(kept)
-
-
-def report_repairs(repairs: Counter[str], source: Path) -> None:
-    if repairs:
-        counts = "; ".join(f"{count:,} {what}" for what, count in sorted(repairs.items()))
-        notify(f"Boxes in {source}: {counts}.")
+        if account.crowds:
+            raise InputError(
+                f"All {counted(account.crowds, 'box')} of {account.source} are marked as crowds or "
+                "as difficult, so nothing can be scored. If they are single objects, export them "
+                "with iscrowd 0."
+            )
+        raise InputError(
+            f"{account.source} has no box for these images, so nothing can be scored. Give "
+            "labelled images, or another --split. " + " ".join(account.cautions())
+        )

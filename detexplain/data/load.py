@@ -1,58 +1,200 @@
 """Opening a dataset, and choosing images from it."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from detexplain.core.errors import InputError
 from detexplain.core.frame import size_of
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike, as_targets
-from detexplain.data.classes import read_class_folders, read_label_table
-from detexplain.data.coco import read_coco
-from detexplain.data.dataset import Dataset, ImageId, Sample, TrueBox, fit_boxes
+from detexplain.data import formats
+from detexplain.data.account import OTHER_SPLIT, Account
+from detexplain.data.dataset import Dataset, Entry, ImageId, Sample, TrueBox
 from detexplain.data.folder import ImageFolder
-from detexplain.data.yolo import read_yolo
+from detexplain.data.locate import ONE_FILE, Export, find_export, find_images, yolo_labels_near
+from detexplain.data.pairing import check_paired, pair_entries, pair_label_files, to_sample
+from detexplain.data.readers import coco, cvat, labelme, supervision, table, voc, yolo
+from detexplain.data.readers.common import UNREADABLE, check_mostly_read
+from detexplain.data.selection import (
+    images_of_split,
+    in_split,
+    labels_of_split,
+    split_before_images,
+)
+from detexplain.data.splits import choose_split, file_split, path_split
 from detexplain.io.images import read_image
 
+_READERS = {formats.COCO: coco.read, formats.CVAT: cvat.read, formats.TABLE: table.read}
+_IMAGE_READERS = {formats.VOC: voc.read, formats.LABELME: labelme.read}
 
-def load_dataset(images: Path, annotations: Path | None, classifier: bool = False) -> Dataset:
-    """Without annotations, a classifier takes its labels from a folder for each class, if any."""
-    folder = ImageFolder(images)
+
+def load_dataset(
+    images: Path | None, annotations: Any, classifier: bool = False, split: str | None = None
+) -> Dataset:
+    """`annotations` is a path, supervision's DetectionDataset, or None."""
     if annotations is None:
-        if classifier and all("/" in name for name in folder.files):
-            return read_class_folders(folder)
-        # By path, so that no id changes when the folder gains an image.
-        return Dataset(tuple(Sample(n, n, path, None, None) for n, path in folder.files.items()))
-    suffix = annotations.suffix.lower()
-    if annotations.is_dir() or suffix in (".yaml", ".yml", ".names", ".txt"):
-        return read_yolo(annotations, folder)
-    dataset = (read_label_table if suffix in (".csv", ".tsv") else read_coco)(annotations, folder)
-    if not any(sample.path for sample in dataset.samples):
-        example = f", such as {dataset.samples[0].name!r}," if dataset.samples else ""
-        raise InputError(f"No image of {annotations}{example} is under {images}. Check --images.")
-    return dataset if images.is_dir() else Dataset(tuple(s for s in dataset.samples if s.path))
+        if images is None:
+            raise InputError("Give --images, or --annotations that say where the images are.")
+        return _unlabelled(ImageFolder.at(images), classifier, split)
+    if not isinstance(annotations, Path):
+        account = Account(format="supervision", source="The DetectionDataset")
+        choose_split((), split, account)
+        entries, own = supervision.read(annotations, account)
+        return _named(entries, ImageFolder.at(images) if images else own, account, whole=True)
+    account = Account(source=str(annotations))
+    export = find_export(annotations, images, split, account)
+    account.format, whole = export.format, images is None or images.is_dir()
+    folder = (
+        ImageFolder.at(images)
+        if images
+        else find_images(export, split_before_images(export, split))
+    )
+    if export.format in ONE_FILE:
+        dataset = _from_one_file(export.files[0], export, folder, split, account, whole)
+    else:
+        dataset = _from_label_files(export, folder, split, account, whole)
+    check_mostly_read(account)
+    return dataset
 
 
-def typed_dataset(image: Path, truth: TargetsLike, labels: Sequence[str]) -> Dataset:
+def _open_account(account: Account, folder: ImageFolder) -> None:
+    account.folder = str(folder.root)
+    for path in folder.unreadable:
+        account.leave_out("image", "in a format that is not read", path)
+
+
+def _unlabelled(folder: ImageFolder, classifier: bool, split: str | None) -> Dataset:
+    """A classifier takes its labels from a folder for each class, if there are any."""
+    account, names = Account(source=str(folder.root)), list(folder.files)
+    _open_account(account, folder)
+    nested = classifier and all(n.count("/") > 1 and path_split([n.split("/")[0]]) for n in names)
+    if split or nested:
+        names = images_of_split(folder, {}, split, account)
+    if classifier and all("/" in name for name in names):
+        account.format = "a folder for each class"
+        entries = [table.classified(name, name.split("/")[1 if nested else 0]) for name in names]
+        return Dataset(
+            tuple(to_sample(e, e.name, folder.files[e.name], account) for e in entries), account
+        )
+    account.images = len(names)
+    # By path, so that no id changes when the folder gains an image.
+    return Dataset(tuple(Sample(n, n, folder.files[n], None, None) for n in names), account)
+
+
+def _from_one_file(
+    path: Path,
+    export: Export,
+    folder: ImageFolder,
+    split: str | None,
+    account: Account,
+    whole: bool,
+) -> Dataset:
+    entries, account.label_files = _READERS[export.format](path, account), 1
+    if inner := {entry.split for entry in entries if entry.split}:
+        chosen = choose_split(inner, split, account)
+        for entry in (entry for entry in entries if entry.split != chosen and entry.boxes):
+            account.leave_out("box", OTHER_SPLIT, entry.name, len(entry.boxes))
+        entries = [entry for entry in entries if entry.split == chosen]
+    elif account.split is None:
+        choose_split(
+            filter(None, [file_split(path.stem) or path_split([path.absolute().parent.name])]),
+            split,
+            account,
+        )
+    # Splits may reuse file names. The folders of the others are set aside where that loses nothing.
+    own = ImageFolder(
+        folder.root, (p for n, p in folder.files.items() if in_split(n, account.split))
+    )
+    if len(own.files) < len(folder.files) and all(
+        own.find(e.name)[1] or not folder.find(e.name)[1] for e in entries
+    ):
+        for name in sorted(folder.files.keys() - own.files.keys()):
+            account.leave_out("image", OTHER_SPLIT, name)
+        own.unreadable, folder = folder.unreadable, own
+    return _named(entries, folder, account, whole=whole)
+
+
+def _named(entries: list[Entry], folder: ImageFolder, account: Account, *, whole: bool) -> Dataset:
+    """From entries that name their images. One whose file is missing stays, and fails in a run."""
+    _open_account(account, folder)
+    found, samples = pair_entries(entries, folder, account), []
+    for entry, name in zip(entries, found, strict=True):
+        if name or whole:
+            known_as = name if name and entry.id is None else entry.name
+            samples.append(to_sample(entry, known_as, folder.files.get(name or ""), account))
+            if name is None:
+                account.leave_out("image", "that the labels name but the folder lacks", entry.name)
+    for name in sorted(folder.files.keys() - found):
+        account.leave_out("image", "that the labels don't name", name)
+    return Dataset(tuple(samples), account)
+
+
+def _from_label_files(
+    export: Export, folder: ImageFolder, split: str | None, account: Account, whole: bool
+) -> Dataset:
+    """From a label file for each image."""
+    _open_account(account, folder)
+    names = images_of_split(folder, export.splits, split, account)
+    root, files = (export.root, export.files) if export.files else yolo_labels_near(folder, export)
+    files = labels_of_split(files, root, names, folder, account)
+    stated = dict.fromkeys(files, "")
+    if export.names is None:
+        # Read twice, so that only the boxes of paired files are counted.
+        read = _IMAGE_READERS[export.format]
+        stated = {path: entry.name for path in files if (entry := _tried(read, path, account))}
+    # With one image, the other images' label files are no surprise.
+    pairs = pair_label_files(stated, root, folder, account if whole else Account())
+    pairs = _of_chosen(pairs, names, account)
+    if not stated and files:
+        check_mostly_read(account)
+    if whole or not pairs:
+        check_paired(names, pairs, account, backgrounds=export.names is not None)
+    used = list(dict.fromkeys(pairs.values()))
+    account.label_files, numbers = len(used), dict[str, int]()
+    if export.names:
+        entries, numbers = yolo.read(used, export.names, account)
+    else:
+        entries = {path: read(path, account) for path in used}
+    samples = []
+    for name in names:
+        if name not in pairs and not export.names:
+            account.leave_out("image", "with no label file", name)
+            continue
+        if name not in pairs:
+            account.adjust("image", "with no label file, and so with no object", name)
+        entry = replace(entries[pairs[name]] if name in pairs else Entry(name), id=folder.ids[name])
+        samples.append(to_sample(entry, name, folder.files[name], account))
+    return Dataset(tuple(samples), account, numbers)
+
+
+def _tried(read: Callable[[Path, Account], Entry], path: Path, account: Account) -> Entry | None:
+    try:
+        return read(path, Account())
+    except InputError as error:
+        account.leave_out("label file", UNREADABLE, str(error).rstrip("."))
+        return None
+
+
+def _of_chosen(pairs: dict[str, Path], names: list[str], account: Account) -> dict[str, Path]:
+    chosen = {name: pairs[name] for name in names if name in pairs}
+    for path in sorted(set(pairs.values()) - set(chosen.values())):
+        account.leave_out("label file", OTHER_SPLIT, path)
+    return chosen
+
+
+def typed_dataset(image: Path | None, truth: TargetsLike, labels: Sequence[str]) -> Dataset:
     """One image file, with true boxes that the user gives."""
-    if image.is_dir():
+    if image is None or image.is_dir():
         raise InputError("--truth describes one image. Give --images a file, or use --annotations.")
-    size = size_of(read_image(image))
+    size = size_of(read_image(image, "auto"))
     targets = as_targets(truth, size, labels)
     boxes = [TrueBox(t.xyxy, labels[find_label(t.label, labels)], False) for t in targets]
-    return Dataset(
-        (
-            Sample(
-                ImageFolder(image).ids()[0],
-                image.name,
-                image,
-                size,
-                fit_boxes(boxes, size, Counter()),
-            ),
-        )
-    )
+    account = Account(format="typed boxes", source="--truth", folder=str(image.parent))
+    entry = Entry(image.name, boxes, ImageFolder.at(image).ids[image.name], size)
+    return Dataset((to_sample(entry, image.name, image, account),), account)
 
 
 def image_seed(seed: int, image: ImageId) -> int:

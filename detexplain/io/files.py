@@ -32,9 +32,8 @@ def read_bytes(path: PathLike, what: str, limit: int) -> bytes:
 def read_text(path: PathLike, what: str, limit: int = 4 << 20) -> str:
     """UTF-8, or UTF-16 with a byte order mark, with line ends turned into newlines."""
     data = read_bytes(path, what, limit)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(_encoding(data))
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
@@ -43,6 +42,20 @@ def read_text(path: PathLike, what: str, limit: int = 4 << 20) -> str:
             "and save it as UTF-8."
         )
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_start(path: PathLike, size: int = 1 << 16) -> str:
+    """The first characters of a file that may be large, or no text at all, to tell its kind."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(size)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+    return data.decode(_encoding(data), "replace").lstrip().replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 @contextmanager

@@ -5,29 +5,50 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from detexplain.core.errors import InputError, notify
+from detexplain.core.errors import InputError, notify, require
 from detexplain.io.files import PathLike
+from detexplain.io.levels import Levels, to_bytes
 
 ImageLike = PathLike | Image.Image | np.ndarray
 MAX_PIXELS = 200_000_000
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".mpo",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".ppm",
+    ".pgm",
+    ".avif",
+    ".heic",
+    ".heif",
+)
 # Named, so that no file reaches a decoder that starts another program (EPS runs Ghostscript).
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 
 
-def read_image(image: ImageLike) -> np.ndarray:
+def read_image(image: ImageLike, levels: Levels = None) -> np.ndarray:
     """A path, a PIL image or an array, as uint8 RGB of shape (height, width, 3)."""
     if isinstance(image, str | os.PathLike):
-        return decode_image(image, os.fspath(image))
+        return decode_image(image, os.fspath(image), levels=levels)
     if isinstance(image, Image.Image):
-        return _from_pil(ImageOps.exif_transpose(image))
+        return _from_array(_values(ImageOps.exif_transpose(image), levels), "the image", levels)
     if hasattr(image, "__array__"):
-        return _from_array(np.asarray(image))
+        return _from_array(np.asarray(image), "the image", levels)
     raise InputError(f"An image is a path, a PIL image or an array, not {type(image).__name__}.")
 
 
@@ -42,7 +63,10 @@ def sample_photo() -> Path:
 
 
 def decode_image(
-    source: PathLike | BinaryIO, name: str, drawn_size: tuple[int, int] | None = None
+    source: PathLike | BinaryIO,
+    name: str,
+    drawn_size: tuple[int, int] | None = None,
+    levels: Levels = None,
 ) -> np.ndarray:
     """Decode a file. Its EXIF rotation is ignored if only the stored size is `drawn_size`."""
     try:
@@ -52,15 +76,24 @@ def decode_image(
                     f"it has {stored.width}x{stored.height} pixels, over the limit of "
                     f"{MAX_PIXELS // 10**6} megapixels. Shrink or tile it"
                 )
+            if (pages := getattr(stored, "n_frames", 1)) > 1 and stored.format != "MPO":
+                notify(
+                    f"Only page 1 of {pages} of {name} is read. Save other pages or frames as "
+                    f"files of their own."
+                )
+            if stored.mode in ("RGB", "RGBA") and ";16" in str(stored.tile):
+                return _from_array(_deep_colour(stored), name, levels)
             upright = ImageOps.exif_transpose(stored)
             if stored.size == drawn_size != upright.size:
-                notify(f"{name} is read without its EXIF rotation, as its boxes were drawn.")
-                return _from_pil(stored)
-            return _from_pil(upright)
+                notify(f"{name} is read without its EXIF rotation. Its boxes were drawn that way.")
+                upright = stored
+            return _from_array(_values(upright, levels), name, levels)
     except UnidentifiedImageError as error:
         raise InputError(
-            f"Can't read the image {name}: it is empty, or not one of {', '.join(_FORMATS)}."
+            f"Can't read the image {name}: it is empty, or not one of {', '.join(_FORMATS)}, HEIC."
         ) from error
+    except MemoryError as error:
+        raise InputError(f"The image {name} does not fit in memory. Shrink or tile it.") from error
     except _DAMAGE as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"Can't read the image {name}: {cause}.") from error
@@ -71,7 +104,7 @@ def upright_size(path: PathLike) -> tuple[int, int] | None:
     try:
         with _open(path) as image:
             # Pillow turns a TIFF's size itself, and would decode a whole PNG to seek EXIF.
-            tagged = "exif" in image.info and image.format != "TIFF"
+            tagged = "exif" in image.info and image.format not in ("TIFF", "HEIF")
             turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
     except _DAMAGE:
@@ -79,37 +112,51 @@ def upright_size(path: PathLike) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _open(source: PathLike | BinaryIO) -> Iterator[Image.Image]:
+def _open(source: PathLike | BinaryIO) -> Iterator[ImageFile.ImageFile]:
     """`Image.open` without its size limit, which is below ours and can only be set globally."""
     Image.init()
     with ExitStack() as stack:
         file = source
         if isinstance(file, str | os.PathLike):
             file = stack.enter_context(Path(file).open("rb"))
-        start = file.read(16)
+        start = file.read(32)
         file.seek(0)
-        for reader, accepts in (Image.OPEN[name] for name in _FORMATS):
+        if start[4:8] == b"ftyp" and any(brand in start for brand in _HEIC_BRANDS):
+            yield require("pillow_heif", "heif").HeifImageFile(file)
+            return
+        for reader, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
             if accepts and accepts(start) is True:
                 yield reader(file, "")
                 return
         raise UnidentifiedImageError
 
 
-def _from_pil(image: Image.Image) -> np.ndarray:
+def _deep_colour(image: Any) -> np.ndarray:
+    """Pillow would keep only the high byte of each 16-bit colour."""
+    image.fp.seek(0)
+    values = cv2.imdecode(
+        np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    )
+    if values is None:
+        raise OSError("it is damaged")
+    return values[..., ::-1]
+
+
+def _values(image: Image.Image, levels: Levels) -> np.ndarray:
     # Pillow's conversion would clip these to 255.
+    if image.mode == "F" or (image.mode.startswith("I") and levels):
+        return np.asarray(image)
     if image.mode.startswith("I"):
         values = np.asarray(image)
         if values.min() < 0 or values.max() > 65535:
-            raise InputError("Its values need more than 16 bits. Rescale them to 8 or 16.")
-        return _from_array(values.astype(np.uint16))
-    if image.mode == "F":
-        return _from_array(np.asarray(image))
+            raise InputError("Its values need more than 16 bits. Stretch them with --levels auto.")
+        return values.astype(np.uint16)
     if "transparency" in image.info:
         image = image.convert("RGBA")
-    return _from_array(np.asarray(image.convert("RGB")))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _from_array(array: np.ndarray) -> np.ndarray:
+def _from_array(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
     shape, channels = array.shape, (1, 3, 4)
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
@@ -121,28 +168,8 @@ def _from_array(array: np.ndarray) -> np.ndarray:
         raise InputError(f"Expected an image of shape (height, width, 3), found {shape}.")
     if array.shape[0] * array.shape[1] > MAX_PIXELS:
         raise InputError(f"The image is over {MAX_PIXELS // 10**6} megapixels. Shrink or tile it.")
-    array = _to_bytes(array[..., :3])
+    array = to_bytes(array[..., :3], name, levels)
     return np.ascontiguousarray(np.broadcast_to(array, (*array.shape[:2], 3)))
-
-
-def _to_bytes(array: np.ndarray) -> np.ndarray:
-    if array.dtype == np.uint8:
-        return array
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"Expected an image of numbers, found {array.dtype}.")
-    low, high = array.min(), array.max()
-    if array.dtype == np.uint16:
-        top = 65535
-    elif array.dtype.kind in "bf" and high < 2:  # just over 1 is refused, not read as black
-        top = 1
-    else:
-        top = 255
-    if not (low >= 0 and high <= top * 1.001):
-        raise InputError(
-            f"Expected pixel values in 0-255, or floats in 0-1, found {low:g} to {high:g}. "
-            "Pass the image as it is before normalisation, or clip it."
-        )
-    return np.rint(array * np.float32(255 / top)).astype(np.uint8)
 
 
 def resize_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -81,7 +81,7 @@ def explain(
         >>> figure = first.plot("why.png")
     """
     model = check_model(model)
-    pixels = read_image(image)
+    pixels = read_image(image, model.levels)
     threshold = None if threshold is None else check_fraction("threshold", threshold)
     if box is not None:
         if label is None or targets is not None:

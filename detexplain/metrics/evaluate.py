@@ -74,7 +74,7 @@ def evaluate(
         >>> measured.deletion < measured.insertion
         True
     """
-    model, pixels = check_model(model), read_image(image)
+    pixels = read_image(image, check_model(model).levels)
     metrics = [metrics] if isinstance(metrics, str) else metrics
     metrics = [check_choice("metric", name, METRICS) for name in metrics]
     single = isinstance(maps, Explanation) or getattr(maps, "ndim", None) == 2

@@ -25,7 +25,9 @@ def check_same_model(model: Detector, folder: RunFolder[Any], samples: Iterable[
     """Run it again on the run's own images. One with no detection proves little."""
     agreed = 0
     for sample, path, stored in _finished_images(folder, samples):
-        found = LoadedImage(model, sample_pixels(sample, path.read_bytes())).scored_detections(None)
+        found = LoadedImage(
+            model, sample_pixels(sample, path.read_bytes(), model.levels)
+        ).scored_detections(None)
         if not (_contains(found, stored[:_BEST]) and _contains(stored, found[:_BEST])):
             raise InputError(
                 f"This {model.name} is not the model of the run in {folder.path}: it gives other "

@@ -10,7 +10,8 @@ from typing import Generic, Self
 import pyarrow as pa
 
 from detexplain.core.errors import InputError
-from detexplain.data.dataset import ImageId, Sample, listed
+from detexplain.data.account import Account, listed
+from detexplain.data.dataset import ImageId, Sample
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
@@ -20,9 +21,11 @@ from detexplain.report.page import notebook_html, write_page
 from detexplain.report.sections import Section, markdown
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Manifest, read_manifest
+from detexplain.runs.notes import condensed, confidence_floor, floor_note
 from detexplain.runs.record import P, Record
 
 SUMMARY_VERSION = 1
+_WEAKEST = 20  # detections of each image, that show whether the model has a threshold inside
 
 
 class Run(ABC, Generic[P]):
@@ -103,7 +106,11 @@ class Run(ABC, Generic[P]):
     @cached_property
     def _results(self) -> tuple[Json, pa.Table]:
         manifest, strays = self.manifest, list[str]()
-        notes = list(manifest.details.get("notes", []))
+        notes, image_notes, weakest = (
+            list(manifest.details.get("notes", [])),
+            list[str](),
+            list[float](),
+        )
         summary: Json = {
             "kind": manifest.kind,
             "model": manifest.model.name,
@@ -119,10 +126,18 @@ class Run(ABC, Generic[P]):
                     summary["failed"].append(failed | {"traceback": record.traceback})
                 if record.detections is not None:
                     summary["images"] += 1
-                    notes.extend(record.notes)
+                    image_notes.extend(record.notes)
+                    weakest.extend(record.detections.confidence[-_WEAKEST:].tolist())
                     yield record
 
         own, table = self.summarize(finished())
+        notes += condensed(image_notes)
+        if (floor := confidence_floor(weakest, manifest.model.class_term)) is not None:
+            summary["confidence_floor"] = floor
+            notes.append(floor_note(floor))
+        if account := manifest.details.get("dataset"):
+            summary["dataset"] = account
+            notes += Account.model_validate(account).cautions()
         if strays:
             notes.append(f"Left out, as copies of other records: {listed(strays)}.")
         stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
@@ -135,9 +150,3 @@ class Run(ABC, Generic[P]):
 
     def __repr__(self) -> str:
         return f"<{self.manifest.kind} of {self.manifest.model.name!r} in {str(self.path)!r}>"
-
-
-def failure_sections(summary: Json) -> list[Section]:
-    rows = [(str(entry["image"]), entry["file"], entry["error"]) for entry in summary["failed"]]
-    text = "The same command tries them again."
-    return [Section("Failed images", text, ("id", "file", "cause"), rows)] if rows else []

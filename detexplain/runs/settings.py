@@ -1,9 +1,12 @@
 """What every study's settings share, and reading them from keywords and a TOML file."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator
 
 from detexplain.core.errors import InputError, suggest
 from detexplain.io.validation import read_toml, validate
@@ -25,6 +28,10 @@ def _class_pairs(items: list[str]) -> dict[str, str]:
     return dict(split_pairs(items, "--class-map takes DATASET_NAME=MODEL_NAME"))
 
 
+def _as_path(value: Any) -> Any:
+    return Path(value) if isinstance(value, str | os.PathLike) else value
+
+
 class StudySettings(OptionGroup):
     version: Literal[1] = 1
     out: Annotated[Path, Flag("The run folder: new, or one to resume.", "RUN", Path)]
@@ -37,10 +44,16 @@ class StudySettings(OptionGroup):
 
 class _DatasetOptions(OptionGroup):
     model: Annotated[Any, MODEL]
-    images: Annotated[Path, Flag("The folder of images, or one image.", "DIR", Path)]
-    annotations: Annotated[
-        Path | None, Flag("A COCO file, YOLO labels or data.yaml, or a labels CSV.", "FILE", Path)
+    images: Annotated[
+        Path | None,
+        Flag("The folder of images, or one image. Default: where the labels say.", "DIR", Path),
     ] = None
+    annotations: Annotated[
+        Any,
+        BeforeValidator(_as_path),
+        Flag("Labels as a tool exported them: a file, or the export's folder.", "PATH", Path),
+    ] = None
+    split: Annotated[str | None, Flag("Which split of the dataset. Default: val.", "NAME")] = None
     class_map: Annotated[
         dict[str, str],
         Flag(

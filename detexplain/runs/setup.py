@@ -1,8 +1,7 @@
 """What a study of a model on a dataset starts from: the model, the chosen images and a folder."""
 
-from collections.abc import Mapping
+import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
@@ -11,7 +10,8 @@ from detexplain.adapters.load import load_model
 from detexplain.core.errors import InputError, check_choice, notify, noting
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike
-from detexplain.data.dataset import Sample, listed
+from detexplain.data.account import listed
+from detexplain.data.dataset import Sample
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
 from detexplain.io.archive import Json
 from detexplain.io.files import sha256
@@ -48,20 +48,35 @@ class Setup(Generic[P]):
             self.classes = sorted(
                 {model.labels[find_label(c, model.labels)] for c in settings.classes}
             )
+            labelled = settings.annotations is not None
             if truth is None:
-                dataset = load_dataset(settings.images, settings.annotations, model.is_classifier)
-            elif settings.annotations:
+                dataset = load_dataset(
+                    settings.images, settings.annotations, model.is_classifier, settings.split
+                )
+            elif labelled:
                 raise InputError("Give --annotations or --truth, not both.")
             else:
                 dataset = typed_dataset(settings.images, truth, model.labels)
-            self._dataset = dataset
-            self._digest = dataset.digest() if settings.annotations or truth is not None else None
-            labels = dataset.match_labels(
-                model.labels, settings.class_map, settings.images.is_dir()
-            )
-            chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
-            self.chosen = [_relabel(sample, labels) for sample in chosen]  # by all shards
-            self.samples = self.chosen[shard]
+        self.dataset = dataset
+        self.is_whole = settings.images is None or settings.images.is_dir()
+        self._digest = dataset.digest() if labelled or truth is not None else None
+        labels = dataset.match_labels(model.labels, settings.class_map, self.is_whole)
+        chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
+        self.chosen = [sample.renamed(labels) for sample in chosen]  # by all shards
+        self.samples = self.chosen[shard]
+
+    def describe(self, plan: str) -> str:
+        account = self.dataset.account
+        return "\n".join([str(self.model), *account.overview(), *account.cautions(), plan])
+
+    def announce(self, plan: str, progress: bool) -> None:
+        """`describe`, before the first pass. Cautions are notices, which even a quiet run gives."""
+        if progress:
+            print(self.model, *self.dataset.account.overview(), sep="\n", file=sys.stderr)
+        for caution in self.dataset.account.cautions():
+            notify(caution)
+        if progress:
+            print(plan, file=sys.stderr)
 
     def manifest(
         self, kind: str, resolved: Json | None = None, defaults: Json | None = None
@@ -76,6 +91,7 @@ class Setup(Generic[P]):
         declared = type(settings).model_construct().model_dump(mode="json", include=set(stored))
         selection = {"nms_iou": model.effective_nms_iou, "max_detections": model.max_detections}
         usual = {"nms_iou": NMS_IOU if model.needs_nms else 1, "max_detections": None}
+        levels = list(model.levels) if isinstance(model.levels, tuple) else model.levels
         return Manifest(
             kind=kind,
             model=ModelInfo(
@@ -85,12 +101,17 @@ class Setup(Generic[P]):
                 class_term=model.class_term,
             ),
             annotations=self._digest,
-            settings=stored | {"threshold": self.threshold} | selection | (resolved or {}),
-            defaults=declared | usual | (defaults or {}),
-            details={"notes": self._notes},
+            settings=stored
+            | {"threshold": self.threshold, "levels": levels}
+            | selection
+            | (resolved or {}),
+            defaults=declared | usual | {"levels": None} | (defaults or {}),
+            details={"notes": self._notes, "dataset": self.dataset.account.model_dump(mode="json")},
             given=Given(
                 model=list(model.flags),
-                annotations=str(settings.annotations) if settings.annotations else None,
+                annotations=str(settings.annotations)
+                if isinstance(settings.annotations, Path)
+                else None,
             ),
         )
 
@@ -109,8 +130,8 @@ class Setup(Generic[P]):
                     "not the file that it explained. Use the run's images, or another --out."
                 )
         if not self.model.checksum_is_complete:
-            check_same_model(self.model, self.folder, self._dataset.samples)
-        where = self.settings.images
+            check_same_model(self.model, self.folder, self.dataset.samples)
+        where = self.dataset.account.folder
         if missing:
             notify(f"Missing from {where}, and counted as failed: {listed(missing)}.")
         if finished:
@@ -127,8 +148,8 @@ class Setup(Generic[P]):
 
     def start(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
         self.folder.join(manifest, conflicts)
-        if self.settings.images.is_dir():
-            self.folder.forget_failures(keep={sample.id for sample in self._dataset.samples})
+        if self.is_whole:
+            self.folder.forget_failures(keep={sample.id for sample in self.dataset.samples})
 
     def execute(self, job: Job, left: Left, title: str, progress: bool) -> None:
         if not left:
@@ -149,10 +170,3 @@ def _as_begun(model: Detector, folder: Path) -> Detector:
             "library's input and NMS, use another --out."
         )
     return first
-
-
-def _relabel(sample: Sample, labels: Mapping[str, str]) -> Sample:
-    if sample.truth is None:
-        return sample
-    truth = tuple(box._replace(label=labels.get(box.label, box.label)) for box in sample.truth)
-    return replace(sample, truth=truth)

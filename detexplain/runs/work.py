@@ -17,6 +17,7 @@ from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import Sample, TrueBox
 from detexplain.io.images import decode_image
+from detexplain.io.levels import Levels
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.runs.record import Record
 from detexplain.system.threads import one_blas_thread
@@ -102,14 +103,15 @@ def process(job: Job, task: Task) -> Record[Any]:
     try:
         with warnings.catch_warnings(record=True) as caught, one_blas_thread():
             warnings.simplefilter("always", Notice)
-            image = LoadedImage(job.model, sample_pixels(sample, task.content))
+            image = LoadedImage(job.model, sample_pixels(sample, task.content, job.model.levels))
             if record.detections is None:
+                found = image.scored_detections(sample.truth)
                 record = replace(
                     record,
                     path=str(sample.path),
                     sha256=hashlib.sha256(task.content).hexdigest(),
-                    truth=sample.truth,
-                    detections=image.scored_detections(sample.truth),
+                    truth=sample.truth_for(job.model.labels[i] for i in found.classes),
+                    detections=found,
                 )
             record = job.extend(record, image)
     except Exception as error:  # one image must not end a run of thousands
@@ -118,8 +120,8 @@ def process(job: Job, task: Task) -> Record[Any]:
     return replace(record, notes=notes, error=None, traceback=None, killed_worker=False)
 
 
-def sample_pixels(sample: Sample, content: bytes) -> np.ndarray:
-    pixels = decode_image(io.BytesIO(content), sample.name, sample.size)
+def sample_pixels(sample: Sample, content: bytes, levels: Levels) -> np.ndarray:
+    pixels = decode_image(io.BytesIO(content), sample.name, sample.size, levels)
     if sample.size not in (None, size := size_of(pixels)):
         raise InputError(
             f"The image {sample.name} is {size}, but its boxes were drawn on {sample.size}. "

@@ -62,16 +62,13 @@ def hf_detector(family, **processing):
         backbone_config=backbone,
         encoder_layers=1,
         decoder_layers=2,
-        num_queries=40,
+        num_queries=420 if family == "RTDetr" else 40,  # it would choose among more by near-ties
         num_labels=3,
         **options,
     )
     module = getattr(tr, f"{family}ForObjectDetection")(config).eval()
     for name, parameter in module.named_parameters():
-        # RT-DETR picks its queries by score, and would pick others for a change of one grey level.
-        if family != "RTDetr" and any(
-            part in name for part in ("query_position", "bbox", "class_labels", "class_embed")
-        ):
+        if any(part in name for part in ("query_position", "bbox", "class_labels", "class_embed")):
             torch.nn.init.normal_(parameter, std=0.1)
     processor = getattr(tr, f"{family}ImageProcessor")(**processing)
 

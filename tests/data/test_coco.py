@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import detexplain as dx
-from detexplain.core.errors import Notice
 from detexplain.core.labels import COCO_LABELS
 from detexplain.data.load import choose_samples, load_dataset
 from detexplain.io.names import read_names
@@ -101,8 +100,11 @@ def test_bad_boxes_are_skipped_or_clipped_and_counted(coco, load):
         coco["annotations"], ([5, 5, 0, 9], [200, -4, 50, 20], [300, 0, 9, 9]), strict=False
     ):
         entry["bbox"] = box
-    with pytest.warns(Notice, match="1 clipped to their image; 2 skipped"):
-        first, second = load(coco).samples[:2]
+    first, second = (found := load(coco)).samples[:2]
+    assert [(one.reason, one.count) for one in found.account.left_out + found.account.adjusted] == [
+        ("with no area inside the image", 2),
+        ("clipped to the image", 1),
+    ]
     assert [box.xyxy for box in first.truth] == [(200, 0, 224, 16)]
     assert second.truth == ()
 
@@ -117,7 +119,7 @@ def test_bad_boxes_are_skipped_or_clipped_and_counted(coco, load):
             "holds them both",
         ),
         (lambda c: {"images": c["images"]}, "annotations: Field required"),
-        (lambda c: c | {"categories": c["categories"][:1]}, r"annotations\[1\] has category_id 2"),
+        (lambda c: c | {"categories": []}, r"annotations\[0\], whose category_id 1"),
         (
             lambda c: c | {"annotations": [c["annotations"][0] | {"bbox": [1, 2, "x", 4]}]},
             r"annotations\[0\].bbox\[2\]",
@@ -163,8 +165,8 @@ def test_any_edited_file_is_read_or_refused(coco, load, table, key, junk):
 def test_classes_match_by_name_and_the_rest_are_listed(coco, load):
     coco["categories"][0]["name"], coco["categories"][1]["name"] = "Dining_Table", "vert"
     found = load(coco)
-    with pytest.warns(Notice, match="no class for 'vert'"):
-        assert found.match_labels(["green", "diningtable"], {}) == {"Dining_Table": "diningtable"}
+    assert found.match_labels(["green", "diningtable"], {}) == {"Dining_Table": "diningtable"}
+    assert "no class for 'vert'" in next(found.account.cautions())
     assert found.match_labels(["green", "dining table"], {"VERT": "green"})["vert"] == "green"
 
 
@@ -194,3 +196,21 @@ def test_a_larger_limit_keeps_the_images_of_a_smaller_one(tmp_path):
 
     assert ids("all", 5, 0) == ids("all", 9, 0)[:5] != ids("all", 5, 1)
     assert sorted(ids("odd", None, 0)) == list(range(1, 21, 2))
+
+
+def test_lvis_counts_no_false_alarm_where_nobody_looked(toy, coco, dataset, tmp_path):
+    coco["annotations"] = [one for one in coco["annotations"] if one["category_id"] == 1]
+
+    def false_alarms(name, **lists):
+        images = [
+            {"id": e["id"], "coco_url": f"http://example.org/val2017/{e['file_name']}"} | lists
+            for e in coco["images"]
+        ]
+        dataset["annotations"].write_text(json.dumps(coco | {"images": images}))
+        run = dx.diagnose(toy, **dataset, out=tmp_path / name, explain=0, workers=1)
+        assert run.summary["dataset"]["format"] == "LVIS"
+        return run.summary["errors_at_threshold"]["background"]
+
+    assert false_alarms("absent", not_exhaustive_category_ids=[], neg_category_ids=[2]) > 0
+    assert false_alarms("unchecked", not_exhaustive_category_ids=[], neg_category_ids=[9]) == 0
+    assert false_alarms("incomplete", not_exhaustive_category_ids=[2], neg_category_ids=[2]) == 0

@@ -54,13 +54,37 @@ def test_outlines_become_boxes_and_a_missing_file_means_no_object(dataset, yolo)
 
 @pytest.mark.parametrize(
     "line",
-    ["0 32 48 64 72", "0 .5 .5 .1 .1 .9", "2 .5 .5 .1 .1", "0 0,5 0,5 0,1 0,1", "0 nan .5 .1 .1"],
+    ["0 32 48 64 72", "2 .5 .5 .1 .1", "0 0,5 0,5 0,1 0,1", "0 nan .5 .1 .1"],
 )
-def test_a_bad_label_line_is_named(dataset, yolo, line):
+def test_a_bad_label_line_is_skipped_and_named(dataset, yolo, line):
     (yolo / "data.yaml").write_text("names: [red, green]")
     (yolo / "labels" / "3.txt").write_text(f"\n{line}")
-    with pytest.raises(dx.InputError, match=r"3\.txt, line 2"):
+    [skipped] = load_dataset(dataset["images"], yolo / "labels").account.left_out
+    assert "3.txt, line 2" in skipped.example
+    (yolo / "labels" / "3.txt").write_text(f"\n{line}" * 9)
+    with pytest.raises(dx.InputError, match=r"Too little .*3\.txt, line 2"):
         load_dataset(dataset["images"], yolo / "labels")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "0 .5 .5 .5 .5 0.93",
+        "red .5 .5 .5 .5  # checked",
+        "0.0\t.5 .5 .5 .5 0.93 17",
+        "0 .5 .5 .5 .5 .4 .4 2 0 0 0 .6 .6 1 .5 .5 2",
+        "0 .5 .5 .5 .5 .4 .4 .91 .6 .4 .8 .5 .7 .75",
+        "0 .5 .5 .5 .5 .4 .4 .6 .4 .5 .5 .4 .6 .6 .6",
+        "0 .5 .5 .5 .5 -1 -1 -1 -1",
+        "0 .25 .5 .5 .25 .75 .5 .5 .75",
+        "0 .25 .25 .75 .25 .75 .75 .25 .75 0.9",
+        "0 .5 .75 .25 .6 .3 .3 .5 .25 .75 .4",
+    ],
+)
+def test_every_form_of_row_gives_its_box(dataset, yolo, row):
+    (yolo / "data.yaml").write_text("names: [red, green]")
+    (yolo / "labels" / "1.txt").write_text(row)
+    assert load_dataset(None, yolo).samples[0].truth == (((56, 42, 168, 126), "red", False),)
 
 
 @given(
@@ -138,6 +162,9 @@ def test_keypoints_are_no_outline_and_rival_names_files_are_refused(dataset, yol
         126,
     )
     (yolo / "coco.names").write_text("person\nbicycle")
+    assert "coco.names has others" in load_dataset(None, yolo / "labels").account.readings[0]
+    (yolo / "data.yaml").unlink()
+    (yolo / "obj.names").write_text("red\ngreen")
     with pytest.raises(dx.InputError, match="may each name the classes"):
         load_dataset(dataset["images"], yolo / "labels")
 

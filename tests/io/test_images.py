@@ -2,9 +2,10 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import detexplain as dx
 from detexplain.io.images import decode_image, read_image, resize_map
@@ -116,3 +117,23 @@ def test_pillows_global_limit_is_never_changed(tmp_path, monkeypatch):
 
     assert decode_image(Watching((tmp_path / "a.png").read_bytes()), "a").shape == (30, 40, 3)
     assert set(seen) == {100}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_levels_stretch_a_narrow_16_bit_file(tmp_path, channels):
+    ramp = np.arange(256).reshape(16, 16, 1).repeat(channels, axis=2)
+    cv2.imwrite(path := str(tmp_path / "a.png"), (7000 + 2 * ramp).astype(np.uint16))
+    with pytest.warns(dx.Notice, match="7000-7510, became only 27-29"):
+        read_image(path)
+    assert (read_image(path, "auto") == ramp).all()
+    assert (read_image(path, (7000, 7255)) == np.minimum(2 * ramp, 255)).all()
+
+
+def test_running_out_of_memory_is_a_message(tmp_path, monkeypatch):
+    def fail(image):
+        raise MemoryError
+
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    monkeypatch.setattr(ImageOps, "exif_transpose", fail)
+    with pytest.raises(dx.InputError, match="does not fit in memory"):
+        read_image(tmp_path / "a.png")

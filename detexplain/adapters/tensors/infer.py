@@ -105,4 +105,4 @@ def _unit(values: np.ndarray) -> bool:
 
 
 def _whole(values: np.ndarray) -> bool:
-    return bool((values == np.rint(values)).all())
+    return bool((np.abs(values - np.rint(values)) < 1e-8).all())

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -72,9 +73,12 @@ def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
         return runner
     stride = literal(metadata.get("stride"))
     stride = stride if stride in (8, 16, 32, 64) and not runner.size else None
+    rules = task_rules(runner.name, task)
+    if re.search("(?i)rt-?detr", f"{metadata.get('head')} {metadata.get('description')}"):
+        task, rules = "queries", replace(rules, clip=False)
     return replace(
         runner,
-        rules=task_rules(runner.name, task),
+        rules=rules,
         stride=stride or 1,
         layout_for=partial(_export_layout, runner.name, task, len(runner.labels), stride),
         first_released=runner,
@@ -89,12 +93,10 @@ def _export_layout(
     key = next((key for key, values in outputs.items() if values.ndim == 3), "")
     key = key if len(outputs) > 1 else ""
     rows, letterbox = outputs[key or next(iter(outputs))][0], LAYOUTS["yolov8"].input
-    # Corners in fractions, as TFLite exports have them, are too like other heads to be inferred.
-    corners = rows.shape[-1] == 6 and (rows[:, 2:4] >= rows[:, :2]).mean() > 0.9
-    if task == "detect" and corners and not is_dense(rows, size):
-        layout = LAYOUTS["end2end"]
-    elif task == "detect":
+    if task == "queries" or (task == "detect" and (rows.shape[-1] != 6 or is_dense(rows, size))):
         layout = LAYOUTS[infer_layout(name, outputs, size, channels_last=False)]
+    elif task == "detect":
+        layout = LAYOUTS["end2end"]
     elif is_dense(rows, size):
         decoding = head_decoding(task, classes, key, transposed=True)
         layout = Layout(f"yolov8-{task}", letterbox, decoding)

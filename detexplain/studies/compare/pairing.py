@@ -9,7 +9,8 @@ import numpy as np
 from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError
 from detexplain.core.labels import match_label
-from detexplain.data.dataset import ImageId, TrueBox, listed
+from detexplain.data.account import listed
+from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.report.photos import only_photos
 from detexplain.runs.record import Record
 from detexplain.studies.compare.changes import Side, changes

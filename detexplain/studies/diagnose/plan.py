@@ -1,6 +1,5 @@
 """A diagnosis, from settings to a finished run folder."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -42,6 +41,8 @@ class DiagnosisPlan:
             raise InputError(
                 "A diagnosis needs the truth. Give --annotations, or --truth for one image."
             )
+        if setup.is_whole:
+            setup.dataset.check_scorable()
         maps = {
             "budget": options.budget,
             "grid": options.grid,
@@ -70,6 +71,9 @@ class DiagnosisPlan:
         self._sampled = [sample for sample in setup.samples if sample.id in sampled]
 
     def describe(self) -> str:
+        return self._setup.describe(self._plan())
+
+    def _plan(self) -> str:
         setup, count = self._setup, self._settings.explain
         images = len(setup.unfinished(self._survey))
         trials = len(setup.unfinished(self._trials, self._sampled))
@@ -81,7 +85,7 @@ class DiagnosisPlan:
             + trials * self._trials.passes
         )
         return (
-            f"{setup.model}\nPlanned: up to {passes:,} passes. Images to run once: {images:,}. "
+            f"Planned: up to {passes:,} passes. Images to run once: {images:,}. "
             f"Images for {len(self._trials.changes)} trials: {trials:,}. "
             f"Errors to explain: {count:,}."
         )
@@ -89,8 +93,7 @@ class DiagnosisPlan:
     def run(self, progress: bool) -> Diagnosis:
         setup, settings = self._setup, self._settings
         setup.start(self._manifest)
-        if progress:
-            print(self.describe(), file=sys.stderr)
+        setup.announce(self._plan() if progress else "", progress)
         setup.execute(self._survey, setup.unfinished(self._survey), "find", progress)
         # An image that has just failed is not tried again in each later phase.
         usable = {record.image for record in self._records() if record.payload.objects is not None}

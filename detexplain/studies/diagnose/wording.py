@@ -5,7 +5,7 @@ from collections import Counter
 from detexplain.io.archive import Json
 from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.report.sections import Cell, Chart, Section, count, points, share
-from detexplain.runs.run import failure_sections
+from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
 from detexplain.studies.diagnose.errors import TYPES
 from detexplain.studies.diagnose.payload import Case
@@ -35,7 +35,7 @@ def sections(summary: Json) -> list[Section]:
     return [
         advice(summary),
         *(one for one in found if one.rows or one.lines or one.charts),
-        *failure_sections(summary),
+        *closing_sections(summary),
     ]
 
 
@@ -50,7 +50,7 @@ def advice(summary: Json) -> Section:
         lines.append("No change that was tried raises AP50 beyond chance.")
     return Section(
         "Advice",
-        " ".join([summary["headline"], f"{text}.", *summary["notes"]]),
+        " ".join([summary["headline"], f"{text}.", *headline_notes(summary)]),
         lines=lines,
         wide=True,
     )

@@ -1,6 +1,5 @@
 """A sweep, from settings to a finished run folder."""
 
-import sys
 from dataclasses import asdict
 
 from detexplain.core.errors import notify
@@ -59,13 +58,14 @@ class SweepPlan:
         self._left = setup.unfinished(job)
 
     def describe(self) -> str:
-        done = len(self._setup.samples) - len(self._left)
-        return f"{self._job.model}\n{describe_plan(self._job, self._left, done)}"
+        return self._setup.describe(self._plan())
+
+    def _plan(self) -> str:
+        return describe_plan(self._job, self._left, len(self._setup.samples) - len(self._left))
 
     def run(self, progress: bool) -> SweepRun:
         self._setup.start(self._manifest, method_conflicts)
-        if progress:
-            print(self.describe(), file=sys.stderr)
+        self._setup.announce(self._plan() if progress else "", progress)
         self._setup.execute(self._job, self._left, "sweep", progress)
         return SweepRun(self._setup.folder.path, self._setup.samples)
 

@@ -3,7 +3,7 @@
 from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
 from detexplain.report.sections import Chart, Section, count, interval_text
-from detexplain.runs.run import failure_sections
+from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 
 _TITLES = {
@@ -41,7 +41,7 @@ def sections(summary: Json) -> list[Section]:
     if summary["images"] and not summary["boxes"]:
         text += " No detection was chosen: try a lower --threshold or other --classes."
     lines = [_verdict(one) for one in summary["winners"]]
-    found = [Section("Sweep", " ".join([text, *summary["notes"]]), lines=lines, wide=True)]
+    found = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines, wide=True)]
     if summary["boxes"]:
         methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
         found += [
@@ -49,7 +49,7 @@ def sections(summary: Json) -> list[Section]:
             *_metrics(methods, summary),
             _cost(methods),
         ]
-    return found + failure_sections(summary)
+    return found + closing_sections(summary)
 
 
 def _verdict(winner: Json) -> str:

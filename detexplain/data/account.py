@@ -1,0 +1,89 @@
+"""What was understood of a dataset, and all that was left out of it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+What = Literal["image", "label file", "box"]
+OTHER_SPLIT = "of another split"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def counted(number: int, what: str) -> str:
+    plural = "es" if what.endswith(("x", "s")) else "s"
+    return f"{number:,} {what}{'' if number == 1 else plural}"
+
+
+class Tally(BaseModel):
+    what: What
+    reason: str
+    example: str
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"{counted(self.count, self.what)} {self.reason}, such as {self.example}."
+
+
+class Account(BaseModel):
+    """A summary's "dataset". Of each kind of thing, what is used and what is left out is all."""
+
+    format: str = "images with no labels"
+    source: str | None = None
+    folder: str = ""
+    split: str | None = None
+    other_splits: list[str] = []
+    images: int = 0
+    label_files: int = 0
+    boxes: int = 0
+    crowds: int = 0  # among those boxes
+    classes: dict[str, str | None] = {}  # the model's name for each, if it has one
+    left_out: list[Tally] = []
+    adjusted: list[Tally] = []  # used, but not quite as given
+    readings: list[str] = []  # how what could be read in two ways was read
+
+    def leave_out(self, what: What, reason: str, example: object, count: int = 1) -> None:
+        _add(self.left_out, Tally(what=what, reason=reason, example=str(example)), count)
+
+    def adjust(self, what: What, reason: str, example: object) -> None:
+        _add(self.adjusted, Tally(what=what, reason=reason, example=str(example)), 1)
+
+    def overview(self) -> list[str]:
+        split = f", split {self.split}" if self.split else ""
+        if self.other_splits:
+            split += f" (--split chooses {' or '.join(self.other_splits)})"
+        lines = [f"Data: {self.format}{split}. {counted(self.images, 'image')} under {self.folder}"]
+        if self.boxes:
+            crowds = f" ({self.crowds:,} are crowds, which are not scored)" if self.crowds else ""
+            lines[0] += f", with {counted(self.boxes, 'box')}{crowds}"
+        lines[0] += "."
+        if self.classes:
+            known = {name: label for name, label in self.classes.items() if label}
+            renamed = [f"{name} = {label}" for name, label in known.items() if name != label]
+            spelt = f", among them {listed(renamed, 4)}" if renamed else ""
+            lines.append(f"Classes: the model has {len(known):,} of {len(self.classes):,}{spelt}.")
+        return lines + [f"Left out: {one}" for one in self.left_out if one.reason == OTHER_SPLIT]
+
+    def cautions(self) -> Iterator[str]:
+        """What the user may not expect."""
+        yield from self.readings
+        if unknown := [name for name, label in self.classes.items() if label is None]:
+            yield (
+                f"The model has no class for {listed(unknown)}, so those true boxes are left "
+                "out. Pair them with --class-map DATASET_NAME=MODEL_NAME."
+            )
+        if self.crowds == self.boxes > 0:
+            yield "Every box is marked as a crowd, so none can be scored."
+        yield from (f"Left out: {one}" for one in self.left_out if one.reason != OTHER_SPLIT)
+        yield from (f"Used: {one}" for one in self.adjusted)
+
+
+def _add(tallies: list[Tally], new: Tally, count: int) -> None:
+    same = next((t for t in tallies if (t.what, t.reason) == (new.what, new.reason)), None)
+    if same is None:
+        tallies.append(same := new)
+    same.count += count

@@ -1,0 +1,80 @@
+"""Telling what a file of a dataset is, from how it starts."""
+
+import re
+from pathlib import Path
+
+from detexplain.core.errors import InputError
+from detexplain.data.folder import is_image
+from detexplain.io.files import text_start
+
+COCO, CVAT, TABLE, VOC, LABELME, YOLO = "COCO", "CVAT XML", "CSV", "Pascal VOC", "LabelMe", "YOLO"
+YAML, DARKNET, LIST, NAMES = "data.yaml", "Darknet's .data", "list of images", "names file"
+READ = "COCO, LVIS, YOLO, Pascal VOC, CVAT's XML, LabelMe's JSON, or a CSV of boxes"
+_NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
+# Formats that are named, so that the advice fits. Each is told by words near the start.
+_OTHERS = {
+    "Label Studio's own JSON": r'^\[.*"(result|rectanglelabels|annotation_id)"\s*:',
+    "Create ML's JSON": r'^\[.*"coordinates"\s*:',
+    "a file of results, with a detector's boxes in place of true ones": r'^\[.*"score"\s*:',
+    "a VGG Image Annotator file": r'"(_via_\w+|shape_attributes)"\s*:',
+    "a Supervisely file": r'"(classTitle|geometryType)"\s*:',
+    "a Datumaro file": r'^\{.*"categories"\s*:\s*\{',
+    "the XML of MIT's LabelMe": r"^<.*<imagesize>",
+    "a KITTI label file": rf"^[A-Za-z_]+( {_NUMBER}){{14,15}}\s",
+    "a DOTA label file": rf"^imagesource:|^({_NUMBER} ){{8}}[A-Za-z]",
+}
+
+
+def kind_of(path: Path) -> str | None:
+    """One of this module's constants, or None."""
+    start, suffix = text_start(path), path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return YAML
+    if start.startswith("{"):
+        if re.search(r'"shapes"\s*:', start):
+            return LABELME
+        # A long file may hold licences or categories for as far as is looked.
+        coco = re.search(r'"(images|annotations|licenses)"\s*:\s*\[', start)
+        return (
+            COCO
+            if coco or ('"categories"' in start and path.stat().st_size > 4 * len(start))
+            else None
+        )
+    if start.startswith("<"):
+        root = re.search(r"<(\w+)", re.sub(r"<!--.*?-->", "", start, flags=re.DOTALL))
+        known = {"annotations": CVAT, "annotation": VOC}
+        return known.get(root[1]) if root and "<imagesize>" not in start else None
+    if start.startswith("[") or "\0" in start or _other_format(start):
+        return None
+    if re.search(r"^(names|train|valid)\s*=", start, re.MULTILINE):
+        return DARKNET
+    if re.search(r"^(names|nc):", start, re.MULTILINE):
+        return YAML
+    first = start.partition("\n")[0].strip()
+    if is_image(first) and not re.search("[,;\t]", first):
+        return LIST
+    if suffix == ".txt" and (not start or re.match(rf"\S+([ \t]+{_NUMBER}){{4}}", first)):
+        return YOLO
+    if suffix in (".csv", ".tsv") or re.search(r"(?i)(file|image)\w*.?[,;\t]", first):
+        return TABLE
+    return NAMES if suffix in (".txt", ".names", ".labels") else None
+
+
+def _other_format(start: str) -> str | None:
+    found = (name for name, sign in _OTHERS.items() if re.search(sign, start, re.DOTALL))
+    return next(found, None)
+
+
+def refuse_if_named(path: Path) -> None:
+    start = text_start(path)
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") or start.startswith("PK\x03"):
+        spreadsheet = path.suffix.lower() in (".xlsx", ".ods")
+        advice = (
+            "a spreadsheet. Save it as CSV"
+            if spreadsheet
+            else "an archive. Unpack it, and give the folder"
+        )
+        raise InputError(f"{path} is {advice}.")
+    name = "a TFRecord" if "record" in path.suffix.lower() else _other_format(start)
+    if name:
+        raise InputError(f"{path} is {name}, which is not read. Export the labels as {READ}.")

@@ -1,0 +1,142 @@
+"""COCO and LVIS files, with the liberties that labelling tools take."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+)
+
+from detexplain.core.errors import InputError
+from detexplain.data.account import Account
+from detexplain.data.dataset import Entry, ImageId, TrueBox
+from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stated_size
+
+MAX_BYTES = 1 << 30
+
+
+def _identifier(value: Any) -> Any:
+    """7, 7.0, "7" and "007" are one id."""
+    if isinstance(value, str) and value.strip().removesuffix(".0").isdecimal() and len(value) < 40:
+        return int(value.strip().removesuffix(".0"))
+    return value
+
+
+Id = Annotated[int | str, BeforeValidator(_identifier)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+
+class _Image(_Entry):
+    id: Id
+    file_name: str = Field(validation_alias=AliasChoices("file_name", "coco_url"))
+    width: FiniteFloat | None = None
+    height: FiniteFloat | None = None
+    not_exhaustive_category_ids: list[Id] | None = None  # these two are LVIS's
+    neg_category_ids: list[Id] = []
+
+
+class _Annotation(_Entry):
+    image_id: Id
+    category_id: Id | None = None
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    iscrowd: bool | None = None
+
+
+class _Category(_Entry):
+    id: Id
+    name: str
+
+
+class _File(_Entry):
+    images: list[_Image]
+    annotations: list[Any]  # each is checked alone, so that one bad box costs only itself
+    categories: list[_Category]
+
+
+def read(path: Path, account: Account) -> list[Entry]:
+    file = _parse(path)
+    names = _by_id(path, "categories", [(entry.id, entry.name) for entry in file.categories])
+    images = _by_id(path, "images", [(entry.id, entry) for entry in file.images])
+    entries = {
+        key: Entry(image.file_name, id=key, size=stated_size(image.width, image.height))
+        for key, image in images.items()
+    }
+    largest = 0.0
+    for index, raw in enumerate(file.annotations):
+        where = f"annotations[{index}]"
+        try:
+            one = _Annotation.model_validate(raw)
+        except ValidationError as error:
+            account.leave_out("box", UNREADABLE, where + _fault(error))
+            continue
+        if one.category_id not in names:
+            account.leave_out(
+                "box",
+                NO_CLASS,
+                f"{where}, whose category_id {one.category_id!r} is not in categories",
+            )
+        elif one.image_id not in entries:
+            account.leave_out("box", "whose image is not listed", where)
+        else:
+            (x, y, width, height), largest = one.bbox, max(largest, *one.bbox)
+            box = TrueBox((x, y, x + width, y + height), names[one.category_id], bool(one.iscrowd))
+            entries[one.image_id].boxes.append(box)
+    if 0 < largest <= 1:
+        raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
+    if any(image.not_exhaustive_category_ids is not None for image in file.images):
+        account.format = "LVIS"
+        _mark_what_was_not_sought(entries, images, names)
+    return list(entries.values())
+
+
+def _mark_what_was_not_sought(
+    entries: dict[ImageId, Entry], images: dict[ImageId, _Image], names: dict[ImageId, str]
+) -> None:
+    """LVIS counts a false alarm only for a class that was looked for in that image."""
+    federated = any(image.neg_category_ids for image in images.values())
+    for key, image in images.items():
+        entry, incomplete = entries[key], image.not_exhaustive_category_ids or ()
+        entry.incomplete = tuple(names[one] for one in incomplete if one in names)
+        if federated:
+            absent = (names[one] for one in image.neg_category_ids if one in names)
+            entry.checked = frozenset([*absent, *(box.label for box in entry.boxes)])
+
+
+def _parse(path: Path) -> _File:
+    content = read_json(path, MAX_BYTES, ("segmentation", "keypoints"))
+    if not isinstance(content, dict):
+        raise InputError(
+            f"{path} is not a COCO annotation file, which is an object with images, annotations "
+            "and categories. A list is usually a file of results."
+        )
+    try:
+        return _File.model_validate(content)
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: {_fault(error)[1:]}. Give a COCO detection file, such as "
+            f"instances_val2017.json."
+        ) from error
+
+
+def _fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"][:4])
+    found = "" if first["type"] == "missing" else f" (found {first['input']!r:.40})"
+    return f"{where}: {first['msg']}{found}"
+
+
+def _by_id(path: Path, what: str, entries: list[tuple[ImageId, Any]]) -> dict[ImageId, Any]:
+    found: dict[ImageId, Any] = {}
+    for key, value in entries:
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{path}: two {what} have the id {key!r}. Give each its own.")
+    return found

@@ -1,0 +1,81 @@
+"""What readers share: opening XML and JSON, and making a box of what they find."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from detexplain.core.errors import InputError
+from detexplain.core.frame import Size
+from detexplain.data.account import Account
+from detexplain.data.dataset import TrueBox
+from detexplain.io.files import read_bytes, read_text
+
+UNREADABLE = "that can't be read"
+NO_CLASS = "with no class"
+NOT_A_BOX = "given as a point, a line or a tag"
+_MOST_UNREAD = 0.25
+
+
+def read_xml(path: Path, limit: int) -> Element:
+    try:
+        return ElementTree.fromstring(read_bytes(path, "label file", limit).lstrip())
+    except DefusedXmlException as error:
+        raise InputError(
+            f"{path} declares XML entities, which are not read. Export it again."
+        ) from error
+    except (ParseError, LookupError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{path} is not valid XML: {error}. Export it again, in UTF-8.") from error
+
+
+def read_json(path: Path, limit: int, unused: Iterable[str]) -> Any:
+    """Keys that are `unused` can be most of a file, so they are dropped as they are read."""
+
+    def without_unused(entry: dict[str, Any]) -> dict[str, Any]:
+        for key in unused:
+            entry.pop(key, None)
+        return entry
+
+    text = read_text(path, "label file", limit)
+    try:
+        return json.loads(text, object_hook=without_unused)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from error
+
+
+def number(value: Any) -> float:
+    """Raises ValueError or TypeError unless it is finite."""
+    if not math.isfinite(result := float(value)):
+        raise ValueError(f"{value!r} is not finite")
+    return result
+
+
+def stated_size(width: Any, height: Any) -> Size | None:
+    try:
+        size = round(number(width)), round(number(height))
+    except (TypeError, ValueError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def box_around(points: Iterable[Iterable[Any]], label: str, crowd: bool = False) -> TrueBox:
+    xs, ys = zip(*((number(x), number(y)) for x, y in points), strict=True)
+    return TrueBox((min(xs), min(ys), max(xs), max(ys)), label, crowd)
+
+
+def check_mostly_read(account: Account) -> None:
+    """A few bad rows are slips. Many mean that the file is not what it was taken for."""
+    for what, used in (("label file", account.label_files), ("box", account.boxes)):
+        bad = [t for t in account.left_out if t.what == what and t.reason in (UNREADABLE, NO_CLASS)]
+        count = sum(tally.count for tally in bad)
+        if count and (not used or count > max(_MOST_UNREAD * (count + used), 2)):
+            raise InputError(
+                f"Too little of {account.source} can be read as {account.format} to trust any "
+                f"figure. There are {bad[0]}"
+            )

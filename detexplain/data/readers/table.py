@@ -1,0 +1,177 @@
+"""CSV files with a row for each box, or for each image of a classifier's dataset."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from detexplain.core.errors import InputError
+from detexplain.data.account import Account
+from detexplain.data.dataset import Entry, TrueBox, whole_image
+from detexplain.data.folder import is_image
+from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, number, stated_size
+from detexplain.data.splits import usual_name
+from detexplain.io.files import read_text
+
+MAX_BYTES = 256 << 20
+_TITLE_ROWS = 10  # that may lie above the header
+# Column names, without their case and separators.
+_FILE = (
+    "file",
+    "filename",
+    "image",
+    "path",
+    "imagename",
+    "imagepath",
+    "filepath",
+    "imageid",
+    "img",
+)
+_LABEL = ("label", "class", "category", "classname", "labelname", "categoryname", "name")
+_CORNERS = (
+    "xmin ymin xmax ymax",
+    "x1 y1 x2 y2",
+    "x0 y0 x1 y1",
+    "left top right bottom",
+    "xtl ytl xbr ybr",
+)
+_CORNER_AND_SIZE = ("bboxx bboxy", "x y", "left top", "xmin ymin")
+_CENTRE_AND_SIZE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "xc yc")
+_SIZES = ("bboxwidth bboxheight", "bboxw bboxh", "w h", "width height")
+_RETINANET = ["file", "x1", "y1", "x2", "y2", "label"]  # keras-retinanet's, which has no header
+
+
+def classified(name: str, label: str) -> Entry:
+    """A classifier's one true box is the whole image."""
+    return Entry(name, [whole_image((1, 1), label, crowd=False)], in_fractions=True)
+
+
+def read(path: Path, account: Account) -> list[Entry]:
+    header, rows, decimal_comma = _table(path)
+    file, label = (_column(path, header, names) for names in (_FILE, _LABEL))
+    columns, form = _box_columns(header)
+    if not columns:
+        return _classes(path, header, rows, file, label, account)
+    account.format = f"CSV of boxes, with {', '.join(columns)} as {form}"
+    entries: dict[str, Entry] = {}
+    for line, cells in rows:
+        row = dict(zip(header, cells + [""] * len(header), strict=False))
+        where = f"{path}, line {line}"
+        if not row[file] or any(cells[len(header) :]):
+            account.leave_out(
+                "box", UNREADABLE, f"{where}: expected {len(header)} cells, with a file"
+            )
+            continue
+        entry = entries.setdefault(row[file], Entry(row[file]))
+        sides = (
+            ("imagewidth", "imageheight")
+            if "imagewidth" in row or "width" in columns
+            else ("width", "height")
+        )
+        entry.size = stated_size(*map(row.get, sides))
+        entry.split = usual_name(row.get("split") or row.get("subset") or "") or None
+        if not any(row[name] for name in columns):
+            continue  # an image with no object
+        crowd = (row.get("iscrowd") or row.get("isgroupof") or row.get("difficult") or "").lower()
+        try:
+            values = [
+                number(row[n].replace(",", ".") if decimal_comma else row[n]) for n in columns
+            ]
+        except ValueError:
+            account.leave_out(
+                "box", UNREADABLE, f"{where}: expected numbers, found {[row[n] for n in columns]}"
+            )
+            continue
+        if row[label]:
+            entry.boxes.append(_box(values, form, row[label], crowd in ("1", "true")))
+        else:
+            account.leave_out("box", NO_CLASS, where)
+    if 0 < max((max(box.xyxy) for e in entries.values() for box in e.boxes), default=0) < 1.5:
+        account.format += ", in fractions of the image"
+        for entry in entries.values():
+            entry.in_fractions = True
+    return list(entries.values())
+
+
+def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
+    x, y, third, fourth = values
+    if form == "corners":
+        return box_around([(x, y), (third, fourth)], label, crowd)
+    if form == "centre and size":
+        x, y = x - third / 2, y - fourth / 2
+    return TrueBox((x, y, x + third, y + fourth), label, crowd)
+
+
+def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], bool]:
+    """The header, each row with its line, and whether a comma in a number is a decimal point."""
+    text = read_text(path, "labels file", MAX_BYTES)
+    delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in text[:4096].split("\n")))
+    rows = [row for row in _rows(path, text, delimiter) if any(row[1])]
+    for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
+        header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
+        if set(header) & set(_FILE) and sum(map(bool, header)) > 1:
+            body = [row for row in rows[index + 1 :] if row[1] != cells]  # joined files repeat it
+            return header, body, delimiter != ","
+        if len(cells) == 6 and is_image(cells[0]) and not cells[5].replace(".", "").isdecimal():
+            return _RETINANET, rows[index:], False
+    raise InputError(
+        f"{path} has no file column. Start it with the line file,label,xmin,ymin,xmax,ymax, or "
+        "with file,label for a classifier."
+    )
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Fix that line.") from error
+
+
+def _column(path: Path, header: list[str], names: tuple[str, ...]) -> str:
+    if found := next((name for name in names if name in header), None):
+        return found
+    raise InputError(f"{path} has no {names[0]} column. Give one of its columns that name.")
+
+
+def _box_columns(header: list[str]) -> tuple[list[str], str]:
+    forms = {
+        "corners": _CORNERS,
+        "top-left corner and size": [f"{a} {b}" for a in _CORNER_AND_SIZE for b in _SIZES],
+        "centre and size": [f"{a} {b}" for a in _CENTRE_AND_SIZE for b in _SIZES],
+    }
+    for form, choices in forms.items():
+        for columns in map(str.split, choices):
+            if set(columns) <= set(header):
+                return columns, form
+    return [], ""
+
+
+def _classes(
+    path: Path,
+    header: list[str],
+    rows: list[tuple[int, list[str]]],
+    file: str,
+    label: str,
+    account: Account,
+) -> list[Entry]:
+    if odd := [
+        name for name in header if re.search(r"box|region|^[xy](min|max|\d|$)|^(min|max)[xy]", name)
+    ]:
+        raise InputError(
+            f"{path} seems to hold boxes, in {', '.join(odd)}, but not in a form that is known. "
+            "Give them as four columns: xmin, ymin, xmax and ymax."
+        )
+    account.format, entries = "CSV of classes, each for a whole image", dict[str, Entry]()
+    for line, cells in rows:
+        row = dict(zip(header, cells, strict=False))
+        if len(cells) != len(header) or not (row[file] and row[label]):
+            fault = f"expected {len(header)} cells with a file and a label, found {cells}"
+        elif entries.setdefault(row[file], one := classified(row[file], row[label])) != one:
+            fault = f"{row[file]!r} already has another label"
+        else:
+            continue
+        raise InputError(f"{path}, line {line}: {fault}. Fix that line.")
+    return list(entries.values())

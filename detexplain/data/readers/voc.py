@@ -1,0 +1,34 @@
+"""Pascal VOC: an XML file for each image."""
+
+from pathlib import Path
+
+from detexplain.core.errors import InputError
+from detexplain.data.account import Account
+from detexplain.data.dataset import Entry
+from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, read_xml, stated_size
+
+MAX_BYTES = 16 << 20
+
+
+def read(path: Path, account: Account) -> Entry:
+    """Corners are taken as written. The standard counts pixels from 1, and most tools from 0."""
+    root = read_xml(path, MAX_BYTES)
+    if root.tag != "annotation":
+        raise InputError(f"{path} starts with <{root.tag}>, where VOC has <annotation>.")
+    size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+    entry = Entry(root.findtext("filename", "").strip(), size=size)
+    for index, item in enumerate(root.iterfind("object"), 1):
+        where = f"{path}, object {index}"
+        if not (label := item.findtext("name", "").strip()):
+            account.leave_out("box", NO_CLASS, where)
+            continue
+        corners = (
+            [item.findtext(f"bndbox/{axis}{end}") for axis in "xy"] for end in ("min", "max")
+        )
+        # VOC scores neither a difficult object nor a detection of it, as COCO treats a crowd.
+        difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
+        try:
+            entry.boxes.append(box_around(corners, label, difficult))
+        except (TypeError, ValueError):
+            account.leave_out("box", UNREADABLE, f"{where}: expected a bndbox of four numbers")
+    return entry

@@ -1,0 +1,129 @@
+"""The files that describe a YOLO dataset: its class names, and the images of each split."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from detexplain.core.errors import InputError
+from detexplain.data import formats
+from detexplain.data.account import Account
+from detexplain.data.folder import is_image, walk
+from detexplain.data.splits import folder_split
+from detexplain.io.files import read_text, text_start
+from detexplain.io.names import read_names
+from detexplain.io.validation import read_yaml
+
+_LIST_BYTES = 256 << 20
+NAMES_FILES = ("classes.txt", "_classes.txt", "predefined_classes.txt", "labels.txt", "names.txt")
+
+
+def _rank(path: Path) -> int | None:
+    """A file's place in the order of names files, if it is one."""
+    name = path.name.lower()
+    if name.startswith("."):
+        return None
+    if name.endswith((".yaml", ".yml")):
+        start = text_start(path)
+        if re.search(r"^names\s*:", start, re.MULTILINE):
+            return 0 if path.stem.lower() == "data" else 1
+        counts = re.search(r"^nc\s*:", start, re.MULTILINE) and "backbone" not in start
+        return 4 if counts else None
+    if name.endswith((".names", ".labels")):
+        return 2
+    return 3 if name in NAMES_FILES and formats.kind_of(path) == formats.NAMES else None
+
+
+def names_near(places: Iterable[Path]) -> list[Path]:
+    """Names files in those folders, the one to trust first: by its kind, and then by its place."""
+    files = (path for place in dict.fromkeys(places) for path in sorted(place.iterdir()))
+    ranked = [
+        (rank, path) for path in files if (rank := _rank(path)) is not None and path.is_file()
+    ]
+    return [path for _, path in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def choose_names(found: list[Path], account: Account) -> Path:
+    if not found:
+        raise InputError(
+            f"Found no class names for the YOLO labels of {account.source}. Put a data.yaml, "
+            "classes.txt or .names file in that folder or beside it."
+        )
+    best, names = found[0], read_names(found[0])
+    for other in (path for path in found[1:] if _rank(path) != 4 and read_names(path) != names):
+        if (_rank(other), other.parent) == (_rank(best), best.parent):
+            raise InputError(
+                f"{best} and {other.name} may each name the classes of {account.source}. Give "
+                "--annotations the right one."
+            )
+        account.readings.append(
+            f"Class names are those of {best}, though {other} has others. To use that one, give "
+            "it as --annotations."
+        )
+    return best
+
+
+def darknet_options(path: Path) -> dict[str, str]:
+    lines = (line.partition("=") for line in read_text(path, ".data file").split("\n"))
+    return {key.strip(): value.partition(" #")[0].strip() for key, _, value in lines if value}
+
+
+def located(name: str, bases: Iterable[Path]) -> Path | None:
+    """Index files keep the paths of the machine that wrote them, so their ends are tried too.
+
+    Unlike pathlib, os.path takes a name that is too long or may not be searched for one not there.
+    """
+    parts = name.strip().replace("\\", "/").split("/")
+    if (path := Path(name)).is_absolute() and os.path.exists(path):  # noqa: PTH110
+        return path
+    bases = list(bases)
+    endings = ("/".join(parts[start:]) for start in range(len(parts)) if parts[start])
+    paths = (base / ending for ending in endings for base in bases)
+    return next((path for path in paths if os.path.exists(path)), None)  # noqa: PTH110
+
+
+def declared_splits(index: Path) -> dict[str, list[Path | str]]:
+    """Each split's folders and list files, or the text of any that is not there."""
+    bases = [index.parent]
+    if formats.kind_of(index) == formats.DARKNET:
+        table: dict[str, str | list[str]] = dict(darknet_options(index))
+    else:
+        table = read_yaml(index, "dataset file")
+        # Ultralytics starts from the working folder, or from its own folder of datasets.
+        starts = [index.parent, Path(), index.parent / "datasets"]
+        if root := located(str(table.get("path", "")), starts):
+            bases.insert(0, root)
+    return {
+        split: [
+            located(str(one), bases) or str(one)
+            for one in (value if isinstance(value, list) else [value])
+        ]
+        for key, value in table.items()
+        if (split := folder_split(key)) and value not in ("", "null", "~", [])
+    }
+
+
+def list_lines(path: Path) -> list[str]:
+    return [
+        line.strip() for line in read_text(path, "list", _LIST_BYTES).split("\n") if line.strip()
+    ]
+
+
+def listed_images(place: Path) -> list[Path | str]:
+    """Of a folder or a list file. A line whose file is not there stays text."""
+    if place.is_dir():
+        return list(walk(place))
+    if is_image(place.name):
+        return [place]
+    return [
+        located(line, [place.parent, place.parent.parent]) or line for line in list_lines(place)
+    ]
+
+
+def mirrored(path: Path, old: str, new: str) -> Path:
+    """The usual tree keeps labels where the last folder called images is."""
+    parts = list(path.absolute().parts)
+    if old not in parts:
+        return path
+    parts[len(parts) - 1 - parts[::-1].index(old)] = new
+    return Path(*parts)

@@ -1,0 +1,89 @@
+"""Small inputs that were once misread or refused, each with its right result."""
+
+import json
+
+import pytest
+
+import detexplain as dx
+from detexplain.io.images import read_image
+
+
+@pytest.fixture(scope="module")
+def cases(data):
+    if not (path := data.parent / "cases").is_dir():
+        pytest.skip("no folder of cases beside the test data")
+    return path
+
+
+@pytest.mark.filterwarnings("ignore::detexplain.core.errors.Notice")
+@pytest.mark.parametrize("with_images", [True, False])
+@pytest.mark.parametrize(
+    ("case", "annotations", "images", "note"),
+    [
+        ("avif-skipped", "labels", 3, None),
+        ("box-csv", "boxes.csv", 2, None),
+        ("coco-null-category", "instances.json", 2, "1 box with no class"),
+        ("cvat-xml", "annotations.xml", 2, None),
+        ("export-root/export", ".", 2, None),
+        ("label-file-unpaired", "labels", 2, None),
+        ("labelme-json", "images", 2, None),
+        ("landmark-rows", "data.yaml", 2, "a box and then keypoints"),
+        ("stale-classes-txt", "labels", 2, "classes.txt has others"),
+        ("voc-xml", "Annotations", 2, None),
+        ("yaml-split-ignored", "data.yaml", 1, None),
+        ("yaml-split-ignored", "val.txt", 1, None),
+    ],
+)
+def test_datasets(cases, fastest, tmp_path, case, annotations, images, note, with_images):
+    if "avif" in case:
+        pytest.importorskip("pillow_heif")
+    where = {
+        "annotations": cases / case / annotations,
+        "images": cases / case / "images" if with_images else None,
+    }
+    summary = dx.diagnose(
+        fastest, **where, out=tmp_path, explain=0, workers=1, progress=False
+    ).summary
+    assert (summary["images"], summary["dataset"]["boxes"]) == (images, images)
+    assert summary["ap50"] == pytest.approx(1)
+    assert [note in one for one in summary["notes"]] == ([True] if note else [])
+
+
+def test_nothing_to_score_is_refused(cases, fastest, tmp_path):
+    with pytest.raises(dx.InputError, match=r"All 2 boxes .* crowds"):
+        dx.diagnose(fastest, annotations=cases / "all-iscrowd", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_narrow_16_bit_image_gets_a_note_whose_remedy_works(cases, data, cli):
+    command = (
+        "detect",
+        cases / "12-bit-in-16" / "plane-narrow.png",
+        "--model",
+        data / "models" / "yolo-fastest-1.1",
+    )
+    assert (
+        "7036-7736, became only 27-30 of 255. Stretch them with --levels auto" in cli(*command)[2]
+    )
+    _, output, error = cli(*command, "--levels", "auto", "--json")
+    assert "16-bit" not in error
+    assert json.loads(output)[0]["xyxy"] == pytest.approx([116, 71, 220, 139], abs=1)
+
+
+def test_later_pages_get_a_note(cases, fastest):
+    with pytest.warns(dx.Notice, match="Only page 1 of 2"):
+        fastest.detect(cases / "multipage-tiff" / "stack.tif")
+
+
+def test_a_grey_darknet_network(cases):
+    folder = cases / "darknet-one-channel"
+    best = dx.load_model(folder / "m.weights").detect(folder / "plane.jpg")[0]
+    assert best.confidence == pytest.approx(0.91, abs=0.01)
+    assert best.xyxy == pytest.approx((80, 53, 240, 160), abs=1)
+
+
+def test_a_tflite_file(cases):
+    pytest.importorskip("ai_edge_litert")
+    model = dx.load_model(cases / "tflite" / "m.tflite")
+    [found] = model.propose(model.prepare(read_image(cases / "tflite" / "plane.jpg")).pixels[None])
+    assert [*found.xyxy[0], found.objectness[0]] == pytest.approx([8, 8, 24, 24, 0.9])
