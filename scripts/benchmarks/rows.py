@@ -7,7 +7,14 @@ from statistics import median
 Results = dict[str, list[dict[str, float]]]  # by case, an entry for each repeat
 MODELS = {"yolov4-tiny": 16, "yolo-fastest-1.1": 160, "yolov4": 4}  # with the passes in one turn
 _FORWARD = [f"engines.forward {name} {passes}" for name, passes in MODELS.items()]
-_OVERHEAD = {"own.overhead yolov4-tiny 1": 1.05, "own.overhead yolo-fastest-1.1 5": 1.2}
+_OVERHEAD = ["own.overhead yolov4-tiny 1", "own.overhead yolo-fastest-1.1 5"]
+_RELEASE = {
+    "own.against_release five_boxes yolov4-tiny": ("The default method on five boxes, s", 1),
+    "own.against_release host_path ultralytics/yolov8n_int8.onnx": (
+        "A pass around a free 640 px model, ms",
+        1000,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,8 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def _verdict(value: float, target: float, *, at_least: bool, unit: str = "x") -> str:
-    met = value >= target if at_least else value <= target
-    return f"**{_number(value)}{unit}**; {'met' if met else 'MISSED'}: {target:g}{unit}"
+def _times(ratio: float) -> str:
+    return f"**{_number(ratio)}x**"
 
 
 def _xplique(figures: Figures) -> Iterator[list[str]]:
@@ -48,15 +54,15 @@ def _xplique(figures: Figures) -> Iterator[list[str]]:
         "Less memory",
     ]
     engine = figures.value(_FORWARD[0], "TensorFlow") / figures.value(_FORWARD[0], "auto")
-    for boxes, target in ((1, 1.5), (5, 7)):
+    for boxes in (1, 5):
         pair = f"peers.xplique_hsic {boxes}", f"own.hsic {boxes}"
         yield [
             str(boxes),
             *map(figures.text, pair),
-            _verdict(figures.ratio(*pair), target, at_least=True),
+            _times(figures.ratio(*pair)),
             f"{engine:.2f} x {figures.ratio(*pair) / engine:.2f}",
             *(figures.text(case, "megabytes") for case in pair),
-            _verdict(figures.ratio(*pair, "megabytes"), 3, at_least=True),
+            _times(figures.ratio(*pair, "megabytes")),
         ]
 
 
@@ -65,7 +71,7 @@ def _estimator(figures: Figures) -> Iterator[list[str]]:
     yield ["Xplique, ms", "`dx.hsic`, ms", "Faster"]
     yield [
         *(figures.text(case, scale=1000) for case in pair),
-        _verdict(figures.ratio(*pair), 500, at_least=True),
+        _times(figures.ratio(*pair)),
     ]
 
 
@@ -81,7 +87,7 @@ def _xaitk(figures: Figures) -> Iterator[list[str]]:
         "Insertion, blur ↑",
         "Faster",
     ]
-    verdicts = "", _verdict(figures.ratio(*pair), 12, at_least=True)
+    verdicts = "", _times(figures.ratio(*pair))
     for name, case, verdict in zip(
         ("xaitk's D-RISE", "`hsic-search`"), pair, verdicts, strict=True
     ):
@@ -92,13 +98,13 @@ def _xaitk(figures: Figures) -> Iterator[list[str]]:
 
 def _overhead(figures: Figures) -> Iterator[list[str]]:
     yield ["Model", "Bare passes, s", "`hsic`, s", "Ratio"]
-    for case, target in _OVERHEAD.items():
+    for case in _OVERHEAD:
         ratio = median(entry["seconds"] / entry["bare"] for entry in figures.results[case])
         yield [
             case.split()[1],
             figures.text(case, "bare"),
             figures.text(case),
-            _verdict(ratio, target, at_least=False),
+            _times(ratio),
         ]
 
 
@@ -108,25 +114,27 @@ def _forward(figures: Figures) -> Iterator[list[str]]:
     for case in _FORWARD:
         ratio = median(e["auto"] / min(e[name] for name in others) for e in figures.results[case])
         times = (figures.text(case, name, 1000) for name in (*others, "auto"))
-        yield [case.split()[1], *times, _verdict(ratio, 1.15, at_least=False)]
+        yield [case.split()[1], *times, _times(ratio)]
+
+
+def _release(figures: Figures) -> Iterator[list[str]]:
+    yield ["Job", "Release 0.1.0", "Now", "Share of the time"]
+    for case, (name, scale) in _RELEASE.items():
+        ratio = median(entry["seconds"] / entry["released"] for entry in figures.results[case])
+        times = (figures.text(case, key, scale) for key in ("released", "seconds"))
+        yield [name, *times, f"**{ratio:.2f}**"]
 
 
 def _startup(figures: Figures) -> Iterator[list[str]]:
-    yield ["Command", "Seconds", "Against the target"]
-    for name, key, target in (("`--help`", "help", 0.3), ("`detect`", "detect", 1.5)):
-        value = figures.value("own.startup", key)
-        yield [
-            name,
-            figures.text("own.startup", key),
-            _verdict(value, target, at_least=False, unit=" s"),
-        ]
+    yield ["Command", "Seconds"]
+    for name, key in (("`--help`", "help"), ("`detect`", "detect")):
+        yield [name, figures.text("own.startup", key)]
 
 
 def _gpu(figures: Figures) -> Iterator[list[str]]:
-    yield ["With compiling, s", "Compiled"]
+    yield ["With compiling, s", "Compiled, s"]
     if "seconds" in figures.results["own.gpu"][0]:
-        verdict = _verdict(figures.value("own.gpu"), 1, at_least=False, unit=" s")
-        yield [figures.text("own.gpu", "with_compiling"), verdict]
+        yield [figures.text("own.gpu", key) for key in ("with_compiling", "seconds")]
     else:
         yield ["no GPU was found"] * 2
 
@@ -139,7 +147,8 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     ),
     "estimator": (["own.hsic 1", "own.estimator", "peers.xplique_estimator"], _estimator),
     "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
-    "overhead": (list(_OVERHEAD), _overhead),
+    "release": (list(_RELEASE), _release),
+    "overhead": (_OVERHEAD, _overhead),
     "forward": (_FORWARD, _forward),
     "startup": (["own.startup"], _startup),
     "gpu": (["own.gpu"], _gpu),

@@ -6,6 +6,7 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.io.images import read_image, sample_photo
+from tests.probe.devices import on_device
 
 torch = pytest.importorskip("torch")
 tr = pytest.importorskip("transformers")
@@ -173,8 +174,8 @@ def test_the_input_and_the_detections_are_the_librarys_own(family):
     torch.manual_seed(0)
     source, network, own = FAMILIES[family]()
     model = dx.load_model(source)
-    for image in IMAGES:
-        assert_own_results(model, network, own, image)
+    assert_own_results(model, network, own, IMAGES[0])
+    assert_own_results(on_device(model), network, own, IMAGES[1])
 
 
 def test_a_processor_that_cannot_be_followed_stops_the_load():

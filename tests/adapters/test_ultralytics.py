@@ -13,6 +13,7 @@ import detexplain as dx
 from detexplain.core.frame import letterbox
 from detexplain.io.images import read_image, sample_photo
 from tests.adapters.contract import check_contract
+from tests.probe.devices import on_device
 
 torch = pytest.importorskip("torch")
 os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
@@ -92,7 +93,9 @@ def test_a_checkpoint_and_its_export_give_ultralytics_own_boxes(checkpoint, fami
         with pytest.warns(dx.Notice, match="explained") if suffix else warnings.catch_warnings():
             model = dx.load_model(source)
         assert model.class_term == "cosine"
-        assert_own_boxes(model, predict(source))
+        assert_own_boxes(model, results := predict(source))
+        if source is path:
+            assert_own_boxes(on_device(model), results)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,13 @@ import pytest
 import detexplain as dx
 
 
+def on_device(model):
+    """As it would run on a GPU."""
+    model.device = model.as_device()
+    assert model.device
+    return model
+
+
 def assert_same_maps(on_device, on_host, image, method):
     found = []
     for model in (on_device, on_host):

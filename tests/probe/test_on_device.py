@@ -18,7 +18,7 @@ from detexplain.probe.probe import Probe
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 from tests.adapters.test_darknet_engines import NOISE, convolution, network
-from tests.probe.devices import assert_little_crosses, assert_same_maps
+from tests.probe.devices import assert_little_crosses, assert_same_maps, on_device
 
 BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
 pytestmark = pytest.mark.skipif(
@@ -96,7 +96,7 @@ def test_maps_and_metrics_equal_the_hosts(toy, keras_toy, method):
 
 
 def test_a_users_keras_model_takes_the_same_path(toy, monkeypatch):
-    model = dx.load_model(toy.to_keras(), names=toy.labels)
+    model = on_device(dx.load_model(toy.to_keras(), names=toy.labels))
     assert_same_maps(model, toy, SQUARES, "drise")
     assert_little_crosses(model, SQUARES, monkeypatch)
 

@@ -6,7 +6,7 @@ import pytest
 import detexplain as dx
 from detexplain.methods.table import METHODS
 from tests import toys
-from tests.probe.devices import assert_little_crosses, assert_same_maps
+from tests.probe.devices import assert_little_crosses, assert_same_maps, on_device
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -43,20 +43,18 @@ def on_host(tmp_path_factory):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_maps_and_metrics_equal_the_hosts(on_host, method):
-    on_device = dx.load_model(Squares(), **OPTIONS)
-    assert on_device.device
-    assert not on_host.device
-    assert_same_maps(on_device, on_host, IMAGE, method)
+    assert_same_maps(on_device(dx.load_model(Squares(), **OPTIONS)), on_host, IMAGE, method)
 
 
 def test_only_a_masks_bits_go_in_and_five_numbers_a_box_come_out(monkeypatch):
-    assert_little_crosses(dx.load_model(Squares(), **OPTIONS), IMAGE, monkeypatch)
+    assert_little_crosses(on_device(dx.load_model(Squares(), **OPTIONS)), IMAGE, monkeypatch)
 
 
-def test_batches_shrink_when_memory_runs_out(on_host):
+@pytest.mark.parametrize("place", [on_device, lambda model: model], ids=["device", "host"])
+def test_batches_shrink_when_memory_runs_out(on_host, place):
     module, options = Squares(), {"top": 1, "method": "hsic", "budget": 19}
     module.most = 5
-    model = dx.load_model(module, batch_size=16, **OPTIONS)
+    model = place(dx.load_model(module, batch_size=16, **OPTIONS))
     with pytest.warns(dx.Notice, match="batches are now [84]"):
         [found] = dx.explain(model, IMAGE, **options)
     assert model.batch_size == 4

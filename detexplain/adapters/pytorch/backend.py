@@ -20,11 +20,12 @@ class TorchBackend(DeviceBackend):
     def send(self, array: np.ndarray) -> Tensor:
         # Apple's GPUs have no float64, and PyTorch has few operations on wide unsigned integers.
         kind = {"b": bool, "f": np.float32}.get(array.dtype.kind, np.int32)
-        copy = np.array(array, np.uint8 if array.dtype == np.uint8 else kind, order="C")
-        return torch.from_numpy(copy).to(self._device)
+        array = np.require(array, np.uint8 if array.dtype == np.uint8 else kind, "CW")
+        # PyTorch refuses a negative stride even on an axis of length 1, which NumPy leaves there.
+        return torch.from_numpy(array.reshape(-1).reshape(array.shape)).to(self._device)
 
     def fetch(self, tensor: Tensor) -> np.ndarray:
-        return (tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy()
+        return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
     def cast(self, tensor: Tensor, dtype: str) -> Tensor:
         return tensor.to(getattr(torch, dtype))

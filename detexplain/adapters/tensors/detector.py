@@ -87,6 +87,10 @@ class TensorModel(Detector):
 
     @cached_property
     def device(self) -> Device | None:
+        # On a CPU the host's way is the faster: it masks bytes, and decodes only strong proposals.
+        return self.as_device() if self.on_gpu else None
+
+    def as_device(self) -> Device | None:
         if self._backend is NUMPY or self._mixes_images:
             return None
         return Device(self._backend, self._forward, self._batches)
@@ -146,17 +150,18 @@ class TensorModel(Detector):
         """Prepared pixels, as the model itself receives them."""
         return np.array(self._layout.input.tensor(NUMPY, batch, self._size, self._runner.form))
 
-    def _run(self, pixels: Tensor) -> Outputs:
-        xp, runner, count = self._backend, self._runner, pixels.shape[0]
+    def _input(self, xp: Backend, pixels: Tensor) -> Tensor:
+        runner, count = self._runner, pixels.shape[0]
         tensor = self._layout.input.tensor(xp, pixels, self._size, runner.form)
         if missing := (runner.batch or count) - count:
             tensor = xp.concatenate([tensor, *[tensor[:1]] * missing], axis=0)
-        return runner.run(tensor)
+        return tensor
 
     def _forward(self, pixels: Tensor) -> Proposals:
-        count, height, width = pixels.shape[:3]
-        outputs = {k: v[:count] for k, v in self._run(pixels).items() if len(v.shape)}
-        return self._layout.output.decode(self._backend, outputs, (width, height), len(self.labels))
+        xp, (count, height, width) = self._backend, pixels.shape[:3]
+        outputs = self._runner.run(self._input(xp, pixels))
+        outputs = {name: values[:count] for name, values in outputs.items() if len(values.shape)}
+        return self._layout.output.decode(xp, outputs, (width, height), len(self.labels))
 
     def _on_host(self, batch: np.ndarray) -> list[Proposals]:
         decoding, size = self._layout.output, size_of(batch[0])
@@ -164,7 +169,8 @@ class TensorModel(Detector):
 
     def _fetched(self, batch: np.ndarray) -> Outputs:
         xp = self._backend
-        return {name: xp.fetch(values) for name, values in self._run(xp.send(batch)).items()}
+        tensor = xp.cast(xp.send(self._input(NUMPY, batch)), self._runner.form.dtype)
+        return {name: xp.fetch(values) for name, values in self._runner.run(tensor).items()}
 
     def _outputs(self, batch: np.ndarray) -> list[Outputs]:
         outputs = self._fetched(batch)

@@ -25,7 +25,9 @@ class SearchConfig:
     largest_region: float = 0.75  # of the image
     region_margin: float = 0.1  # of the threshold, by which a region must clear it
     least_suppression: float = 0.03  # in confidence
-    unstable_below: float = 0.5
+    disagreement: float = 0.1  # these two scale it from redrawn orders to real seeds
+    disagreement_per_confidence: float = 0.5
+    unstable_below: float = 0.65
 
 
 CONFIG = SearchConfig()

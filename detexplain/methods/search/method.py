@@ -76,7 +76,7 @@ def _search(
     regions = yield from confirmation.run(tree, units, order, confidence, probe.threshold_for(box))
 
     is_noise = bool(screened.warnings) and not _follows_masks(game, tree)
-    agreement = 0.0 if is_noise else stability(tree, units, density, scale)
+    agreement = 0.0 if is_noise else stability(tree, units, density, scale, confidence)
     warnings = [NOISE] if is_noise else [UNSTABLE] if agreement < CONFIG.unstable_below else []
     return replace(
         screened,

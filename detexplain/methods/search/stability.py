@@ -3,6 +3,10 @@
 The seed draws the screening's masks. Those set each unit's penalty, and so the path that the
 elimination takes, along which a unit's drop is measured in other company. So the order is drawn
 again a few times, with another prior and with another of each unit's measured drops.
+
+Redrawn orders differ more than real seeds' do, and most where the detection is weak: a confident one
+survives the loss of most cells, which leaves more of their order to chance. Two constants, fitted on
+even COCO image ids, correct for both.
 """
 
 import numpy as np
@@ -14,7 +18,9 @@ from detexplain.methods.search.ordering import Unit
 _REDRAWS = 8
 
 
-def stability(tree: CellTree, units: list[Unit], density: np.ndarray, scale: float) -> float:
+def stability(
+    tree: CellTree, units: list[Unit], density: np.ndarray, scale: float, confidence: float
+) -> float:
     """The correlation, on the box, to expect between this map and another seed's."""
     rng, areas = np.random.default_rng(0), np.array([unit.area for unit in units])
     on_box = np.array([unit.on_box for unit in units])
@@ -41,4 +47,5 @@ def stability(tree: CellTree, units: list[Unit], density: np.ndarray, scale: flo
     for _ in range(_REDRAWS):
         (first, shared), (_, second) = np.cov(redrawn(), redrawn(), aweights=areas[on_box])
         found.append(shared / np.sqrt(first * second) if first * second > 0 else 0)
-    return float(np.clip(np.mean(found), 0, 1))
+    weight = CONFIG.disagreement + CONFIG.disagreement_per_confidence * confidence
+    return float(1 - weight * np.sqrt(1 - np.clip(np.mean(found), 0, 1)))
