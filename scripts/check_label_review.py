@@ -1,6 +1,6 @@
 """The precision of the labels to review, against cleanlab's, on labels spoiled on purpose.
 
-    python -m scripts.check_label_review DATA MODEL [--ids odd]      (needs cleanlab)
+    python -m scripts.check_label_review DATA MODEL OUT.csv [--ids odd]      (needs cleanlab)
 
 5% of the labels are spoiled: a third each dropped, given another class, and shifted. Both sides get
 the same detections. An entry is right if it names a spoiled label, of whatever kind.
@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import detexplain as dx
 from detexplain.core.boxes import as_corners, iou
 from detexplain.data.dataset import TrueBox
+from detexplain.io.tables import write_csv
 from detexplain.studies.diagnose.labels import ranked, suspicions
 
 TOP = 20
@@ -88,6 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("model")
+    parser.add_argument("out", type=Path, help="a CSV file, with a row for each seed")
     parser.add_argument("--ids", default="odd")
     parser.add_argument("--share", type=float, default=0.05)
     parser.add_argument("--seeds", type=int, default=10)
@@ -135,10 +138,9 @@ def main() -> None:
             for side in (our_images, their_images)
         ]
         results.append(by_box + by_image)
-    means = np.mean(results, axis=0) / TOP
-    print(
-        "Top {} boxes: ours {:.0%}, cleanlab {:.0%}. Images: {:.0%} and {:.0%}.".format(TOP, *means)
-    )
+    columns = ("ours", "cleanlab", "ours_by_image", "cleanlab_by_image")
+    rows = [dict(zip(columns, np.divide(row, TOP).tolist(), strict=True)) for row in results]
+    write_csv(pa.Table.from_pylist(rows), arguments.out)
 
 
 if __name__ == "__main__":

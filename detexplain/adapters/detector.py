@@ -139,6 +139,10 @@ class Detector(ABC):
     def propose(self, batch: np.ndarray) -> list[Proposals]:
         """Run on prepared pixels: uint8 RGB of shape (batch, height, width, 3)."""
 
+    def propose_near(self, batch: np.ndarray, near: np.ndarray | None) -> list[Proposals]:
+        """`propose`, free to leave out the proposals that touch none of these boxes."""
+        return self.propose(batch)
+
     def detect(
         self,
         image: ImageLike,

@@ -21,7 +21,8 @@ class Backend:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._library(), name)
+        setattr(self, name, operation := getattr(self._library(), name))  # found at once next time
+        return operation
 
     def _library(self) -> Any:
         return np
@@ -40,8 +41,11 @@ class Backend:
         return np.asarray(tensor, dtype)
 
     def take(self, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
-        # np.take would first copy the whole of a transposed array.
-        return tensor[(slice(None),) * (axis % tensor.ndim) + (indices,)]
+        if tensor.ndim > 1 and tensor.strides[-2] < tensor.strides[-1]:
+            # A transposed array stays so. np.take would first copy all of it, element by element.
+            last = {tensor.ndim - 1: -2, tensor.ndim - 2: -1}.get(axis % tensor.ndim, axis)
+            return tensor.swapaxes(-1, -2).take(indices, last).swapaxes(-1, -2)
+        return tensor.take(indices, axis)
 
     def channels_first(self, images: Tensor) -> Tensor:
         planes = _reused("planes", (len(images), images.shape[3], *images.shape[1:3]), images.dtype)
@@ -51,7 +55,14 @@ class Backend:
 
     def scaled(self, tensor: Tensor, factors: np.ndarray) -> Tensor:
         """As float32. On the host, this thread's next call overwrites it."""
-        return np.multiply(tensor, factors, out=_reused("scaled", tensor.shape, np.float32))
+        values = _reused("scaled", tensor.shape, np.float32)
+        if tensor.dtype != np.uint8 or factors.ndim != 3:
+            return np.multiply(tensor, factors, out=values)
+        for planes, outs in zip(tensor, values, strict=True):
+            for plane, out, factor in zip(planes, outs, factors.ravel().tolist(), strict=True):
+                # OpenCV converts and multiplies in one sweep, where NumPy takes two.
+                cv2.addWeighted(plane, factor, plane, 0, 0, out, cv2.CV_32F)
+        return values
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         """`function(backend, *tensors)` as a function of the tensors, compiled where that pays."""

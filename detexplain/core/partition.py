@@ -24,14 +24,22 @@ class Partition:
     def cells(self) -> int:
         return len(self.areas)
 
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that differ from the one above, and which of those each row is."""
+        new = np.append(True, (self.labels[1:] != self.labels[:-1]).any(axis=1))
+        return self.labels[new], np.cumsum(new) - 1
+
     def paint(self, values: np.ndarray) -> np.ndarray:
         """An image of each pixel's cell's value. Bits become uint8."""
         values = values.view(np.uint8) if values.dtype == bool else values
-        if self.labels.dtype != np.uint8:
-            return values.take(self.labels)
+        # Rectangular cells make few distinct rows, and copying a row is faster than looking it up.
+        labels, rows = self._rows
+        if labels.dtype != np.uint8:
+            return values.take(labels).take(rows, axis=0)
         table = np.zeros(256, values.dtype)
         table[: len(values)] = values
-        return cv2.LUT(self.labels, table)
+        return cv2.LUT(labels, table).take(rows, axis=0)
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of a map over each cell."""

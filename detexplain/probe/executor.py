@@ -30,8 +30,14 @@ class Executor:
             self.passes += passes
             self._advance(passes)
 
-    def run(self, perturbation: Perturbation, read: Callable[[int, Proposals], T]) -> list[T]:
-        """What `read` makes of each index and its proposals."""
+    def run(
+        self,
+        perturbation: Perturbation,
+        read: Callable[[int, Proposals], T],
+        near: np.ndarray | None = None,
+    ) -> list[T]:
+        """What `read` makes of each index and its proposals. It needs only those touching
+        `near`."""
         count = len(perturbation)
         results: list[Any] = [None] * count
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
@@ -46,7 +52,7 @@ class Executor:
                     batch = batches.get_nowait()
                 except queue.Empty:
                     return
-                found = self._propose(perturbation.pixels(batch))
+                found = self._propose(perturbation.pixels(batch), near)
                 results[batch.start : batch.stop] = map(read, batch, found)
                 self.count(len(batch))
 
@@ -54,9 +60,11 @@ class Executor:
             _in_parallel(work, min(self.model.threads, batches.qsize()), stop)
         return results
 
-    def _propose(self, images: np.ndarray | Sequence[np.ndarray]) -> list[Proposals]:
+    def _propose(
+        self, images: np.ndarray | Sequence[np.ndarray], near: np.ndarray | None
+    ) -> list[Proposals]:
         if isinstance(images, np.ndarray):
-            return self.model.propose(images)
+            return self.model.propose_near(images, near)
         alike = groupby(images, key=np.shape)
         return [one for _, batch in alike for one in self.model.propose(np.stack(list(batch)))]
 

@@ -125,7 +125,9 @@ class Probe:
         if isinstance(mask_at, Masks) and (on_device := self._on_device(self._fill)):
             rows = self._counted(on_device.scores(mask_at, range(first, first + count)))
         else:
-            rows = self.read_each(lambda index: mask_at(first + index), count, self._scorer.read)
+            masking = Masking(self._painter(self._fill), lambda i: mask_at(first + i), count)
+            near = self._scorer.target_arrays.xyxy
+            rows = self._executor.run(masking, lambda _, found: self._scorer.read(found), near)
         values = np.array(rows, np.float32).reshape(count, len(self.targets), Scores.COLUMNS)
         if not np.isfinite(values).all():
             raise InputError(

@@ -19,20 +19,26 @@ def five_boxes(source: str, image: str) -> float:
     return time.perf_counter() - start
 
 
-def host_path(source: str, image: str) -> float:
-    """For one pass, around a module that costs nothing: it returns YOLOv8n's stored output."""
+def host_path_sparse(source: str, image: str) -> float:
+    return host_path(source, image, least=0.05)
+
+
+def host_path(source: str, image: str, least: float = 0) -> float:
+    """For one pass, around a module that costs nothing: it returns YOLOv8n's stored output.
+
+    Scores under `least` are set to 0.
+    """
     import onnxruntime
     import torch
 
     real: Any = dx.load_model(source)
     tensor = real.tensor(real.prepare(np.asarray(Image.open(image))).pixels[None])
     [stored] = onnxruntime.InferenceSession(source).run(None, {"images": tensor})
-    # int8 rounds weak scores to 0, where a float model has hundreds of proposals to decode.
-    stored[0, 4, ::16] += 0.001
+    stored[:, 4:] *= stored[:, 4:] >= least
 
     class Free(torch.nn.Module):
         def forward(self, images: torch.Tensor) -> torch.Tensor:
-            return torch.from_numpy(stored)
+            return torch.from_numpy(stored).expand(len(images), -1, -1)
 
     torch.set_num_threads(1)
     model, times = dx.load_model(Free(), layout="yolov8", size=640, names=real.labels), []

@@ -11,7 +11,11 @@ _OVERHEAD = ["own.overhead yolov4-tiny 1", "own.overhead yolo-fastest-1.1 5"]
 _RELEASE = {
     "own.against_release five_boxes yolov4-tiny": ("The default method on five boxes, s", 1),
     "own.against_release host_path ultralytics/yolov8n_int8.onnx": (
-        "A pass around a free 640 px model, ms",
+        "A pass around a free 640 px model with 3,500 proposals, ms",
+        1000,
+    ),
+    "own.against_release host_path_sparse ultralytics/yolov8n_int8.onnx": (
+        "The same with only those over 0.05, ms",
         1000,
     ),
 }

@@ -31,7 +31,7 @@ class TorchBackend(DeviceBackend):
         return tensor.to(getattr(torch, dtype))
 
     def take(self, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
-        return super().take(tensor, indices.long(), axis)
+        return tensor[(slice(None),) * (axis % tensor.ndim) + (indices.long(),)]
 
     def take_along_axis(self, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
         return torch.take_along_dim(tensor, indices, axis)

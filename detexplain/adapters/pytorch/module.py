@@ -78,7 +78,7 @@ def module_runner(module: Any, name: str, forward: Forward = _plain, **known: An
         run=_Call(module, forward),
         backend=partial(TorchBackend, device),
         on_gpu=device.type != "cpu",
-        usual_batch=4 if max(known.get("usual_size") or (0,)) <= 256 else 1,
+        usual_batch=4,
         **known,
     )
 

@@ -41,7 +41,7 @@ def prompted_runner(module: Any, name: str, processor: Any, request: Request) ->
         labels=prompts,
         rules=_RULES,
     )
-    return replace(runner, checksum=digest(runner.checksum, prompts), usual_batch=1, prompted=True)
+    return replace(runner, checksum=digest(runner.checksum, prompts), prompted=True)
 
 
 def _prompts(request: Request, name: str) -> tuple[str, ...]:

@@ -1,23 +1,22 @@
 """Refusing values that no detector should return, before they read as "nothing found"."""
 
+import math
+
 import numpy as np
 
-from detexplain.adapters.tensors.decoding import Decoding, Outputs
+from detexplain.adapters.tensors.decoding import DENSE_ROWS, Decoding, Outputs
 from detexplain.core.detections import MAX_CONFIDENCE, Proposals
 from detexplain.core.errors import InputError
-
-_DENSE_ROWS = 1000
 
 
 def check_values(found: Proposals, name: str, layout: str, fractions_under: float = 1.5) -> None:
     if not len(found.objectness):
         return
-    farthest = np.abs(found.xyxy).max()
-    least, most = (
-        (found.objectness * extreme(found.probabilities, axis=1)) for extreme in (np.min, np.max)
+    confidence = found.objectness[:, None] * found.probabilities
+    farthest, least, most = map(
+        float, (np.abs(found.xyxy).max(), confidence.min(), confidence.max())
     )
-    least, most = least.min(), most.max()
-    if not np.isfinite([farthest, least, most]).all():
+    if not math.isfinite(farthest + least + most):
         raise InputError(
             f"{name} returned NaN or infinity. Check its weights, and run it in full precision."
         )
@@ -43,7 +42,7 @@ def check_export(decoding: Decoding, trial: Outputs, name: str) -> None:
     if decoding.boxes is None or decoding.classes is None:
         return
     scores, boxes = (decoding.rows(trial, source) for source in (decoding.classes, decoding.boxes))
-    if len(boxes) < _DENSE_ROWS or scores.any() or len(levels := np.unique(boxes)) < 16:
+    if len(boxes) < DENSE_ROWS or scores.any() or len(levels := np.unique(boxes)) < 16:
         return
     if (step := np.diff(levels).min()) > 1:
         raise InputError(

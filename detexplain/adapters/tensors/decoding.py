@@ -9,14 +9,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, StringConstraints, model_validator
 
 from detexplain.core.backend import NUMPY, Backend, Tensor
-from detexplain.core.boxes import corners, enclosing
-from detexplain.core.detections import MIN_OBJECTNESS, Proposals
+from detexplain.core.boxes import corners, enclosing, overlap
+from detexplain.core.detections import MAX_CONFIDENCE, MIN_OBJECTNESS, Proposals
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 
 # An output's name or number, then any columns: "logits", "1", "output[4]", or "[4:]" of the first.
 _SOURCE = r"^([^\[\]]*)(?:\[(\d{1,6})(:(\d{1,6})?)?\])?$"
 Source = Annotated[str, StringConstraints(pattern=_SOURCE)]
+DENSE_ROWS = 1000  # more than any list of detections or queries
 Outputs = Mapping[str, Tensor]
 
 
@@ -54,16 +55,29 @@ class Decoding(BaseModel):
             return None
         return 2 if self.binary else shape[1] - (self.background != "none")
 
-    def proposals(self, outputs: Outputs, size: Size, class_count: int) -> Proposals:
+    def proposals(
+        self, outputs: Outputs, size: Size, class_count: int, near: np.ndarray | None = None
+    ) -> Proposals:
         """On the host, from one image's outputs without their batch axis."""
-        return self.decode(NUMPY, _as_batch(outputs), size, class_count)[0]
+        return self.decode(NUMPY, _as_batch(outputs), size, class_count, near)[0]
 
     def rows(self, outputs: Outputs, source: str | None) -> np.ndarray:
         """The columns that `source` names in one image's outputs, with a row for each proposal."""
         return self._columns(NUMPY, _as_batch(outputs), source)[0]
 
-    def decode(self, xp: Backend, outputs: Outputs, size: Size, class_count: int) -> Proposals:
-        """With a batch axis. The host takes one image, and drops weak rows before it decodes."""
+    def decode(
+        self,
+        xp: Backend,
+        outputs: Outputs,
+        size: Size,
+        class_count: int,
+        near: np.ndarray | None = None,
+    ) -> Proposals:
+        """With a batch axis.
+
+        The host takes one image. Before it decodes class scores, it drops the rows that are weak,
+        and if many remain, those that touch none of the boxes `near`.
+        """
         scores = self._columns(xp, outputs, self.classes or self.score)
         if self.boxes is None:
             ones = xp.ones_like(scores[:, :, :1])
@@ -75,20 +89,23 @@ class Decoding(BaseModel):
             return Proposals(boxes, boxes[:, :, 0], nothing)
         self._check_shapes(tuple(boxes.shape[1:]), tuple(scores.shape[1:]), class_count)
         objectness = self._objectness(xp, outputs, scores)
-        kept = np.flatnonzero(~(objectness[0] < MIN_OBJECTNESS)) if xp is NUMPY else slice(None)
-        objectness, scores = objectness[:, kept], scores[:, kept]
+        kept = np.flatnonzero(~(objectness[0] < MIN_OBJECTNESS)) if xp is NUMPY else None
+        xyxy, oriented = self._boxes(xp, outputs, boxes, kept, size)
+        if kept is not None and near is not None and len(kept) > DENSE_ROWS:
+            # NaN and confidences over 1 stay, to be reported.
+            far = (overlap(near, xyxy[0]) == 0).all(axis=0) & (
+                objectness[0, kept] <= MAX_CONFIDENCE
+            )
+            rows = np.flatnonzero(~far)
+            kept, xyxy, oriented = kept[rows], _rows(xp, xyxy, rows), _rows(xp, oriented, rows)
+        objectness, scores = _rows(xp, objectness, kept), _rows(xp, scores, kept)
         if self.classes is None:
-            scores = self._one_hot(xp, self._columns(xp, outputs, self.label)[:, kept], class_count)
-        else:
-            scores = self._class_scores(xp, scores)
-            if self.objectness is None:  # so that confidence stays the model's own score
-                scores = scores / xp.maximum(objectness, MIN_OBJECTNESS)[:, :, None]
-        first, second = self._pixels(xp, boxes, kept, size)
-        if not self.angle:
-            return Proposals(self._corners(xp, first, second), objectness, scores)
-        angles = self._columns(xp, outputs, self.angle)[:, kept]
-        oriented = xp.concatenate([first, second, angles], axis=-1)
-        return Proposals(enclosing(oriented, xp), objectness, scores, oriented)
+            labels = _rows(xp, self._columns(xp, outputs, self.label), kept)
+            return Proposals(xyxy, objectness, self._one_hot(xp, labels, class_count), oriented)
+        scores = self._class_scores(xp, scores)
+        if self.objectness is None:  # so that confidence stays the model's own score
+            scores = scores / xp.maximum(objectness, MIN_OBJECTNESS)[:, :, None]
+        return Proposals(xyxy, objectness, scores, oriented)
 
     def _columns(self, xp: Backend, outputs: Outputs, source: str | None) -> Tensor:
         """Of shape (batch, proposals, columns)."""
@@ -162,11 +179,12 @@ class Decoding(BaseModel):
             )
         return xp.cast(matches, "float32")
 
-    def _pixels(
-        self, xp: Backend, boxes: Tensor, kept: np.ndarray | slice, size: Size
-    ) -> tuple[Tensor, Tensor]:
-        """A box's two pairs of numbers, x first."""
-        first, second = boxes[:, kept, :2], boxes[:, kept, 2:]
+    def _boxes(
+        self, xp: Backend, outputs: Outputs, boxes: Tensor, kept: np.ndarray | None, size: Size
+    ) -> tuple[Tensor, Tensor | None]:
+        """Corners in pixels, and any oriented boxes that they enclose."""
+        chosen = _rows(xp, boxes, kept)
+        first, second = chosen[:, :, :2], chosen[:, :, 2:]
         if self.box_units == "grid":
             cells = grid_cells(size, self.strides)
             if len(cells) != boxes.shape[1]:
@@ -174,21 +192,26 @@ class Decoding(BaseModel):
                     f"Strides {self.strides} give {len(cells)} cells at {size}, but the "
                     f"model returns {boxes.shape[1]} rows. Check --layout and --size."
                 )
-            cells = xp.constant(cells)[kept]
-            origin, stride = cells[:, :2], cells[:, 2:]
+            cells = _rows(xp, xp.constant(cells)[None], kept)
+            origin, stride = cells[:, :, :2], cells[:, :, 2:]
             first, second = (first + origin) * stride, xp.exp(xp.minimum(second, 20)) * stride
         if self.box_format == "yxyx":
             first, second = xp.flip(first, -1), xp.flip(second, -1)
         if self.box_units == "fractions":
             sides = xp.constant(np.array(size, np.float32))
             first, second = first * sides, second * sides
-        return first, second
-
-    def _corners(self, xp: Backend, first: Tensor, second: Tensor) -> Tensor:
+        if self.angle:
+            angles = _rows(xp, self._columns(xp, outputs, self.angle), kept)
+            oriented = xp.concatenate([first, second, angles], axis=-1)
+            return enclosing(oriented, xp), oriented
         if self.box_format == "cxcywh":
-            return corners(first, second, xp)
+            return corners(first, second, xp), None
         far = first + second if self.box_format == "xywh" else second
-        return xp.concatenate([first, far], axis=-1)
+        return xp.concatenate([first, far], axis=-1), None
+
+
+def _rows(xp: Backend, values: Tensor | None, kept: np.ndarray | None) -> Tensor:
+    return values if values is None or kept is None else xp.take(values, kept, 1)
 
 
 def _as_batch(outputs: Outputs) -> Outputs:

@@ -27,6 +27,7 @@ from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
 from detexplain.io.names import resolve_labels
 
+_CPU_PIXELS = 8 * 224**2  # in one batch; more only fall out of the cache
 _RESIZES = {"stretch": "stretch"} | dict.fromkeys(
     ("letterbox", "rectangle", "top-left"), "letterbox"
 )
@@ -133,6 +134,9 @@ class TensorModel(Detector):
         return self._layout.input.prepare(image, self._size)
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
+        return self.propose_near(batch, None)
+
+    def propose_near(self, batch: np.ndarray, near: np.ndarray | None) -> list[Proposals]:
         if self.device:
             found = self.device.propose(batch)
         elif self._batch_in_doubt:
@@ -140,7 +144,9 @@ class TensorModel(Detector):
             self._try_batch(batch[:1], first)
             found = [first, *(self.propose(batch[1:]) if len(batch) > 1 else ())]
         else:
-            parts = self._batches.run(len(batch), lambda r: self._on_host(batch[r.start : r.stop]))
+            parts = self._batches.run(
+                len(batch), lambda r: self._on_host(batch[r.start : r.stop], near)
+            )
             found = list(chain.from_iterable(parts))
         for one in found:
             check_values(one, self.name, self._layout.name)
@@ -163,9 +169,11 @@ class TensorModel(Detector):
         outputs = {name: values[:count] for name, values in outputs.items() if len(values.shape)}
         return self._layout.output.decode(xp, outputs, (width, height), len(self.labels))
 
-    def _on_host(self, batch: np.ndarray) -> list[Proposals]:
+    def _on_host(self, batch: np.ndarray, near: np.ndarray | None = None) -> list[Proposals]:
         decoding, size = self._layout.output, size_of(batch[0])
-        return [decoding.proposals(one, size, len(self.labels)) for one in self._outputs(batch)]
+        return [
+            decoding.proposals(one, size, len(self.labels), near) for one in self._outputs(batch)
+        ]
 
     def _fetched(self, batch: np.ndarray) -> Outputs:
         xp = self._backend
@@ -229,9 +237,10 @@ class TensorModel(Detector):
                     f"{self.name} mixes its batch's boxes. Export it with a batch of 1."
                 )
             return 1
-        return (
-            asked or runner.batch or (gpu_batch(self._size) if self.on_gpu else runner.usual_batch)
-        )
+        usual = gpu_batch(self._size) if self.on_gpu else runner.usual_batch
+        if runner.backend and not self.on_gpu:
+            usual = min(usual, max(_CPU_PIXELS // (self._size[0] * self._size[1]), 1))
+        return asked or runner.batch or usual
 
     def _try_batch(self, pixels: np.ndarray, alone: Proposals) -> None:
         """Images go one at a time until one with a detection shows whether a batch is safe."""

@@ -1,6 +1,7 @@
 """How an image becomes a model's input: resized before masking, and normalised after."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -82,14 +83,10 @@ class Preparation(BaseModel):
             batch = xp.flip(batch, 3 if form.channels_last else 1)
         if form.dtype == "uint8":  # such a model normalises for itself
             return xp.cast(batch, "uint8")
-        shape = (-1,) if form.channels_last else (-1, 1, 1)
-        mean, deviation = (
-            np.array(values[: 1 if form.grey else 3], np.float32).reshape(shape)
-            for values in (self.mean, self.deviation)
-        )
-        values = xp.scaled(batch, 1 / (self.divide * deviation))
-        if mean.any():
-            values -= xp.constant(mean / deviation)
+        factors, offsets = _normalisation(self.divide, self.mean, self.deviation, form)
+        values = xp.scaled(batch, factors)
+        if any(self.mean):
+            values -= xp.constant(offsets)
         return xp.cast(values, form.dtype)
 
     def _resized(self, original: Size, size: Size) -> Size:
@@ -113,6 +110,16 @@ class Preparation(BaseModel):
         )
         limit = _LONGEST_CROPPED * shorter
         return min(max(width, 1), limit), min(max(height, 1), limit)
+
+
+@lru_cache(maxsize=16)
+def _normalisation(
+    divide: float, mean: Channels, deviation: Channels, form: InputForm
+) -> tuple[np.ndarray, np.ndarray]:
+    """What pixels are multiplied by, and what is then taken off."""
+    shape, count = (-1,) if form.channels_last else (-1, 1, 1), 1 if form.grey else 3
+    means, deviations = (np.array(v[:count], np.float32).reshape(shape) for v in (mean, deviation))
+    return 1 / (divide * deviations), means / deviations
 
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "deviation": (0.229, 0.224, 0.225)}

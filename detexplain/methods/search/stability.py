@@ -4,9 +4,9 @@ The seed draws the screening's masks. Those set each unit's penalty, and so the 
 elimination takes, along which a unit's drop is measured in other company. So the order is drawn
 again a few times, with another prior and with another of each unit's measured drops.
 
-Redrawn orders differ more than real seeds' do, and most where the detection is weak: a confident one
-survives the loss of most cells, which leaves more of their order to chance. Two constants, fitted on
-even COCO image ids, correct for both.
+Redrawn orders differ more than real seeds' do, and most where the detection is weak: a confident
+one survives the loss of most cells, which leaves more of their order to chance. Two constants,
+fitted on even COCO image ids, correct for both.
 """
 
 import numpy as np
