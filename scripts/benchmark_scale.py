@@ -1,14 +1,12 @@
-"""Measure what must not grow: memory with masks and images, planning time, and the report.
+"""Measure what must not grow: memory with masks and images, and the time to plan.
 
 The model runs at 64 px, so that its own memory and time hide as little as possible. Linux only.
 """
 
 import argparse
 import json
-import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +37,6 @@ def sweep(model: Path, *arguments: object) -> tuple[float, float]:
 
 
 def images(model: Path, photos: Path, scratch: Path) -> None:
-    """Both runs fill the report, whose gallery grows until it has 500 boxes."""
     (folder := scratch / "photos").mkdir()
     for copy in range(3):
         for path in photos.glob("*.jpg"):
@@ -81,16 +78,22 @@ def planning(model: Path, image: Path, scratch: Path) -> None:
     print(f"planning 5,000 images ({path.stat().st_size / 1e6:.0f} MB): {spent:.1f} s")
 
 
-def report(run: Path) -> None:
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        start = time.perf_counter()
-        page.goto((run / "report.html").as_uri())
-        page.wait_for_selector("article")
-        spent, count = time.perf_counter() - start, page.inner_text("#count")
-    print(f"report: {count} {(run / 'report.html').stat().st_size / 1e6:.1f} MB, {spent:.2f} s")
+def label_files(model: Path, image: Path, scratch: Path) -> None:
+    spent = {}
+    for count in (5000, 50_000):
+        root = scratch / f"yolo-{count}"
+        for folder in ("images", "labels"):
+            (root / folder).mkdir(parents=True)
+        (root / "classes.txt").write_text("person")
+        for number in range(count):
+            (root / "images" / f"a{number}.jpg").symlink_to(image.resolve())
+            rows = (f"0 0.{row} 0.5 0.1 0.1" for row in range(1, 8))
+            (root / "labels" / f"a{number}.txt").write_text("\n".join(rows))
+        spent[count] = sweep(model, "--annotations", root, "--out", root / "plan", "--dry-run")[0]
+    few, many = spent.values()
+    print(
+        f"planning label files: {few:.1f} s for 5,000, {many:.1f} s for 50,000 ({many / few:.1f}x)"
+    )
 
 
 def main() -> None:
@@ -103,7 +106,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         images(arguments.model, arguments.images, Path(folder))
         planning(arguments.model, image, Path(folder))
-        report(Path(folder, "450"))
+        label_files(arguments.model, image, Path(folder))
 
 
 if __name__ == "__main__":

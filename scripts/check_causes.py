@@ -2,11 +2,10 @@
 
     python -m scripts.check_causes DATA MODEL OUT.csv [--ids odd] [--checks real planted sticker]
 
-It writes a row for each error. `python -m scripts.check_causes --table *.csv` sums them up.
+It writes a row for each error. scripts/tables.py sums them up.
 """
 
 import argparse
-import csv
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,7 +27,6 @@ from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
 from detexplain.methods.resolve import resolve_options
 from detexplain.perturb.views import transform_boxes
-from detexplain.report.sections import Section, markdown
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.cases import CaseJob, map_options
@@ -202,96 +200,18 @@ def stickers(
                 break
 
 
-def table(rows: list[Json]) -> str:
-    def share(some: list[Json], test: Any) -> str:
-        count = sum(map(test, some))
-        return f"{count} ({count / len(some):.0%})"
-
-    def mean(some: list[Json], key: str) -> float:
-        return float(np.mean([float(row[key]) for row in some if row.get(key)] or [np.nan]))
-
-    def confirmed(row: Json) -> bool:
-        return row["cause"] not in ("borderline", "unknown")
-
-    groups = {
-        name: [row for row in rows if row["check"] == name]
-        for name in sorted({r["check"] for r in rows})
-    }
-    real = [
-        (
-            name,
-            str(len(some)),
-            share(some, confirmed),
-            share(some, lambda row: row["cause"] == "borderline"),
-            f"{mean(some, 'later'):.0%} / {mean(some, 'later_unedited'):.0%}",
-            share(some, lambda row: row["sham"] == "1"),
-            f"{mean(some, 'passes'):.0f} / {max(int(row['passes']) for row in some)}",
-        )
-        for name, some in groups.items()
-        if name not in (*PLANTED, "sticker")
-    ]
-
-    def named(row: Json) -> bool:
-        if row["check"] == "sticker":
-            return (
-                row["cause"] == "region"
-                and float(row["held"]) >= 0.9
-                and float(row["area"]) <= 0.03
-            )
-        return row["cause"] == PLANTED[row["check"]]
-
-    groups["those three"] = [row for row in rows if row["check"] in PLANTED]
-    planted = [
-        (
-            name,
-            str(len(some)),
-            share(some, named),
-            share(some, lambda r: confirmed(r) and not named(r)),
-        )
-        for name in (*PLANTED, "those three", "sticker")
-        if (some := groups.get(name))
-    ]
-    header = (
-        "Error",
-        "Errors",
-        "Confirmed",
-        "Borderline",
-        "Fixed later: edit / none",
-        "Sham",
-        "Passes: mean / most",
-    )
-    return markdown(
-        [
-            Section("Real errors", "", header, real),
-            Section("Planted faults", "", ("Fault", "Errors", "Named rightly", "Wrongly"), planted),
-        ]
-    )
-
-
 CHECKS = {"real": real_errors, "planted": planted_faults, "sticker": stickers}
 COLUMNS = ("check", "image", "cause", "passes", "sham", "later", "later_unedited", "held", "area")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--table", action="store_true")
+    parser.add_argument("paths", type=Path, nargs=3)
     parser.add_argument("--ids", default="odd")
     parser.add_argument("--count", type=int, default=24, help="Errors of each main type.")
     parser.add_argument("--budget", type=int, default=256, help="Passes behind each map.")
     parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=list(CHECKS))
     arguments = parser.parse_args()
-    if arguments.table:
-        print(
-            table(
-                [
-                    row
-                    for path in arguments.paths
-                    for row in csv.DictReader(path.read_text().splitlines())
-                ]
-            )
-        )
-        return
     data, source, out = arguments.paths
     model = dx.load_model(source)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,14 +1,12 @@
 """The default method on real boxes: its faithfulness, its regions and its stability.
 
-    python -m scripts.check_search DATA MODEL OUT.csv --limit 41 [--maps DIR]
-    python -m scripts.check_search --table OUT.csv BASELINES.csv
+    python -m scripts.check_search DATA MODEL OUT.csv --limit 41 [--second-seed] [--maps DIR]
 
-The first form writes a row for each box of that many odd image ids. With `--maps`, it measures the
-explanations saved there as IMAGE-BOX.npz, as by another release. The second pairs two such tables.
+It writes a row for each box of that many odd image ids. With `--maps`, it measures the explanations
+saved there as IMAGE-BOX.npz, as by another release.
 """
 
 import argparse
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,8 +22,6 @@ from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
 from detexplain.perturb.fills import FILLS
-from detexplain.report.sections import Section, interval_text, markdown
-from detexplain.stats.bootstrap import mean_interval
 from detexplain.stats.correlation import correlation
 
 UNSEEN = ("mean", "gradient")
@@ -82,88 +78,14 @@ def _regions(model: Detector, pixels: np.ndarray, one: dx.Explanation) -> Json:
     }
 
 
-def table(ours: list[Json], theirs: list[Json]) -> str:
-    def column(rows: list[Json], name: str) -> np.ndarray:
-        if name == "gap, unseen fills":
-            return np.mean(
-                [column(rows, f"insertion_{f}") - column(rows, f"deletion_{f}") for f in UNSEEN],
-                axis=0,
-            )
-        return np.array([float(row[name] or "nan") for row in rows])
-
-    names = [
-        name
-        for name in ours[0]
-        if name.startswith(("deletion", "insertion", "mu_")) and name in theirs[0]
-    ]
-    names.append("gap, unseen fills")
-    images = np.array([row["image"] for row in ours])
-    others = {
-        method: [
-            next(
-                t
-                for t in theirs
-                if (t["method"], t["image"], t["box"]) == (method, row["image"], row["box"])
-            )
-            for row in ours
-        ]
-        for method in dict.fromkeys(row["method"] for row in theirs)
-    }
-    rows = [
-        [
-            name,
-            interval_text(mean_interval(column(ours, name), images)),
-            *[
-                interval_text(mean_interval(column(ours, name) - column(other, name), images), "+")
-                for other in others.values()
-            ],
-        ]
-        for name in names
-    ]
-    lines = [f"{len(ours)} boxes, {column(ours, 'passes').mean():.0f} passes behind each map."]
-    for region in ("keeps", "ends"):
-        first, second = (column(ours, f"{region}_{fill}") for fill in UNSEEN)
-        lines.append(
-            f"{region}: given for {np.mean(~np.isnan(first)):.0%}; holds for "
-            f"{np.nanmean(first):.0%} with mean, "
-            f"{np.nanmean(second):.0%} with gradient, {np.nanmean(first * second):.0%} with both."
-        )
-    lines.append(
-        f"The median ends covers {np.nanmedian(column(ours, 'ends_of_box')):.0%} of its box's area."
-    )
-    if "stability" in ours[0]:
-        said, found = column(ours, "stability"), column(ours, "agreement")
-        lines.append(
-            f"Stability {said.mean():.2f}; a second seed agrees at {found.mean():.2f}. They "
-            "differ by "
-            f"{np.abs(said - found).mean():.2f} on average, and correlate at "
-            f"{correlation(said, found):.2f}."
-        )
-    return markdown(
-        [
-            Section(
-                "The default method", "", ("", "Ours", *(f"minus {m}" for m in others)), rows, lines
-            )
-        ]
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--table", action="store_true")
+    parser.add_argument("paths", type=Path, nargs=3)
     parser.add_argument("--limit", type=int, default=41)
     parser.add_argument("--maps", type=Path)
     parser.add_argument("--fills", nargs="+", default=["black", "blur", *UNSEEN])
     parser.add_argument("--second-seed", action="store_true")
     arguments = parser.parse_args()
-    if arguments.table:
-        print(
-            table(
-                *(list(csv.DictReader(path.read_text().splitlines())) for path in arguments.paths)
-            )
-        )
-        return
     data, source, out = arguments.paths
     model, rows = dx.load_model(source), list[Json]()
     dataset = load_dataset(data / "coco/val2017", data / "coco/annotations/instances_val2017.json")

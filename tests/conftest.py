@@ -31,6 +31,19 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def optional_data(data):
+    """Finds what scripts/download_test_data.py doesn't fetch."""
+
+    def find(name):
+        if not (path := data / name).exists():
+            needed = os.environ.get("CI") and not os.environ.get("DETEXPLAIN_PUBLIC_DATA_ONLY")
+            (pytest.fail if needed else pytest.skip)(f"the test data has no {name}")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
 def photo(data):
     return lambda number: data / "coco" / "val2017" / f"{number:012d}.jpg"
 

@@ -1,4 +1,7 @@
+import csv
 import functools
+import hashlib
+import json
 import sys
 import threading
 import zipfile
@@ -8,7 +11,8 @@ import numpy as np
 import pytest
 
 import detexplain as dx
-from scripts import benchmark, classification_study, convergence, download_coco
+from detexplain.io.files import sha256
+from scripts import benchmark, classification_study, convergence, download_coco, download_test_data
 from tests import toys
 
 
@@ -116,5 +120,46 @@ def test_the_benchmark_runs_a_case_once_and_then_resumes(data, tmp_path, monkeyp
         benchmark.main()
     assert runs == ["own.startup"] * 3
     table = capsys.readouterr().out.splitlines()[-2:]
-    assert "| 0.200 (0.100 to 0.300) | **0.200 s**; met: 0.3 s |" in table[0]
-    assert "MISSED" in table[1]
+    assert table == ["| `--help` | 0.200 (0.100 to 0.300) |", "| `detect` | 2.00 |"]
+
+
+def test_the_test_data_is_fetched_cut_to_its_ids_and_checked(tmp_path, monkeypatch):
+    site, out = tmp_path / "site", tmp_path / "out"
+    for folder in ("val2017", "annotations"):
+        (site / folder).mkdir(parents=True)
+    (site / "val2017" / "000000000007.jpg").write_text("photo")
+    (site / "a.weights").write_text("changed")
+    content = {"images": [{"id": 7}, {"id": 8}], "annotations": [{"image_id": 8}, {"image_id": 7}]}
+    with zipfile.ZipFile(site / "annotations" / "annotations_trainval2017.zip", "w") as archive:
+        archive.writestr("annotations/instances_val2017.json", json.dumps(content))
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=site)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address, checksum = (
+            f"http://127.0.0.1:{server.server_port}",
+            hashlib.sha256(b"weights").hexdigest(),
+        )
+        for name, text in (
+            ("IMAGE_IDS", "7\n"),
+            ("MODELS", f"file,url,sha256\na/a.weights,{address}/a.weights,{checksum}"),
+        ):
+            (tmp_path / name).write_text(text)
+            monkeypatch.setattr(download_test_data, name, tmp_path / name)
+        monkeypatch.setattr(sys, "argv", ["", str(out), f"--source={address}"])
+        with pytest.raises(SystemExit, match="checksum differs"):
+            download_test_data.main()
+        assert not list((out / "models" / "a").iterdir())
+        (site / "a.weights").write_text("weights")
+        download_test_data.main()
+        server.shutdown()
+    kept = json.loads((out / "coco" / "annotations" / "instances_val2017.json").read_text())
+    assert kept == {"images": [{"id": 7}], "annotations": [{"image_id": 7}]}
+    assert (out / "coco" / "val2017" / "000000000007.jpg").read_text() == "photo"
+    assert (out / "models" / "a" / "a.weights").read_text() == "weights"
+
+
+def test_the_lists_describe_the_test_data(data):
+    ids = sorted(int(path.stem) for path in (data / "coco" / "val2017").iterdir())
+    assert ids == list(map(int, download_test_data.IMAGE_IDS.read_text().split()))
+    for row in csv.DictReader(download_test_data.MODELS.read_text().splitlines()):
+        assert sha256(data / "models" / row["file"]) == row["sha256"]

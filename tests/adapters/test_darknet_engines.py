@@ -55,9 +55,9 @@ def assert_matches_opencv(found, cfg, weights):
 
 @both_engines
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1"])
-def test_real_weights_match_the_reference_proposals(data, name, engine):
+def test_real_weights_match_the_reference_proposals(optional_data, data, name, engine):
     model = dx.load_model(data / "models" / name / f"{name}.weights", engine=engine)
-    reference = json.loads((data / "reference" / f"{name}-proposals.json").read_text())
+    reference = json.loads(optional_data(f"reference/{name}-proposals.json").read_text())
     assert (model.engine, len(reference)) == (engine, 8)
     for file, expected in reference.items():
         frame = model.prepare(read_image(data / "coco" / "val2017" / file))

@@ -8,8 +8,8 @@ import detexplain as dx
 
 
 @pytest.mark.parametrize("name", ["yolov8n_int8", "yolov8n-seg_int8"])
-def test_all_three_jobs_need_no_option(data, photo, annotations, cli, tmp_path, name):
-    model = "--model", data / "models" / "ultralytics" / f"{name}.onnx"
+def test_all_three_jobs_need_no_option(optional_data, photo, annotations, cli, tmp_path, name):
+    model = "--model", optional_data("models/ultralytics") / f"{name}.onnx"
     few = "--images", photo(214753), "--annotations", annotations, "--budget", 24
     code, output, error = cli(
         "explain", photo(214753), *model, "--top", 1, "--budget", 24, "--out", tmp_path / "e"
@@ -24,13 +24,15 @@ def test_all_three_jobs_need_no_option(data, photo, annotations, cli, tmp_path, 
         assert (summary := json.loads(output)).get("detector", summary)["ap50"] > 0.4
 
 
-def test_an_export_whose_scores_are_all_zero_is_called_broken(data):
+def test_an_export_whose_scores_are_all_zero_is_called_broken(optional_data):
     with pytest.raises(dx.InputError, match=r"looks broken.*quantised together"):
-        dx.load_model(data / "models" / "ultralytics" / "zero-scores_int8.onnx")
+        dx.load_model(optional_data("models/ultralytics") / "zero-scores_int8.onnx")
 
 
-def test_a_run_that_the_first_release_began_keeps_its_nms(data, photo, tmp_path, monkeypatch):
-    path = data / "models" / "ultralytics" / "yolov8n_int8.onnx"
+def test_a_run_that_the_first_release_began_keeps_its_nms(
+    optional_data, photo, tmp_path, monkeypatch
+):
+    path = optional_data("models/ultralytics") / "yolov8n_int8.onnx"
     options = {
         "images": photo(214753),
         "out": tmp_path,

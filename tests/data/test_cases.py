@@ -9,10 +9,8 @@ from detexplain.io.images import read_image
 
 
 @pytest.fixture(scope="module")
-def cases(data):
-    if not (path := data.parent / "cases").is_dir():
-        pytest.skip("no folder of cases beside the test data")
-    return path
+def cases(optional_data):
+    return optional_data("../cases")
 
 
 @pytest.mark.filterwarnings("ignore::detexplain.core.errors.Notice")

@@ -64,8 +64,8 @@ def test_xor_shows_a_pair_and_no_main_effect():
     assert np.sort(pairs.ravel())[-2] < pairs.max() / 25
 
 
-def test_agrees_with_xplique(data):
-    with np.load(data / "reference" / "hsic-xplique.npz") as stored:
+def test_agrees_with_xplique(optional_data):
+    with np.load(optional_data("reference/hsic-xplique.npz")) as stored:
         masks, scores, expected = stored["masks"], stored["scores"], stored["xplique"].ravel()
     passes = len(scores)
     assert dx.hsic(masks, scores) * (passes - 1) ** 2 / passes == pytest.approx(expected, rel=1e-5)

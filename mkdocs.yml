@@ -1,0 +1,56 @@
+site_name: detexplain
+strict: true
+use_directory_urls: false
+theme:
+  name: material
+  font: false # so that the built site makes no request
+  features: [navigation.sections, content.code.copy]
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            separate_signature: true
+            docstring_options:
+              warnings: false # a study's other keywords are described once, by its --help
+nav:
+  - index.md
+  - Guides:
+      - explain.md
+      - diagnose.md
+      - compare.md
+      - sweep.md
+      - reproduce.md
+      - models.md
+      - inputs.md
+      - engines.md
+  - Methods:
+      - methods/README.md
+      - methods/hsic-search.md
+      - methods/hsic-focus.md
+      - methods/hsic.md
+      - methods/baselines.md
+      - methods/diagnosis.md
+      - metrics.md
+  - Evidence:
+      - results.md
+      - benchmarks.md
+      - checks.md
+  - Reference:
+      - reference.md
+      - api.md
+      - formats.md
+      - upgrade.md
+      - contributing.md

@@ -1,0 +1,293 @@
+"""Write the docs' tables from the per-box results in results/.
+
+    python -m scripts.tables [--baselines BOXES.csv]
+
+A table lies between `<!-- table: NAME -->` and `<!-- end -->`. With `--baselines`, a table of the
+other methods' per-box results is first summed up again in results/search/baselines.json.
+"""
+
+import argparse
+import csv
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from detexplain.io.archive import Json
+from detexplain.io.files import write_text
+from detexplain.report.sections import interval_text
+from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.correlation import correlation
+from scripts.benchmarks.rows import ROWS, Figures
+from scripts.check_causes import PLANTED
+from scripts.check_search import UNSEEN
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
+Table = Sequence[Sequence[str]]  # with its header first
+_COLUMNS = {
+    "deletion": "Deletion ↓",
+    "insertion": "Insertion ↑",
+    "mu_fidelity": "μFidelity ↑",
+    "deletion_blur": "Deletion, blur ↓",
+    "insertion_blur": "Insertion, blur ↑",
+    "deletion_unseen": "Deletion, unseen ↓",
+    "insertion_unseen": "Insertion, unseen ↑",
+}
+_MAIN = ("deletion", "insertion", "mu_fidelity", "insertion_unseen")
+_GAP = "gap_unseen"
+_NAMES = {"hsic-search": "`hsic-search` of 0.1.0"}
+_ERRORS = {"class": "Wrong class", "localization": "Bad box"}
+
+
+def read(*paths: Path) -> list[Json]:
+    return [row for path in paths for row in csv.DictReader(path.read_text("utf-8").splitlines())]
+
+
+def column(rows: list[Json], name: str) -> np.ndarray:
+    if name == _GAP:
+        return column(rows, "insertion_unseen") - column(rows, "deletion_unseen")
+    if name.endswith("_unseen"):
+        return np.mean([column(rows, name.replace("unseen", fill)) for fill in UNSEEN], axis=0)
+    return np.array([float(row[name] or "nan") for row in rows])
+
+
+def means(rows: list[Json], minus: list[Json] | None = None) -> Json:
+    """With intervals over images. A difference is paired by box."""
+    images, found = np.array([row["image"] for row in rows]), {}
+    by_box = {(row["image"], row["box"]): row for row in minus or ()}
+    for name in (*_COLUMNS, _GAP):
+        values = column(rows, name)
+        if minus:
+            values = values - column([by_box[row["image"], row["box"]] for row in rows], name)
+        found[name] = mean_interval(values, images)
+    return found
+
+
+def searched(model: str) -> list[Json]:
+    return read(RESULTS / "search" / f"{model}.csv")
+
+
+def sum_up_baselines(path: Path) -> None:
+    rows, ours = read(path), searched("yolo-fastest-1.1")
+    methods = {
+        m: [r for r in rows if r["method"] == m] for m in dict.fromkeys(r["method"] for r in rows)
+    }
+    summary = {
+        name: {
+            "passes": float(column(theirs, "passes").mean()),
+            "means": means(theirs),
+            "ours_minus": means(ours, theirs),
+            "hsic_minus": means(methods["hsic"], theirs),
+        }
+        for name, theirs in methods.items()
+    }
+    write_text(RESULTS / "search" / "baselines.json", json.dumps(summary, indent=1) + "\n")
+
+
+def baselines() -> Json:
+    return json.loads((RESULTS / "search" / "baselines.json").read_text("utf-8"))
+
+
+def faithfulness(columns: Sequence[str], show: Callable[[Json], str], most: bool = True) -> Table:
+    ours = searched("yolo-fastest-1.1")
+    methods = {
+        "`hsic-search`, the default": {
+            "passes": column(ours, "passes").mean(),
+            "means": means(ours),
+        }
+    }
+    methods |= {
+        _NAMES.get(n, f"`{n}`"): one for n, one in baselines().items() if most or n not in _NAMES
+    }
+    rows = [
+        (name, f"{one['passes']:,.0f}", *(show(one["means"][c]) for c in columns))
+        for name, one in methods.items()
+    ]
+    return [("Method", "Passes behind a map", *map(_COLUMNS.__getitem__, columns)), *rows]
+
+
+def differences() -> Table:
+    rows = [
+        (
+            _NAMES.get(name, f"`{name}`"),
+            *(interval_text(one["ours_minus"][c], "+") for c in _COLUMNS),
+        )
+        for name, one in baselines().items()
+    ]
+    return [("The default minus", *_COLUMNS.values()), *rows]
+
+
+def papers_claims() -> Table:
+    columns, found = _MAIN[:3], baselines()
+    rows = [
+        (f"`{name}`", *(interval_text(found[name]["hsic_minus"][c], "+") for c in columns))
+        for name in ("drise", "kernelshap")
+    ]
+    return [("`hsic` minus", *map(_COLUMNS.__getitem__, columns)), *rows]
+
+
+def regions() -> Table:
+    def cells(rows: list[Json], gap: Json | None) -> list[str]:
+        found = [str(len(rows)), f"{column(rows, 'passes').mean():.0f}"]
+        for region in ("keeps", "ends"):
+            holds = np.prod([column(rows, f"{region}_{fill}") for fill in UNSEEN], axis=0)
+            found.append(f"{np.mean(~np.isnan(holds)):.0%} / {np.nanmean(holds):.0%}")
+        size = f"{np.nanmedian(column(rows, 'ends_of_box')):.0%}"
+        return [*found, size, interval_text(gap, "+") if gap else ""]
+
+    fastest, tiny, first = map(searched, ("yolo-fastest-1.1", "yolov4-tiny", "yolov4-tiny-0.1.0"))
+    return [
+        (
+            "Model",
+            "Boxes",
+            "Passes behind a map",
+            "`keeps`: given / holds",
+            "`ends`: given / holds",
+            "Median `ends`, of its box's area",
+            "Insertion minus Deletion, unseen, against 0.1.0",
+        ),
+        ("YOLO-Fastest", *cells(fastest, baselines()["hsic-search"]["ours_minus"][_GAP])),
+        ("YOLOv4-tiny", *cells(tiny, means(tiny, first)[_GAP])),
+        ("YOLOv4-tiny, release 0.1.0", *cells(first, None)),
+    ]
+
+
+def stability() -> Table:
+    said, found = (
+        column(searched("yolo-fastest-1.1"), name) for name in ("stability", "agreement")
+    )
+    thirds = zip(
+        ("Lowest third", "Middle third", "Highest third"),
+        np.array_split(np.argsort(said), 3),
+        strict=True,
+    )
+    return [
+        ("Boxes, by `stability`", "Mean `stability`", "Mean agreement with another seed"),
+        *((name, f"{said[rows].mean():.2f}", f"{found[rows].mean():.2f}") for name, rows in thirds),
+        (
+            f"All (the two correlate at {correlation(said, found):.2f})",
+            f"{said.mean():.2f}",
+            f"{found.mean():.2f}",
+        ),
+    ]
+
+
+def _share(rows: list[Json], test: Callable[[Json], bool]) -> str:
+    count = sum(map(test, rows))
+    return f"{count} ({count / len(rows):.0%})"
+
+
+def _confirmed(row: Json) -> bool:
+    return row["cause"] not in ("borderline", "unknown")
+
+
+def real_causes() -> Table:
+    rows = [
+        row
+        for row in read(*sorted(RESULTS.glob("causes/*.csv")))
+        if row["check"] not in (*PLANTED, "sticker")
+    ]
+    groups: dict[str, list[Json]] = {name: [] for name in (*_ERRORS.values(), "Other types")}
+    for row in rows:
+        groups[_ERRORS.get(row["check"], "Other types")].append(row)
+    lines = [
+        (
+            name,
+            str(len(some)),
+            _share(some, _confirmed),
+            " / ".join(
+                f"{np.nanmean(column(some, key)):.0%}" for key in ("later", "later_unedited")
+            ),
+            _share(some, lambda row: row["sham"] == "1"),
+            f"{column(some, 'passes').mean():.0f} / {column(some, 'passes').max():.0f}",
+        )
+        for name, some in groups.items()
+    ]
+    return [
+        (
+            "Error",
+            "Errors",
+            "Cause confirmed",
+            "Later views fixed: edit / no edit",
+            "Sham confirmed",
+            "Passes: mean / most",
+        ),
+        *lines,
+    ]
+
+
+def planted_causes() -> Table:
+    def named(row: Json) -> bool:
+        if row["check"] != "sticker":
+            return row["cause"] == PLANTED[row["check"]]
+        return row["cause"] == "region" and float(row["held"]) >= 0.9 and float(row["area"]) <= 0.03
+
+    rows = read(*sorted(RESULTS.glob("causes/*.csv")))
+    groups = {
+        name.capitalize(): [r for r in rows if r["check"] == name] for name in (*PLANTED, "sticker")
+    }
+    lines = [
+        (
+            name,
+            str(len(some)),
+            _share(some, named),
+            _share(some, lambda row: _confirmed(row) and not named(row)),
+        )
+        for name, some in groups.items()
+    ]
+    return [("Planted fault", "Errors", "Named rightly", "Named wrongly"), *lines]
+
+
+def label_review() -> Table:
+    keys = "ours", "cleanlab", "ours_by_image", "cleanlab_by_image"
+    files = sorted(RESULTS.glob("label-review/*.csv"))
+    lines = [
+        (path.stem, *(f"{column(read(path), key).mean():.0%}" for key in keys)) for path in files
+    ]
+    return [("Model", "Top 20 boxes: ours", "cleanlab", "Top 20 images: ours", "cleanlab"), *lines]
+
+
+def benchmark(row: str) -> Table:
+    stored = json.loads((RESULTS / "benchmarks.json").read_text("utf-8"))
+    return list(ROWS[row][1](Figures(stored["results"])))
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    "headline": partial(faithfulness, _MAIN, lambda one: f"{one['mean']:.3f}", most=False),
+    "faithfulness": partial(faithfulness, _MAIN, interval_text),
+    "differences": differences,
+    "paper": papers_claims,
+    "regions": regions,
+    "stability": stability,
+    "real causes": real_causes,
+    "planted causes": planted_causes,
+    "label review": label_review,
+} | {f"benchmark {row}": partial(benchmark, row) for row in ROWS}
+
+
+def with_tables(text: str) -> str:
+    def written(match: re.Match[str]) -> str:
+        header, *rows = TABLES[match[1]]()
+        lines = (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+        return "\n".join([f"<!-- table: {match[1]} -->", "", *lines, "", "<!-- end -->"])
+
+    return re.sub(r"<!-- table: (.*?) -->.*?<!-- end -->", written, text, flags=re.DOTALL)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--baselines", type=Path)
+    if path := parser.parse_args().baselines:
+        sum_up_baselines(path)
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
+        if (text := with_tables(old := page.read_text("utf-8"))) != old:
+            write_text(page, text)
+            print(f"Wrote {page.relative_to(ROOT)}")
+
+
+if __name__ == "__main__":
+    main()
