@@ -53,7 +53,7 @@ def code_version() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the test data's folder: see docs/checks.md")
+    parser.add_argument("data", type=Path, help="the test data's folder: see docs/reproduce.md")
     parser.add_argument("--image", type=Path, help="default: COCO's image 5001")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--repeats", type=int, default=3)
@@ -63,7 +63,7 @@ def main() -> None:
     image = arguments.image or arguments.data / "coco" / "val2017" / "000000005001.jpg"
     for path in (image, arguments.data / "models" / "yolov4-tiny"):
         if not path.exists():
-            parser.error(f"{path} is missing. docs/checks.md shows how the data is laid out.")
+            parser.error(f"{path} is missing. docs/reproduce.md shows how the data is laid out.")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1.")
 

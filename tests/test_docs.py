@@ -6,9 +6,11 @@ import re
 import shlex
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
 import typer
+from nbclient import NotebookClient
 from PIL import Image
 
 import detexplain as dx
@@ -19,6 +21,7 @@ from detexplain.adapters.onnx_graph import Graph
 from detexplain.adapters.tensors.layouts import LAYOUTS
 from detexplain.cli import build_app
 from detexplain.options import ModelOptions
+from scripts.tables import with_tables
 from tests import toys
 from tests.adapters.exports import save_named
 from tests.adapters.test_function import blobs
@@ -32,13 +35,20 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def workplace(tmp_path, toy_weights, monkeypatch):
+def workplace(tmp_path, toy, toy_weights, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DETEXPLAIN_THREADS", "1")
     Image.fromarray(toys.squares((1, 2, "red"))).save("street.jpg", quality=100, subsampling=0)
     dataset = toys.write_dataset(tmp_path / "made", 2)
     dataset["images"].rename("val2017")
     dataset["annotations"].rename("instances.json")
+    graph = Graph()
+    outputs = add_network(
+        graph, toy._network, toy._weights, graph.input("images", [1, 3, 112, 112])
+    )
+    save_named(
+        graph, dict(zip(("boxes", "objectness", "classes"), outputs, strict=True)), "model.onnx"
+    )
     known = cards.known_cards() | {"yolov4-tiny": toy_weights}
     monkeypatch.setattr(load, "known_cards", lambda: known)
 
@@ -103,7 +113,11 @@ def test_the_reference_and_the_code_have_the_same_surface():
         if "the flags of" in keywords:
             listed |= {flag[2:].replace("-", "_") for flag in flags[name]} - {"json", "dry_run"}
         assert listed == set(inspect.signature(getattr(dx, name)).parameters)
-    assert set(inspect.signature(dx.load_model).parameters) == {"model", *ModelOptions.flags()}
+    assert set(inspect.signature(dx.load_model).parameters) == {
+        "model",
+        "decode",
+        *ModelOptions.flags(),
+    }
 
 
 def test_every_attribute_in_the_reference_exists(workplace):
@@ -129,14 +143,7 @@ def test_every_attribute_in_the_reference_exists(workplace):
         assert [n for n in names if not hasattr(objects[kind.split(":")[0].strip()], n)] == []
 
 
-def test_the_guides_card_loads(workplace, toy):
-    graph = Graph()
-    outputs = add_network(
-        graph, toy._network, toy._weights, graph.input("images", [1, 3, 112, 112])
-    )
-    save_named(
-        graph, dict(zip(("boxes", "objectness", "classes"), outputs, strict=True)), "model.onnx"
-    )
+def test_the_guides_card_loads(workplace):
     Path("mine.toml").write_text(blocks(ROOT / "docs" / "models.md", "toml")[0])
     found = dx.load_model("mine.toml").detect("street.jpg")
     assert found.labels == ["red"]
@@ -156,3 +163,28 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "<!-- table" in p.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_tables_are_those_of_the_stored_results(page):
+    text = page.read_text("utf-8")
+    assert with_tables(text) == text, "run: python -m scripts.tables"
+    assert with_tables(re.sub(r"\d", "0", text)) != re.sub(r"\d", "0", text)
+
+
+def test_the_notebook_is_stored_without_outputs_and_runs(data, tmp_path, monkeypatch):
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    monkeypatch.setenv("DETEXPLAIN_TEST_DATA", str(data.resolve()))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+    ]
+    assert sum("text/html" in one for one in shown) >= 3
+    assert any("--size" in one.get("text/html", "") for one in shown)
+
+
+def test_the_citation_has_this_version():
+    assert f"\nversion: {dx.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
