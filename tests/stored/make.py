@@ -5,6 +5,7 @@ Run it once for each new format version. A folder that is committed is never wri
 
 import contextlib
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -44,6 +45,11 @@ def make(folder):
             "sweep": dx.sweep(config="sweep.toml"),
             "diagnosis": dx.diagnose("card.toml", **DIAGNOSIS),
         }
+        # Kept in the comparison's own records, so these two diagnoses need not be stored.
+        data = {"images": "images", "annotations": "coco.json", "explain": 0, "workers": 1}
+        dx.diagnose("card.toml", out="before", **data)
+        dx.diagnose("card.toml", out="after", size=16, **data)
+        runs["comparison"] = dx.compare("before", "after", out="comparison", explain=1)
         expected = {name: run.boxes.to_pylist() for name, run in runs.items()}
         expected["explanation"] = {
             "score": one.score,
@@ -55,10 +61,12 @@ def make(folder):
         # Weights stay out of git, and the rest of a run folder is written again from its records.
         for path in (
             *Path().glob("squares.*"),
+            Path("before"),
+            Path("after"),
             *(p for name in runs for p in Path(name).iterdir()),
         ):
             if path.name not in ("run.json", "records"):
-                path.unlink()
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 if __name__ == "__main__":

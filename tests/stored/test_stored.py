@@ -44,9 +44,14 @@ def test_an_explanation_opens_whole(expected):
     assert Path("figure.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("name", ["sweep", "diagnosis"])
-def test_a_run_opens_without_its_model_or_images(expected, cli, name):
+def test_runs_open_without_their_model_or_images(expected, cli):
     shutil.rmtree("images")
+    assert {"sweep", "diagnosis"} < expected.keys()
+    for name in expected.keys() - {"explanation"}:
+        assert_opens(name, expected, cli)
+
+
+def assert_opens(name, expected, cli):
     run = dx.load_run(name)
     assert len(expected[name]) > 1
     for row, stored in zip(run.boxes.to_pylist(), expected[name], strict=True):
