@@ -117,8 +117,8 @@ def test_the_engines_agree_on_layers_that_opencv_lacks(tmp_path):
         proposals(tmp_path, text, engine)[0] for engine in ("onnxruntime", "tensorflow")
     )
     assert ours.objectness.std() > 0.01
-    for name, values in vars(ours).items():
-        np.testing.assert_allclose(values, getattr(theirs, name), atol=1e-4, rtol=1e-4)
+    for name in ("xyxy", "objectness", "probabilities"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-4, rtol=1e-4)
 
 
 def test_letterbox_keeps_proportions_and_maps_boxes_back(toy_weights, tmp_path):

@@ -70,7 +70,8 @@ def hf_detector(family, **processing):
     module = getattr(tr, f"{family}ForObjectDetection")(config).eval()
     for name, parameter in module.named_parameters():
         if any(part in name for part in ("query_position", "bbox", "class_labels", "class_embed")):
-            torch.nn.init.normal_(parameter, std=0.1)
+            # Scaled to the width, or a wide head would magnify the rounding of a resized pixel.
+            torch.nn.init.normal_(parameter, std=0.1 * (32 / config.d_model) ** 0.5)
     processor = getattr(tr, f"{family}ImageProcessor")(**processing)
 
     def own(image):

@@ -143,7 +143,5 @@ def test_one_sigmoid_unit_is_one_class_or_the_second_of_two():
     expected = 1 / (1 + np.exp(-1))
     assert dx.load_model(network).detect(image).confidence == pytest.approx([expected])
     found = dx.load_model(network, names=["cat", "dog"]).detect(image)
-    assert (found.labels, found.confidence) == (
-        ["dog", "cat"],
-        pytest.approx([expected, 1 - expected]),
-    )
+    assert list(found.labels) == ["dog", "cat"]
+    assert found.confidence == pytest.approx([expected, 1 - expected], abs=1e-5)

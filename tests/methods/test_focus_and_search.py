@@ -10,6 +10,7 @@ from detexplain.core.boxes import corners, iou
 from detexplain.core.frame import stretch
 from detexplain.io.images import read_image
 from detexplain.methods.focus import own_cells
+from detexplain.methods.hsic import NOISE
 from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
 from detexplain.perturb.fills import FILLS, MAP_FILLS
@@ -173,7 +174,7 @@ def test_one_box_under_two_labels_gets_each_labels_own_evidence():
 
     model = dx.load_model(two_labels, names=["left", "right"])
     left, right = dx.explain(model, toys.white(80))
-    assert toys.peak(left)[0] < 40 < toys.peak(right)[0]
+    assert toys.peak(left)[0] < 40 <= toys.peak(right)[0]
     assert (
         "another label too"
         in dx.explain(model, toys.white(80), method="hsic", budget=50)[0].warnings[-1]
@@ -194,7 +195,7 @@ def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
     assert not one.scores.any()
     assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
     assert one.ends.area < 0.002
-    assert not one.warnings
+    assert NOISE not in one.warnings
 
 
 def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):

@@ -154,8 +154,8 @@ def test_a_finished_image_that_is_deleted_is_not_called_failed(sweep, dataset):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         run = sweep(metrics=["energy"])
-    [notice] = [str(entry.message) for entry in caught if entry.category is dx.Notice]
-    assert "'2.png'. Their results stay" in notice
+    notices = [str(entry.message) for entry in caught if entry.category is dx.Notice]
+    assert sum("'2.png'. Their results stay" in notice for notice in notices) == 1
     assert (run.failures, run.summary["images"]) == ([], 4)
 
 

@@ -205,7 +205,7 @@ def test_a_neighbours_detection_fixes_nothing(diagnose):
 @pytest.mark.parametrize(("kind", "column"), [("localization", 0), ("both", 1)])
 def test_an_extra_box_on_a_found_object_is_removed_and_not_fixed(diagnose, kind, column):
     def detect(images):
-        patches = images[:, 85:115, 125:150, 0].mean(axis=(1, 2)) / 255
+        patches = images[:, 85:115, 125:150, 0].sum(axis=(1, 2)) / (30 * 25 * 255)
         return [
             ([ANIMAL, (45, 20, 95, 70)], [(0.9, 0), 0.5 * p * np.eye(2)[column]]) for p in patches
         ]

@@ -23,6 +23,7 @@ def detector(effect, names=("zebra", "cat")):
     def detect(images):
         found = []
         for image in images / 255:
+            image = np.pad(image, ((0, 120), (0, 160), (0, 0)))  # a zoomed view is smaller
             animal = image[20:70, 20:70, 2].mean()
             patch = np.mean(image[85:115, 125:150, 0] - image[85:115, 125:150, 1] > 0.5)
             box, scores = np.array(ANIMAL, float), np.array([0.9, 0.1]) * animal
