@@ -1,8 +1,6 @@
-"""Draw the docs' pictures, from photos under CC BY.
+"""Draw the docs' pictures from two of the test images, both under CC BY.
 
-    python -m scripts.doc_figures DATA [--survey]
-
-With --survey it lists the confirmed causes in all such photos, to choose from.
+python -m scripts.doc_figures DATA
 """
 
 import argparse
@@ -17,43 +15,49 @@ from PIL import Image
 import detexplain as dx
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-_CC_BY = 4
-_EXPLAINED, _DIAGNOSED = 214753, (0, "")
+_EXPLAINED, _DIAGNOSED = 214753, 261888
 
 
-def draw_cause(run: Path, case: dict, path: Path) -> None:
-    figure = Figure(figsize=(7, 4.3), layout="constrained")
-    figure.suptitle(textwrap.fill(case["outcome"], 75), x=0.01, ha="left", fontsize=11)
+def draw_explanation(data: Path) -> None:
+    model = dx.load_model(data / "models/yolov4-tiny")
+    [one] = dx.explain(model, data / f"coco/val2017/{_EXPLAINED:012}.jpg", top=1, label="horse")
+    one.plot(IMAGES / "horse.jpg")
+
+
+def draw_cause(data: Path, folder: Path) -> None:
+    content = json.loads((data / "coco/annotations/instances_val2017.json").read_bytes())
+    content["images"] = [one for one in content["images"] if one["id"] == _DIAGNOSED]
+    content["annotations"] = [a for a in content["annotations"] if a["image_id"] == _DIAGNOSED]
+    (folder / "one.json").write_text(json.dumps(content))
+    run = dx.diagnose(
+        data / "models/yolo-fastest-1.1",
+        images=data / "coco/val2017",
+        annotations=folder / "one.json",
+        out=folder / "run",
+        trials="none",
+        types=["class"],
+        explain=1,
+    )
+    [case] = run.cases
+    truth, said = case["truth"]["label"], case["predicted"]["label"]
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    sentence = textwrap.fill(f"A {truth} is called a {said}. {case['outcome']}", 80)
+    figure.suptitle(sentence, x=0.01, ha="left", fontsize=11)
+    figure.supxlabel("Green is the true box, and yellow the model's.", fontsize=9)
     for axes, (name, file) in zip(figure.subplots(1, 2), case["pictures"].items(), strict=True):
-        axes.imshow(Image.open(run / file))
+        axes.imshow(Image.open(run.path / file))
         axes.set_title(name.capitalize(), loc="left", fontsize=10)
         axes.set_axis_off()
-    figure.savefig(path, dpi=120)
+    figure.savefig(IMAGES / "cause.jpg", dpi=160)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--survey", action="store_true")
-    arguments = parser.parse_args()
-    images, models = arguments.data / "coco/val2017", arguments.data / "models"
-    content = json.loads((arguments.data / "coco/annotations/instances_val2017.json").read_bytes())
-    free = {one["id"] for one in content["images"] if one["license"] == _CC_BY}
-    content["images"] = [one for one in content["images"] if one["id"] in free]
+    data = parser.parse_args().data
+    draw_explanation(data)
     with tempfile.TemporaryDirectory() as folder:
-        (annotations := Path(folder, "free.json")).write_text(json.dumps(content))
-        run = dx.diagnose(
-            models / "yolo-fastest-1.1",
-            images=images,
-            annotations=annotations,
-            out="/tmp/w/free",
-            trials="none",
-            types=["class", "missed"],
-            explain=24,
-            workers=1,
-        )
-        for case in run.cases:
-            print(case["image"], case["key"], case["outcome"], case["pictures"])
+        draw_cause(data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -84,10 +84,11 @@ class DiagnosisPlan:
             setup.model.passes_per_image * (images + count * per_error)
             + trials * self._trials.passes
         )
+        changes = len(self._trials.changes)
+        tried = f"Images for {changes} trials: {trials:,}. " if changes else ""
         return (
             f"Planned: up to {passes:,} passes. Images to run once: {images:,}. "
-            f"Images for {len(self._trials.changes)} trials: {trials:,}. "
-            f"Errors to explain: {count:,}."
+            f"{tried}Errors to explain: {count:,}."
         )
 
     def run(self, progress: bool) -> Diagnosis:
