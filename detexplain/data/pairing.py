@@ -123,10 +123,12 @@ def pair_entries(
                 "Give --images the folder that holds them both."
             )
         paired[index] = found[0] if found else None
+    if not entries:
+        raise InputError(f"{account.source} names no image. Export it again, with its labels.")
     if not any(paired):
-        example = f", such as {entries[0].name!r}," if entries else ""
         raise InputError(
-            f"No image of {account.source}{example} is under {images.root}. Check --images."
+            f"No image of {account.source}, such as {entries[0].name!r}, is under {images.root}. "
+            "Check --images."
         )
     return paired
 

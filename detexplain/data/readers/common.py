@@ -77,5 +77,5 @@ def check_mostly_read(account: Account) -> None:
         if count and (not used or count > max(_MOST_UNREAD * (count + used), 2)):
             raise InputError(
                 f"Too little of {account.source} can be read as {account.format} to trust any "
-                f"figure. There are {bad[0]}"
+                f"figure: {bad[0]}"
             )
