@@ -68,6 +68,7 @@ def main() -> None:
         parser.error("--repeats must be at least 1.")
 
     given = {"version": 1, "hardware": hardware(), "image": image.name}
+    arguments.out.mkdir(parents=True, exist_ok=True)
     path = arguments.out / "results.json"
     stored = json.loads(path.read_text()) if path.exists() else given | {"results": {}}
     if any(stored[key] != value for key, value in given.items()):
