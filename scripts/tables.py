@@ -18,6 +18,7 @@ import numpy as np
 
 from detexplain.io.archive import Json
 from detexplain.io.files import write_text
+from detexplain.methods.search.config import CONFIG
 from detexplain.report.sections import interval_text
 from detexplain.stats.bootstrap import mean_interval
 from detexplain.stats.correlation import correlation
@@ -160,14 +161,16 @@ def stability() -> Table:
     said, found = (
         column(searched("yolo-fastest-1.1"), name) for name in ("stability", "agreement")
     )
-    thirds = zip(
-        ("Lowest third", "Middle third", "Highest third"),
-        np.array_split(np.argsort(said), 3),
-        strict=True,
-    )
+    names = "Lowest third", "Middle third", "Highest third"
+    groups = dict(zip(names, np.array_split(np.argsort(said), 3), strict=True))
+    warned = said < CONFIG.unstable_below
+    groups[f"The {warned.mean():.0%} that get a warning"] = np.flatnonzero(warned)
     return [
         ("Boxes, by `stability`", "Mean `stability`", "Mean agreement with another seed"),
-        *((name, f"{said[rows].mean():.2f}", f"{found[rows].mean():.2f}") for name, rows in thirds),
+        *(
+            (name, f"{said[rows].mean():.2f}", f"{found[rows].mean():.2f}")
+            for name, rows in groups.items()
+        ),
         (
             f"All (the two correlate at {correlation(said, found):.2f})",
             f"{said.mean():.2f}",
