@@ -269,7 +269,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     "real causes": real_causes,
     "planted causes": planted_causes,
     "label review": label_review,
-} | {f"benchmark {row}": partial(benchmark, row) for row in ROWS}
+    **{f"benchmark {row}": partial(benchmark, row) for row in ROWS},
+}
 
 
 def with_tables(text: str) -> str:

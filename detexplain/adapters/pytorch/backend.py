@@ -20,7 +20,7 @@ class TorchBackend(DeviceBackend):
     def send(self, array: np.ndarray) -> Tensor:
         # Apple's GPUs have no float64, and PyTorch has few operations on wide unsigned integers.
         kind = {"b": bool, "f": np.float32}.get(array.dtype.kind, np.int32)
-        array = np.require(array, np.uint8 if array.dtype == np.uint8 else kind, "CW")
+        array = np.require(array, np.uint8 if array.dtype == np.uint8 else kind, ("C", "W"))
         # PyTorch refuses a negative stride even on an axis of length 1, which NumPy leaves there.
         return torch.from_numpy(array.reshape(-1).reshape(array.shape)).to(self._device)
 
