@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
@@ -13,6 +14,7 @@ from detexplain.core.errors import Notice
 from detexplain.runs.settings import load_settings
 from detexplain.studies.sweep.methods import method_options
 from detexplain.studies.sweep.settings import SweepSettings
+from detexplain.studies.sweep.summary import _winners
 from tests import toys
 from tests.runs.common import QUICK, Watched, results
 
@@ -278,3 +280,15 @@ def test_the_default_method_is_swept_unless_the_run_began_without_it(toy, datase
         *released,
         "box-prior",
     ]
+
+
+def test_a_method_that_ran_only_on_easy_images_does_not_win_by_that():
+    scores = {"everywhere": [0.9] * 6 + [0.1] * 6, "easy": [0.8] * 6, "box-prior": [0.05] * 12}
+    rows = [
+        {"method": method, "image": str(image), "box": 0, "insertion": value}
+        for method, values in scores.items()
+        for image, value in enumerate(values)
+    ]
+    [winner] = _winners(pa.Table.from_pylist(rows), dict.fromkeys(scores), ["insertion"])
+    assert (winner["best"], winner["second"]) == ("everywhere", "easy")
+    assert winner["difference"]["mean"] == pytest.approx(0.1)

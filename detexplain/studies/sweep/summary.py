@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -61,32 +62,33 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
 
 
 def _winners(table: pa.Table, methods: Json, metrics: list[str]) -> list[Json]:
-    """For each faithfulness metric, the best method against the second, paired by box."""
-    found = []
+    """For each faithfulness metric, the best method against its closest rival, paired by box."""
+    rows, found = {name: method_rows(table, name) for name in methods}, []
     for column in (one for one in metrics if one not in ("pointing", "energy")):
         sign = -1 if column.startswith("deletion") else 1
-        means = {
-            name: sign * one[column]["mean"]
-            for name, one in methods.items()
-            if one[column]["mean"] is not None
-        }
-        if len(means) > 1:
-            best, second = sorted(means, key=means.__getitem__, reverse=True)[:2]
-            lead = paired_difference(method_rows(table, best), method_rows(table, second), column)
-            sure = (
-                excludes_zero(lead)
-                and sign * lead["mean"] > 0
-                and methods[best]["images"] >= LEAST_IMAGES
-            )
-            found.append(
-                {
-                    "metric": column,
-                    "best": best,
-                    "second": second,
-                    "difference": lead,
-                    "beyond_chance": sure,
-                }
-            )
+        # Methods may cover different images, so their own means can't rank them.
+        leads: dict[str, dict[str, float]] = defaultdict(dict)
+        for ours, theirs in combinations(rows, 2):
+            differences, _ = _differences(rows[ours], rows[theirs], column)
+            if not np.isnan(differences).all():
+                leads[ours][theirs] = sign * float(np.nanmean(differences))
+                leads[theirs][ours] = -leads[ours][theirs]
+        if not leads:
+            continue
+        best = max(leads, key=lambda name: min(leads[name].values()))
+        second = min(leads[best], key=leads[best].__getitem__)
+        lead = paired_difference(rows[best], rows[second], column)
+        images = len(np.intersect1d(rows[best]["image"], rows[second]["image"]))
+        sure = excludes_zero(lead) and leads[best][second] > 0 and images >= LEAST_IMAGES
+        found.append(
+            {
+                "metric": column,
+                "best": best,
+                "second": second,
+                "difference": lead,
+                "beyond_chance": sure,
+            }
+        )
     return found
 
 
@@ -102,9 +104,14 @@ def method_rows(table: pa.Table, method: str) -> Columns:
 
 def paired_difference(ours: Columns, theirs: Columns, column: str) -> Json:
     """Ours minus theirs, on the boxes that both cover."""
+    return mean_interval(*_differences(ours, theirs, column))
+
+
+def _differences(ours: Columns, theirs: Columns, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each box that both cover, the difference and the image."""
     a, b = (rows["image"] + " " + rows["box"].astype(str) for rows in (ours, theirs))
     _, first, second = np.intersect1d(a, b, return_indices=True)
-    return mean_interval(ours[column][first] - theirs[column][second], ours["image"][first])
+    return ours[column][first] - theirs[column][second], ours["image"][first]
 
 
 def _cost(rows: Columns) -> Json:
