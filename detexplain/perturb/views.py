@@ -150,7 +150,10 @@ class Views:
         return len(self._pairs)
 
     def pixels(self, indices: range) -> list[np.ndarray]:
-        return [self._place(index)[1].pixels for index in indices]
+        return [self.frame(index).pixels for index in indices]
+
+    def frame(self, index: int) -> Frame:
+        return self._place(index)[1]
 
     def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
         """Boxes are cut at the view's edge, as a labeller would draw them."""

@@ -8,7 +8,6 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import MATCH_IOU, area, as_corners, iou
 from detexplain.core.detections import Proposals
-from detexplain.core.frame import Frame
 from detexplain.data.dataset import TrueBox
 from detexplain.perturb.views import Edit, Jitter, Viewer, Views, fresh_jitters
 from detexplain.probe.executor import Executor
@@ -19,8 +18,6 @@ from detexplain.studies.diagnose.payload import Remedy
 NO_EDIT = Remedy(cause="none", text="no edit", edit=Edit())
 _RIVAL_WEIGHT = 0.7  # under 1, so that erasing both classes gains nothing
 _NEARLY_ON = (0.3, 0.6)  # the IoU over which a box goes from no credit to all
-# Verdicts compare boxes in the model's own pixels, so nothing is mapped back.
-_IDENTITY = Frame(np.empty((1, 1, 3), np.uint8), (0, 0), (1, 1), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -100,13 +97,15 @@ class Bench:
                 proposals = proposals[iou(place, proposals.xyxy)[0] > 0]
             elif own:  # its one box is its whole input, wherever the image lies in that
                 own = own._replace(xyxy=as_corners(proposals.xyxy[0]))
+            frame = views.frame(index)
             found = model.select(
                 proposals,
-                _IDENTITY,
+                frame,
                 threshold=self.threshold / 4,
                 nms_iou=pairs[index][0].nms_iou,
                 top=1 if model.is_classifier else None,
             )
+            found = replace(found, xyxy=frame.to_input(found.xyxy))  # where the true boxes are
             others = [own] if own and model.is_classifier else list(truth.values())
             verdict = judge(found, model.labels, self.threshold, others, own, predicted)
             return verdict, self._lead(proposals, own) if own else 0.0
