@@ -54,6 +54,9 @@ def test_a_larger_input_gains_small_objects_and_loses_large_ones(cli, data, anno
     assert (slices["small"]["verdict"], slices["large"]["verdict"]) == ("better", "worse")
     assert slices["small"]["gained"] == sum(area < 32**2 for area in gained)
     assert slices["large"]["lost"] == sum(area >= 96**2 for area in lost)
+    before, after = (run.summary["precision"] for run in (a, b))
+    said = f"Overall precision falls from {before:.0%} to {after:.0%}."
+    assert said in (tmp_path / "c" / "summary.md").read_text("utf-8")
 
 
 @pytest.fixture

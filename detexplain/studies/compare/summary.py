@@ -113,13 +113,17 @@ def summarize(
         "false_alarms_new": changed["new"],
         "false_alarms_gone": changed["gone"],
         "marginal": {kind: marginal[kind] for kind in KINDS},
-        "per_class": sorted(per_class, key=lambda row: (row["gained"] - row["lost"], row["label"])),
+        "per_class": sorted(per_class, key=_most_lost_first),
         "slices": [
             {"name": name, "property": SLICES[name][0]} | objects(chosen, len(members))
             for name, chosen in members.items()
         ],
     }
     return summary, pa.Table.from_batches([record_batch(rows, _SCHEMA)])
+
+
+def _most_lost_first(row: Json) -> tuple[bool, int, str]:
+    return not (row["lost"] or row["gained"]), row["gained"] - row["lost"], row["label"]
 
 
 def verdict(change: Json, enough: bool) -> str:

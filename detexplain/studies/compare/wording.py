@@ -2,6 +2,7 @@
 
 from detexplain.io.archive import Json
 from detexplain.report.sections import Cell, Section, count, points
+from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero
 from detexplain.studies.compare.changes import MARGINAL
 from detexplain.studies.diagnose.advice import objects_called
 
@@ -15,7 +16,7 @@ REAL, NEAR = "real", "on the threshold"
 _VERDICTS = {
     "better": "B is better than A",
     "worse": "B is worse than A",
-    "no clear change": "B and A can't be told apart overall",
+    "no clear change": "Neither is clearly better",
     "too few to tell": "There is too little data to rank them",
 }
 
@@ -40,7 +41,14 @@ def _verdict(summary: Json) -> Section:
         text += " No object and no false alarm changes."
     moved = [(objects_called(one["name"]), one) for one in summary["slices"]]
     moved += [(f"the class {one['label']}", one) for one in summary["per_class"]]
+    # AP50 can stand still while the threshold trades one of these for the other.
     lines = [
+        f"Overall {key} {'rises' if change['mean'] > 0 else 'falls'} from {summary[key][0]:.0%} "
+        f"to {summary[key][1]:.0%}."
+        for key in ("precision", "recall")
+        if summary["images"] >= LEAST_IMAGES and excludes_zero(change := summary[f"{key}_change"])
+    ]
+    lines += [
         f"B is {one['verdict']} on {name}: recall goes from {one['recall'][0]:.0%} to "
         f"{one['recall'][1]:.0%} ({one['lost']:,} lost, {one['gained']:,} gained)."
         for name, one in moved
@@ -48,7 +56,7 @@ def _verdict(summary: Json) -> Section:
     ]
     return Section(
         "What changed",
-        " ".join([text, f"A is {first}, and B is {second}.", *summary["notes"]]),
+        " ".join([text, f"A is the model “{first}”, and B is “{second}”.", *summary["notes"]]),
         lines=lines[:8],
         wide=True,
     )
@@ -112,6 +120,6 @@ def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
     text = (
         "Changes in points. Sizes are COCO's, in the image's pixels."
         if tag == "slice"
-        else "Changes in points, the most lost first."
+        else "Changes in points, with the most lost first, and any that did not change last."
     )
     return Section(title, text, header, rows, wide=True)

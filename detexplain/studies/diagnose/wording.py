@@ -40,9 +40,9 @@ def sections(summary: Json) -> list[Section]:
 
 
 def advice(summary: Json) -> Section:
-    text = f"{summary['model']} on {summary['images']:,} images"
+    text = f"That is the model “{summary['model']}” on {summary['images']:,} images"
     if summary["ap50"] is not None:
-        text += f": AP50 {100 * summary['ap50']:.1f}, AP {100 * summary['ap']:.1f}"
+        text += f", with AP50 {100 * summary['ap50']:.1f} and AP {100 * summary['ap']:.1f}"
     lines = [one["text"] for one in summary["advice"]]
     if not summary["trials"]:
         lines = ["No change was tried. Add --trials all to measure those that need no training."]

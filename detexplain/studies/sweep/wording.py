@@ -4,6 +4,7 @@ from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
 from detexplain.report.sections import Chart, Section, count, interval_text
 from detexplain.runs.notes import closing_sections, headline_notes
+from detexplain.stats.bootstrap import excludes_zero
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 
 _TITLES = {
@@ -32,7 +33,10 @@ def column_title(column: str) -> str:
 
 
 def sections(summary: Json) -> list[Section]:
-    text = f"{summary['model']}: {summary['boxes']:,} boxes in {summary['images']:,} images."
+    text = (
+        f"The model “{summary['model']}”: {summary['boxes']:,} boxes in "
+        f"{summary['images']:,} images."
+    )
     detector = summary["detector"] or {}
     if "accuracy" in detector:
         text += f" Its top-1 accuracy on them is {detector['accuracy']:.1%}."
@@ -59,9 +63,10 @@ def _verdict(winner: Json) -> str:
             f"{title}: {winner['best']} wins, by {interval_text(lead, '+')} against "
             f"{winner['second']}, which is beyond chance."
         )
+    doubt = "but on too few images to trust" if excludes_zero(lead) else "which may be chance"
     return (
         f"{title}: no clear winner. {winner['best']} leads {winner['second']} by "
-        f"{interval_text(lead, '+')}, which may be chance."
+        f"{interval_text(lead, '+')}, {doubt}."
     )
 
 
