@@ -101,8 +101,9 @@ def tide(model: Detector, images: Path, annotations: Path) -> Iterator[Check]:
             for box in record.truth or ():
                 add = truth.add_ignore_region if box.crowd else truth.add_ground_truth
                 add(record.image, model.labels.index(box.label), xywh(box.xyxy))
-            for row in np.asarray(record.detections).tolist():
-                found.add_detection(record.image, int(row[5]), row[4], xywh(row))
+            assert record.detections is not None
+            for *xyxy, confidence, index in record.detections.to_rows().tolist():
+                found.add_detection(record.image, int(index), confidence, xywh(xyxy))
     for index, label in enumerate(model.labels):
         truth.add_class(index, label)
     theirs = TIDE().evaluate(truth, found, mode=TIDE.BOX)
@@ -111,7 +112,7 @@ def tide(model: Detector, images: Path, annotations: Path) -> Iterator[Check]:
         name = _TIDE_NAMES[kind.short_name]
         count = run.summary["errors"][name] + run.summary["ignored_in_crowds"][name]
         yield f"{name} errors, with those in crowds", abs(count - len(theirs.error_dict[kind])), 0
-        if name != "missed":  # see docs/diagnose.md
+        if name != "missed":  # see docs/methods/diagnosis.md
             yield (
                 f"{name} errors' AP50 cost, in points",
                 abs(100 * run.summary["ap50_cost"][name] - cost),
