@@ -1,7 +1,7 @@
 """Sobol attribution (Fel et al. 2021): total indices of cells that are dimmed by degrees."""
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # its submodules take a second, and load when first used
 
 from detexplain.core.partition import grid_partition
 from detexplain.explanation.parts import Attribution, Sampling
@@ -23,7 +23,7 @@ class Design:
         self.row_passes = cells + 2
         rows = budget // self.row_passes
         self.passes = rows * self.row_passes
-        points = qmc.Sobol(2 * cells, rng=rng).random_base2((rows - 1).bit_length())
+        points = scipy.stats.qmc.Sobol(2 * cells, rng=rng).random_base2((rows - 1).bit_length())
         self._a, self._b = np.split(points[:rows].astype(np.float32), 2, axis=1)
 
     def __call__(self, index: int) -> np.ndarray:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Generic
 
 from detexplain.adapters.detector import NMS_IOU, Detector
-from detexplain.adapters.load import load_model
 from detexplain.core.errors import InputError, check_choice, notify, noting
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike
@@ -41,22 +40,25 @@ class Setup(Generic[P]):
         shard = settings.shard_slice()
         self.settings, self.folder = settings, RunFolder(settings.out, payload)
         self._notes: list[str] = []  # which the summary and the page repeat
+        labelled = settings.annotations is not None
+        if labelled and truth is not None:
+            raise InputError("Give --annotations or --truth, not both.")
         with noting(self._notes):
+            # Bad annotations are refused at once: a model takes seconds to import, or a download.
+            if labelled:
+                dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
+            from detexplain.adapters.load import load_model
+
             model = load_model(settings.model, **settings.model_options())
             self.model = model = _as_begun(model, settings.out)
             self.threshold = model.threshold if settings.threshold is None else settings.threshold
             self.classes = sorted(
                 {model.labels[find_label(c, model.labels)] for c in settings.classes}
             )
-            labelled = settings.annotations is not None
-            if truth is None:
-                dataset = load_dataset(
-                    settings.images, settings.annotations, model.is_classifier, settings.split
-                )
-            elif labelled:
-                raise InputError("Give --annotations or --truth, not both.")
-            else:
+            if truth is not None:
                 dataset = typed_dataset(settings.images, truth, model.labels)
+            elif not labelled:
+                dataset = load_dataset(settings.images, None, model.is_classifier, settings.split)
         self.dataset = dataset
         self.is_whole = settings.images is None or settings.images.is_dir()
         self._digest = dataset.digest() if labelled or truth is not None else None

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.stats import spearmanr
+import scipy  # its submodules take a second, and load when first used
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
@@ -17,4 +17,4 @@ def spearman(a: np.ndarray, b: np.ndarray) -> float:
     """Rank correlation, or NaN where either side is constant."""
     if np.ptp(a) == 0 or np.ptp(b) == 0:
         return math.nan
-    return float(spearmanr(a, b).statistic)
+    return float(scipy.stats.spearmanr(a, b).statistic)

@@ -1,8 +1,7 @@
 """How far HSIC's indices can be trusted, from the passes already made."""
 
 import numpy as np
-from scipy.special import gammaincc
-from scipy.stats import false_discovery_control
+import scipy  # its submodules take a second, and load when first used
 
 from detexplain.stats.correlation import correlation
 from detexplain.stats.hsic import Dependence
@@ -44,7 +43,9 @@ class Null:
             return np.ones_like(indices)
         scale = self._third / (2 * self._variance)
         shape = self._variance / scale**2
-        return gammaincc(shape, np.maximum((indices / self._unit - self._mean) / scale + shape, 0))
+        return scipy.special.gammaincc(
+            shape, np.maximum((indices / self._unit - self._mean) / scale + shape, 0)
+        )
 
     def pair_p_values(self, interactions: np.ndarray) -> np.ndarray:
         # A product of two cells' signs is a random sign too, and its kernel is half as large.
@@ -53,12 +54,12 @@ class Null:
 
 def pair_discoveries(p_values: np.ndarray) -> np.ndarray:
     """By Benjamini and Yekutieli's stricter rule, since pairs that share a cell are dependent."""
-    return false_discovery_control(p_values, method="by") <= FALSE_DISCOVERY_RATE
+    return scipy.stats.false_discovery_control(p_values, method="by") <= FALSE_DISCOVERY_RATE
 
 
 def discoveries(p_values: np.ndarray) -> np.ndarray:
     """Which tests pass Benjamini and Hochberg's rule."""
-    return false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    return scipy.stats.false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
 
 
 def mean_effects(masks: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.stats  # noqa: F401  (before any clock starts, like every contender's imports)
 
 import detexplain as dx
 from detexplain.io.images import read_image

@@ -6,7 +6,7 @@ from itertools import product, takewhile
 
 import numpy as np
 import pyarrow as pa
-from scipy.stats import binomtest
+import scipy  # its submodules take a second, and load when first used
 
 from detexplain.io.archive import Json
 from detexplain.io.files import slug
@@ -139,7 +139,7 @@ def _cause_shares(queues: dict[str, list[Mistake]], cases: list[Json]) -> list[J
             by_place[one.image, one.key]["in_sample"] = True
         for cause, count in Counter(sample).most_common():
             share = count / len(sample)
-            low, high = binomtest(count, len(sample)).proportion_ci(method="wilson")
+            low, high = scipy.stats.binomtest(count, len(sample)).proportion_ci(method="wilson")
             if len(sample) == len(queue):
                 low = high = share
             rows.append(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import hypergeom
+import scipy  # its submodules take a second, and load when first used
 
 from detexplain.core.boxes import Corners, as_corners
 from detexplain.perturb.views import Jitter
@@ -37,7 +37,7 @@ class Finding:
 def fisher_p(fixed: np.ndarray, control: np.ndarray) -> float:
     """One-sided: the chance of so many fixes among the first views, if the edit did nothing."""
     views, successes = len(fixed) + len(control), fixed.sum() + control.sum()
-    return float(hypergeom.sf(fixed.sum() - 1, views, successes, len(fixed)))
+    return float(scipy.stats.hypergeom.sf(fixed.sum() - 1, views, successes, len(fixed)))
 
 
 class CauseFinder:
