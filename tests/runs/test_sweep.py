@@ -14,7 +14,7 @@ from detexplain.core.errors import Notice
 from detexplain.runs.settings import load_settings
 from detexplain.studies.sweep.methods import method_options
 from detexplain.studies.sweep.settings import SweepSettings
-from detexplain.studies.sweep.summary import _winners
+from detexplain.studies.sweep.summary import _winners, method_rows
 from tests import toys
 from tests.runs.common import QUICK, Watched, results
 
@@ -289,6 +289,7 @@ def test_a_method_that_ran_only_on_easy_images_does_not_win_by_that():
         for method, values in scores.items()
         for image, value in enumerate(values)
     ]
-    [winner] = _winners(pa.Table.from_pylist(rows), dict.fromkeys(scores), ["insertion"])
+    table = pa.Table.from_pylist(rows)
+    [winner] = _winners({name: method_rows(table, name) for name in scores}, ["insertion"])
     assert (winner["best"], winner["second"]) == ("everywhere", "easy")
     assert winner["difference"]["mean"] == pytest.approx(0.1)

@@ -40,9 +40,9 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
     table = pa.Table.from_batches(batches, schema).combine_chunks()
 
     control = method_rows(table, CONTROL)
-    methods = {}
+    methods, by_method = {}, {}
     for key, method in sorted(names.items(), key=lambda pair: pair[0] == CONTROL):
-        rows = method_rows(table, method)
+        rows = by_method[method] = method_rows(table, method)
         entry = asdict(stored_options(manifest.methods[key])) | _cost(rows)
         for column in metrics:
             entry[column] = _metric(rows, None if method == CONTROL else control, column)
@@ -56,14 +56,14 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
         "metrics": metrics,
         "fractions": step_fractions(manifest.settings.get("steps")).tolist(),
         "methods": methods,
-        "winners": _winners(table, methods, metrics),
+        "winners": _winners(by_method, metrics),
     }
     return summary, table
 
 
-def _winners(table: pa.Table, methods: Json, metrics: list[str]) -> list[Json]:
+def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
     """For each faithfulness metric, the best method against its closest rival, paired by box."""
-    rows, found = {name: method_rows(table, name) for name in methods}, []
+    found = []
     for column in (one for one in metrics if one not in ("pointing", "energy")):
         sign = -1 if column.startswith("deletion") else 1
         # Methods may cover different images, so their own means can't rank them.
