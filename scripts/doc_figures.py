@@ -4,7 +4,6 @@ python -m scripts.doc_figures DATA
 """
 
 import argparse
-import json
 import tempfile
 import textwrap
 from pathlib import Path
@@ -25,14 +24,10 @@ def draw_explanation(data: Path) -> None:
 
 
 def draw_cause(data: Path, folder: Path) -> None:
-    content = json.loads((data / "coco/annotations/instances_val2017.json").read_bytes())
-    content["images"] = [one for one in content["images"] if one["id"] == _DIAGNOSED]
-    content["annotations"] = [a for a in content["annotations"] if a["image_id"] == _DIAGNOSED]
-    (folder / "one.json").write_text(json.dumps(content))
     run = dx.diagnose(
         data / "models/yolo-fastest-1.1",
-        images=data / "coco/val2017",
-        annotations=folder / "one.json",
+        images=data / f"coco/val2017/{_DIAGNOSED:012}.jpg",
+        annotations=data / "coco/annotations/instances_val2017.json",
         out=folder / "run",
         trials="none",
         types=["class"],
