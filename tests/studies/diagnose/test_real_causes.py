@@ -15,7 +15,7 @@ def yolov8(optional_data):
 
 @pytest.fixture
 def yolox(data):
-    return dx.load_model(next(data.glob("models/yolox*/*.onnx")))
+    return dx.load_model(data / "models" / "yolox-nano" / "yolox_nano.onnx")
 
 
 @pytest.fixture
