@@ -60,8 +60,8 @@ class Backend:
             return np.multiply(tensor, factors, out=values)
         for planes, outs in zip(tensor, values, strict=True):
             for plane, out, factor in zip(planes, outs, factors.ravel().tolist(), strict=True):
-                # OpenCV converts and multiplies in one sweep, where NumPy takes two.
-                cv2.addWeighted(plane, factor, plane, 0, 0, out, cv2.CV_32F)
+                # Python's one way to OpenCV's convertTo, which is twice as fast as a product.
+                cv2.normalize(plane, out, factor * int(plane.max()), 0, cv2.NORM_INF, cv2.CV_32F)
         return values
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
