@@ -6,14 +6,17 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 import detexplain as dx
-from detexplain.core.boxes import corners, iou
+from detexplain.core.boxes import clipped, corners, iou
 from detexplain.core.frame import stretch
+from detexplain.data.load import image_seed
 from detexplain.io.images import read_image
 from detexplain.methods.focus import own_cells
 from detexplain.methods.hsic import NOISE
+from detexplain.methods.search.method import UNSTABLE
 from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
 from detexplain.perturb.fills import FILLS, MAP_FILLS
+from detexplain.stats.correlation import correlation
 from detexplain.viz.wording import facts
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
@@ -196,6 +199,27 @@ def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
     assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
     assert one.ends.area < 0.002
     assert NOISE not in one.warnings
+
+
+def test_search_stability_is_near_the_real_agreement_between_seeds(fastest, photo):
+    said, found = [], []
+    for number in (214753, 5001):
+        first, second = (dx.explain(fastest, photo(number), top=3, seed=seed) for seed in (0, 1))
+        for one, other in zip(first, second, strict=True):
+            x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
+            said.append(one.stability)
+            found.append(correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1]))
+    assert np.mean(said) == pytest.approx(np.mean(found), abs=0.15)
+
+
+def test_search_warns_of_a_box_on_which_seeds_disagree(fastest, photo):
+    # Their rows in results/search show a second seed agreeing at -0.39 and at 0.90.
+    shaky, steady = (
+        dx.explain(fastest, photo(number), seed=image_seed(0, number))[0]
+        for number in (255165, 5001)
+    )
+    assert UNSTABLE in shaky.warnings
+    assert UNSTABLE not in steady.warnings
 
 
 def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):
