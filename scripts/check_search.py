@@ -51,12 +51,16 @@ def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> I
         for row, one, other in zip(
             rows, maps, dx.explain(model, pixels, seed=seed + 1), strict=True
         ):
-            x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
-            agreement = correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
-            row |= {"stability": one.stability, "agreement": agreement}
+            row |= {"stability": one.stability, "agreement": agreement(one, other)}
     yield from (
         {key: round(v, 5) if isinstance(v, float) else v for key, v in row.items()} for row in rows
     )
+
+
+def agreement(one: dx.Explanation, other: dx.Explanation) -> float:
+    """The correlation of two maps on their box, which `stability` estimates."""
+    x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
+    return correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
 
 
 def _regions(model: Detector, pixels: np.ndarray, one: dx.Explanation) -> Json:

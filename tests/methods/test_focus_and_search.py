@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 import detexplain as dx
-from detexplain.core.boxes import clipped, corners, iou
+from detexplain.core.boxes import corners, iou
 from detexplain.core.frame import stretch
 from detexplain.data.load import image_seed
 from detexplain.io.images import read_image
@@ -16,9 +16,9 @@ from detexplain.methods.search.method import UNSTABLE
 from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
 from detexplain.perturb.fills import FILLS, MAP_FILLS
-from detexplain.stats.correlation import correlation
 from detexplain.viz.wording import facts
 from scripts.benchmarks.random_weights import write_random_weights
+from scripts.check_search import agreement
 from tests import toys
 from tests.runs.common import Watched
 
@@ -206,9 +206,8 @@ def test_search_stability_is_near_the_real_agreement_between_seeds(fastest, phot
     for number in (214753, 5001):
         first, second = (dx.explain(fastest, photo(number), top=3, seed=seed) for seed in (0, 1))
         for one, other in zip(first, second, strict=True):
-            x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
             said.append(one.stability)
-            found.append(correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1]))
+            found.append(agreement(one, other))
     assert np.mean(said) == pytest.approx(np.mean(found), abs=0.15)
 
 
