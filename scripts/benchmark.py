@@ -79,8 +79,8 @@ def main() -> None:
         for case in (case for row in arguments.rows for case in ROWS[row][0]):
             if len(results.setdefault(case, [])) > done:
                 continue
-            own = case.startswith("own.")
-            python = sys.executable if own else peers_python(arguments.peers)
+            is_ours = case.startswith("own.")
+            python = sys.executable if is_ours else peers_python(arguments.peers)
             print(f"Round {done + 1}: {case}", file=sys.stderr)
             output, _, megabytes = run_process(
                 [
@@ -93,7 +93,7 @@ def main() -> None:
                     *case.split(),
                 ],
                 {"PYTHONPATH": str(ROOT)}
-                | ({} if own else _ONEDNN)
+                | ({} if is_ours else _ONEDNN)
                 | ({} if case == "own.gpu" else _NO_GPU),
             )
             results[case].append(json.loads(output.splitlines()[-1]) | {"megabytes": megabytes})

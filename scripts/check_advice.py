@@ -42,10 +42,10 @@ def main() -> None:
                 progress=False,
             ).summary
 
-    print("sound:", [" ".join(one["flags"]) for one in diagnose("channels")["advice"]])
+    print("sound:", [" ".join(advice["flags"]) for advice in diagnose("channels")["advice"]])
     for name, fault in faults.items():
         before = diagnose(arguments.trials, **fault)
-        print(f"{name}:", *(one["text"] for one in before["advice"]), sep="\n  ")
+        print(f"{name}:", *(advised["text"] for advised in before["advice"]), sep="\n  ")
         if before["advice"] and before["advice"][0]["metric"] == "AP50":
             flag, value = before["advice"][0]["flags"]
             after = diagnose("none", **fault | {flag[2:].replace("-", "_"): value})

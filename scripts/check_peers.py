@@ -41,8 +41,10 @@ def xaitk(model: Detector, image: np.ndarray) -> Iterator[Check]:
     shift = np.array([0, 0, 1, 1])  # its boxes include their last pixel
     rows = []
     for mask in masks:
-        [found] = model.propose(np.rint(image * mask[..., None]).astype(np.uint8)[None])
-        every = np.column_stack([found.xyxy - shift, found.objectness, found.probabilities])
+        [proposals] = model.propose(np.rint(image * mask[..., None]).astype(np.uint8)[None])
+        every = np.column_stack(
+            [proposals.xyxy - shift, proposals.objectness, proposals.probabilities]
+        )
         rows.append(np.resize(every, (3000, every.shape[1])))
     target = np.concatenate(
         [np.subtract(ours.target.xyxy, shift), [1], np.array(ours.target.class_vector)]
@@ -59,16 +61,25 @@ def xplique(model: Detector, image: np.ndarray) -> Iterator[Check]:
     import tensorflow as tf
     from xplique import metrics
 
-    [one] = dx.explain(model, image, top=1, method="drise", budget=100)
+    [explanation] = dx.explain(model, image, top=1, method="drise", budget=100)
     # Ranks have no ties, which the two libraries break in opposite orders.
-    heat = one.saliency.ravel().argsort().argsort().reshape(one.saliency.shape).astype(np.float32)
-    [ours] = dx.evaluate(model, image, heat, targets=one.target, steps=10)
+    heat = (
+        explanation.saliency.ravel()
+        .argsort()
+        .argsort()
+        .reshape(explanation.saliency.shape)
+        .astype(np.float32)
+    )
+    [ours] = dx.evaluate(model, image, heat, targets=explanation.target, steps=10)
     frame = model.prepare(image)
-    scorer = Scorer([one.target], model.labels, frame)
+    scorer = Scorer([explanation.target], model.labels, frame)
 
     def score(batch: np.ndarray) -> np.ndarray:
         return np.array(
-            [scorer.read(found)[0, 0] for found in model.propose(batch.astype(np.uint8))]
+            [
+                scorer.read(image_proposals)[0, 0]
+                for image_proposals in model.propose(batch.astype(np.uint8))
+            ]
         )
 
     def operator(_: Any, inputs: Any, targets: Any) -> Any:
@@ -79,7 +90,7 @@ def xplique(model: Detector, image: np.ndarray) -> Iterator[Check]:
         theirs = getattr(metrics, name)(*inputs, steps=10, operator=operator)(heat[None])
         yield name, abs(getattr(ours, name.lower()) - theirs), 1e-5
 
-    hidden = Fidelity(Probe(model, frame, [one.target]), 0).hidden.reshape(-1, 9, 9, 1)
+    hidden = Fidelity(Probe(model, frame, [explanation.target]), 0).hidden.reshape(-1, 9, 9, 1)
     shown = tf.image.resize(1.0 - hidden.astype(np.float32), image.shape[:2], "nearest")
     fidelity = metrics.MuFidelity(*inputs, batch_size=SUBSETS, operator=operator)
     fidelity._perturb_samples = lambda images, count: (images * shown, shown[None])  # our subsets
@@ -92,7 +103,7 @@ def tide(model: Detector, images: Path, annotations: Path) -> Iterator[Check]:
     def xywh(box: Any) -> list[float]:
         return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
 
-    truth, found = Data("truth"), Data("found")
+    truth, predicted = Data("truth"), Data("found")
     with tempfile.TemporaryDirectory() as out:
         run = dx.diagnose(
             model, images=images, annotations=annotations, out=out, explain=0, workers=1
@@ -103,10 +114,10 @@ def tide(model: Detector, images: Path, annotations: Path) -> Iterator[Check]:
                 add(record.image, model.labels.index(box.label), xywh(box.xyxy))
             assert record.detections is not None
             for *xyxy, confidence, index in record.detections.to_rows().tolist():
-                found.add_detection(record.image, int(index), confidence, xywh(xyxy))
+                predicted.add_detection(record.image, int(index), confidence, xywh(xyxy))
     for index, label in enumerate(model.labels):
         truth.add_class(index, label)
-    theirs = TIDE().evaluate(truth, found, mode=TIDE.BOX)
+    theirs = TIDE().evaluate(truth, predicted, mode=TIDE.BOX)
     print({key: run.summary[key] for key in ("errors", "ignored_in_crowds", "ap50_cost", "ap50")})
     for kind, cost in theirs.fix_main_errors().items():
         name = _TIDE_NAMES[kind.short_name]

@@ -25,15 +25,16 @@ def main() -> None:
         weights = write_random_weights(cfg, Path(folder, "random.weights"))
         random = dx.load_model(weights, cfg=cfg, names=trained.labels)
     for method in ("hsic-search", "hsic-focus"):
-        found = []
+        correlations = []
         for image in arguments.images:
             for ours in dx.explain(trained, image, top=1, method=method):
                 [other] = dx.explain(random, image, targets=ours.target, method=method)
                 inside = coverage(np.array(ours.target.xyxy), ours.image_size) == 1
-                found.append(spearman(ours.saliency[inside], other.saliency[inside]))
-        defined = np.isfinite(found).sum()
+                correlations.append(spearman(ours.saliency[inside], other.saliency[inside]))
+        defined = np.isfinite(correlations).sum()
         print(
-            f"{method}: mean Spearman {np.nanmean(found):.2f}, on {defined} of {len(found)} boxes"
+            f"{method}: mean Spearman {np.nanmean(correlations):.2f}, "
+            f"on {defined} of {len(correlations)} boxes"
         )
 
 

@@ -34,51 +34,54 @@ def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> I
     else:
         maps = dx.explain(model, pixels, seed=seed)
     rows: list[Json] = [
-        {"image": sample.id, "box": box, "method": one.method, "passes": one.passes}
-        | _regions(model, pixels, one)
-        for box, one in enumerate(maps)
+        {"image": sample.id, "box": box, "method": mapped.method, "passes": mapped.passes}
+        | _regions(model, pixels, mapped)
+        for box, mapped in enumerate(maps)
     ]
     for fill in arguments.fills:
         metrics, suffix = ["deletion", "insertion"], "" if fill == "black" else f"_{fill}"
         metrics += ["mu_fidelity"] if fill == "black" else []
-        for row, found in zip(
+        for row, evaluation in zip(
             rows,
             dx.evaluate(model, pixels, maps, metrics=metrics, fill=fill, seed=seed),
             strict=True,
         ):
-            row |= {name + suffix: getattr(found, name) for name in metrics}
+            row |= {name + suffix: getattr(evaluation, name) for name in metrics}
     if arguments.second_seed:
-        for row, one, other in zip(
+        for row, explanation, other in zip(
             rows, maps, dx.explain(model, pixels, seed=seed + 1), strict=True
         ):
-            row |= {"stability": one.stability, "agreement": agreement(one, other)}
+            row |= {"stability": explanation.stability, "agreement": agreement(explanation, other)}
     yield from (
         {key: round(v, 5) if isinstance(v, float) else v for key, v in row.items()} for row in rows
     )
 
 
-def agreement(one: dx.Explanation, other: dx.Explanation) -> float:
+def agreement(explanation: dx.Explanation, other: dx.Explanation) -> float:
     """The correlation of two maps on their box, which `stability` estimates."""
-    x0, y0, x1, y1 = clipped(one.target.xyxy, one.image_size).astype(int)
-    return correlation(one.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
+    x0, y0, x1, y1 = clipped(explanation.target.xyxy, explanation.image_size).astype(int)
+    return correlation(explanation.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
 
 
-def _regions(model: Detector, pixels: np.ndarray, one: dx.Explanation) -> Json:
+def _regions(model: Detector, pixels: np.ndarray, explanation: dx.Explanation) -> Json:
     """As a user would test them: on the original pixels, through `detect`."""
 
     def detected(shown: np.ndarray, fill: str) -> bool:
-        found = model.detect(np.where(shown[..., None], pixels, FILLS[fill](pixels)))
-        near = iou(np.array([one.target.xyxy]), found.xyxy)[0] >= 0.5
+        detections = model.detect(np.where(shown[..., None], pixels, FILLS[fill](pixels)))
+        near = iou(np.array([explanation.target.xyxy]), detections.xyxy)[0] >= 0.5
         return any(
-            label == one.target.label and on for label, on in zip(found.labels, near, strict=True)
+            label == explanation.target.label and on
+            for label, on in zip(detections.labels, near, strict=True)
         )
 
-    keeps, ends, row = one.keeps, one.ends, dict[str, float]()
+    keeps, ends, row = explanation.keeps, explanation.ends, dict[str, float]()
     for fill in UNSEEN:
         row[f"keeps_{fill}"] = float(detected(keeps.mask, fill)) if keeps else np.nan
         row[f"ends_{fill}"] = float(not detected(~ends.mask, fill)) if ends else np.nan
     return row | {
-        "ends_of_box": float(ends.mask.sum() / area(np.array(one.target.xyxy))) if ends else np.nan
+        "ends_of_box": float(ends.mask.sum() / area(np.array(explanation.target.xyxy)))
+        if ends
+        else np.nan
     }
 
 

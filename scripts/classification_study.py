@@ -80,10 +80,10 @@ def yardstick(model: Any, gradient: Gradient, run: SweepRun) -> Json:
                 model, gradient, image, int(np.argmax(target.class_vector or ()))
             )
             seed = image_seed(settings["seed"], record.image)
-            [found] = dx.evaluate(
+            [evaluation] = dx.evaluate(
                 model, image, heat, targets=target, steps=settings["steps"], seed=seed
             )
-            rows.append([getattr(found, name) for name in METRICS])
+            rows.append([getattr(evaluation, name) for name in METRICS])
     columns = zip(METRICS, np.array(rows).T, strict=True)
     return {name: mean_interval(values, np.arange(len(rows))) for name, values in columns}
 

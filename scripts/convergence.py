@@ -34,21 +34,21 @@ def correlations(
     path: Path, measure: Callable[..., float] = spearman
 ) -> dict[str, dict[int, Json]]:
     run = dx.load_run(path)
-    found: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
+    agreements: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
     for index, image in enumerate(run.images):
         sampled = [maps for maps in run.explanations(image).values() if maps[0].passes]
         for method in {maps[0].method for maps in sampled}:
-            own = [maps for maps in sampled if maps[0].method == method]
-            *others, reference = sorted(own, key=lambda maps: maps[0].passes)
+            of_method = [maps for maps in sampled if maps[0].method == method]
+            *others, reference = sorted(of_method, key=lambda maps: maps[0].passes)
             for maps in others:
                 if maps[0].seed == reference[0].seed:
                     sys.exit(f"{method}'s reference shares its seed. Give it :seed=1.")
-                for one, best in zip(maps, reference, strict=True):
-                    found[method, one.passes].append(
-                        (measure(cell_values(one), cell_values(best)), index)
+                for explanation, best in zip(maps, reference, strict=True):
+                    agreements[method, explanation.passes].append(
+                        (measure(cell_values(explanation), cell_values(best)), index)
                     )
     curves: dict[str, dict[int, Json]] = defaultdict(dict)
-    for (method, passes), pairs in sorted(found.items()):
+    for (method, passes), pairs in sorted(agreements.items()):
         curves[NAMES.get(method, method)][passes] = mean_interval(*np.array(pairs).T)
     return curves
 

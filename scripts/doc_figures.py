@@ -19,8 +19,10 @@ _EXPLAINED, _DIAGNOSED = 214753, 261888
 
 def draw_explanation(data: Path) -> None:
     model = dx.load_model(data / "models/yolov4-tiny")
-    [one] = dx.explain(model, data / f"coco/val2017/{_EXPLAINED:012}.jpg", top=1, label="horse")
-    one.plot(IMAGES / "horse.jpg")
+    [explanation] = dx.explain(
+        model, data / f"coco/val2017/{_EXPLAINED:012}.jpg", top=1, label="horse"
+    )
+    explanation.plot(IMAGES / "horse.jpg")
 
 
 def draw_cause(data: Path, folder: Path) -> None:

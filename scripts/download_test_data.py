@@ -38,8 +38,10 @@ def download_annotations(source: str, coco: Path, ids: set[int]) -> None:
     with tempfile.TemporaryDirectory(dir=coco) as scratch:
         fetch(f"{source}/{PARTS[_ANNOTATIONS]}", _ANNOTATIONS, Path(scratch))
         content = json.loads(Path(scratch, _ANNOTATIONS).read_bytes())
-    content["images"] = [one for one in content["images"] if one["id"] in ids]
-    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in ids]
+    content["images"] = [image for image in content["images"] if image["id"] in ids]
+    content["annotations"] = [
+        annotation for annotation in content["annotations"] if annotation["image_id"] in ids
+    ]
     write_text(coco / _ANNOTATIONS, json.dumps(content))
 
 

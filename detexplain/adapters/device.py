@@ -19,12 +19,12 @@ class Device:
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
         def work(part: range) -> list[Proposals]:
-            found = self.forward(self.backend.send(batch[part.start : part.stop]))
-            return self.fetch(found, found.objectness, MIN_OBJECTNESS)
+            proposals = self.forward(self.backend.send(batch[part.start : part.stop]))
+            return self.fetch(proposals, proposals.objectness, MIN_OBJECTNESS)
 
         return list(chain.from_iterable(self.batches.run(len(batch), work)))
 
-    def fetch(self, found: Proposals, strength: Tensor, floor: float) -> list[Proposals]:
+    def fetch(self, proposals: Proposals, strength: Tensor, floor: float) -> list[Proposals]:
         """Each image's proposals whose `strength` reaches `floor`. NaN stays, to be reported."""
         xp = self.backend
         weak = xp.cast(strength < floor, "float32")
@@ -36,7 +36,7 @@ class Device:
             indices = rows if len(values.shape) == 2 else rows[:, :, None]
             return xp.fetch(xp.take_along_axis(values, indices, axis=1))
 
-        batch, order, dropped = found.map(taken), xp.fetch(rows), taken(weak)
-        kept = (np.flatnonzero(one == 0) for one in dropped)
+        batch, order, dropped = proposals.map(taken), xp.fetch(rows), taken(weak)
+        kept = (np.flatnonzero(flags == 0) for flags in dropped)
         # In the network's own order, which settles ties.
-        return [batch[i][one[np.argsort(order[i, one])]] for i, one in enumerate(kept)]
+        return [batch[i][rows[np.argsort(order[i, rows])]] for i, rows in enumerate(kept)]

@@ -42,8 +42,8 @@ def fetch(model: str, files: Sequence[Download]) -> dict[str, Path]:
                     "it again, or load it by its path."
                 )
         elif address := _HUB_FILE.fullmatch(file.url):
-            found = _from_hub(file, *address.groups())
-            paths[file.file], cause = (found, None) if isinstance(found, Path) else (path, found)
+            cached = _from_hub(file, *address.groups())
+            paths[file.file], cause = (cached, None) if isinstance(cached, Path) else (path, cached)
         else:
             cause = _download(file, path)
         if cause:

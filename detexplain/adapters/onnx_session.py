@@ -24,12 +24,12 @@ _GPU_PROVIDERS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 def gpu_providers(device: str | None = None) -> list[str]:
     """Those that can serve this device."""
-    found = [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
+    usable = [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
     if device == "mps":
         raise InputError("ONNX Runtime can't use mps. Leave out --device, or give a PyTorch model.")
-    if device not in (None, "cpu") and _CUDA not in found:
+    if device not in (None, "cpu") and _CUDA not in usable:
         raise InputError(f"This ONNX Runtime is not built for {device}. {_GPU_INSTALL}")
-    return found if device is None else [] if device == "cpu" else [_CUDA]
+    return usable if device is None else [] if device == "cpu" else [_CUDA]
 
 
 class Session:

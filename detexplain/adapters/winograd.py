@@ -41,7 +41,7 @@ def convolve(graph: Graph, x: Value, kernel: np.ndarray, bias: np.ndarray, size:
     from_input, from_kernel, to_output = _transforms(rows)
     kernels = from_kernel.astype(np.float32) @ kernel.transpose(2, 0, 1, 3).reshape(3, -1)
     products = []
-    for point, (taps, own) in enumerate(zip(from_input, kernels, strict=True)):
+    for point, (taps, kernel_taps) in enumerate(zip(from_input, kernels, strict=True)):
         # Zeros at either end are skipped, but for the padding's sake never past the second tap.
         used = np.flatnonzero(np.abs(taps) > 1e-9)
         start, stop = min(int(used[0]), 1), int(used[-1]) + 1
@@ -57,7 +57,7 @@ def convolve(graph: Graph, x: Value, kernel: np.ndarray, bias: np.ndarray, size:
         product = graph.op(
             "Conv",
             mixed,
-            own.reshape(filters, channels, 1, 3),
+            kernel_taps.reshape(filters, channels, 1, 3),
             bias if point == 1 else np.zeros_like(bias),
             pads=[0, 1, 0, 1],
         )

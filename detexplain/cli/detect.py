@@ -24,11 +24,13 @@ def detect(
     # Before the model, which may take a download.
     pixels = read_image(image, parse_levels(values.get("levels")))
     detector = flags.open_model(model, values, few_passes=True)
-    found = detector.detect(pixels, threshold=values.get("threshold"))
-    if not found:
+    detections = detector.detect(pixels, threshold=values.get("threshold"))
+    if not detections:
         say(f"No detection in {image}. Try a lower --threshold.")
     if as_json:
-        show_json([{"label": t.label, "confidence": t.confidence, "xyxy": t.xyxy} for t in found])
-    elif found:
-        rows = [(t.label, f"{t.confidence:.2f}", box_text(t.xyxy)) for t in found]
+        show_json(
+            [{"label": t.label, "confidence": t.confidence, "xyxy": t.xyxy} for t in detections]
+        )
+    elif detections:
+        rows = [(t.label, f"{t.confidence:.2f}", box_text(t.xyxy)) for t in detections]
         show_table(("label", "confidence", "box"), rows)

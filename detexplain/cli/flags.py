@@ -39,8 +39,10 @@ def with_flags(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
                     values[name] = declared.parse(values[name])
             command(**values)
 
-        own = inspect.signature(command).parameters.values()
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.kind != p.VAR_KEYWORD]
+        declared_parameters = inspect.signature(command).parameters.values()
+        parameters = [
+            p.replace(kind=p.KEYWORD_ONLY) for p in declared_parameters if p.kind != p.VAR_KEYWORD
+        ]
         parameters += [_parameter(name, declared) for name, declared in flags.items()]
         run.__name__, run.__doc__ = command.__name__, command.__doc__
         run.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -40,40 +40,42 @@ def write_results(
     interactions: bool = False,
 ) -> list[Json]:
     results = []
-    for index, one in enumerate(maps, 1):
+    for index, explanation in enumerate(maps, 1):
         # Named by content too, so that another image, model or setting overwrites nothing.
         content = (
-            one.preview.tobytes() + one.heat.tobytes() + repr((one.target, one.method)).encode()
+            explanation.preview.tobytes()
+            + explanation.heat.tobytes()
+            + repr((explanation.target, explanation.method)).encode()
         )
         tag = hashlib.sha256(content).hexdigest()[:6]
-        name = f"{slug(Path(image).stem)}-{index}-{slug(one.target.label)}-{tag}"
-        one.save(out / f"{name}.npz")
-        one.plot(out / f"{name}.png")
+        name = f"{slug(Path(image).stem)}-{index}-{slug(explanation.target.label)}-{tag}"
+        explanation.save(out / f"{name}.npz")
+        explanation.plot(out / f"{name}.png")
         result = {
             "image": image,
-            "label": one.target.label,
-            "confidence": one.target.confidence,
-            "xyxy": one.target.xyxy,
+            "label": explanation.target.label,
+            "confidence": explanation.target.confidence,
+            "xyxy": explanation.target.xyxy,
             **{
-                key: getattr(one, key)
+                key: getattr(explanation, key)
                 for key in ("score", "method", "passes", "seconds", "warnings")
             },
-            "versus": one.target.versus,
-            "stability": None if one.bandwidth is None else one.stability,
-            "keeps": _region(one.regions.kept, one.regions.kept_confidence),
-            "ends": _region(one.regions.removed, one.regions.removed_confidence),
-            "facts": facts(one.scene()),
+            "versus": explanation.target.versus,
+            "stability": None if explanation.bandwidth is None else explanation.stability,
+            "keeps": _region(explanation.regions.kept, explanation.regions.kept_confidence),
+            "ends": _region(explanation.regions.removed, explanation.regions.removed_confidence),
+            "facts": facts(explanation.scene()),
             "command": command,
             "figure": str(out / f"{name}.png"),
             "explanation": str(out / f"{name}.npz"),
         }
         if interactions:
-            result["interactions"] = [asdict(pair) for pair in one.interactions()]
+            result["interactions"] = [asdict(pair) for pair in explanation.interactions()]
         stamp = {"format": "detexplain result", "version": RESULT_VERSION}
         write_text(out / f"{name}.json", json.dumps(stamp | result, indent=1))
         results.append(result)
-        for warning in one.warnings:
-            say(f"Note: box {index} ({one.target.label}): {warning}")
+        for warning in explanation.warnings:
+            say(f"Note: box {index} ({explanation.target.label}): {warning}")
     return results
 
 

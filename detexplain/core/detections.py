@@ -120,8 +120,8 @@ class Detections:
         return DetectionTable(np.asarray(self.xyxy, float), self.confidence, classes)
 
     def __repr__(self) -> str:
-        found = (f"{name} {p:.2f}" for name, p in zip(self.labels, self.confidence, strict=True))
-        return f"Detections({', '.join(found)})"
+        boxes = (f"{name} {p:.2f}" for name, p in zip(self.labels, self.confidence, strict=True))
+        return f"Detections({', '.join(boxes)})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,8 @@ def noting(notes: list[str]) -> Iterator[None]:
             warnings.simplefilter("always", Notice)
             yield
     finally:
-        notes += (str(one.message) for one in caught if one.category is Notice)
-        for one in caught:
-            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+        notes += (str(entry.message) for entry in caught if entry.category is Notice)
+        for warning in caught:
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )

@@ -18,8 +18,8 @@ def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) ->
     if is_results(targets):
         targets = _from_ultralytics(targets, image_size)
     items = list(targets) if isinstance(targets, Iterable) else [targets]
-    found = [_as_target(item) for item in items]
-    for target in found:
+    converted = [_as_target(item) for item in items]
+    for target in converted:
         x0, y0, x1, y1 = target.xyxy
         if target.confidence is not None:
             continue  # a model may place a box anywhere, and that too can be explained
@@ -33,7 +33,7 @@ def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) ->
                 f"The box {target.xyxy} is under one pixel. Give X0,Y0,X1,Y1 in pixels, not as "
                 "fractions of the image."
             )
-    return found
+    return converted
 
 
 def is_results(value: Any) -> bool:
@@ -61,20 +61,20 @@ def _from_ultralytics(results: Any, image_size: Size) -> list[Target]:
     ]
 
 
-def _from_supervision(found: Any, labels: Sequence[str]) -> list[Target]:
+def _from_supervision(detections: Any, labels: Sequence[str]) -> list[Target]:
     """Names win over ids, since another model may number its classes otherwise."""
-    names = getattr(found, "data", {}).get("class_name")
+    names = getattr(detections, "data", {}).get("class_name")
     if names is None:
-        ids = [-1] * len(found.xyxy) if found.class_id is None else found.class_id
+        ids = [-1] * len(detections.xyxy) if detections.class_id is None else detections.class_id
         if not all(index in range(len(labels)) for index in ids):
             raise InputError(
                 f"These Detections need a class_name, or a class_id under {len(labels)}."
             )
         names = [labels[index] for index in ids]
-    scores = [None] * len(names) if found.confidence is None else found.confidence
+    scores = [None] * len(names) if detections.confidence is None else detections.confidence
     return [
         Target(xyxy, name, confidence=p)
-        for xyxy, name, p in zip(found.xyxy, names, scores, strict=True)
+        for xyxy, name, p in zip(detections.xyxy, names, scores, strict=True)
     ]
 
 

@@ -119,8 +119,10 @@ class ImageFolder:
         for start in range(len(parts)):
             if (ending := "/".join(parts[start:])) in self.files:
                 return 0, [ending]
-        for looseness, found in enumerate(self.namesakes(parts[-1])):
-            if found:
+        for looseness, candidates in enumerate(self.namesakes(parts[-1])):
+            if candidates:
                 ending = "/" + "/".join(parts)
-                return looseness, [one for one in found if one.endswith(ending)] or found
+                return looseness, [
+                    candidate for candidate in candidates if candidate.endswith(ending)
+                ] or candidates
         return len(SPELLINGS), []

@@ -61,8 +61,8 @@ def kind_of(path: Path) -> str | None:
 
 
 def _other_format(start: str) -> str | None:
-    found = (name for name, sign in _OTHERS.items() if re.search(sign, start, re.DOTALL))
-    return next(found, None)
+    tools = (name for name, sign in _OTHERS.items() if re.search(sign, start, re.DOTALL))
+    return next(tools, None)
 
 
 def refuse_if_named(path: Path) -> None:

@@ -69,18 +69,18 @@ def _in_folder(
     ):
         by_kind[formats.kind_of(path)].append(path)
     order = (formats.YOLO, formats.COCO, formats.CVAT, formats.VOC, formats.LABELME, formats.TABLE)
-    found = [kind for kind in order if by_kind[kind]]
+    present = [kind for kind in order if by_kind[kind]]
     places = _places(root, texts)
-    if len(found) > 1 and found[0] == formats.YOLO and not yolo_index.names_near(places):
-        found.pop(0)
-    if not found:
+    if len(present) > 1 and present[0] == formats.YOLO and not yolo_index.names_near(places):
+        present.pop(0)
+    if not present:
         for path in (*by_kind[None], *files[:_LOOKED_AT]):
             formats.refuse_if_named(path)
         if not (
             lists_only or texts or any(p.parent == root for p in yolo_index.names_near([root]))
         ):
             raise InputError(f"Found no labels in {root}. Give {formats.READ}.")
-    kind, *others = found or [formats.YOLO]
+    kind, *others = present or [formats.YOLO]
     account.readings += (
         f"{root} also holds {other} labels, such as {by_kind[other][0].name}, which are not used."
         for other in others
@@ -170,11 +170,11 @@ def find_images(export: Export, split: str | None) -> ImageFolder:
     """Where the export says that they are, or else where its kind of tool puts them."""
     places = [place for place in export.splits.get(split or "", ()) if isinstance(place, Path)]
     named = [path for place in places for path in yolo_index.listed_images(place)]
-    found = [path for path in named if isinstance(path, Path)]
-    if any(is_image(path.name) for path in found):
+    existing = [path for path in named if isinstance(path, Path)]
+    if any(is_image(path.name) for path in existing):
         # With their neighbours, which the account then shows as another split's.
-        folders = dict.fromkeys(path.parent for path in found)
-        return ImageFolder.of([path for one in folders for path in files_in(one)])
+        folders = dict.fromkeys(path.parent for path in existing)
+        return ImageFolder.of([path for folder in folders for path in files_in(folder)])
     root = export.root
     above = root.parent if root.name not in ("", "..") else root / ".."
     candidates = [
@@ -187,7 +187,7 @@ def find_images(export: Export, split: str | None) -> ImageFolder:
     for place in filter(Path.is_dir, candidates):
         if (folder := ImageFolder(place, walk(place))).files:
             return folder
-    wanted = [one for one in export.splits.get(split or "", ()) if isinstance(one, str)]
+    wanted = [place for place in export.splits.get(split or "", ()) if isinstance(place, str)]
     where = f"at {wanted[0]}, or anywhere in" if wanted else "in"
     raise InputError(f"Found no image {where} {root}. Give their folder with --images.")
 

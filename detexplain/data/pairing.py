@@ -41,8 +41,8 @@ def pair_label_files(
     claims: dict[str, list[tuple[tuple[int, int], Path]]] = defaultdict(list)
     reasons = dict.fromkeys(stated, NO_IMAGE)
     for path, image_name in stated.items():
-        own = _folders(path.parts[len(root.parts) : -1])
-        matches = [((0, 0), name) for name in exact.get((*own, path.stem), ())]
+        label_folders = _folders(path.parts[len(root.parts) : -1])
+        matches = [((0, 0), name) for name in exact.get((*label_folders, path.stem), ())]
         if not matches:
             bases = path.stem, image_name.replace("\\", "/").rpartition("/")[2]
             spelt = (names for base in bases if base for names in images.namesakes(base))
@@ -51,7 +51,7 @@ def pair_label_files(
                 ((looseness, -_shared_end(where, (*above, *folders[name]))), name)
                 for looseness, names in enumerate(spelt, 1)
                 for name in names
-                if _agree(own, folders[name])
+                if _agree(label_folders, folders[name])
             ]
             best = min((rank for rank, _ in matches), default=None)
             matches = list(dict.fromkeys(match for match in matches if match[0] == best))
@@ -88,7 +88,7 @@ def check_paired(
 ) -> None:
     """With `backgrounds`, an image with no label file counts as having no object."""
     bare = [name for name in images if name not in pairs]
-    orphans = [one for one in account.left_out if one.reason == NO_IMAGE]
+    orphans = [tally for tally in account.left_out if tally.reason == NO_IMAGE]
     most = 0.5 if orphans and orphans[0].count > len(bare) / 2 else _MOST_UNLABELLED
     if len(bare) < len(images) and not (backgrounds and len(bare) > most * len(images)):
         return
@@ -109,20 +109,20 @@ def pair_entries(
     owners: dict[str, Entry] = {}
     paired: list[str | None] = [None] * len(entries)
     for index in sorted(range(len(entries)), key=lambda index: matches[index][0]):
-        entry, (looseness, found) = entries[index], matches[index]
+        entry, (looseness, candidates) = entries[index], matches[index]
         if looseness:  # a loose match takes no image that is another's
-            found = [name for name in found if name not in owners]
-        if len(found) > 1:
+            candidates = [name for name in candidates if name not in owners]
+        if len(candidates) > 1:
             raise InputError(
-                f"{account.source}: {entry.name!r} could be {found[0]} or {found[1]} under "
-                f"{images.root}. Point --images at the one folder that is meant."
+                f"{account.source}: {entry.name!r} could be {candidates[0]} or {candidates[1]} "
+                f"under {images.root}. Point --images at the one folder that is meant."
             )
-        if found and (owner := owners.setdefault(found[0], entry)).name != entry.name:
+        if candidates and (owner := owners.setdefault(candidates[0], entry)).name != entry.name:
             raise InputError(
-                f"{account.source}: both {owner.name!r} and {entry.name!r} would be {found[0]}. "
-                "Give --images the folder that holds them both."
+                f"{account.source}: both {owner.name!r} and {entry.name!r} would be "
+                f"{candidates[0]}. Give --images the folder that holds them both."
             )
-        paired[index] = found[0] if found else None
+        paired[index] = candidates[0] if candidates else None
     if not entries:
         raise InputError(f"{account.source} names no image. Export it again, with its labels.")
     if not any(paired):

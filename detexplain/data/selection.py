@@ -33,9 +33,9 @@ def images_of_split(
         split: _members(folder, places, missing[split]) for split, places in declared.items()
     }
     if not any(members.values()):
-        members, own = {}, own_split(folder.root)
+        members, root_split = {}, own_split(folder.root)
         for name in folder.files:
-            if split := path_split(name.split("/")[:-1]) or own:
+            if split := path_split(name.split("/")[:-1]) or root_split:
                 members.setdefault(split, set()).add(name)
     split = choose_split((split for split, names in members.items() if names), asked, account)
     if split is None:
@@ -69,12 +69,16 @@ def _members(folder: ImageFolder, places: Places, missing: list[str]) -> set[str
         for line, path in zip(list_lines(place), listed_images(place), strict=True):
             if isinstance(path, Path):
                 path = path.parent.resolve() / path.name
-                found = [path.relative_to(root).as_posix()] if path.is_relative_to(root) else []
+                candidates = (
+                    [path.relative_to(root).as_posix()] if path.is_relative_to(root) else []
+                )
             else:  # VOC lists stems, and a moved dataset's list has stale folders
-                found = folder.find(line)[1]
-                found = [n for n in found if in_split(n, path_split(line.split("/")[:-1]))]
-            if len(found) == 1 and found[0] in folder.files:
-                members.add(found[0])
+                candidates = folder.find(line)[1]
+                candidates = [
+                    n for n in candidates if in_split(n, path_split(line.split("/")[:-1]))
+                ]
+            if len(candidates) == 1 and candidates[0] in folder.files:
+                members.add(candidates[0])
             else:
                 missing.append(line)
     return members
@@ -84,8 +88,8 @@ def labels_of_split(
     files: list[Path], root: Path, names: Sequence[str], folder: ImageFolder, account: Account
 ) -> list[Path]:
     """Without those in the folder of a split that none of the chosen images lies in."""
-    own = own_split(folder.root)
-    splits = {path_split(name.split("/")[:-1]) or own for name in names} | {account.split}
+    root_split = own_split(folder.root)
+    splits = {path_split(name.split("/")[:-1]) or root_split for name in names} | {account.split}
     if splits == {None}:
         return files
     kept = []

@@ -43,14 +43,16 @@ def names_near(places: Iterable[Path]) -> list[Path]:
     return [path for _, path in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def choose_names(found: list[Path], account: Account) -> Path:
-    if not found:
+def choose_names(candidates: list[Path], account: Account) -> Path:
+    if not candidates:
         raise InputError(
             f"Found no class names for the YOLO labels of {account.source}. Put a data.yaml, "
             "classes.txt or .names file in that folder or beside it."
         )
-    best, names = found[0], read_names(found[0])
-    for other in (path for path in found[1:] if _rank(path) != 4 and read_names(path) != names):
+    best, names = candidates[0], read_names(candidates[0])
+    for other in (
+        path for path in candidates[1:] if _rank(path) != 4 and read_names(path) != names
+    ):
         if (_rank(other), other.parent) == (_rank(best), best.parent):
             raise InputError(
                 f"{best} and {other.name} may each name the classes of {account.source}. Give "
@@ -95,8 +97,8 @@ def declared_splits(index: Path) -> dict[str, list[Path | str]]:
             bases.insert(0, root)
     return {
         split: [
-            located(str(one), bases) or str(one)
-            for one in (value if isinstance(value, list) else [value])
+            located(str(place), bases) or str(place)
+            for place in (value if isinstance(value, list) else [value])
         ]
         for key, value in table.items()
         if (split := folder_split(key)) and value not in ("", "null", "~", [])

@@ -17,7 +17,7 @@ def pack_map(values: np.ndarray) -> bytes:
     integers. Grouped by byte, their high bytes are almost all zero.
     """
     candidates = [_differences(values.astype("<f4").view("<i4"), order) for order in _ORDERS]
-    best = int(np.argmin([np.log2(1.0 + one).sum() for one in candidates]))
+    best = int(np.argmin([np.log2(1.0 + candidate).sum() for candidate in candidates]))
     planes = candidates[best].view(np.uint8).reshape(-1, 4).T
     start = np.array([*values.shape, _ORDERS[best]], "<i4").tobytes()
     return start + lzma.compress(planes.tobytes(), filters=_FILTERS)

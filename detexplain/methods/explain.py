@@ -116,8 +116,8 @@ def best_detections(
 ) -> list[Target]:
     top = model.top if top is None else check_count("top", top, 1)
     wanted = {model.labels[find_label(name, model.labels)] for name in classes}
-    found = detect(threshold=threshold, top=max(1000, len(model.labels)) if wanted else top)
-    return list(found[[not wanted or label in wanted for label in found.labels]][:top])
+    detections = detect(threshold=threshold, top=max(1000, len(model.labels)) if wanted else top)
+    return list(detections[[not wanted or label in wanted for label in detections.labels]][:top])
 
 
 def _with_rivals(model: Detector, targets: list[Target], versus: str | None) -> list[Target]:
@@ -169,7 +169,7 @@ def explain_targets(
             tell_labels_apart=method.tells_labels_apart,
         )
         scores = probe.unmasked.scores
-        found = method.attribute(probe, options)
+        attributions = method.attribute(probe, options)
     seconds = time.perf_counter() - start
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [
@@ -187,12 +187,14 @@ def explain_targets(
             image_size=size_of(pixels),
             preview=preview,
         )
-        for attribution, target, score in zip(found, targets, scores, strict=True)
+        for attribution, target, score in zip(attributions, targets, scores, strict=True)
     ]
     return explanations, probe.passes
 
 
-def _with_notes(found: Attribution, target: Target, probe: Probe, method: Method) -> Attribution:
+def _with_notes(
+    attribution: Attribution, target: Target, probe: Probe, method: Method
+) -> Attribution:
     x0, y0, x1, y1 = probe.frame.to_window(np.array(target.xyxy))
     if max(x1 - x0, y1 - y0) < 1:
         # This is why the map says nothing, and the other warnings would send the user astray.
@@ -200,15 +202,15 @@ def _with_notes(found: Attribution, target: Target, probe: Probe, method: Method
             f"This box is {x1 - x0:.2g}x{y1 - y0:.2g} pixels in the model's input, which is under "
             "one pixel. Crop the image around it, or use --tiles or a larger --size."
         )
-        return replace(found, warnings=(note,))
+        return replace(attribution, warnings=(note,))
     cosine = not (method.tells_labels_apart or target.versus or probe.model.is_classifier)
-    if found.passes and cosine and shares_its_box(target, probe.model.labels):
+    if attribution.passes and cosine and shares_its_box(target, probe.model.labels):
         note = (
             "This box is detected under another label too, and this method scores both alike. "
             "hsic-search and hsic-focus give each label's own evidence."
         )
-        return replace(found, warnings=(*found.warnings, note))
-    return found
+        return replace(attribution, warnings=(*attribution.warnings, note))
+    return attribution
 
 
 def _closeup(pixels: np.ndarray, target: Target) -> dict[str, Any]:

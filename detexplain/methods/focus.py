@@ -39,13 +39,13 @@ def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: boo
     noise. What the passes can't tell apart is ordered by nearness to the box. A signed map is
     read and not ranked, so it has no such prior, and shows a large cell at its full strength.
     """
-    own, significant = own_cells(xyxy, partition), evidence.significant
+    on_box, significant = own_cells(xyxy, partition), evidence.significant
     strength = np.sqrt(np.maximum(evidence.indices - evidence.null.bias, 0))
-    strength *= significant | (own & (signed | (evidence.effects >= 0)))
+    strength *= significant | (on_box & (signed | (evidence.effects >= 0)))
     typical_area = partition.labels[box_window(xyxy, size_of(partition.labels))].size / 30
     density = strength / np.maximum(partition.areas, typical_area * np.where(significant, 0.3, 1))
     weight = (
-        (own | significant)
+        (on_box | significant)
         * evidence.indices
         / (evidence.indices + _SHRINKAGE * evidence.null.bias + 1e-30)
     )
@@ -54,8 +54,8 @@ def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: boo
 
     close = closeness(xyxy, partition)
     near = partition.totals(close**2)
-    level = strength[own].sum() / (near[own].sum() or 1)
-    prior = level * near / partition.areas * np.where(own, 1, 0.5)
+    level = strength[on_box].sum() / (near[on_box].sum() or 1)
+    prior = level * near / partition.areas * np.where(on_box, 1, 0.5)
     heat = partition.paint((weight * density + (1 - weight) * prior).astype(np.float32))
     return (heat * (1 + _CENTRE_BIAS * close)).astype(np.float32)
 
@@ -71,10 +71,13 @@ def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[At
     def heat(target: int, evidence: Evidence) -> np.ndarray:
         return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))
 
-    found = zip(
+    pairs = zip(
         sample_cells(probe, options, partition, _bandwidth, heat, _UNIT), probe.targets, strict=True
     )
-    return [replace(one, unit=SIGNED_UNIT) if target.versus else one for one, target in found]
+    return [
+        replace(attribution, unit=SIGNED_UNIT) if target.versus else attribution
+        for attribution, target in pairs
+    ]
 
 
 def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:

@@ -61,21 +61,21 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
         return (signs * evidence.indices).reshape(options.grid, options.grid)
 
     partition = grid_partition(probe.frame.size, options.grid)
-    found = sample_cells(
+    attributions = sample_cells(
         probe, options, partition, lambda y: choose_bandwidth(y)[0], draw, "HSIC index"
     )
-    return list(map(_note_bandwidth, found))
+    return list(map(_note_bandwidth, attributions))
 
 
-def _note_bandwidth(found: Attribution) -> Attribution:
-    bandwidth, is_median = choose_bandwidth(np.asarray(found.sampling.scores))
+def _note_bandwidth(attribution: Attribution) -> Attribution:
+    bandwidth, is_median = choose_bandwidth(np.asarray(attribution.sampling.scores))
     if is_median:
-        return found
+        return attribution
     note = (
         "Most masks erase this detection, so the median score is near 0 and the kernel's "
         f"bandwidth is the scores' standard deviation, {bandwidth:.3g}."
     )
-    return replace(found, warnings=(*found.warnings, note))
+    return replace(attribution, warnings=(*attribution.warnings, note))
 
 
 HSIC = Method(

@@ -44,32 +44,37 @@ def sample(
     for count in counts:
         more = probe.run(mask_at, count - len(values), first=len(values))
         values = np.concatenate([values, more.values])
-        found = [_finished(estimate, *one) for one in enumerate(Scores(values).by_target())]
+        attributions = [
+            _finished(estimate, *numbered) for numbered in enumerate(Scores(values).by_target())
+        ]
         if len(history) == 2:
-            agreement = [_agreement(*pair) for pair in zip(history[0], found, strict=True)]
+            agreement = [_agreement(*pair) for pair in zip(history[0], attributions, strict=True)]
             if min(agreement) >= STABLE:
                 break
-        history = [*history[-1:], found]
+        history = [*history[-1:], attributions]
     warning = f"The map was not yet stable at the cap of {options.budget:,} passes. Raise --cap."
     return [
-        replace(one, warnings=(*one.warnings, warning)) if options.auto and value < STABLE else one
-        for one, value in zip(found, agreement, strict=True)
+        replace(attribution, warnings=(*attribution.warnings, warning))
+        if options.auto and value < STABLE
+        else attribution
+        for attribution, value in zip(attributions, agreement, strict=True)
     ]
 
 
 def _finished(estimate: Estimate, target: int, measured: Scores) -> Attribution:
-    found = estimate(target, measured)
-    found = replace(
-        found, sampling=replace(found.sampling, scores=measured.scores, factors=measured.factors)
+    attribution = estimate(target, measured)
+    attribution = replace(
+        attribution,
+        sampling=replace(attribution.sampling, scores=measured.scores, factors=measured.factors),
     )
     if np.ptp(measured.scores) > 0:
-        return found
+        return attribution
     warning = (
         f"The score was {measured.scores[0]:.3g} under every mask, so the map is all zeros. Check "
         "that the box is in this image's pixels, that its label is right, and that the model's "
         "output changes with its input."
     )
-    return replace(found, heat=np.zeros_like(found.heat), warnings=(warning,))
+    return replace(attribution, heat=np.zeros_like(attribution.heat), warnings=(warning,))
 
 
 def _agreement(before: Attribution, now: Attribution) -> float:

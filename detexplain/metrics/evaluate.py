@@ -151,9 +151,9 @@ def _targets(
         if not all(isinstance(item, Explanation) for item in items):
             raise InputError("An array doesn't say which box it explains. Give targets, one a map.")
         return [item.target for item in items]
-    found = as_targets(targets, size, labels)
-    if len(found) != len(items):
+    given = as_targets(targets, size, labels)
+    if len(given) != len(items):
         raise InputError(
-            f"Found {len(items)} maps and {len(found)} targets. Give one for each map."
+            f"Found {len(items)} maps and {len(given)} targets. Give one for each map."
         )
-    return found
+    return given

@@ -52,8 +52,8 @@ class Executor:
                     batch = batches.get_nowait()
                 except queue.Empty:
                     return
-                found = self._propose(perturbation.pixels(batch), near)
-                results[batch.start : batch.stop] = map(read, batch, found)
+                proposals = self._propose(perturbation.pixels(batch), near)
+                results[batch.start : batch.stop] = map(read, batch, proposals)
                 self.count(len(batch))
 
         with one_blas_thread():
@@ -66,7 +66,11 @@ class Executor:
         if isinstance(images, np.ndarray):
             return self.model.propose_near(images, near)
         alike = groupby(images, key=np.shape)
-        return [one for _, batch in alike for one in self.model.propose(np.stack(list(batch)))]
+        return [
+            image_proposals
+            for _, batch in alike
+            for image_proposals in self.model.propose(np.stack(list(batch)))
+        ]
 
 
 def _in_parallel(work: Callable[[], None], threads: int, stop: threading.Event) -> None:

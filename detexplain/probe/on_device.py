@@ -24,7 +24,7 @@ class DeviceProbe:
         self._shown, self._hidden = (
             device.backend.cast(send(pixels), "float32") for pixels in (frame.pixels, hidden)
         )
-        self._targets = TargetArrays(*(None if one is None else send(one) for one in targets))  # type: ignore[arg-type]
+        self._targets = TargetArrays(*(None if array is None else send(array) for array in targets))  # type: ignore[arg-type]
         spare = np.subtract(size_of(frame.pixels), frame.size) - frame.origin
         self._padding = [(0, 0), *((frame.origin[i], int(spare[i])) for i in (1, 0))]
         # A search runs on the same cells many times, so the last tables stay on the device.
@@ -34,8 +34,8 @@ class DeviceProbe:
         """`Scores.values`, a batch at a time."""
         xp = self._device.backend
 
-        def read(found: Proposals) -> np.ndarray:
-            fields = found.xyxy, found.objectness, found.probabilities
+        def read(proposals: Proposals) -> np.ndarray:
+            fields = proposals.xyxy, proposals.objectness, proposals.probabilities
             return xp.fetch(xp.fused(score)(*fields, self._targets))
 
         return self._run(masks, passes, read)
@@ -43,9 +43,11 @@ class DeviceProbe:
     def proposals(self, masks: Masks, passes: range, floor: float) -> Iterator[list[Proposals]]:
         """For NMS, which runs on the host: the proposals with a confidence of at least `floor`."""
 
-        def read(found: Proposals) -> list[Proposals]:
-            confidence = found.objectness * self._device.backend.max(found.probabilities, axis=2)
-            return self._device.fetch(found, confidence, floor)
+        def read(proposals: Proposals) -> list[Proposals]:
+            confidence = proposals.objectness * self._device.backend.max(
+                proposals.probabilities, axis=2
+            )
+            return self._device.fetch(proposals, confidence, floor)
 
         return self._run(masks, passes, read)
 

@@ -107,11 +107,13 @@ class Scorer:
             np.tile(window, 2) if clip else None,
         )
 
-    def read(self, found: Proposals) -> np.ndarray:
+    def read(self, proposals: Proposals) -> np.ndarray:
         """One pass's part of `Scores.values`, of shape (targets, 5)."""
-        if not len(found.objectness):
+        if not len(proposals.objectness):
             return np.zeros((len(self.target_arrays.xyxy), Scores.COLUMNS), np.float32)
-        return score(NUMPY, found.xyxy, found.objectness, found.probabilities, self.target_arrays)
+        return score(
+            NUMPY, proposals.xyxy, proposals.objectness, proposals.probabilities, self.target_arrays
+        )
 
 
 def score(
@@ -124,15 +126,15 @@ def score(
     overlaps = iou(targets.xyxy, xyxy, xp)
     objectness = xp.where(objectness < MIN_OBJECTNESS, 0.0, objectness)[..., None, :]
     by_class = xp.swapaxes(probabilities, -1, -2)
-    own = xp.take(by_class, targets.classes, -2)
+    label_probabilities = xp.take(by_class, targets.classes, -2)
     cosines = xp.matmul(targets.directions, by_class) / _lengths(probabilities, xp)[..., None, :]
-    terms = xp.where(targets.plain[:, None], own, cosines)
+    terms = xp.where(targets.plain[:, None], label_probabilities, cosines)
     scores = overlaps * terms * objectness
 
     parts = xp.stack([scores, overlaps, terms, xp.broadcast_to(objectness, scores.shape)], axis=-2)
     best = xp.take_along_axis(parts, xp.argmax(scores, axis=-1)[..., None, None], axis=-1)[..., 0]
     best = xp.where(best[..., :1] == 0, 0.0, best)
-    value, confidences = best[..., :1], own * objectness
+    value, confidences = best[..., :1], label_probabilities * objectness
     confidence = xp.max(xp.where(overlaps >= MATCH_IOU, confidences, 0.0), axis=-1, keepdims=True)
     if targets.rivals is not None:
         against = overlaps * xp.take(by_class, xp.maximum(targets.rivals, 0), -2) * objectness

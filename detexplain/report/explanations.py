@@ -19,16 +19,21 @@ def write_explanations_report(folder: Path) -> Path:
     entries, rows = [], []
     for path in sorted(folder.glob("[!.]*.npz")):
         try:
-            one, origin = load_explanation(path), _origin(path)
+            explanation, origin = load_explanation(path), _origin(path)
         except InputError as error:
             notify(f"Left out of the report: {error}")
             continue
-        scene = one.scene()
+        scene = explanation.scene()
         entries.append(
-            Entry(path, path, (("class", one.target.label), ("method", one.method)), figures=3)
+            Entry(
+                path,
+                path,
+                (("class", explanation.target.label), ("method", explanation.method)),
+                figures=3,
+            )
         )
-        found = " ".join([*wording.facts(scene), *one.warnings])
-        rows.append((origin.get("image", path.name), wording.title(scene), found))
+        told = " ".join([*wording.facts(scene), *explanation.warnings])
+        rows.append((origin.get("image", path.name), wording.title(scene), told))
     if not rows:
         raise InputError(
             f"{folder} holds no run and no saved explanation. Give the folder of --out."
@@ -40,13 +45,13 @@ def write_explanations_report(folder: Path) -> Path:
 
 
 def _open(path: Path) -> tuple[Photo, Callable[[Path], Card]]:
-    one = load_explanation(path)
-    return Photo.of([one]), lambda _: _card(one, path)
+    explanation = load_explanation(path)
+    return Photo.of([explanation]), lambda _: _card(explanation, path)
 
 
-def _card(one: Explanation, path: Path) -> Card:
-    scene, origin, target = one.scene(), _origin(path), one.target
-    figures = [map_figure("What it depends on", one)]
+def _card(explanation: Explanation, path: Path) -> Card:
+    scene, origin, target = explanation.scene(), _origin(path), explanation.target
+    figures = [map_figure("What it depends on", explanation)]
     for title, mask, shown in (
         ("Showing only this keeps it", scene.kept, True),
         ("Hiding this ends it", scene.removed, False),
@@ -65,7 +70,7 @@ def _card(one: Explanation, path: Path) -> Card:
             )
         ],
         lines=[*wording.facts(scene), scene.small_print],
-        warnings=one.warnings,
+        warnings=explanation.warnings,
         figures=figures,
         command=origin.get("command"),
     )

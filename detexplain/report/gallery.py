@@ -147,12 +147,12 @@ def _card_data(card: Card, photo: Photo, crop_bytes: int) -> Json:
     frame = crop_frame([xyxy for *_, xyxy in card.boxes], photo.size)
     blank = ["This run kept no picture, and its image file is gone."] if photo.is_blank else []
     figures = [
-        {key: getattr(one, key) for key in ("title", "scale", "lines", "command")}
+        {key: getattr(figure, key) for key in ("title", "scale", "lines", "command")}
         | {
-            "image": encode(one.pixels, 480, _FIGURE_WEIGHT * crop_bytes),
-            "frame": rounded(one.frame),
+            "image": encode(figure.pixels, 480, _FIGURE_WEIGHT * crop_bytes),
+            "frame": rounded(figure.frame),
         }
-        for one in card.figures
+        for figure in card.figures
     ]
     return {
         **{key: getattr(card, key) for key in ("title", "file", "lines", "command", "row")},

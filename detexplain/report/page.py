@@ -41,7 +41,12 @@ def write_page(
         (files("detexplain.report") / "assets" / name).read_text("utf-8")
         for name in ("page.css", "gallery.js")
     )
-    cells = (cell for one in sections for row in (*one.rows[:MAX_ROWS], one.lines) for cell in row)
+    cells = (
+        cell
+        for section in sections
+        for row in (*section.rows[:MAX_ROWS], section.lines)
+        for cell in row
+    )
     links = [cell.boxes for cell in cells if isinstance(cell, Cell) and cell.boxes]
     data = json.dumps(
         gallery and gallery_data(gallery, links), allow_nan=False, separators=(",", ":")

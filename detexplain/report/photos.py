@@ -40,7 +40,9 @@ def keep_pictures(pixels: np.ndarray, frames: list[np.ndarray]) -> dict[str, byt
 
 def only_photos(pictures: Mapping[str, bytes]) -> dict[str, bytes]:
     return {
-        name: one for name, one in pictures.items() if name == _PHOTO or name.startswith(_CLOSEUP)
+        name: picture
+        for name, picture in pictures.items()
+        if name == _PHOTO or name.startswith(_CLOSEUP)
     }
 
 
@@ -58,9 +60,11 @@ class Photo:
         """From explanations of one image."""
         maps = list(maps)
         closeups = {
-            _CLOSEUP + " ".join(str(round(v)) for v in one.closeup_xyxy): pack_photo(one.closeup)
-            for one in maps
-            if one.closeup is not None
+            _CLOSEUP + " ".join(str(round(v)) for v in explanation.closeup_xyxy): pack_photo(
+                explanation.closeup
+            )
+            for explanation in maps
+            if explanation.closeup is not None
         }
         return cls(maps[0].image_size, closeups, maps[0].preview)
 

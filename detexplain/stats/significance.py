@@ -77,10 +77,10 @@ def split_half_stability(masks: np.ndarray, scores: np.ndarray, bandwidth: float
     """
     if len(scores) < 4:
         return 0.0
-    rng, found = np.random.default_rng(0), []
+    rng, correlations = np.random.default_rng(0), []
     for _ in range(_SPLITS):
         halves = np.array_split(rng.permutation(len(scores)), 2)
         a, b = (Dependence(masks[rows], scores[rows], bandwidth).main_effects() for rows in halves)
-        found.append(correlation(a, b))
-    half = max(float(np.mean(found)), 0)
+        correlations.append(correlation(a, b))
+    half = max(float(np.mean(correlations)), 0)
     return 2 * half / (1 + half)

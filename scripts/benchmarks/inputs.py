@@ -35,15 +35,17 @@ class Inputs:
         return model.prepare(read_image(self.image)).pixels
 
     def boxes(self, model: Any, count: int) -> list[dx.Target]:
-        found = model.detect(self.pixels(model), threshold=0, top=count)
-        return list(found)
+        detections = model.detect(self.pixels(model), threshold=0, top=count)
+        return list(detections)
 
     def quality(self, model: Any, saliency: np.ndarray) -> dict[str, float | None]:
         """Of a map of the best box. Blur is a fill that no contender has seen."""
         pixels, boxes, values = self.pixels(model), self.boxes(model, 1), dict[str, float | None]()
         for fill in ("black", "blur"):
-            [found] = dx.evaluate(model, pixels, saliency, targets=boxes, metrics=CURVES, fill=fill)
-            values |= {f"{name} {fill}": getattr(found, name) for name in CURVES}
+            [evaluation] = dx.evaluate(
+                model, pixels, saliency, targets=boxes, metrics=CURVES, fill=fill
+            )
+            values |= {f"{name} {fill}": getattr(evaluation, name) for name in CURVES}
         return values
 
     @property

@@ -25,8 +25,10 @@ def xplique_hsic(inputs: Inputs, boxes: str) -> Json:
     from xplique.attributions import HsicAttributionMethod
 
     model = inputs.model(engine="tensorflow")  # so that no ONNX session is counted against it
-    found, sample = inputs.boxes(model, int(boxes)), dx.load_explanation(inputs.sample)
-    targets = np.array([[*one.xyxy, 1, *np.array(one.class_vector)] for one in found], np.float32)
+    chosen, sample = inputs.boxes(model, int(boxes)), dx.load_explanation(inputs.sample)
+    targets = np.array(
+        [[*target.xyxy, 1, *np.array(target.class_vector)] for target in chosen], np.float32
+    )
     del model.device  # nor a second copy of the network
     network = model.to_keras()
     centres, sizes = network.output[:, :, :2], network.output[:, :, 2:4]
@@ -75,12 +77,12 @@ def xaitk_drise(inputs: Inputs) -> Json:
     wanted = np.concatenate([target.xyxy - last_pixel, [1], np.array(target.class_vector)])
 
     def propose(image: np.ndarray) -> np.ndarray:
-        [found] = model.propose(image[None])
-        best = np.argsort(-found.objectness)[:_PROPOSALS]
+        [proposals] = model.propose(image[None])
+        best = np.argsort(-proposals.objectness)[:_PROPOSALS]
         rows = np.ones((_PROPOSALS, len(wanted)), np.float32)
         rows[:, 4] = 0
         rows[: len(best)] = np.column_stack(
-            [found.xyxy - last_pixel, found.objectness, found.probabilities]
+            [proposals.xyxy - last_pixel, proposals.objectness, proposals.probabilities]
         )[best]
         return rows
 

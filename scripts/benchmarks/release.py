@@ -44,8 +44,8 @@ def host_path(source: str, image: str, least: float = 0) -> float:
     model, times = dx.load_model(Free(), layout="yolov8", size=640, names=real.labels), []
     for _ in range(5):
         start = time.perf_counter()
-        [one] = dx.explain(model, image, top=1, method="hsic")
-        times.append((time.perf_counter() - start) / one.passes)
+        [explanation] = dx.explain(model, image, top=1, method="hsic")
+        times.append((time.perf_counter() - start) / explanation.passes)
     return float(np.median(times))
 
 

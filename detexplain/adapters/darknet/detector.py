@@ -123,7 +123,11 @@ class OnnxDarknet(Darknet):
         parts = self._batches.run(
             len(batch), lambda r: self._session.run(pixels=batch[r.start : r.stop])
         )
-        return [prune(*one) for outputs in parts for one in zip(*outputs, strict=True)]
+        return [
+            prune(*image_outputs)
+            for outputs in parts
+            for image_outputs in zip(*outputs, strict=True)
+        ]
 
 
 class KerasDarknet(Darknet):
@@ -180,10 +184,10 @@ def _for_colour(network: Network, weights: Weights) -> tuple[Network, Weights]:
 def _described(value: Any) -> Any:
     """Defaults are left out, so that a field added in a later release keeps old checksums."""
     if is_dataclass(value):
-        own = ((field, getattr(value, field.name)) for field in fields(value))
+        values = ((field, getattr(value, field.name)) for field in fields(value))
         return [
             type(value).__name__,
-            *(_described(one) for field, one in own if one != field.default),
+            *(_described(part) for field, part in values if part != field.default),
         ]
     return list(map(_described, value)) if isinstance(value, tuple) else value
 
@@ -209,14 +213,14 @@ def load_darknet(weights: Path, request: Request) -> Darknet:
 
 def _beside(weights: Path, suffix: str, flag: str) -> Path | None:
     """The file of this kind that shares the weights' name, or the only one in their folder."""
-    found = sorted(path for path in weights.parent.iterdir() if path.suffix.lower() == suffix)
+    beside = sorted(path for path in weights.parent.iterdir() if path.suffix.lower() == suffix)
     # Training saves x.cfg's weights as x_best.weights, x_last.weights or x_1000.weights.
     for stem in (weights.stem, weights.stem.rpartition("_")[0]):
-        if same := [path for path in found if path.stem == stem]:
+        if same := [path for path in beside if path.stem == stem]:
             return same[0]
-    if len(found) > 1:
-        listed = ", ".join(path.name for path in found)
+    if len(beside) > 1:
+        listed = ", ".join(path.name for path in beside)
         raise InputError(
             f"Several {suffix} files lie beside {weights}: {listed}. Choose with {flag}."
         )
-    return found[0] if found else None
+    return beside[0] if beside else None

@@ -15,15 +15,15 @@ def read_weights(path: Path, network: Network, cfg: Path) -> Weights:
     """Each convolution's kernel and bias, with batch norm folded in."""
     needed = 4 * sum(sum(_counts(layer)) for layer in network.convolutions)
     try:
-        found = path.stat().st_size
+        file_bytes = path.stat().st_size
         with path.open("rb") as file:
             start = file.read(256)
             major, minor = struct.unpack("<2i", start[:8].ljust(8, b"\0"))
             header = 20 if major * 10 + minor >= 2 else 16
-            if found != header + needed:
+            if file_bytes != header + needed:
                 raise InputError(
-                    f"{path} holds {found:,} bytes, but {cfg.name} needs {header + needed:,}. "
-                    + _advice(start, found < header + needed)
+                    f"{path} holds {file_bytes:,} bytes, but {cfg.name} needs {header + needed:,}. "
+                    + _advice(start, file_bytes < header + needed)
                 )
             file.seek(header)
             weights = [

@@ -103,7 +103,7 @@ def _candidates(
     reverses, mean = bool(np.argmax(red - black) == 2), -black * deviation
     crops = processor.to_dict().get("do_center_crop")
     size = guess[1] if guess and not crops else output_size
-    own = ProcessorPreparation(
+    exact = ProcessorPreparation(
         channels="bgr" if reverses else "rgb",
         crop_rounding="down",
         divide=1,
@@ -115,4 +115,4 @@ def _candidates(
         offset=tuple(mean),
         reverses=reverses,
     )
-    yield own.model_copy(update={"resize": "crop" if crops else "processor"}), size
+    yield exact.model_copy(update={"resize": "crop" if crops else "processor"}), size

@@ -9,18 +9,20 @@ from detexplain.core.detections import MAX_CONFIDENCE, Proposals
 from detexplain.core.errors import InputError
 
 
-def check_values(found: Proposals, name: str, layout: str, fractions_under: float = 1.5) -> None:
-    if not len(found.objectness):
+def check_values(
+    proposals: Proposals, name: str, layout: str, fractions_under: float = 1.5
+) -> None:
+    if not len(proposals.objectness):
         return
-    confidence = found.objectness[:, None] * found.probabilities
+    confidence = proposals.objectness[:, None] * proposals.probabilities
     farthest, least, most = map(
-        float, (np.abs(found.xyxy).max(), confidence.min(), confidence.max())
+        float, (np.abs(proposals.xyxy).max(), confidence.min(), confidence.max())
     )
     if not math.isfinite(farthest + least + most):
         raise InputError(
             f"{name} returned NaN or infinity. Check its weights, and run it in full precision."
         )
-    if 0 < farthest < fractions_under and (found.xyxy % 1).any():
+    if 0 < farthest < fractions_under and (proposals.xyxy % 1).any():
         raise InputError(
             f"{name}'s boxes look like fractions of the image. Return pixels, or set "
             'box_units = "fractions" in a card.'

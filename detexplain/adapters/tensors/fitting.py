@@ -40,13 +40,13 @@ def input_size(runner: Runner, request: Request) -> Size:
 
 def as_requested(layout: Layout, runner: Runner, request: Request) -> Layout:
     """With a card's own keys on top, and then the options."""
-    for key, schema, own in (
+    for key, schema, current in (
         ("input", Preparation, request.input),
         ("output", Decoding, request.output),
     ):
         base = getattr(layout, key)
-        checked = validate(schema, base.model_dump(exclude_unset=True) | own, f"[{key}]")
-        table = base.model_copy(update={name: getattr(checked, name) for name in own})
+        checked = validate(schema, base.model_dump(exclude_unset=True) | current, f"[{key}]")
+        table = base.model_copy(update={name: getattr(checked, name) for name in current})
         layout = replace(layout, **{key: table})
     resize = layout.input.resize
     if request.resize and not (request.resize == "letterbox" and resize in _PADDED):

@@ -48,7 +48,11 @@ def read(path: Path, account: Account) -> Entry:
             else len(entry.boxes)
         )
         if place < len(entry.boxes):
-            corners = (one.xyxy[i : i + 2] for one in (box, entry.boxes[place]) for i in (0, 2))
+            corners = (
+                corner_box.xyxy[i : i + 2]
+                for corner_box in (box, entry.boxes[place])
+                for i in (0, 2)
+            )
             entry.boxes[place] = box_around(corners, label)
             account.adjust("box", "joined to another of its group", where)
         else:

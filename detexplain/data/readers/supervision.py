@@ -20,13 +20,13 @@ def read(dataset: Any, account: Account) -> tuple[list[Entry], ImageFolder]:
     paths = [Path(name) for name in dataset.image_paths]
     every, entries = ImageFolder.of(paths), []
     for name, path in zip(dataset.image_paths, paths, strict=True):
-        found = dataset.annotations[name]
+        detections = dataset.annotations[name]
         entries.append(entry := Entry(path.absolute().as_posix()))
-        crowds = found.data.get("iscrowd", [False] * len(found))
-        for row, xyxy in enumerate(found.xyxy):
-            if found.class_id is None:
+        crowds = detections.data.get("iscrowd", [False] * len(detections))
+        for row, xyxy in enumerate(detections.xyxy):
+            if detections.class_id is None:
                 account.leave_out("box", NO_CLASS, name)
             else:
-                label = str(dataset.classes[found.class_id[row]])
+                label = str(dataset.classes[detections.class_id[row]])
                 entry.boxes.append(TrueBox(as_corners(xyxy), label, bool(crowds[row])))
     return entries, ImageFolder(every.root, filter(Path.is_file, every.files.values()))

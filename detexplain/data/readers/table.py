@@ -131,8 +131,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 
 
 def _column(path: Path, header: list[str], names: tuple[str, ...]) -> str:
-    if found := next((name for name in names if name in header), None):
-        return found
+    if column := next((name for name in names if name in header), None):
+        return column
     raise InputError(f"{path} has no {names[0]} column. Give one of its columns that name.")
 
 
@@ -169,7 +169,9 @@ def _classes(
         row = dict(zip(header, cells, strict=False))
         if len(cells) != len(header) or not (row[file] and row[label]):
             fault = f"expected {len(header)} cells with a file and a label, found {cells}"
-        elif entries.setdefault(row[file], one := classified(row[file], row[label])) != one:
+        elif (
+            entries.setdefault(row[file], labelled := classified(row[file], row[label])) != labelled
+        ):
             fault = f"{row[file]!r} already has another label"
         else:
             continue

@@ -24,11 +24,11 @@ class CellTree:
 
 def cell_tree(frame: Frame, xyxy: np.ndarray, options: Options) -> CellTree:
     coarse = box_partition(frame, xyxy[None], options.grid, options.cells, rings=True)
-    own = focus.own_cells(xyxy, coarse)
+    on_box = focus.own_cells(xyxy, coarse)
     quarters, coarse_of = _quarters(coarse, np.ones(coarse.cells, bool))
-    finest, quarter_of = _quarters(quarters, own[coarse_of])
+    finest, quarter_of = _quarters(quarters, on_box[coarse_of])
     parents = coarse_of[quarter_of]
-    return CellTree(finest, parents, quarter_of, own[parents], focus.closeness(xyxy, coarse))
+    return CellTree(finest, parents, quarter_of, on_box[parents], focus.closeness(xyxy, coarse))
 
 
 def _quarters(cells: Partition, chosen: np.ndarray) -> tuple[Partition, np.ndarray]:

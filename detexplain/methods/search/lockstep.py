@@ -34,7 +34,10 @@ class Lockstep:
         for other in partitions[1:]:
             joint = partition_of(joint.labels.astype(np.int64) * other.cells + other.labels)
         first_pixels = np.unique(joint.labels, return_index=True)[1]
-        self._joint, self._owners = joint, [one.labels.ravel()[first_pixels] for one in partitions]
+        self._joint, self._owners = (
+            joint,
+            [partition.labels.ravel()[first_pixels] for partition in partitions],
+        )
         self._answers: dict[tuple[str | None, bytes], np.ndarray] = {}
 
     def run(self, searches: Sequence[Steps[T]]) -> list[T]:
@@ -52,20 +55,22 @@ class Lockstep:
 
     def _answer(self, requests: dict[int, Request]) -> dict[int, np.ndarray]:
         keys = {
-            box: [(one.fill, mask.tobytes()) for mask in one.masks[:, self._owners[box]]]
-            for box, one in requests.items()
+            box: [(request.fill, mask.tobytes()) for mask in request.masks[:, self._owners[box]]]
+            for box, request in requests.items()
         }
-        new = dict.fromkeys(key for own in keys.values() for key in own if key not in self._answers)
+        new = dict.fromkeys(
+            key for box_keys in keys.values() for key in box_keys if key not in self._answers
+        )
         for fill in dict.fromkeys(fill for fill, _ in new):
             batch = [key for key in new if key[0] == fill]
             masks = np.array([np.frombuffer(bits, bool) for _, bits in batch])
             if fill is None:
-                found = self._probe.run_cells(self._joint, masks).scores
+                scores = self._probe.run_cells(self._joint, masks).scores
             else:
-                found = self._probe.detect_cells(self._joint, masks, fill)
-            self._answers.update(zip(batch, found, strict=True))
+                scores = self._probe.detect_cells(self._joint, masks, fill)
+            self._answers.update(zip(batch, scores, strict=True))
         return {
-            box: np.array([self._answers[key][box] for key in own]) for box, own in keys.items()
+            box: np.array([self._answers[key][box] for key in asked]) for box, asked in keys.items()
         }
 
 
@@ -88,8 +93,8 @@ class Game:
             if (key := mask.tobytes()) not in self.seen and not mask.all()
         }
         if new:
-            found = yield Request(np.array(list(new.values())))
-            self.seen.update(zip(new, found.tolist(), strict=True))
+            answers = yield Request(np.array(list(new.values())))
+            self.seen.update(zip(new, answers.tolist(), strict=True))
         return np.array([self.seen.get(mask.tobytes(), self.whole) for mask in masks])
 
     def confidence(self, mask: np.ndarray, fill: str) -> Steps[float]:

@@ -100,7 +100,8 @@ class Elimination:
             return [unit]
         quarters = self._tree.quarter
         parts = [
-            self._unit(quarters == one, is_coarse=False) for one in np.unique(quarters[unit.cells])
+            self._unit(quarters == quarter, is_coarse=False)
+            for quarter in np.unique(quarters[unit.cells])
         ]
         for part in parts:
             part.drop = unit.drop * part.area / unit.area

@@ -60,8 +60,8 @@ class Confirmation:
                 np.any(suppressors, axis=0), False, lambda p: p >= gain, self._stop
             )
 
-        def painted(found: Confirmed | None) -> np.ndarray | None:
-            return tree.finest.paint(found.cells).view(bool) if found else None
+        def painted(region: Confirmed | None) -> np.ndarray | None:
+            return tree.finest.paint(region.cells).view(bool) if region else None
 
         return Regions(
             threshold=threshold,
@@ -89,12 +89,12 @@ class Confirmation:
         stop: int,
     ) -> Steps[Confirmed | None]:
         """By steps that double away from the area `guess`, and then by bisection."""
-        areas = [self._game.shares[one].sum() for one in candidates]
+        areas = [self._game.shares[candidate].sum() for candidate in candidates]
         low, high, best = -1, len(candidates), None  # low fails, and high holds
         index, step = min(int(np.searchsorted(areas, guess)), high - 1), 3
         while high - low > 1 and self._game.passes + len(self._fills) <= stop:
-            if found := (yield from self._holds(candidates[index], show, holds, stop)):
-                best, high = found, index
+            if confirmed := (yield from self._holds(candidates[index], show, holds, stop)):
+                best, high = confirmed, index
             else:
                 low = index
             if best is None:
@@ -112,6 +112,8 @@ class Confirmation:
         for fill in self._fills:
             confidences.append((yield from self._game.confidence(cells if show else ~cells, fill)))
             if not holds(confidences[-1]):
-                self._fills.sort(key=lambda one: one != fill)  # it is likely to fail first again
+                self._fills.sort(
+                    key=lambda other_fill: other_fill != fill
+                )  # it is likely to fail first again
                 return None
         return Confirmed(cells, confidences)

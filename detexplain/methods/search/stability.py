@@ -43,9 +43,9 @@ def stability(
         penalties += CONFIG.prior_penalty * scale * prior * (rng.lognormal(0, 0.5, len(units)) - 1)
         return values(np.argsort(-(drops + penalties) / areas, kind="stable"))[on_box]
 
-    found = []
+    agreements = []
     for _ in range(_REDRAWS):
         (first, shared), (_, second) = np.cov(redrawn(), redrawn(), aweights=areas[on_box])
-        found.append(shared / np.sqrt(first * second) if first * second > 0 else 0)
+        agreements.append(shared / np.sqrt(first * second) if first * second > 0 else 0)
     weight = CONFIG.disagreement + CONFIG.disagreement_per_confidence * confidence
-    return float(1 - weight * np.sqrt(1 - np.clip(np.mean(found), 0, 1)))
+    return float(1 - weight * np.sqrt(1 - np.clip(np.mean(agreements), 0, 1)))
