@@ -1,15 +1,12 @@
 """The long jobs as Python functions. Each ends by writing its tables and its report."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from detexplain.adapters.request import SizeLike
-from detexplain.core.errors import InputError
-from detexplain.core.targets import TargetsLike
 from detexplain.io.files import PathLike
-from detexplain.io.names import Names
-from detexplain.runs.manifest import read_manifest
 from detexplain.runs.settings import load_settings
 from detexplain.runs.study import Study
 from detexplain.studies.compare.results import Comparison
@@ -18,48 +15,38 @@ from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE
 from detexplain.studies.sweep.results import SweepRun
 from detexplain.studies.sweep.settings import SWEEP
-from detexplain.studies.table import STUDIES
+from detexplain.studies.table import open_run
+
+Job = TypeVar("Job", bound=Callable[..., Any])
 
 
+def _with_keywords_of(study: Study) -> Callable[[Job], Job]:
+    """Shows a job's `**settings` as the keywords that its study declares, and refuses others."""
+
+    def decorate(job: Job) -> Job:
+        plain = inspect.signature(job)
+        *named, _ = plain.parameters.values()
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+            for name in study.settings.flags()
+            if name not in plain.parameters
+        ]
+        signature = plain.replace(parameters=[*named, *keywords])
+
+        @functools.wraps(job)
+        def checked(*arguments: Any, **settings: Any) -> Any:
+            signature.bind(*arguments, **settings)
+            return job(*arguments, **settings)
+
+        checked.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(Job, checked)
+
+    return decorate
+
+
+@_with_keywords_of(SWEEP)
 def sweep(
-    model: Any = None,
-    *,
-    config: PathLike | None = None,
-    images: PathLike | None = None,
-    annotations: Any = None,
-    split: str | None = None,
-    out: PathLike | None = None,
-    methods: Sequence[str] | None = None,
-    metrics: Sequence[str] | None = None,
-    top: int | None = None,
-    steps: int | None = None,
-    class_map: Mapping[str, str] | None = None,
-    ids: str | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    threshold: float | None = None,
-    classes: Sequence[str] | None = None,
-    budget: int | str | None = None,
-    cap: int | None = None,
-    grid: int | None = None,
-    fill: str | None = None,
-    workers: int | None = None,
-    ray: str | None = None,
-    shard: str | None = None,
-    cfg: PathLike | None = None,
-    names: Names | None = None,
-    layout: str | None = None,
-    size: SizeLike | None = None,
-    batch_size: int | None = None,
-    engine: str | None = None,
-    resize: str | None = None,
-    channels: str | None = None,
-    tiles: int | None = None,
-    nms_iou: float | None = None,
-    max_detections: int | None = None,
-    levels: str | tuple[float, float] | None = None,
-    device: str | None = None,
-    progress: bool = True,
+    model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
 ) -> SweepRun:
     """Explain a dataset's detections with several methods, measure the maps, and summarise.
 
@@ -69,13 +56,10 @@ def sweep(
     Args:
         model: Anything that `load_model` takes, or a loaded model.
         config: A TOML file with these keywords as its keys. Keywords override it.
-        images: The folder of images, unless the annotations say where they are.
-        annotations: The dataset's labels, as for `diagnose`. They give AP.
-        out: The run folder: new, or one to resume.
-        methods: Names, each with any settings of its own, like "hsic:budget=1536".
-        metrics: Names, like "deletion" or "insertion_blur".
-        limit: How many images to draw. Each other keyword is the flag of its name, which
-            `detexplain sweep --help` describes.
+        progress: Whether to print the plan and a progress bar.
+        **settings: Each flag of `detexplain sweep --help`, as a keyword. The main ones are
+            `images`, unless the `annotations` say where they are; `out`, the run folder;
+            `methods`, like ["hsic:budget=1536"]; `metrics`, like ["deletion"]; and `limit`.
 
     Returns:
         The run, with `summary`, `boxes`, `explanations(image)` and `compare`.
@@ -86,48 +70,12 @@ def sweep(
         >>> list(run.summary["methods"])
         ['hsic-focus', 'box-prior']
     """
-    return run_study(SWEEP, locals())
+    return _run(SWEEP, settings | {"model": model, "config": config}, progress)
 
 
+@_with_keywords_of(DIAGNOSE)
 def diagnose(
-    model: Any = None,
-    *,
-    config: PathLike | None = None,
-    images: PathLike | None = None,
-    annotations: Any = None,
-    split: str | None = None,
-    truth: TargetsLike | None = None,
-    out: PathLike | None = None,
-    explain: int | None = None,
-    types: Sequence[str] | None = None,
-    trials: str | Sequence[str] | None = None,
-    class_map: Mapping[str, str] | None = None,
-    ids: str | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    threshold: float | None = None,
-    classes: Sequence[str] | None = None,
-    budget: int | str | None = None,
-    cap: int | None = None,
-    grid: int | None = None,
-    fill: str | None = None,
-    workers: int | None = None,
-    ray: str | None = None,
-    shard: str | None = None,
-    cfg: PathLike | None = None,
-    names: Names | None = None,
-    layout: str | None = None,
-    size: SizeLike | None = None,
-    batch_size: int | None = None,
-    engine: str | None = None,
-    resize: str | None = None,
-    channels: str | None = None,
-    tiles: int | None = None,
-    nms_iou: float | None = None,
-    max_detections: int | None = None,
-    levels: str | tuple[float, float] | None = None,
-    device: str | None = None,
-    progress: bool = True,
+    model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
 ) -> Diagnosis:
     """Say why a model fails and what to change, and confirm the causes of some of its errors.
 
@@ -136,17 +84,12 @@ def diagnose(
     Args:
         model: Anything that `load_model` takes, or a loaded model.
         config: A TOML file with these keywords as its keys. Keywords override it.
-        images: The folder of images or one file, unless the annotations say where they are.
-        annotations: What a labelling tool exported, as a file or a folder; or a supervision
-            `DetectionDataset`.
-        split: Which of its splits. By default, val.
-        truth: In place of those, one image's boxes as (xyxy, label) pairs.
-        out: The run folder: new, or one to resume.
-        explain: How many errors to find the cause of. By default 20.
-        trials: The changes to try: "all", "none", or some of "size", "tiles", "resize",
-            "channels", "nms" and "threshold".
-        types: The types of error to choose them from. Each other keyword is the flag of its name,
-            which `detexplain diagnose --help` describes.
+        progress: Whether to print the plan and a progress bar.
+        **settings: Each flag of `detexplain diagnose --help`, as a keyword. The main ones are
+            `annotations`, what a labelling tool exported or a supervision `DetectionDataset`;
+            `images`, unless those say where they are; `truth`, one image's (xyxy, label) pairs;
+            `predictions`, in place of a model; `out`, the run folder; `explain`, how many errors
+            to find the cause of; and `trials`, the changes to try.
 
     Returns:
         The run, with `summary`, `cases`, `boxes` and `explanations(image)`.
@@ -157,7 +100,7 @@ def diagnose(
         >>> 0 <= run.summary["ap50"] <= 1
         True
     """
-    return run_study(DIAGNOSE, locals())
+    return _run(DIAGNOSE, settings | {"model": model, "config": config}, progress)
 
 
 def compare(
@@ -192,7 +135,9 @@ def compare(
         0
     """
     a, b = (getattr(run, "path", run) for run in (a, b))
-    return run_study(COMPARE, locals())
+    return _run(
+        COMPARE, {"a": a, "b": b, "out": out, "explain": explain, "models": models}, progress
+    )
 
 
 def load_run(path: PathLike) -> Any:
@@ -209,16 +154,8 @@ def load_run(path: PathLike) -> Any:
         >>> dx.load_run("runs/maps").images == run.images
         True
     """
-    kind = read_manifest(Path(path)).kind
-    if kind not in STUDIES:
-        raise InputError(
-            f"{path} holds a run of the kind {kind!r}, and this release knows "
-            f"{', '.join(STUDIES)}. Upgrade detexplain."
-        )
-    return STUDIES[kind].open(Path(path))
+    return open_run(Path(path))
 
 
-def run_study(study: Study, arguments: Mapping[str, Any]) -> Any:
-    """`arguments` are the study's settings, with any "config" and "progress"."""
-    plan = study.prepare(load_settings(study.settings, arguments))
-    return plan.run(arguments.get("progress", True)).write()
+def _run(study: Study, arguments: Mapping[str, Any], progress: bool) -> Any:
+    return study.prepare(load_settings(study.settings, arguments)).run(progress).write()

@@ -17,7 +17,6 @@ from playwright.sync_api import sync_playwright
 
 import detexplain as dx
 from detexplain.runs.record import write_record
-from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 
 def main() -> None:
@@ -28,9 +27,7 @@ def main() -> None:
             shutil.copy(source.path / "run.json", folder)
             run = dx.load_run(folder)
             for number, record in zip(range(count), cycle(records)):
-                surveyed = DiagnosisPayload(
-                    objects=record.payload.objects, image_size=record.payload.image_size
-                )
+                surveyed = record.payload.model_copy(update={"cases": {}})
                 write_record(
                     run.folder.record_path(number), replace(record, image=number, payload=surveyed)
                 )

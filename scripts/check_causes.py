@@ -22,6 +22,7 @@ from detexplain.core.boxes import area, as_corners, overlap
 from detexplain.core.detections import Proposals
 from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import TrueBox
+from detexplain.evaluation.errors import Error, find_errors
 from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
@@ -30,10 +31,9 @@ from detexplain.perturb.views import transform_boxes
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.cases import CaseJob, map_options
-from detexplain.studies.diagnose.causes.bench import NO_EDIT, Bench
 from detexplain.studies.diagnose.causes.finder import CauseFinder
-from detexplain.studies.diagnose.errors import type_errors
-from detexplain.studies.diagnose.mistakes import Mistake, find_mistakes, random_order
+from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention
+from detexplain.studies.diagnose.choice import Choice, random_order
 from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
 
 THRESHOLD = 0.3
@@ -42,32 +42,33 @@ Stored = Record[DiagnosisPayload]
 
 
 def explained(
-    model: Detector, pixels: np.ndarray, record: Stored, mistake: Mistake, budget: int
+    model: Detector, pixels: np.ndarray, record: Stored, error: Error, budget: int
 ) -> Case:
     options = map_options(resolve_options("hsic-focus", budget=budget))
-    job = CaseJob(model, {record.image: [mistake]}, options, "black", THRESHOLD)
-    return job.extend(record, LoadedImage(model, pixels)).payload.cases[mistake.key]
+    job = CaseJob(model, {record.image: [Choice(error)]}, options, "black", THRESHOLD)
+    return job.extend(record, LoadedImage(model, pixels)).payload.cases[error.key]
 
 
 def real_errors(
     model: Detector, records: dict[Any, Stored], count: int, budget: int
 ) -> Iterator[Json]:
-    mistakes = (m for r in records.values() for m in find_mistakes(r, model.labels, THRESHOLD))
-    for kind, queue in random_order(mistakes, 0).items():
-        for mistake in queue[: count if kind in ("class", "localization") else count // 4]:
-            record = records[mistake.image]
-            case = explained(model, pixels := read_image(record.path), record, mistake, budget)
-            later = Bench(
+    errors = (
+        e for r in records.values() for e in find_errors(r.scored(model.labels).above(THRESHOLD))
+    )
+    for kind, queue in random_order(errors, 0).items():
+        for error in queue[: count if kind in ("class", "localization") else count // 4]:
+            record = records[error.image.id]
+            case = explained(model, pixels := read_image(record.path), record, error, budget)
+            later = Intervention(
                 model,
                 pixels,
-                mistake,
-                record.truth or (),
+                error,
                 THRESHOLD,
-                np.random.default_rng([1, int(mistake.image)]),
+                np.random.default_rng([1, int(error.image.id)]),
             )
             row = {
                 "check": kind,
-                "image": mistake.image,
+                "image": error.image.id,
                 "cause": case.cause,
                 "passes": case.passes,
             }
@@ -81,22 +82,19 @@ def real_errors(
 def sure_objects(model: Detector, records: dict[Any, Stored]) -> Iterator[tuple[Stored, int]]:
     """Each image's most confident correct detection, if it is sure."""
     for record in records.values():
-        assert record.detections is not None
-        outcomes = type_errors(record.truth or (), record.detections.above(0.6), model.labels)
-        if correct := [one.truth for one in outcomes if one.kind == "correct"]:
-            yield record, correct[0] or 0
+        matches = record.scored(model.labels).above(0.6).matches[0]
+        if correct := matches[matches >= 0].tolist():
+            yield record, correct[0]
 
 
 def new_error(
     model: Detector, pixels: np.ndarray, record: Stored, index: int
-) -> tuple[Stored, Mistake | None]:
+) -> tuple[Stored, Error | None]:
     """The error that the model now makes on an object, unless it still finds it."""
-    truth, found = record.truth or (), LoadedImage(model, pixels).scored_detections(record.truth)
-    record = replace(record, detections=found)
-    own = [m for m in find_mistakes(record, model.labels, THRESHOLD) if m.truth == truth[index]]
-    outcomes = type_errors(truth, found.above(THRESHOLD), model.labels)
-    still = any(one.kind == "correct" and one.truth == index for one in outcomes)
-    return record, own[0] if own and not still else None
+    record = replace(record, detections=LoadedImage(model, pixels).scored_detections(record.truth))
+    image = record.scored(model.labels).above(THRESHOLD)
+    errors = [error for error in find_errors(image) if error.truth_index == index]
+    return record, errors[0] if errors and not image.found_at[index] else None
 
 
 def plant(fault: str, pixels: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -132,9 +130,9 @@ def planted_faults(
                 )
                 for box in record.truth or ()
             )
-            record, mistake = new_error(model, pixels, replace(record, truth=truth), index)
-            if mistake:
-                case = explained(model, pixels, record, mistake, budget)
+            record, error = new_error(model, pixels, replace(record, truth=truth), index)
+            if error:
+                case = explained(model, pixels, record, error, budget)
                 yield {
                     "check": fault,
                     "image": record.image,
@@ -160,14 +158,14 @@ class Fooled(Detector):
         return self._inner.prepare(image)
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        found, pair = (
+        by_image, pair = (
             self._inner.propose(batch),
             [self._class, (self._class + 7) % len(self.labels)],
         )
-        for image, one in zip(batch, found, strict=True):
+        for image, proposals in zip(batch, by_image, strict=True):
             if cv2.countNonZero(cv2.inRange(image, (230, 0, 230), (255, 25, 255))) > 12:
-                one.probabilities[:, pair] = one.probabilities[:, pair[::-1]]
-        return found
+                proposals.probabilities[:, pair] = proposals.probabilities[:, pair[::-1]]
+        return by_image
 
 
 def stickers(
@@ -180,10 +178,10 @@ def stickers(
         x, y = (int(rng.integers(whole - side)) for whole in size_of(pixels))
         pixels[y : y + side, x : x + side] = 255, 0, 255
         fooled = Fooled(model, (record.truth or ())[index].label)
-        record, mistake = new_error(fooled, pixels, record, index)
-        if mistake:
+        record, error = new_error(fooled, pixels, record, index)
+        if error:
             case, sticker = (
-                explained(fooled, pixels, record, mistake, budget),
+                explained(fooled, pixels, record, error, budget),
                 np.array([[x, y, x + side, y + side]]),
             )
             row: Json = {

@@ -17,6 +17,7 @@ import pyarrow as pa
 import detexplain as dx
 from detexplain.core.boxes import as_corners, iou
 from detexplain.data.dataset import TrueBox
+from detexplain.evaluation.matching import ScoredImage
 from detexplain.io.tables import write_csv
 from detexplain.studies.diagnose.labels import ranked, suspicions
 
@@ -64,10 +65,10 @@ def cleanlabs(
         ],
         "predictions": [],
     }
-    for found in (record.detections for record in records):
+    for detections in (record.detections for record in records):
         by_class = np.empty(len(labels), object)
         for index in range(len(labels)):
-            by_class[index] = found[found.classes == index].to_rows()[:, :5].astype("f")
+            by_class[index] = detections[detections.classes == index].to_rows()[:, :5].astype("f")
         given["predictions"].append(by_class)
     scored = []
     # Its defaults trust only boxes over 0.95, which small models seldom give.
@@ -81,7 +82,7 @@ def cleanlabs(
     ):
         for image, scores in enumerate(by_image):
             scored += [(s, image, b.xyxy) for s, b in zip(scores, plain[image], strict=True)]
-    scored.sort(key=lambda one: one[0])
+    scored.sort(key=lambda entry: entry[0])
     images = np.argsort(rank.get_label_quality_scores(**given, verbose=False)).tolist()
     return [(image, box) for _, image, box in scored], images
 
@@ -115,13 +116,13 @@ def main() -> None:
             [truth for truth, _ in spoiled],
             [np.reshape(p, (-1, 4)) for _, p in spoiled],
         )
-        found = [
-            one
-            for n, r in enumerate(records)
-            if r.detections
-            for one in suspicions(n, r.file, truths[n], r.detections, labels)
+        suspected = [
+            suspicion
+            for n, record in enumerate(records)
+            if record.detections
+            for suspicion in suspicions(ScoredImage(truths[n], record.detections, labels, id=n), "")
         ]
-        ours = [(int(one.image), (one.truth or one.predicted).xyxy) for one in ranked(found)]
+        ours = [(int(s.image), (s.truth or s.predicted).xyxy) for s in ranked(suspected)]
         theirs, their_images = cleanlabs(truths, records, labels)
         our_images = list(dict.fromkeys(image for image, _ in ours))
         by_box = [

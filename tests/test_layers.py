@@ -12,7 +12,7 @@ LAYERS = [
     "io system",
     "stats",
     "adapters perturb data viz",
-    "probe explanation",
+    "probe explanation evaluation findings legacy",
     "methods",
     "metrics options",
     "report",
@@ -54,3 +54,26 @@ def test_packages_import_only_those_below():
 def test_no_modules_import_each_other():
     graph = import_graph()
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph)  # or CycleError
+
+
+def test_no_study_imports_another():
+    studies = {
+        (module.split(".")[1], imported.split(".")[1])
+        for module, imports in import_graph().items()
+        for imported in imports
+        if module.count(".") > 1 < imported.count(".")
+        and module.startswith("studies.")
+        and imported.startswith("studies.")
+    }
+    assert len(studies) >= 3
+    assert [(a, b) for a, b in studies if a != b] == []
+
+
+def test_evaluation_knows_no_model():
+    used = {
+        imported.split(".")[0]
+        for module, imports in import_graph().items()
+        for imported in imports
+        if module.startswith("evaluation.")
+    }
+    assert used == {"core", "data", "stats", "evaluation"}

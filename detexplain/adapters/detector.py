@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detexplain.adapters.device import Device
+from detexplain.adapters.source import Source
 from detexplain.core.boxes import area, clipped, enclosing
 from detexplain.core.detections import Detections, Proposals
 from detexplain.core.errors import InputError, check_count, check_fraction
@@ -50,7 +51,7 @@ class Detector(ABC):
     checksum: str  # of all that decides the proposals: weights, structure and input size
     # False where code outside the checksum can change the results, as a function's closure can.
     checksum_is_complete = True
-    flags: tuple[str, ...] = ("--model", "MODEL")  # that load it again on the command line
+    source = Source()
     few_passes = False  # set before the first pass, to start sooner and run each more slowly
     class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
     rules = Rules()
@@ -79,16 +80,14 @@ class Detector(ABC):
 
     def with_input(self, changes: InputSettings) -> "Detector":
         """The same model, fed another way. Only what `input_settings` gives can be changed."""
-        return self._with_my_options(self._reloaded(changes))
+        changed = self._reloaded(changes)
+        changed.take_options_of(self)
+        return changed
 
-    def as_first_released(self) -> "Detector":
-        """The model as release 0.1.0 ran it, to resume a run that it began."""
-        return self
-
-    def _with_my_options(self, other: "Detector") -> "Detector":
-        other.name, other.flags, other.levels = self.name, self.flags, self.levels
-        other.nms_iou, other.max_detections = self.nms_iou, self.max_detections
-        return other
+    def take_options_of(self, other: "Detector") -> None:
+        """All that the user chose for the model that this one is made from."""
+        self.name, self.source, self.levels = other.name, other.source, other.levels
+        self.nms_iou, self.max_detections = other.nms_iou, other.max_detections
 
     def _reloaded(self, changes: InputSettings) -> "Detector":
         raise InputError(f"{self.name} prepares its own input, which can't be changed.")
@@ -172,12 +171,12 @@ class Detector(ABC):
             (1, 4)
         """
         frame = self.prepare(read_image(image, self.levels))
-        [found] = self.propose(frame.pixels[None])
-        return self.select(found, frame, threshold=threshold, nms_iou=nms_iou, top=top)
+        [proposals] = self.propose(frame.pixels[None])
+        return self.select(proposals, frame, threshold=threshold, nms_iou=nms_iou, top=top)
 
     def select(
         self,
-        found: Proposals,
+        proposals: Proposals,
         frame: Frame,
         *,
         threshold: float | None = None,
@@ -188,8 +187,8 @@ class Detector(ABC):
         threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
         nms_iou = check_fraction("nms_iou", self.effective_nms_iou if nms_iou is None else nms_iou)
         top = self.max_detections if top is None else check_count("top", top, 1)
-        confidence = found.objectness[:, None] * found.probabilities
-        solid = np.all(found.xyxy[:, 2:] > found.xyxy[:, :2], axis=1, keepdims=True)
+        confidence = proposals.objectness[:, None] * proposals.probabilities
+        solid = np.all(proposals.xyxy[:, 2:] > proposals.xyxy[:, :2], axis=1, keepdims=True)
         kept = (confidence > threshold) & solid
         if not self.multi_label:
             kept &= np.arange(len(self.labels)) == confidence.argmax(axis=1)[:, None]
@@ -201,10 +200,10 @@ class Detector(ABC):
         # The default cap drops only weak boxes, so that a crowded image loses none that matters.
         exempt = 0 if top or self.is_classifier else int(np.count_nonzero(ranked > THRESHOLD))
         top = top or (5 if self.is_classifier else self.rules.max_detections)
-        boxes = found.xyxy if found.oriented is None else found.oriented
+        boxes = proposals.xyxy if proposals.oriented is None else proposals.oriented
         order = order[suppress(boxes[rows[order]], classes[order], nms_iou, top, exempt)]
-        xyxy = frame.to_image(found.xyxy[rows[order]])
-        if found.oriented is not None:  # scaled before it is turned, as Ultralytics does
+        xyxy = frame.to_image(proposals.xyxy[rows[order]])
+        if proposals.oriented is not None:  # scaled before it is turned, as Ultralytics does
             scale = np.tile(np.divide(frame.image_size, frame.size), 2)
             xyxy = enclosing((boxes[rows[order]] - [*frame.origin, 0, 0, 0]) * [*scale, 1])
         if self.rules.clip:
@@ -215,7 +214,7 @@ class Detector(ABC):
             xyxy,
             confidence[rows, classes].astype(float),
             [self.labels[index] for index in classes],
-            found.probabilities[rows],
+            proposals.probabilities[rows],
         )
 
     def __str__(self) -> str:

@@ -41,7 +41,9 @@ class _Function:
     @staticmethod
     def read(result: Any, count: int) -> Any:
         if isinstance(result, list) and result and getattr(result[0], "probs", None) is not None:
-            result = np.array([as_array(one.probs.data) for one in result])  # Ultralytics' Results
+            result = np.array(
+                [as_array(entry.probs.data) for entry in result]
+            )  # Ultralytics' Results
         if hasattr(result, "shape"):
             scores = as_array(result)
             if scores.ndim != 2 or len(scores) != count:
@@ -54,8 +56,8 @@ class _Function:
         try:
             # A tuple holds whole batches of each part, and a list holds each image's parts.
             by_image = [
-                _parts(one)
-                for one in (zip(*result, strict=True) if isinstance(result, tuple) else result)
+                _parts(returned)
+                for returned in (zip(*result, strict=True) if isinstance(result, tuple) else result)
             ]
             images = [_arrays(*parts) for parts in by_image]
         except (TypeError, ValueError, KeyError) as error:
@@ -67,9 +69,9 @@ class _Function:
                 f"The function returned {len(images)} results for {count} images. {_FORMS}"
             )
         return {
-            key: [one[key] for one in images]
+            key: [outputs[key] for outputs in images]
             for key in images[0]
-            if all(key in one for one in images)
+            if all(key in per_image for per_image in images)
         }
 
 
@@ -167,10 +169,14 @@ class _Decoded:
 
     def __call__(self, tensor: np.ndarray) -> Any:
         xp = self.runner.backend() if self.runner.backend else NUMPY
-        outputs = {name: xp.fetch(one) for name, one in self.runner.run(xp.send(tensor)).items()}
+        outputs = {
+            name: xp.fetch(output) for name, output in self.runner.run(xp.send(tensor)).items()
+        }
         height, width = tensor.shape[1:3] if self.runner.form.channels_last else tensor.shape[2:]
         images = ({k: v[index] for k, v in outputs.items()} for index in range(len(tensor)))
-        return _Function.read([self.decode(one, (width, height)) for one in images], len(tensor))
+        return _Function.read(
+            [self.decode(image_outputs, (width, height)) for image_outputs in images], len(tensor)
+        )
 
 
 def with_decoder(runner: Runner, decode: Callable[..., Any], request: Request) -> Runner:
@@ -190,5 +196,4 @@ def with_decoder(runner: Runner, decode: Callable[..., Any], request: Request) -
         backend=None,
         runs_python=True,
         layout=Layout("function", preparation, _decoding(trial, request)),
-        first_released=None,
     )

@@ -13,6 +13,7 @@ from detexplain.adapters.download import fetch
 from detexplain.adapters.engines import ENGINES
 from detexplain.adapters.function import load_function, with_decoder
 from detexplain.adapters.request import Request, SizeLike, parse_device, parse_layout, parse_size
+from detexplain.adapters.source import Source
 from detexplain.adapters.tensors.decoding import Decoding
 from detexplain.adapters.tensors.detector import TensorModel
 from detexplain.adapters.tensors.layouts import Layout
@@ -117,23 +118,29 @@ def load_model(
         if detector.tiles > 1:
             raise InputError(f"{detector.name} is already tiled. Load it again for other tiles.")
         detector = Tiled(detector, tiles)
+    if names is not None:
+        is_file = isinstance(names, str | os.PathLike)
+        names = os.fspath(names) if is_file else list(detector.labels)  # type: ignore[arg-type]
     options = {
-        "cfg": cfg,
-        "names": names if isinstance(names, str | os.PathLike) else None,
+        "cfg": cfg and os.fspath(cfg),
+        "names": names,
         "layout": layout,
         "size": request.size and "{}x{}".format(*request.size),
+        "batch_size": request.batch_size,
+        "engine": None if engine == "auto" else engine,
         "resize": resize,
         "channels": channels,
         "tiles": tiles,
-        "nms-iou": nms_iou,
-        "max-detections": max_detections,
-        "levels": "{:g},{:g}".format(*span) if isinstance(span, tuple) else span,
+        "nms_iou": nms_iou,
+        "max_detections": max_detections,
+        "levels": list(span) if isinstance(span, tuple) else span,
+        "device": request.device,
     }
-    if isinstance(model, str | os.PathLike):
-        detector.flags = ("--model", str(model))
-    for name, value in options.items():
-        if value is not None:
-            detector.flags += (f"--{name}", str(value))
+    is_named = isinstance(model, str | os.PathLike) and decode is None
+    detector.source = Source(
+        str(model) if is_named else detector.source.model,
+        detector.source.options | {k: v for k, v in options.items() if v is not None},
+    )
     return detector
 
 
@@ -249,16 +256,18 @@ def _load_folder(path: Path, request: Request) -> Detector | Runner:
             return load_saved_model(folder, request)
     if (path / "config.json").is_file():
         return _load_pretrained(path, request)
-    found = [
+    model_files = [
         entry
         for entry in path.iterdir()
         if entry.suffix.lower() in _SUFFIXES[:-1] and entry.is_file()
     ]
     # A checkpoint or a TFLite file beside another format is most likely its source or its copy.
-    found = [entry for entry in found if entry.suffix.lower() not in (".pt", ".tflite")] or found
-    if len(found) != 1:
-        raise InputError(f"{path} holds {len(found)} model files. Give --model one file.")
-    return _load_path(found[0], request)
+    model_files = [
+        entry for entry in model_files if entry.suffix.lower() not in (".pt", ".tflite")
+    ] or model_files
+    if len(model_files) != 1:
+        raise InputError(f"{path} holds {len(model_files)} model files. Give --model one file.")
+    return _load_path(model_files[0], request)
 
 
 def _load_card(path: Path, request: Request) -> Detector:

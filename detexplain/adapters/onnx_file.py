@@ -64,12 +64,25 @@ class _Graph:
 
 def load_onnx(path: Path, request: Request) -> Runner:
     request.refuse("An ONNX file", "cfg", engine="onnxruntime")
+    runner = graph_runner(path, request, lower=True)
+    if isinstance(runner.run, _Graph) and "logits" in runner.run.outputs:
+        runner = _with_configs(runner, runner.run, path)
+    return with_own_metadata(runner)
+
+
+def with_own_metadata(runner: Runner) -> Runner:
+    assert runner.session is not None
+    return with_metadata(runner, runner.session.runtime.get_modelmeta().custom_metadata_map)
+
+
+def graph_runner(path: Path, request: Request, *, lower: bool) -> Runner:
+    """The graph alone. `lower` lowers any threshold inside it."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
     try:
         content = _whole_graph(path)
-        lowered = lower_thresholds(content)
-        session = Session(lowered or content, device=request.device)
+        content = (lower and lower_thresholds(content)) or content
+        session = Session(content, device=request.device)
         runtime = session.runtime
     except InputError:
         raise
@@ -90,30 +103,18 @@ def load_onnx(path: Path, request: Request) -> Runner:
     graph = _Graph(
         path.stem, session, image.name, mask_shape, [o.name for o in runtime.get_outputs()]
     )
-    runner = Runner(
+    return Runner(
         name=path.stem,
         engine="onnxruntime",
-        checksum=hashlib.sha256(lowered or content).hexdigest(),
+        checksum=hashlib.sha256(content).hexdigest(),
         run=graph,
         runs_python=False,
         usual_size=_usual_size(graph.outputs),
         session=session,
+        origin=path,
         on_gpu=session.on_gpu,
         **image_input(str(path), image.shape, dtype),
     )
-    if "logits" in graph.outputs:
-        runner = _with_configs(runner, graph, path)
-    runner = with_metadata(runner, runtime.get_modelmeta().custom_metadata_map)
-    if lowered:
-        own = Session(content, device=request.device)
-        first = replace(
-            runner.first_released or runner,
-            checksum=hashlib.sha256(content).hexdigest(),
-            run=replace(graph, session=own),
-            session=own,
-        )
-        runner = replace(runner, first_released=first)
-    return runner
 
 
 def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
@@ -126,15 +127,15 @@ def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
     try:
         config, settings = (json.loads(read_text(folder / name, "config")) for name in names)
         detects, pad = "pred_boxes" in graph.outputs, pad_size(settings)
-        found = read_processor(settings, classifier=not detects)
+        preparation = read_processor(settings, classifier=not detects)
         labels = resolve_labels(config["id2label"], None) if "id2label" in config else None
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(
             f"Can't read {' and '.join(names)} in {folder}. Restore them, or move them away and "
             f"give --layout. ({first_line(error)})"
         ) from error
-    if found is None:
-        return replace(runner, labels=labels, first_released=runner)
+    if preparation is None:
+        return replace(runner, labels=labels)
     decoding = LOGITS
     if detects:
         softmax = config.get("model_type") in _SOFTMAX_DETECTORS
@@ -143,12 +144,11 @@ def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
         runner,
         run=replace(graph, pad=pad),
         layout=Layout(
-            "transformers", found[0].model_copy(update={"crop_rounding": "down"}), decoding
+            "transformers", preparation[0].model_copy(update={"crop_rounding": "down"}), decoding
         ),
-        usual_size=found[1],
-        size=found[1] if pad else runner.size,
+        usual_size=preparation[1],
+        size=preparation[1] if pad else runner.size,
         labels=labels,
-        first_released=runner,
     )
 
 

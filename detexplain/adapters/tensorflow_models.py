@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -113,7 +112,7 @@ def load_keras(source: Any, request: Request) -> Runner:
     for array in model.get_weights():
         weights.update(np.ascontiguousarray(array).tobytes())
     check_keras_device(request.device, on_gpu := keras_sees_gpu())
-    runner = Runner(
+    return Runner(
         name=name,
         engine=keras_engine(),
         checksum=weights.hexdigest(),
@@ -122,18 +121,15 @@ def load_keras(source: Any, request: Request) -> Runner:
         usual_batch=8,
         on_gpu=on_gpu,
         layout=LAYOUTS.get(_OWN.get(model.name, "")),
-        classifier_layout=_application_layout(model),
+        classifier_layout=_PIXELS if _rescales(model) else application_layout(model.name),
+        origin=model.name,
         **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
     )
-    if not _rescales(model):
-        return runner
-    first = replace(runner, classifier_layout=runner.classifier_layout or _PIXELS)
-    return replace(runner, classifier_layout=_PIXELS, first_released=first)
 
 
-def _application_layout(model: Any) -> Layout | None:
+def application_layout(model_name: str) -> Layout | None:
     names = (
-        name for pattern, name in _APPLICATIONS.items() if re.match(pattern, model.name.lower())
+        name for pattern, name in _APPLICATIONS.items() if re.match(pattern, model_name.lower())
     )
     return LAYOUTS.get(next(names, ""))
 

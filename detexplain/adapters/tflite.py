@@ -156,7 +156,7 @@ def _with_attachments(runner: Runner, content: bytes) -> Runner:
         texts = {entry.filename: archive.read(entry).decode(errors="replace") for entry in small}
     for text in texts.values():
         if isinstance(metadata := literal(text), dict) and "names" in metadata:
-            return replace(with_metadata(runner, metadata), first_released=None)
+            return with_metadata(runner, metadata)
     for name, text in texts.items():
         if name.endswith(".txt") and (
             labels := [line.strip() for line in text.strip().splitlines()]

@@ -24,11 +24,10 @@ class Tiled(Detector):
         if inner.is_classifier:
             raise InputError("A classifier has no boxes to find in tiles. Leave out --tiles.")
         self._inner, self.tiles = inner, tiles
-        self.name, self.labels, self.engine = inner.name, inner.labels, inner.engine
+        self.take_options_of(inner)
+        self.labels, self.engine, self.rules = inner.labels, inner.engine, inner.rules
         self.class_term, self.multi_label = inner.class_term, inner.multi_label
-        self.flags, self.checksum_is_complete = inner.flags, inner.checksum_is_complete
-        self.nms_iou, self.max_detections = inner.nms_iou, inner.max_detections
-        self.rules, self.levels = inner.rules, inner.levels
+        self.checksum_is_complete = inner.checksum_is_complete
         self.checksum = digest(inner.checksum, "tiles", tiles)
 
     @property
@@ -64,12 +63,12 @@ class Tiled(Detector):
         parts = []
         for windows in ([whole], tiles):  # tiles share a shape, and so a batch
             frames = [inner.prepare(image[y0:y1, x0:x1]) for x0, y0, x1, y1 in windows]
-            found = inner.propose(np.stack([frame.pixels for frame in frames]))
-            for window, frame, one in zip(windows, frames, found, strict=True):
-                xyxy = frame.to_image(one.xyxy) + np.tile(window[:2], 2)
+            by_tile = inner.propose(np.stack([frame.pixels for frame in frames]))
+            for window, frame, proposals in zip(windows, frames, by_tile, strict=True):
+                xyxy = frame.to_image(proposals.xyxy) + np.tile(window[:2], 2)
                 inside = (xyxy - window) * [1, 1, -1, -1] / np.tile(window[2:] - window[:2], 2)
                 cut = ((inside < _CUT_MARGIN) & (window != whole)).any(axis=1)
-                parts.append(replace(one, xyxy=xyxy.astype(np.float32))[~cut])
+                parts.append(replace(proposals, xyxy=xyxy.astype(np.float32))[~cut])
         return Proposals(
             np.concatenate([part.xyxy for part in parts]),
             np.concatenate([part.objectness for part in parts]),

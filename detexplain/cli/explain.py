@@ -69,7 +69,7 @@ def explain(
             continue
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
-        command = explain_command(str(path), detector.flags, box=box, **how)
+        command = explain_command(str(path), detector.source.flags, box=box, **how)
         written = write_results(maps, str(path), out, command, interactions)
         results += written
         if written and not as_json:

@@ -37,7 +37,7 @@ def study_command(study: Study) -> flags.Command:
 
     declared = study.settings.flags()
     chosen: flags.Command = (
-        command if any(one.positional for one in declared.values()) else with_config
+        command if any(option.positional for option in declared.values()) else with_config
     )
     chosen.__name__, chosen.__doc__ = study.command, study.help
     return flags.with_flags(declared)(chosen)
@@ -60,7 +60,7 @@ def _show_run(run: Any, as_json: bool) -> None:
     if as_json:
         show_json(run.summary)
     else:
-        for section in (one.shortened(run.terminal_rows) for one in run.sections()):
+        for section in run.brief_sections():
             show(f"\n{section.title}\n{section.text}".rstrip())
             for line in section.lines:
                 show(f"- {line}")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-What = Literal["image", "label file", "box"]
+What = Literal["image", "label file", "box", "prediction"]
 OTHER_SPLIT = "of another split"
 
 
@@ -41,6 +41,7 @@ class Account(BaseModel):
     label_files: int = 0
     boxes: int = 0
     crowds: int = 0  # among those boxes
+    predictions: int | None = None  # that are used, where a file of them stands for the model
     classes: dict[str, str | None] = {}  # the model's name for each, if it has one
     left_out: list[Tally] = []
     adjusted: list[Tally] = []  # used, but not quite as given
@@ -61,12 +62,16 @@ class Account(BaseModel):
             crowds = f" ({self.crowds:,} are crowds, which are not scored)" if self.crowds else ""
             lines[0] += f", with {counted(self.boxes, 'box')}{crowds}"
         lines[0] += "."
+        if self.predictions is not None:
+            lines.append(f"Predictions: {counted(self.predictions, 'box')}.")
         if self.classes:
             known = {name: label for name, label in self.classes.items() if label}
             renamed = [f"{name} = {label}" for name, label in known.items() if name != label]
             spelt = f", among them {listed(renamed, 4)}" if renamed else ""
             lines.append(f"Classes: the model has {len(known):,} of {len(self.classes):,}{spelt}.")
-        return lines + [f"Left out: {one}" for one in self.left_out if one.reason == OTHER_SPLIT]
+        return lines + [
+            f"Left out: {tally}" for tally in self.left_out if tally.reason == OTHER_SPLIT
+        ]
 
     def cautions(self) -> Iterator[str]:
         """What the user may not expect."""
@@ -78,8 +83,8 @@ class Account(BaseModel):
             )
         if self.crowds == self.boxes > 0:
             yield "Every box is marked as a crowd, so none can be scored."
-        yield from (f"Left out: {one}" for one in self.left_out if one.reason != OTHER_SPLIT)
-        yield from (f"Used: {one}" for one in self.adjusted)
+        yield from (f"Left out: {tally}" for tally in self.left_out if tally.reason != OTHER_SPLIT)
+        yield from (f"Used: {tally}" for tally in self.adjusted)
 
 
 def _add(tallies: list[Tally], new: Tally, count: int) -> None:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError, suggest
 from detexplain.core.frame import Size
 from detexplain.core.labels import find_label, match_label
@@ -29,13 +30,7 @@ class Sample:
     size: Size | None  # that the boxes were drawn on
     truth: tuple[TrueBox, ...] | None  # None where nothing is known, unlike "no object"
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
-
-    def truth_for(self, detected: Iterable[str]) -> tuple[TrueBox, ...] | None:
-        """Where nobody looked for a detected class, the whole image is a crowd of it."""
-        if self.truth is None or self.checked is None or self.size is None:
-            return self.truth
-        unchecked = sorted(set(detected) - self.checked)
-        return (*self.truth, *(whole_image(self.size, name, crowd=True) for name in unchecked))
+    predicted: DetectionTable | None = None  # where stored predictions stand for a model
 
     def renamed(self, labels: Mapping[str, str]) -> "Sample":
         if self.truth is None:
@@ -68,6 +63,7 @@ class Dataset:
     samples: tuple[Sample, ...]
     account: Account = field(default_factory=Account)
     numbers: Mapping[str, int] = field(default_factory=dict)  # of classes that have no real name
+    classes: Mapping[ImageId, str] = field(default_factory=dict)  # by id, if the labels give ids
 
     def digest(self) -> str:
         """Equal for datasets with equal content, however their files were saved."""

@@ -26,8 +26,9 @@ from detexplain.data.selection import (
 )
 from detexplain.data.splits import choose_split, file_split, path_split
 from detexplain.io.images import read_image
+from detexplain.io.names import read_names
 
-_READERS = {formats.COCO: coco.read, formats.CVAT: cvat.read, formats.TABLE: table.read}
+_READERS = {formats.CVAT: cvat.read, formats.TABLE: table.read}
 _IMAGE_READERS = {formats.VOC: voc.read, formats.LABELME: labelme.read}
 
 
@@ -42,8 +43,10 @@ def load_dataset(
     if not isinstance(annotations, Path):
         account = Account(format="supervision", source="The DetectionDataset")
         choose_split((), split, account)
-        entries, own = supervision.read(annotations, account)
-        return _named(entries, ImageFolder.at(images) if images else own, account, whole=True)
+        entries, their_folder = supervision.read(annotations, account)
+        return _named(
+            entries, ImageFolder.at(images) if images else their_folder, account, whole=True
+        )
     account = Account(source=str(annotations))
     export = find_export(annotations, images, split, account)
     account.format, whole = export.format, images is None or images.is_dir()
@@ -92,7 +95,11 @@ def _from_one_file(
     account: Account,
     whole: bool,
 ) -> Dataset:
-    entries, account.label_files = _READERS[export.format](path, account), 1
+    account.label_files = 1
+    if export.format == formats.COCO:
+        entries, classes = coco.read(path, account)
+    else:
+        entries, classes = _READERS[export.format](path, account), {}
     if inner := {entry.split for entry in entries if entry.split}:
         chosen = choose_split(inner, split, account)
         for entry in (entry for entry in entries if entry.split != chosen and entry.boxes):
@@ -105,29 +112,29 @@ def _from_one_file(
             account,
         )
     # Splits may reuse file names. The folders of the others are set aside where that loses nothing.
-    own = ImageFolder(
+    of_split = ImageFolder(
         folder.root, (p for n, p in folder.files.items() if in_split(n, account.split))
     )
-    if len(own.files) < len(folder.files) and all(
-        own.find(e.name)[1] or not folder.find(e.name)[1] for e in entries
+    if len(of_split.files) < len(folder.files) and all(
+        of_split.find(e.name)[1] or not folder.find(e.name)[1] for e in entries
     ):
-        for name in sorted(folder.files.keys() - own.files.keys()):
+        for name in sorted(folder.files.keys() - of_split.files.keys()):
             account.leave_out("image", OTHER_SPLIT, name)
-        own.unreadable, folder = folder.unreadable, own
-    return _named(entries, folder, account, whole=whole)
+        of_split.unreadable, folder = folder.unreadable, of_split
+    return replace(_named(entries, folder, account, whole=whole), classes=classes)
 
 
 def _named(entries: list[Entry], folder: ImageFolder, account: Account, *, whole: bool) -> Dataset:
     """From entries that name their images. One whose file is missing stays, and fails in a run."""
     _open_account(account, folder)
-    found, samples = pair_entries(entries, folder, account), []
-    for entry, name in zip(entries, found, strict=True):
+    paired, samples = pair_entries(entries, folder, account), []
+    for entry, name in zip(entries, paired, strict=True):
         if name or whole:
             known_as = name if name and entry.id is None else entry.name
             samples.append(to_sample(entry, known_as, folder.files.get(name or ""), account))
             if name is None:
                 account.leave_out("image", "that the labels name but the folder lacks", entry.name)
-    for name in sorted(folder.files.keys() - found):
+    for name in sorted(folder.files.keys() - paired):
         account.leave_out("image", "that the labels don't name", name)
     return Dataset(tuple(samples), account)
 
@@ -167,7 +174,8 @@ def _from_label_files(
             account.adjust("image", "with no label file, and so with no object", name)
         entry = replace(entries[pairs[name]] if name in pairs else Entry(name), id=folder.ids[name])
         samples.append(to_sample(entry, name, folder.files[name], account))
-    return Dataset(tuple(samples), account, numbers)
+    classes = read_names(export.names) if export.names else ()
+    return Dataset(tuple(samples), account, numbers, dict(enumerate(classes)))
 
 
 def _tried(read: Callable[[Path, Account], Entry], path: Path, account: Account) -> Entry | None:

@@ -48,10 +48,10 @@ def read_archive(
         raise InputError(f"{path} is damaged, or is not a detexplain {kind}.") from error
 
 
-def read_json(path: PathLike, kind: str, version: int) -> Json:
+def read_json(path: PathLike, kind: str, version: int, limit: int = 4 << 20) -> Json:
     """A JSON file of one of our formats."""
     try:
-        content = json.loads(read_text(path, kind))
+        content = json.loads(read_text(path, kind, limit))
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
     check_format(content, path, kind, version)

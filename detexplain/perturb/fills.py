@@ -5,6 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from detexplain.core.frame import shrink, size_of
+
 
 def _blur(picture: np.ndarray) -> np.ndarray:
     # Scaled to the picture, so that it hides as much at any input size.
@@ -29,3 +31,8 @@ FILLS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 # No map is made with the other two, so that the metrics always have a fill that it has not seen.
 MAP_FILLS = ("black", "grey", "blur")
+
+
+def large_fill(name: str, picture: np.ndarray) -> np.ndarray:
+    """For a whole photo. Every fill is smooth, so it is made small, where a blur is far cheaper."""
+    return cv2.resize(FILLS[name](shrink(picture, 80)), size_of(picture))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from detexplain.core.frame import Frame
 from detexplain.perturb.masks import MaskAt
 from detexplain.perturb.painter import Painter
 
@@ -17,6 +18,9 @@ class Perturbation(Protocol):
 
     def pixels(self, indices: range) -> np.ndarray | Sequence[np.ndarray]:
         """The model's input for each: one batch, or a list if their shapes may differ."""
+
+    def frame(self, index: int) -> Frame:
+        """How one of those inputs was prepared."""
 
     def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
         """Where boxes of the original image lie in one of those inputs."""
@@ -35,6 +39,9 @@ class Masking:
 
     def pixels(self, indices: range) -> np.ndarray:
         return self.painter.paint(list(map(self.mask_at, indices)))
+
+    def frame(self, index: int) -> Frame:
+        return self.painter.frame
 
     def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
         return self.painter.frame.to_input(xyxy)

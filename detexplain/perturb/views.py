@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from detexplain.core.boxes import Corners, clipped
 from detexplain.core.frame import Frame, Size, shrink, size_of
+from detexplain.perturb.fills import large_fill
 
 _SHIFT = 0.02  # of the image's sides
 _SCALE = 0.03
@@ -35,7 +35,7 @@ class Edit:
     levels: tuple[float, float] = (0, 255)  # the values that become black and white
     gamma: float = 1.0
     hidden: tuple[Patch, ...] = ()
-    fill: str = "blur"  # or "grey"
+    fill: str = "blur"
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def hidden_mask(patches: Sequence[Patch], image_size: Size, size: Size) -> np.nd
         return slice(y0, y1), slice(x0, x1)
 
     for patch in patches:
-        own = np.zeros_like(mask)
-        own[window(patch.xyxy)] = True
+        covered = np.zeros_like(mask)
+        covered[window(patch.xyxy)] = True
         if patch.spared:
-            own[window(patch.spared)] = False
-        mask |= own
+            covered[window(patch.spared)] = False
+        mask |= covered
     return mask
 
 
@@ -82,6 +82,7 @@ class Viewer:
         longest = max(_LONGEST_VIEW, *prepare(pixels).size)
         self.source = shrink(pixels, max(_LONGEST_SOURCE, longest))
         self._scale = min(1, longest / max(self.image_size))
+        self._fills: dict[str, np.ndarray] = {}
 
     def render(self, edit: Edit, jitter: Jitter) -> tuple[np.ndarray, np.ndarray]:
         """A view, and the 3x3 matrix from the original image's coordinates to its own."""
@@ -106,20 +107,13 @@ class Viewer:
         start = np.clip((box[:2] + box[2:] - sides) / 2, np.minimum(spare, 0), np.maximum(spare, 0))
         return np.concatenate([start, start + sides])
 
-    @cached_property
-    def _blurred(self) -> np.ndarray:
-        # A Gaussian of 5% of the longer side, made at a small size, where it is far cheaper.
-        small = shrink(self.source, 80)
-        return cv2.resize(
-            cv2.GaussianBlur(small, (0, 0), 0.05 * max(size_of(small))), size_of(self.source)
-        )
-
     def _covered(self, edit: Edit) -> np.ndarray:
         if not edit.hidden:
             return self.source
+        if edit.fill not in self._fills:
+            self._fills[edit.fill] = large_fill(edit.fill, self.source)
         mask = hidden_mask(edit.hidden, self.image_size, size_of(self.source))
-        fill = self._blurred if edit.fill == "blur" else np.full_like(self.source, _GREY[0])
-        return cv2.copyTo(fill, mask.view(np.uint8), self.source.copy())
+        return cv2.copyTo(self._fills[edit.fill], mask.view(np.uint8), self.source.copy())
 
     def _geometry(self, edit: Edit, jitter: Jitter) -> tuple[np.ndarray, Size]:
         window = self.window(edit)

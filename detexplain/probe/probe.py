@@ -15,7 +15,7 @@ from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition, grid_partition
 from detexplain.perturb.masks import CellMasks, MaskAt, Masks
 from detexplain.perturb.painter import Painter
-from detexplain.perturb.perturbation import Masking
+from detexplain.perturb.perturbation import Masking, Perturbation
 from detexplain.probe.executor import Executor
 from detexplain.probe.on_device import DeviceProbe
 from detexplain.probe.score import Scorer, Scores, shares_its_box
@@ -89,24 +89,24 @@ class Probe:
 
     def _detect(self, proposals: Proposals) -> np.ndarray:
         """As `detect` would report them, or 0. NMS is per class, so other classes can't matter."""
-        arrays, found = self._scorer.target_arrays, np.zeros(len(self.targets))
-        own = np.isin(np.arange(len(self.model.labels)), arrays.classes)
+        arrays, confidences = self._scorer.target_arrays, np.zeros(len(self.targets))
+        wanted = np.isin(np.arange(len(self.model.labels)), arrays.classes)
         if self.model.multi_label and not self.model.max_detections:
-            proposals = replace(proposals, probabilities=proposals.probabilities * own)
-        top = self.model.max_detections or len(proposals.xyxy) + len(own)
+            proposals = replace(proposals, probabilities=proposals.probabilities * wanted)
+        top = self.model.max_detections or len(proposals.xyxy) + len(wanted)
         boxes = self.model.select(proposals, self.frame, threshold=self._floor, top=top)
         matches = iou(np.array([t.xyxy for t in self.targets]), boxes.xyxy) >= MATCH_IOU
         for row, index in enumerate(arrays.classes):
             same = np.array([label == self.model.labels[index] for label in boxes.labels], bool)
-            found[row] = boxes.confidence[matches[row] & same].max(initial=0)
-        return found
+            confidences[row] = boxes.confidence[matches[row] & same].max(initial=0)
+        return confidences
 
     def detect_cells(self, partition: Partition, masks: np.ndarray, fill: str) -> np.ndarray:
         """`detected` under each mask, with any fill: (passes, targets)."""
         cells = CellMasks(partition, masks.__getitem__)
         if on_device := self._on_device(fill):
-            found = self._counted(on_device.proposals(cells, range(len(masks)), self._floor))
-            return np.array(list(map(self._detect, found)))
+            by_mask = self._counted(on_device.proposals(cells, range(len(masks)), self._floor))
+            return np.array(list(map(self._detect, by_mask)))
         masking = Masking(self._painter(fill), cells, len(masks))
         return np.array(self._executor.run(masking, lambda _, proposals: self._detect(proposals)))
 
@@ -125,9 +125,11 @@ class Probe:
         if isinstance(mask_at, Masks) and (on_device := self._on_device(self._fill)):
             rows = self._counted(on_device.scores(mask_at, range(first, first + count)))
         else:
-            masking = Masking(self._painter(self._fill), lambda i: mask_at(first + i), count)
+            masking = self.masking(lambda index: mask_at(first + index), count)
             near = self._scorer.target_arrays.xyxy
-            rows = self._executor.run(masking, lambda _, found: self._scorer.read(found), near)
+            rows = self._executor.run(
+                masking, lambda _, proposals: self._scorer.read(proposals), near
+            )
         values = np.array(rows, np.float32).reshape(count, len(self.targets), Scores.COLUMNS)
         if not np.isfinite(values).all():
             raise InputError(
@@ -136,10 +138,12 @@ class Probe:
             )
         return Scores(values)
 
-    def read_each(self, mask_at: MaskAt, count: int, read: Callable[[Proposals], T]) -> list[T]:
-        """`run`, for a caller that wants something other than scores from each pass."""
-        masking = Masking(self._painter(self._fill), mask_at, count)
-        return self._executor.run(masking, lambda _, proposals: read(proposals))
+    def masking(self, mask_at: MaskAt, count: int) -> Masking:
+        return Masking(self._painter(self._fill), mask_at, count)
+
+    def read_each(self, changes: Perturbation, read: Callable[[int, Proposals], T]) -> list[T]:
+        """Run any changed copies of the image, for a caller that wants more than their scores."""
+        return self._executor.run(changes, read)
 
     def _painter(self, fill: str) -> Painter:
         if fill not in self._painters:

@@ -46,6 +46,11 @@ class Section:
     lines: Sequence[str] = ()  # sentences, shown as a list
     charts: Sequence[Chart] = ()  # on the page only
     wide: bool = False  # it takes the page's whole width
+    in_terminal: bool = True
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.rows or self.lines or self.charts)
 
     def shortened(self, most: int = 12) -> "Section":
         """For the terminal, with any cut stated."""
@@ -61,6 +66,12 @@ def share(value: float | None, low: float | None = None, high: float | None = No
     return (
         f"{value:.0%}" if low is None else f"{value:.0%} [{100 * low:.0f}, {100 * (high or 0):.0f}]"
     )
+
+
+def score(summary: Json, key: str) -> str:
+    """An AP in points, with its interval."""
+    text, (low, high) = f"{100 * summary[key]:.1f}", summary[f"{key}_interval"]
+    return text if low is None else f"{text} [{100 * low:.1f}, {100 * high:.1f}]"
 
 
 def points(value: float | None, low: float | None = None, high: float | None = None) -> str:
@@ -82,9 +93,9 @@ def interval_text(entry: Json, sign: str = "") -> str:
     )
 
 
-def markdown(found: Sequence[Section]) -> str:
+def markdown(sections: Sequence[Section]) -> str:
     lines = []
-    for section in found:
+    for section in sections:
         lines += [f"## {section.title}", "", _plain(section.text), ""]
         if section.lines:
             lines += [*(f"- {_plain(line)}" for line in section.lines), ""]

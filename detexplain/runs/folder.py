@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic
@@ -19,12 +19,14 @@ from detexplain.runs.record import FORMAT_VERSION, P, Record, read_record, write
 _LOCK = ".lock"
 # A record of an earlier version is never rewritten. Its extended form goes here, and is read first.
 _EXTENDED = "extended"
+OUTDATED = "outdated"  # records of images that left or changed, which serve again if those return
 
 
 class RunFolder(Generic[P]):
     def __init__(self, path: Path, payload: type[P]) -> None:
         self.path, self.payload = path, payload
         self._manifest = path / manifests.NAME
+        self._joined_as: Manifest | None = None
 
     def stored_manifest(self) -> Manifest | None:
         return manifests.read_manifest(self.path) if self._manifest.exists() else None
@@ -33,13 +35,20 @@ class RunFolder(Generic[P]):
         """The manifest once `wanted` is added. Refuses what would mix unlike results."""
         if not self._manifest.exists():
             self._check_unused()
-        return manifests.joined(wanted, self.stored_manifest(), self.path, conflicts)
+        stored = self.stored_manifest()
+        try:
+            return manifests.joined(wanted, stored, self.path, conflicts)
+        except InputError:
+            if self._holds_results():
+                raise
+            return manifests.joined(wanted, None, self.path, None)
 
     def join(self, wanted: Manifest, conflicts: Conflicts | None = None) -> None:
         """Start the run, or extend it."""
         with self.locked():
             content = self.joined(wanted, conflicts).model_dump()
             write_text(self._manifest, json.dumps(content, indent=1))
+            self._joined_as = wanted
             # Every write holds the lock, so any such file was left by a process that died.
             for leftover in self.path.glob("**/.*.partial"):
                 leftover.unlink()
@@ -70,34 +79,84 @@ class RunFolder(Generic[P]):
         self, image: ImageId, *, maps: bool = False, pictures: bool = False
     ) -> Record[P] | None:
         path = self.record_path(image)
-        return self._read(path, maps=maps, pictures=pictures) if path.exists() else None
+        return self.read_file(path, maps=maps, pictures=pictures) if path.exists() else None
+
+    def read_file(self, path: Path, *, maps: bool = False, pictures: bool = False) -> Record[P]:
+        try:
+            return read_record(self._newest(path), self.payload, maps=maps, pictures=pictures)
+        except InputError as error:
+            raise InputError(
+                f"{error} Without that file, the run would do its image again."
+            ) from error
 
     def records(self, strays: list[str] | None = None) -> Iterator[Record[P]]:
         """Each image's record, without maps or pictures. Copies are named in `strays` instead."""
         for path in sorted(self.path.glob("records/[!.]*.npz")):
-            record = self._read(path, maps=False, pictures=False)
+            record = self.read_file(path)
             if path == self.record_path(record.image):
                 yield record
             elif strays is not None:
                 strays.append(path.name)
 
     def add(self, record: Record[P]) -> None:
+        """Beside all that is stored of its image."""
         with self.locked():
-            path = self.record_path(record.image)
+            if self._joined_as and record.detections is not None:
+                # Until its first result, another command may take the folder over.
+                manifests.joined(self._joined_as, self.stored_manifest(), self.path, None)
+                self._joined_as = None
             stored = self.read(record.image, maps=True, pictures=True)
-            extended = self.path / _EXTENDED / path.name
-            if stored and (stored.version < FORMAT_VERSION or extended.exists()):
-                path = extended
-            elif not stored:
-                extended.unlink(missing_ok=True)  # its record was removed, to do the image again
-            write_record(path, stored.merged(record) if stored else record)
+            write_record(
+                self.place_of(record.image, stored), stored.merged(record) if stored else record
+            )
 
-    def forget_failures(self, keep: Container[ImageId]) -> None:
-        """Drop records that hold only the failure of an image which the dataset no longer has."""
-        with self.locked():
-            for record in self.records():
-                if record.detections is None and record.image not in keep:
-                    self.record_path(record.image).unlink()
+    # The caller of these holds the lock.
+
+    def place_of(self, image: ImageId, stored: Record[P] | None) -> Path:
+        """Where to write an image's record, given what is stored of it."""
+        path = self.record_path(image)
+        extended = self.path / _EXTENDED / path.name
+        if not stored:
+            extended.unlink(missing_ok=True)  # its record was removed, to do the image again
+        return (
+            extended if stored and (stored.version < FORMAT_VERSION or extended.exists()) else path
+        )
+
+    def replace(self, record: Record[P]) -> None:
+        write_record(self.place_of(record.image, self.read(record.image)), record)
+
+    def remove(self, image: ImageId) -> None:
+        path = self.record_path(image)
+        path.unlink(missing_ok=True)
+        (self.path / _EXTENDED / path.name).unlink(missing_ok=True)
+
+    def set_aside(self, record: Record[P]) -> None:
+        path = self.outdated_path(record)
+        path.parent.mkdir(exist_ok=True)
+        self.file_of(record.image).replace(path)
+        self.remove(record.image)
+
+    def file_of(self, image: ImageId) -> Path:
+        return self._newest(self.record_path(image))
+
+    def outdated_path(self, record: Record[P]) -> Path:
+        assert record.detections is not None
+        boxes = hashlib.sha256(record.detections.to_rows().tobytes()).hexdigest()[:8]
+        return (
+            self.path / OUTDATED / f"{record.sha256}-{boxes}-{self.record_path(record.image).name}"
+        )
+
+    def outdated_files(self) -> list[Path]:
+        """Each name starts with its image's checksum."""
+        return sorted(self.path.glob(f"{OUTDATED}/[!.]*.npz"))
+
+    def _newest(self, path: Path) -> Path:
+        extended = self.path / _EXTENDED / path.name
+        return extended if extended.exists() else path
+
+    def _holds_results(self) -> bool:
+        finished = (record.detections is not None for record in self.records())
+        return bool(self.outdated_files()) or any(finished)
 
     def _check_unused(self) -> None:
         if self.path.is_file():
@@ -109,13 +168,3 @@ class RunFolder(Generic[P]):
                 f"{self.path} is not a run folder, and already holds {others[0]}. "
                 "Give --out a new or empty folder."
             )
-
-    def _read(self, path: Path, *, maps: bool, pictures: bool) -> Record[P]:
-        extended = self.path / _EXTENDED / path.name
-        try:
-            source = extended if extended.exists() else path
-            return read_record(source, self.payload, maps=maps, pictures=pictures)
-        except InputError as error:
-            raise InputError(
-                f"{error} Without that file, the run would do its image again."
-            ) from error

@@ -25,10 +25,10 @@ def check_same_model(model: Detector, folder: RunFolder[Any], samples: Iterable[
     """Run it again on the run's own images. One with no detection proves little."""
     agreed = 0
     for sample, path, stored in _finished_images(folder, samples):
-        found = LoadedImage(
+        detections = LoadedImage(
             model, sample_pixels(sample, path.read_bytes(), model.levels)
         ).scored_detections(None)
-        if not (_contains(found, stored[:_BEST]) and _contains(stored, found[:_BEST])):
+        if not (_contains(detections, stored[:_BEST]) and _contains(stored, detections[:_BEST])):
             raise InputError(
                 f"This {model.name} is not the model of the run in {folder.path}: it gives other "
                 f"detections for {sample.name}. Use the run's model, or another --out."

@@ -7,11 +7,15 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 import detexplain
+from detexplain.adapters.predicted import PREDICTIONS_CHECKSUM
+from detexplain.adapters.source import Source
 from detexplain.core.errors import InputError
 from detexplain.io.archive import Json, read_json
+from detexplain.legacy.manifests import upgraded_manifest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NAME = "run.json"
+_OF_THE_LABELS = ("class_map",)  # settings that may change, as labels may
 
 
 class ModelInfo(BaseModel):
@@ -20,12 +24,22 @@ class ModelInfo(BaseModel):
     labels: list[str]
     class_term: str = "cosine"
 
+    @property
+    def is_predictions(self) -> bool:
+        return self.checksum == PREDICTIONS_CHECKSUM
 
-class Given(BaseModel):
-    """Paths as they were typed, for the report's commands. A run may move, so none is compared."""
 
-    model: list[str] = ["--model", "MODEL"]
+class Invocation(BaseModel):
+    """The last command's model and paths, as typed. A run may move, so none is compared."""
+
+    model: str | None = None  # None for a Python object
+    options: Json = {}  # of the model
     annotations: str | None = None
+    folder: str | None = None  # where it was typed, as seen from the run folder
+
+    @property
+    def flags(self) -> list[str]:
+        return Source(self.model, self.options).flags
 
 
 class Manifest(BaseModel):
@@ -33,14 +47,16 @@ class Manifest(BaseModel):
 
     format: str = "detexplain run"
     version: int = FORMAT_VERSION
-    releases: list[str] = ["0.1.0"]  # of detexplain, that added to it. The first stored none
+    releases: list[str] = []  # of detexplain, that added to it
     kind: str
     model: ModelInfo
     annotations: str | None  # a digest
     settings: dict[str, Any]  # those that can't change within the run
     methods: dict[str, Json] = {}  # each one's options and revision
     metrics: list[str] = []
-    given: Given = Given()
+    trials: dict[str, Json] = {}  # by the name of their tables in the records
+    requests: list[Json] = []  # what each command asked for. The run holds all of it
+    given: Invocation = Invocation()
     details: Json = {}  # what a study learns as it plans, and can't tell from the records
     # What a setting was in a run that doesn't store it. One without a default is not yet fixed.
     defaults: dict[str, Any] = Field(default={}, exclude=True)
@@ -64,18 +80,23 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / NAME
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
+    content = read_json(path, "run", FORMAT_VERSION)
     try:
-        return Manifest.model_validate(read_json(path, "run", FORMAT_VERSION))
-    except ValidationError as error:
-        fault = error.errors()[0]
+        if content["version"] < FORMAT_VERSION:
+            content = upgraded_manifest(content)
+        return Manifest.model_validate(content)
+    except (ValueError, TypeError, AttributeError) as error:
+        fault = ""
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            fault = f" at {'.'.join(map(str, first['loc']))}: {first['msg']}"
         raise InputError(
-            f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}. "
-            "Restore it from a copy, or run again with another --out."
+            f"{path} is damaged{fault}. Restore it from a copy, or run again with another --out."
         ) from error
 
 
 def joined(
-    wanted: Manifest, stored: Manifest | None, folder: Path, own_conflicts: Conflicts | None
+    wanted: Manifest, stored: Manifest | None, folder: Path, study_conflicts: Conflicts | None
 ) -> Manifest:
     """The manifest once `wanted` is added to what `folder` holds."""
     if stored is None:
@@ -83,18 +104,23 @@ def joined(
     if stored.kind != wanted.kind:
         raise InputError(f"{folder} holds a {stored.kind}. Give this {wanted.kind} another --out.")
     conflicts = _conflicts(wanted, stored)
-    if own_conflicts and not conflicts:  # a new seed would be listed again for every method
-        conflicts = own_conflicts(wanted, stored)
+    if study_conflicts and not conflicts:  # a new seed would be listed again for every method
+        conflicts = study_conflicts(wanted, stored)
     if conflicts:
         raise InputError(
             f"These settings conflict with the run in {folder}: {'; '.join(conflicts)}. "
             "Use the run's settings, or another --out."
         )
+    requests = [request for request in wanted.requests if request not in stored.requests]
     grown = {
         "version": FORMAT_VERSION,
         "releases": list(dict.fromkeys([*stored.releases, detexplain.__version__])),
+        "model": wanted.model,
+        "annotations": wanted.annotations,
         "methods": stored.methods | wanted.methods,
         "metrics": list(dict.fromkeys(stored.metrics + wanted.metrics)),
+        "trials": stored.trials | wanted.trials,
+        "requests": stored.requests + requests,
         "settings": stored.settings | wanted.settings,
         "given": wanted.given,
         "details": stored.details | wanted.details,
@@ -107,12 +133,22 @@ def _conflicts(wanted: Manifest, stored: Manifest) -> list[str]:
     conflicts = [
         f"{key} is {value!r} here and {theirs[key]!r} in the run"
         for key, value in sorted(wanted.settings.items())
-        if theirs.get(key, value) != value
+        if theirs.get(key, value) != value and key not in _OF_THE_LABELS
     ]
     if wanted.model.checksum != stored.model.checksum:
-        conflicts.append(f"the model or its size is not the run's {stored.model.name}")
-    elif wanted.model.labels != stored.model.labels:
+        ours, others = wanted.given.options, stored.given.options
+        changed = [name for name in sorted(ours | others) if ours.get(name) != others.get(name)]
+        options = "".join(
+            f", and --{name.replace('_', '-')} is {ours.get(name, 'not given')} here and "
+            f"{others.get(name, 'not given')} in the run"
+            for name in changed
+        )
+        conflicts.append(f"the model or its size is not the run's {stored.model.name}{options}")
+    elif wanted.model.labels != stored.model.labels and not wanted.model.is_predictions:
         conflicts.append("the model's class names are not the run's")
-    if wanted.annotations != stored.annotations:
+    if stored.annotations and not wanted.annotations:
         conflicts.append("the annotations are not the run's")
+    ours, others = (manifest.details.get("dataset", {}) for manifest in (wanted, stored))
+    if ours.get("split") and others.get("split") not in (None, ours["split"]):
+        conflicts.append(f"the split is {ours['split']} here and {others['split']} in the run")
     return conflicts

@@ -48,13 +48,15 @@ def headline_notes(summary: Json) -> list[str]:
 
 
 def closing_sections(summary: Json) -> list[Section]:
-    found = []
+    sections = []
     if "dataset" in summary:
         account = Account.model_validate(summary["dataset"])
         first, *rest = account.overview()
         lines = [*rest, *account.cautions()]
-        found.append(Section("Data", first.removeprefix("Data: "), lines=lines, wide=True))
-    if rows := [(str(one["image"]), one["file"], one["error"]) for one in summary["failed"]]:
+        sections.append(Section("Data", first.removeprefix("Data: "), lines=lines, wide=True))
+    if rows := [
+        (str(failure["image"]), failure["file"], failure["error"]) for failure in summary["failed"]
+    ]:
         text = "The same command tries them again."
-        found.append(Section("Failed images", text, ("id", "file", "cause"), rows))
-    return found
+        sections.append(Section("Failed images", text, ("id", "file", "cause"), rows))
+    return sections

@@ -1,23 +1,36 @@
 """All that a run knows about one image, and its stored form."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from detexplain.core.detections import DetectionTable
+from detexplain.core.frame import Size
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.evaluation.matching import ScoredImage
 from detexplain.explanation.explanation import Explanation, pack, unpack
 from detexplain.io.archive import Json, read_archive, write_archive
 from detexplain.io.packing import pack_map, pack_photo, unpack_map, unpack_photo
+from detexplain.legacy.records import upgraded_record
 
-FORMAT_VERSION = 2
-_PLAIN_FIELDS = ("image", "file", "path", "sha256", "error", "traceback", "killed_worker")
+FORMAT_VERSION = 3
+_PLAIN_FIELDS = (
+    "image",
+    "file",
+    "path",
+    "sha256",
+    "error",
+    "traceback",
+    "killed_worker",
+    "passes",
+    "tables_follow_labels",
+)
 _UNPACK = {"map": unpack_map, "photo": unpack_photo}  # by the end of an array's name
 
 
@@ -25,6 +38,8 @@ class Payload(BaseModel):
     """A study's own results for one image. Every field needs a default."""
 
     model_config = ConfigDict(frozen=True)
+    # Whether new labels outdate it, and the record's maps and pictures with it.
+    follows_labels: ClassVar[bool] = True
 
     def merged(self, newer: Self) -> Self:
         """Everything in either, so that two runs on one image lose nothing."""
@@ -45,13 +60,27 @@ class Record(Generic[P]):
     traceback: str | None = None  # of an error that is no fault of the input
     killed_worker: bool = False
     notes: tuple[str, ...] = ()
-    truth: tuple[TrueBox, ...] | None = None  # under the model's labels, where it has them
+    passes: int = 0  # that the run has spent on it
+    size: Size | None = None
+    # A copy of the labels, under the model's names, so that a run opens without its dataset.
+    truth: tuple[TrueBox, ...] | None = None
+    checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     detections: DetectionTable | None = None  # None until the model has run on the image
-    # These two are large, and empty unless the record is read whole.
+    tables: dict[str, DetectionTable] = field(default_factory=dict)  # of other settings or models
+    tables_follow_labels: bool = False  # they hold only what matched, and not the boxes
+    # These three are large, and empty unless the record is read whole.
+    candidates: DetectionTable | None = None  # the boxes before NMS
     maps: dict[str, list[Explanation]] = field(default_factory=dict)
     pictures: dict[str, bytes] = field(default_factory=dict)  # JPEG files, for the report
+    has_candidates: bool = False  # whether they were read or not
     map_keys: tuple[str, ...] = ()  # of the stored maps, whether they were read or not
     version: int = FORMAT_VERSION  # of the file that it came from
+
+    def scored(self, labels: Sequence[str], table: str | None = None) -> ScoredImage:
+        """Its detections, or one of its other tables, beside its labels."""
+        detections = self.detections if table is None else self.tables[table]
+        assert detections is not None
+        return ScoredImage(self.truth or (), detections, labels, self.checked, self.image)
 
     def merged(self, newer: "Record[P]") -> "Record[P]":
         if newer.detections is None:
@@ -65,6 +94,7 @@ class Record(Generic[P]):
             newer,
             notes=tuple(dict.fromkeys(self.notes + newer.notes)),
             payload=self.payload.merged(newer.payload),
+            tables=newer.tables | self.tables,
             maps=newer.maps | self.maps,
             pictures=newer.pictures | self.pictures,
         )
@@ -88,14 +118,20 @@ def write_record(path: Path, record: Record[Any]) -> None:
         return name
 
     def store_map(explanation: Explanation) -> Json:
-        header, own = pack(explanation)
-        return header | {"arrays": {role: store(array, role) for role, array in own.items()}}
+        header, parts = pack(explanation)
+        return header | {"arrays": {role: store(array, role) for role, array in parts.items()}}
 
-    detections = record.detections
-    header = {name: getattr(record, name) for name in (*_PLAIN_FIELDS, "notes", "truth")} | {
+    def store_table(table: DetectionTable | None, dtype: type = float) -> str | None:
+        return None if table is None else store(table.to_rows().astype(dtype))
+
+    header = {name: getattr(record, name) for name in (*_PLAIN_FIELDS, "notes", "truth", "size")}
+    header |= {
         "format": "detexplain record",
         "version": FORMAT_VERSION,
-        "detections": None if detections is None else store(detections.to_rows()),
+        "checked": None if record.checked is None else sorted(record.checked),
+        "detections": store_table(record.detections),
+        "candidates": store_table(record.candidates, np.float32),
+        "tables": {name: store_table(table) for name, table in record.tables.items()},
         "payload": record.payload.model_dump(),
         "maps": {key: list(map(store_map, maps)) for key, maps in record.maps.items()},
         "pictures": {
@@ -105,21 +141,38 @@ def write_record(path: Path, record: Record[Any]) -> None:
     write_archive(path, header, arrays)
 
 
+def copy_record(source: Path, target: Path, **fields: str) -> None:
+    """With other values of some plain fields. Its maps and photos are not packed again."""
+    with read_archive(source, "record", FORMAT_VERSION) as (header, stored):
+        arrays = {name: stored[name] for name in stored if name != "header"}
+    write_archive(target, header | fields, arrays)
+
+
 def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> Record[P]:
     with read_archive(path, "record", FORMAT_VERSION) as (header, arrays):
-        truth, detections = header["truth"], header["detections"]
-        # Version 1 kept every study's fields in the header itself.
-        own = header if header["version"] == 1 else header["payload"]
-        header.setdefault("killed_worker", "worker died" in (header["error"] or ""))
-        names = header.get("pictures", {}) if pictures else {}
+
+        def table(name: str | None) -> Any:
+            return name and DetectionTable.from_rows(arrays[name])
+
+        if header["version"] < FORMAT_VERSION:
+            header, tables = upgraded_record(header)
+        else:
+            tables = {key: table(name) for key, name in header["tables"].items()}
+        truth, checked = header["truth"], header.get("checked")
+        names = header["pictures"] if pictures else {}
         return Record(
             **{name: header[name] for name in _PLAIN_FIELDS if name in header},
             version=header["version"],
+            has_candidates=bool(header.get("candidates")),
             map_keys=tuple(header["maps"]),
             notes=tuple(header["notes"]),
+            size=header["size"] and tuple(header["size"]),
             truth=None if truth is None else tuple(TrueBox(tuple(b), *rest) for b, *rest in truth),
-            detections=detections and DetectionTable.from_rows(arrays[detections]),
-            payload=payload.model_validate(own),
+            checked=None if checked is None else frozenset(checked),
+            detections=table(header["detections"]),
+            tables=tables,
+            candidates=table(header.get("candidates")) if maps else None,
+            payload=payload.model_validate(header["payload"]),
             maps=_read_maps(header["maps"], arrays) if maps else {},
             pictures={key: arrays[name].tobytes() for key, name in names.items()},
         )

@@ -5,10 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, Self
+from typing import Any, Generic, Self
 
+import numpy as np
 import pyarrow as pa
 
+from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account, listed
 from detexplain.data.dataset import ImageId, Sample
@@ -18,7 +20,9 @@ from detexplain.io.files import PathLike, write_text
 from detexplain.io.tables import write_table
 from detexplain.report.gallery import Gallery
 from detexplain.report.page import notebook_html, write_page
+from detexplain.report.photos import Photo
 from detexplain.report.sections import Section, markdown
+from detexplain.runs import reopen
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Manifest, read_manifest
 from detexplain.runs.notes import condensed, confidence_floor, floor_note
@@ -46,6 +50,10 @@ class Run(ABC, Generic[P]):
     @abstractmethod
     def sections(self) -> list[Section]:
         """The summary as titled tables."""
+
+    def brief_sections(self) -> list[Section]:
+        """For the terminal and a notebook."""
+        return [part.shortened(self.terminal_rows) for part in self.sections() if part.in_terminal]
 
     @property
     def title(self) -> str:
@@ -76,7 +84,11 @@ class Run(ABC, Generic[P]):
     def failures(self) -> list[Json]:
         """Among the images that the call chose, so that one shard doesn't fail for another."""
         chosen = self._chosen
-        return [one for one in self.summary["failed"] if chosen is None or one["image"] in chosen]
+        return [
+            failure
+            for failure in self.summary["failed"]
+            if chosen is None or failure["image"] in chosen
+        ]
 
     @property
     def images(self) -> list[ImageId]:
@@ -89,6 +101,22 @@ class Run(ABC, Generic[P]):
         if record is None:
             raise InputError(f"The run has no image {image!r}. Its ids are in Run.images.")
         return record.maps
+
+    def located(self, typed: str) -> str:
+        """A path that was typed in the run's last command, from wherever this one runs."""
+        return reopen.located(self.path, self.manifest, typed)
+
+    def open_model(self, given: Any = None) -> Detector:
+        """The run's model, with all its options. `given` stands for one that no file holds."""
+        return reopen.open_model(self.path, self.manifest, given)
+
+    def open_image(self, record: Record[P]) -> np.ndarray | None:
+        """As the model got it. None if its file is gone or has changed."""
+        return reopen.open_image(self.path, self.manifest, record)
+
+    def photo(self, record: Record[P]) -> Photo:
+        """For a page. `record` is read whole."""
+        return reopen.photo_of(self.path, self.manifest, record)
 
     def write(self) -> Self:
         """Write the tables, the summary and the report."""
@@ -106,11 +134,9 @@ class Run(ABC, Generic[P]):
     @cached_property
     def _results(self) -> tuple[Json, pa.Table]:
         manifest, strays = self.manifest, list[str]()
-        notes, image_notes, weakest = (
-            list(manifest.details.get("notes", [])),
-            list[str](),
-            list[float](),
-        )
+        notes = list(manifest.details.get("notes", []))
+        image_notes: list[str] = []
+        weakest: list[float] = []
         summary: Json = {
             "kind": manifest.kind,
             "model": manifest.model.name,
@@ -130,7 +156,7 @@ class Run(ABC, Generic[P]):
                     weakest.extend(record.detections.confidence[-_WEAKEST:].tolist())
                     yield record
 
-        own, table = self.summarize(finished())
+        study_keys, table = self.summarize(finished())
         notes += condensed(image_notes)
         if (floor := confidence_floor(weakest, manifest.model.class_term)) is not None:
             summary["confidence_floor"] = floor
@@ -141,12 +167,10 @@ class Run(ABC, Generic[P]):
         if strays:
             notes.append(f"Left out, as copies of other records: {listed(strays)}.")
         stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
-        return stamp | own | summary | {"notes": list(dict.fromkeys(notes))}, table
+        return stamp | study_keys | summary | {"notes": list(dict.fromkeys(notes))}, table
 
     def _repr_html_(self) -> str:
-        return notebook_html(
-            self.title, [one.shortened(self.terminal_rows) for one in self.sections()]
-        )
+        return notebook_html(self.title, self.brief_sections())
 
     def __repr__(self) -> str:
         return f"<{self.manifest.kind} of {self.manifest.model.name!r} in {str(self.path)!r}>"

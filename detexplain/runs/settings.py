@@ -43,7 +43,7 @@ class StudySettings(OptionGroup):
 
 
 class _DatasetOptions(OptionGroup):
-    model: Annotated[Any, MODEL]
+    model: Annotated[Any, MODEL] = None
     images: Annotated[
         Path | None,
         Flag("The folder of images, or one image. Default: where the labels say.", "DIR", Path),
@@ -89,15 +89,14 @@ class RunSettings(ModelOptions, MapOptions, StudySettings, _DatasetOptions):
         values = {name: getattr(self, name) for name in ModelOptions.model_fields}
         return {name: value for name, value in values.items() if value is not None}
 
-    def shard_slice(self) -> slice:
-        if self.shard is None:
-            return slice(None)
-        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", self.shard.strip())
-        if not match or not 0 <= int(match[1]) < int(match[2]):
-            raise InputError(
-                f"shard is I/N, with I from 0 to N-1, such as 0/4 to 3/4; not {self.shard!r}."
-            )
-        return slice(int(match[1]), None, int(match[2]))
+
+def shard_slice(shard: str | None) -> slice:
+    if shard is None:
+        return slice(None)
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
+    if not match or not 0 <= int(match[1]) < int(match[2]):
+        raise InputError(f"shard is I/N, with I from 0 to N-1, such as 0/4 to 3/4; not {shard!r}.")
+    return slice(int(match[1]), None, int(match[2]))
 
 
 Settings = TypeVar("Settings", bound=StudySettings)

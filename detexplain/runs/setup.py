@@ -1,75 +1,104 @@
 """What a study of a model on a dataset starts from: the model, the chosen images and a folder."""
 
+import contextlib
+import os
 import sys
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
 from detexplain.adapters.detector import NMS_IOU, Detector
+from detexplain.adapters.predicted import Predicted
 from detexplain.core.errors import InputError, check_choice, notify, noting
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike
-from detexplain.data.account import listed
-from detexplain.data.dataset import Sample
+from detexplain.data.account import counted, listed
+from detexplain.data.dataset import Dataset, ImageId, Sample
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
+from detexplain.data.predictions import with_predictions
 from detexplain.io.archive import Json
-from detexplain.io.files import sha256
+from detexplain.io.levels import parse_levels
+from detexplain.legacy.models import as_begun
 from detexplain.perturb.fills import MAP_FILLS
 from detexplain.runs.dispatch import Dispatcher
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.identity import check_same_model
-from detexplain.runs.manifest import NAME, Conflicts, Given, Manifest, ModelInfo, read_manifest
+from detexplain.runs.manifest import Conflicts, Invocation, Manifest, ModelInfo
 from detexplain.runs.pools import open_pool
 from detexplain.runs.record import P, Record
-from detexplain.runs.settings import RunSettings
+from detexplain.runs.revision import Revision
+from detexplain.runs.settings import RunSettings, shard_slice
 from detexplain.runs.work import Job, is_done
 from detexplain.system.progress import progress_bar
 
-Left = list[tuple[Sample, Record[Any] | None]]  # images with work left, and what is stored of each
+Pending = list[tuple[Sample, Record[Any] | None]]  # images with work left, and their records
 
 
 class Setup(Generic[P]):
     """Reads and checks everything. Nothing is written before `start`."""
 
     def __init__(
-        self, settings: RunSettings, payload: type[P], truth: TargetsLike | None = None
+        self,
+        settings: RunSettings,
+        payload: type[P],
+        truth: TargetsLike | None = None,
+        predictions: Path | None = None,
     ) -> None:
         check_choice("fill", settings.fill or "black", MAP_FILLS)
         if settings.workers and settings.ray:
             raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
-        shard = settings.shard_slice()
+        if settings.annotations is not None and truth is not None:
+            raise InputError("Give --annotations or --truth, not both.")
+        if settings.model is None and predictions is None:
+            raise InputError("Give --model, or model = ... in a TOML file.")
+        shard = shard_slice(settings.shard)
         self.settings, self.folder = settings, RunFolder(settings.out, payload)
         self._notes: list[str] = []  # which the summary and the page repeat
-        labelled = settings.annotations is not None
-        if labelled and truth is not None:
-            raise InputError("Give --annotations or --truth, not both.")
+        self._revision: Revision[P] | None = None
+        self.data_changed = False  # since the last command
         with noting(self._notes):
-            # Bad annotations are refused at once: a model takes seconds to import, or a download.
-            if labelled:
-                dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
-            from detexplain.adapters.load import load_model
-
-            model = load_model(settings.model, **settings.model_options())
-            self.model = model = _as_begun(model, settings.out)
-            self.threshold = model.threshold if settings.threshold is None else settings.threshold
-            self.classes = sorted(
-                {model.labels[find_label(c, model.labels)] for c in settings.classes}
-            )
-            if truth is not None:
-                dataset = typed_dataset(settings.images, truth, model.labels)
-            elif not labelled:
-                dataset = load_dataset(settings.images, None, model.is_classifier, settings.split)
-        self.dataset = dataset
+            model, dataset = self._predicted(predictions) if predictions else self._loaded(truth)
+        self.model = model
+        self.threshold = model.threshold if settings.threshold is None else settings.threshold
+        self.classes = sorted({model.labels[find_label(c, model.labels)] for c in settings.classes})
         self.is_whole = settings.images is None or settings.images.is_dir()
-        self._digest = dataset.digest() if labelled or truth is not None else None
+        labelled = settings.annotations is not None or truth is not None
+        self._digest = dataset.digest() if labelled else None
         labels = dataset.match_labels(model.labels, settings.class_map, self.is_whole)
-        chosen = choose_samples(dataset, settings.ids, settings.limit, settings.seed)
-        self.chosen = [sample.renamed(labels) for sample in chosen]  # by all shards
-        self.samples = self.chosen[shard]
+        self.dataset = replace(dataset, samples=tuple(s.renamed(labels) for s in dataset.samples))
+        self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
+        self.chosen = choose_samples(self.dataset, settings.ids, settings.limit, settings.seed)
+        self.samples = self.chosen[shard]  # this shard's
+
+    def _loaded(self, truth: TargetsLike | None) -> tuple[Detector, Dataset]:
+        settings, dataset = self.settings, None
+        # Bad annotations are refused at once: a model takes seconds to import, or a download.
+        if settings.annotations is not None:
+            dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
+        from detexplain.adapters.load import load_model
+
+        model = load_model(settings.model, **settings.model_options())
+        if stored := self.folder.stored_manifest():
+            model = as_begun(model, stored.releases[0])
+        if truth is not None:
+            dataset = typed_dataset(settings.images, truth, model.labels)
+        return model, dataset or load_dataset(
+            settings.images, None, model.is_classifier, settings.split
+        )
+
+    def _predicted(self, predictions: Path) -> tuple[Detector, Dataset]:
+        settings = self.settings
+        dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
+        dataset, labels = with_predictions(dataset, predictions, settings.names, settings.class_map)
+        model = Predicted(predictions.absolute().name, labels)
+        model.levels = parse_levels(settings.levels)
+        return model, dataset
 
     def describe(self, plan: str) -> str:
-        account = self.dataset.account
-        return "\n".join([str(self.model), *account.overview(), *account.cautions(), plan])
+        account, changes = self.dataset.account, self._revision.notices() if self._revision else ()
+        return "\n".join(
+            [str(self.model), *account.overview(), *account.cautions(), *changes, plan]
+        )
 
     def announce(self, plan: str, progress: bool) -> None:
         """`describe`, before the first pass. Cautions are notices, which even a quiet run gives."""
@@ -77,6 +106,9 @@ class Setup(Generic[P]):
             print(self.model, *self.dataset.account.overview(), sep="\n", file=sys.stderr)
         for caution in self.dataset.account.cautions():
             notify(caution)
+        if not self.samples:
+            chosen = counted(len(self.chosen), "image")
+            notify(f"Shard {self.settings.shard} is empty: the shards share only {chosen}.")
         if progress:
             print(plan, file=sys.stderr)
 
@@ -94,6 +126,7 @@ class Setup(Generic[P]):
         selection = {"nms_iou": model.effective_nms_iou, "max_detections": model.max_detections}
         usual = {"nms_iou": NMS_IOU if model.needs_nms else 1, "max_detections": None}
         levels = list(model.levels) if isinstance(model.levels, tuple) else model.levels
+        stored |= {"threshold": self.threshold, "levels": levels} | selection | (resolved or {})
         return Manifest(
             kind=kind,
             model=ModelInfo(
@@ -103,72 +136,93 @@ class Setup(Generic[P]):
                 class_term=model.class_term,
             ),
             annotations=self._digest,
-            settings=stored
-            | {"threshold": self.threshold, "levels": levels}
-            | selection
-            | (resolved or {}),
+            settings=stored,
             defaults=declared | usual | {"levels": None} | (defaults or {}),
+            requests=[self.request],
             details={"notes": self._notes, "dataset": self.dataset.account.model_dump(mode="json")},
-            given=Given(
-                model=list(model.flags),
-                annotations=str(settings.annotations)
-                if isinstance(settings.annotations, Path)
-                else None,
+            given=Invocation(
+                model=model.source.model,
+                options=model.source.options,
+                annotations=str(path) if isinstance(path := settings.annotations, Path) else None,
+                folder=working_folder(settings.out),
             ),
         )
 
+    def drawn(self, request: Json) -> list[Sample]:
+        """The images that a command of this run chooses from the data as it is now."""
+        with contextlib.suppress(InputError):  # the data may have no odd or even id left
+            return choose_samples(
+                self.dataset, request["ids"], request["limit"], self.settings.seed
+            )
+        return []
+
     def check(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
-        """Refuse settings, images or a model that are not those of the run in the folder."""
-        self.folder.joined(manifest, conflicts)
-        finished, missing = list[str](), list[str]()
-        for sample in self.samples:
-            record = self.folder.read(sample.id)
-            started = record is not None and record.detections is not None
-            if sample.path is None:
-                (finished if started else missing).append(sample.name)
-            elif record and started and record.sha256 != sha256(sample.path):
-                raise InputError(
-                    f"These images conflict with the run in {self.folder.path}: {sample.path} is "
-                    "not the file that it explained. Use the run's images, or another --out."
-                )
+        """Refuse settings, data or a model that are not those of the run in the folder."""
+        self._revision = revision = self._revise(self.folder.joined(manifest, conflicts))
+        one_of_many = revision.gone and not self.is_whole
+        if self._digest and (revision.shares_nothing or one_of_many):
+            raise InputError(
+                f"The run in {self.folder.path} is of other images, such as "
+                f"{revision.gone[0].file}. Use the run's data, or another --out."
+            )
         if not self.model.checksum_is_complete:
             check_same_model(self.model, self.folder, self.dataset.samples)
-        where = self.dataset.account.folder
-        if missing:
+        if missing := [sample.name for sample in self.samples if sample.path is None]:
+            where = self.dataset.account.folder
             notify(f"Missing from {where}, and counted as failed: {listed(missing)}.")
-        if finished:
-            notify(f"No longer in {where}: {listed(finished)}. Their results stay as they are.")
 
-    def unfinished(self, job: Job, samples: list[Sample] | None = None) -> Left:
-        left: Left = []
-        for sample in self.samples if samples is None else samples:
-            record = self.folder.read(sample.id)
-            gone = sample.path is None and record is not None and record.detections is not None
-            if not (gone or is_done(job, record)):
-                left.append((sample, record))
-        return left
+    def _revise(self, manifest: Manifest) -> Revision[P]:
+        samples = {s.id: s for request in manifest.requests for s in self.drawn(request)}
+        others = samples.keys() - {sample.id for sample in self.samples}
+        return Revision(
+            self.folder,
+            self.model,
+            samples,
+            complete=self.is_whole or self._digest is not None,
+            elsewhere=others if self.settings.shard else (),
+        )
+
+    def read(self, image: ImageId) -> Record[P] | None:
+        """An image's record, as it is once the run has started."""
+        return (self._revision or self.folder).read(image)
+
+    def unfinished(self, job: Job, samples: list[Sample] | None = None) -> Pending:
+        pairs = ((s, self.read(s.id)) for s in (self.samples if samples is None else samples))
+        return [(sample, record) for sample, record in pairs if not is_done(job, record)]
+
+    def held(self) -> list[Sample]:
+        """This command's images, and those that earlier ones left in the run."""
+        ours = {sample.id for sample in self.samples}
+        others = (s for s in self.dataset.samples if s.path and s.id not in ours)
+        stored = (s for s in others if self.folder.record_path(s.id).exists())
+        return self.samples + [s for s in stored if (r := self.read(s.id)) and not r.error]
 
     def start(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
         self.folder.join(manifest, conflicts)
-        if self.is_whole:
-            self.folder.forget_failures(keep={sample.id for sample in self.dataset.samples})
+        if self._revision:
+            with self.folder.locked():
+                # Again, since another shard may have revised the folder in the meantime.
+                revision = self._revise(self.folder.joined(manifest, conflicts))
+                revision.apply()
+            for notice in revision.notices():
+                self.data_changed = True
+                notify(notice)
+        self._revision = None
 
-    def execute(self, job: Job, left: Left, title: str, progress: bool) -> None:
-        if not left:
+    def execute(self, job: Job, pending: Pending, title: str, progress: bool) -> None:
+        if not pending:
             return
-        deadly = any(record and record.killed_worker for _, record in left)
-        pool = open_pool(job, len(left), self.settings.workers, self.settings.ray, isolate=deadly)
-        with closing(pool), progress_bar(title, len(left), "images", progress) as advance:
-            Dispatcher(job, pool, self.folder, advance).run(sample for sample, _ in left)
-
-
-def _as_begun(model: Detector, folder: Path) -> Detector:
-    """A run goes on as it began, so that unlike results are never pooled."""
-    if not (folder / NAME).is_file() or read_manifest(folder).releases[0] != "0.1.0":
-        return model
-    if (first := model.as_first_released()) is not model:
-        notify(
-            f"Release 0.1.0 began this run, so {model.name} runs as it did then. For its own "
-            "library's input and NMS, use another --out."
+        isolate = any(record and record.killed_worker for _, record in pending)
+        pool = open_pool(
+            job, len(pending), self.settings.workers, self.settings.ray, isolate=isolate
         )
-    return first
+        with contextlib.closing(pool), progress_bar(title, len(pending), "images", progress) as bar:
+            Dispatcher(job, pool, self.folder, bar).run(sample for sample, _ in pending)
+
+
+def working_folder(run: Path, folder: Path = Path()) -> str:
+    """As seen from the run folder, so that a project which moves as a whole keeps working."""
+    try:
+        return os.path.relpath(folder.resolve(), run.resolve())
+    except ValueError:  # on another drive
+        return str(folder.resolve())

@@ -16,13 +16,22 @@ from detexplain.core.detections import Detections, DetectionTable, Proposals
 from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import Sample, TrueBox
+from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.io.images import decode_image
 from detexplain.io.levels import Levels
-from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.runs.record import Record
 from detexplain.system.threads import one_blas_thread
 
 _DETECTIONS_PER_OBJECT = 3  # in an image with more objects than COCO's cap allows
+_MOST_CANDIDATES = 3000
+
+
+def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | None:
+    """In place of the model's own. A classifier's other classes are no errors."""
+    if model.is_classifier:
+        return 1
+    crowded = len(truth or ()) > MAX_DETECTIONS and not model.max_detections
+    return _DETECTIONS_PER_OBJECT * len(truth or ()) if crowded else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +55,25 @@ class LoadedImage:
     def scored_detections(
         self, truth: Sequence[TrueBox] | None, nms_iou: float | None = None
     ) -> DetectionTable:
-        """Those that AP is computed from. A classifier's other classes are no errors."""
-        model, top = self.model, None
-        if model.is_classifier:
-            top = 1
-        elif len(truth or ()) > MAX_DETECTIONS and not model.max_detections:
-            top = _DETECTIONS_PER_OBJECT * len(truth or ())
-        floor = min(AP_THRESHOLD, model.threshold)
+        """Those that AP is computed from."""
+        model = self.model
+        floor, top = min(AP_THRESHOLD, model.threshold), detection_cap(model, truth)
         return self.detect(threshold=floor, nms_iou=nms_iou, top=top).table(model.labels)
+
+    def candidates(self) -> DetectionTable:
+        """Each proposal under each class, before NMS. They show what NMS did to any true box."""
+        proposals = self.proposals
+        confidence = proposals.objectness[:, None] * proposals.probabilities
+        rows, classes = np.nonzero(confidence > AP_THRESHOLD)
+        best = np.argsort(-confidence[rows, classes], kind="stable")[:_MOST_CANDIDATES]
+        rows, classes = rows[best], classes[best]
+        columns = self.frame.to_image(proposals.xyxy[rows]), confidence[rows, classes], classes
+        return DetectionTable.from_rows(np.column_stack(columns).astype(np.float32))
+
+    @property
+    def passes(self) -> int:
+        """That it has taken so far."""
+        return self.model.passes_per_image if "proposals" in vars(self) else 0
 
 
 class Job(Protocol):
@@ -105,15 +125,20 @@ def process(job: Job, task: Task) -> Record[Any]:
             warnings.simplefilter("always", Notice)
             image = LoadedImage(job.model, sample_pixels(sample, task.content, job.model.levels))
             if record.detections is None:
-                found = image.scored_detections(sample.truth)
+                detections = sample.predicted
+                if detections is None:
+                    detections = image.scored_detections(sample.truth)
                 record = replace(
                     record,
+                    file=sample.name,
                     path=str(sample.path),
                     sha256=hashlib.sha256(task.content).hexdigest(),
-                    truth=sample.truth_for(job.model.labels[i] for i in found.classes),
-                    detections=found,
+                    truth=sample.truth,
+                    checked=sample.checked,
+                    detections=detections,
                 )
-            record = job.extend(record, image)
+            record = job.extend(replace(record, size=size_of(image.pixels)), image)
+            record = replace(record, passes=record.passes + image.passes)
     except Exception as error:  # one image must not end a run of thousands
         return failure(record, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)

@@ -1,1 +1,1 @@
-"""The HSIC engine, significance tests and bootstrap intervals."""
+"""The HSIC engine, exact and permutation tests, and intervals."""

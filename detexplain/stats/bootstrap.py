@@ -1,11 +1,25 @@
-"""Means with intervals, for values that come in groups."""
+"""Intervals from resampling whole images, since the boxes of one image go together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+import scipy  # its submodules take a second, and load when first used
 
 from detexplain.io.archive import Json
 
-LEAST_IMAGES = 6  # for a verdict: the fewest whose agreement has under a 2.5% chance
+Statistic = Callable[[np.ndarray], np.ndarray]  # from (rows, images) weights to a value a row
 _RESAMPLES = 2000
+_BATCH_WEIGHTS = 500_000  # that a statistic is given at once, which bounds its memory
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value and its 95% interval. Each is None where the data can't give it."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 def mean_interval(values: np.ndarray, images: np.ndarray) -> Json:
@@ -29,10 +43,24 @@ def mean_interval(values: np.ndarray, images: np.ndarray) -> Json:
     return result
 
 
-def resample_weights(images: int, resamples: int = 1000) -> np.ndarray:
-    """How often each image counts: a row of ones, and then a row for each resample."""
-    drawn = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), resamples)
-    return np.vstack([np.ones(images), drawn]).astype(np.float32)
+class Resamples:
+    """The same draws of images for every statistic, so that differences are paired."""
+
+    def __init__(self, images: int, count: int = 1000) -> None:
+        rng = np.random.default_rng(0)
+        # How often each image counts: once in the first row, and as drawn in the others.
+        self._weights = np.ones((1 + count if images > 1 else 1, images), np.uint8)
+        for row in self._weights[1:]:
+            row[:] = np.bincount(rng.integers(images, size=images), minlength=images)
+
+    def values(self, statistic: Statistic) -> np.ndarray:
+        """On the images as they are, and then on each resample."""
+        step = max(_BATCH_WEIGHTS // max(self._weights.shape[1], 1), 1)
+        batches = np.split(self._weights, range(step, len(self._weights), step))
+        return np.concatenate([statistic(batch.astype(float)) for batch in batches])
+
+    def interval(self, statistic: Statistic) -> Interval:
+        return interval(self.values(statistic))
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -41,21 +69,42 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
 
 
-def interval(values: np.ndarray, tests: int = 1) -> Json:
-    """From a statistic under each row of `resample_weights`: its value and a 95% interval.
+def interval(values: np.ndarray) -> Interval:
+    """From `Resamples.values`.
 
-    It is widened by Bonferroni's rule to hold for `tests` statistics at once, so that picking the
-    most striking of them finds nothing by chance alone.
+    Resamples repeat some objects and lack rare classes, which raises AP. So they give only the
+    spread, and the interval is placed around the value itself.
     """
-    result: Json = dict.fromkeys(("mean", "low", "high"))
-    drawn = values[1:][~np.isnan(values[1:])]
-    if not np.isnan(values[0]):
-        result["mean"] = float(values[0])
-        if len(drawn) > len(values) / 2:
-            tail = 0.025 / max(tests, 1)
-            result["low"], result["high"] = np.quantile(drawn, [tail, 1 - tail]).tolist()
-    return result
+    value, drawn = float(values[0]), values[1:][~np.isnan(values[1:])]
+    if np.isnan(value):
+        return Interval()
+    if len(drawn) <= len(values) / 2:
+        return Interval(value)
+    low, high = (value + np.quantile(drawn, [0.025, 0.975]) - np.median(drawn)).tolist()
+    return Interval(value, low, high)
 
 
-def excludes_zero(entry: Json) -> bool:
-    return entry["low"] is not None and (entry["low"] > 0 or entry["high"] < 0)
+def within_0_and_1(share: Interval) -> Interval:
+    if share.low is None or share.high is None:
+        return share
+    return Interval(share.mean, max(share.low, 0), min(share.high, 1))
+
+
+def wilson(count: int, total: int) -> Interval:
+    """Of a share of independent trials."""
+    if not total:
+        return Interval()
+    low, high = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
+    return Interval(count / total, float(low), float(high))
+
+
+def share_interval(resamples: Resamples, counts: np.ndarray, totals: np.ndarray) -> Interval:
+    """From each image's count and total.
+
+    It is never narrower than that of independent objects: 0 of 22 has no spread in any resample.
+    """
+    drawn = within_0_and_1(resamples.interval(lambda w: ratio(w @ counts, w @ totals)))
+    least = wilson(int(counts.sum()), int(totals.sum()))
+    if drawn.low is None or drawn.high is None or least.low is None or least.high is None:
+        return drawn
+    return Interval(drawn.mean, min(drawn.low, least.low), max(drawn.high, least.high))

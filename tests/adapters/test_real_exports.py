@@ -5,6 +5,7 @@ import json
 import pytest
 
 import detexplain as dx
+from detexplain.legacy.models import as_first_released
 
 
 @pytest.mark.parametrize("name", ["yolov8n_int8", "yolov8n-seg_int8"])
@@ -41,7 +42,7 @@ def test_a_run_that_the_first_release_began_keeps_its_nms(
     }
     with monkeypatch.context() as patch:
         patch.setattr(dx, "__version__", "0.1.0")
-        dx.sweep(dx.load_model(path).as_first_released(), **options)
+        dx.sweep(as_first_released(dx.load_model(path)), **options)
     with pytest.warns(dx.Notice, match="0.1.0 began this run"):
         run = dx.sweep(path, **options)
     assert run.manifest.settings["nms_iou"] == 0.45

@@ -12,6 +12,7 @@ import pytest
 import detexplain as dx
 from detexplain.core.frame import letterbox
 from detexplain.io.images import read_image, sample_photo
+from detexplain.legacy.models import as_first_released
 from tests.adapters.contract import check_contract
 from tests.probe.devices import on_device
 
@@ -121,7 +122,7 @@ def test_the_threshold_inside_an_export_is_lowered(checkpoint, tmp_path):
     export = ultralytics.YOLO(path).export(format="onnx", simplify=False, nms=True, conf=high)
     model = dx.load_model(export, layout="yolo26")
     assert model.detect(PHOTO, threshold=0).confidence.min() < high
-    assert model.as_first_released().detect(PHOTO, threshold=0).confidence.min() > high
+    assert as_first_released(model).detect(PHOTO, threshold=0).confidence.min() > high
 
 
 def test_objects_modules_and_fused_heads_are_read_before_nms_and_left_alone(checkpoint):

@@ -7,8 +7,9 @@ import pytest
 
 import detexplain as dx
 from detexplain.data.load import load_dataset
-from detexplain.metrics.precision import average_precision
-from detexplain.studies.diagnose.errors import type_errors
+from detexplain.evaluation.errors import find_errors
+from detexplain.evaluation.matching import ScoredImage
+from detexplain.evaluation.scoreboard import average_precision
 
 sv = pytest.importorskip("supervision")
 globox = pytest.importorskip("globox")
@@ -33,14 +34,10 @@ def score(fastest, coco):
     def figures(dataset):
         labels = dataset.match_labels(fastest.labels, {})
         images = [(s.renamed(labels).truth, found[s.path.name]) for s in dataset.samples]
-        kinds = [
-            e.kind
-            for truth, boxes in images
-            for e in type_errors(truth, boxes.above(0.3), fastest.labels)
-            if e.is_error
-        ]
+        images = [ScoredImage(truth, boxes, fastest.labels) for truth, boxes in images]
+        kinds = [error.kind for image in images for error in find_errors(image.above(0.3))]
         counts = np.unique(kinds, return_counts=True)[1]
-        return len(images), dataset.account.boxes, average_precision(images, fastest.labels), counts
+        return len(images), dataset.account.boxes, average_precision(images), counts
 
     return figures
 

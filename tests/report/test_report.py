@@ -160,7 +160,7 @@ def test_hostile_labels_stay_text_on_a_narrow_dark_page(visit, diagnosis):
         == "rgb(17, 20, 24)"
     )
     assert "<b>" not in dx.load_run(diagnosis)._repr_html_()
-    assert "Advice" in dx.load_run(diagnosis)._repr_html_()
+    assert "Findings" in dx.load_run(diagnosis)._repr_html_()
     assert not any(
         card["warnings"] for card in page_data(diagnosis)["cards"].values() if not card["figures"]
     )

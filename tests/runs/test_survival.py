@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import sys
-import warnings
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -16,7 +15,7 @@ import detexplain as dx
 from detexplain.methods import hsic
 from detexplain.runs import pools
 from tests import toys
-from tests.runs.common import Watched
+from tests.runs.common import Watched, results
 
 
 @pytest.fixture
@@ -148,15 +147,17 @@ def test_a_file_name_that_is_not_utf8(sweep, dataset):
     assert "caf\\udce9.png" in (run.path / "boxes.csv").read_text()
 
 
-def test_a_finished_image_that_is_deleted_is_not_called_failed(sweep, dataset):
-    sweep()
-    (dataset["images"] / "2.png").unlink()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        run = sweep(metrics=["energy"])
-    notices = [str(entry.message) for entry in caught if entry.category is dx.Notice]
-    assert sum("'2.png'. Their results stay" in notice for notice in notices) == 1
-    assert (run.failures, run.summary["images"]) == ([], 4)
+def test_the_maps_of_an_image_that_is_away_for_a_while_are_not_lost(sweep, dataset, toy, tmp_path):
+    model = Watched(toy, tmp_path / "log")
+    before = results(sweep(model).path)
+    (dataset["images"] / "2.png").rename(tmp_path / "away.png")
+    with pytest.warns(dx.Notice, match="Gone since the last run: '2.png'"):
+        run = sweep(model)
+    assert ([failure["image"] for failure in run.failures], run.images) == ([2], [1, 3, 4])
+    (tmp_path / "away.png").rename(dataset["images"] / "2.png")
+    model.passes = 0
+    assert results(sweep(model, progress=False).path) == before
+    assert model.passes == 0
 
 
 def test_stored_maps_are_exact_and_small(fastest, photo, tmp_path):

@@ -138,11 +138,12 @@ def test_conflicts_are_refused_by_name_and_change_nothing(sweep, options, messag
     assert {file: file.read_bytes() for file in path.rglob("*.*")} == before
 
 
-def test_other_pixels_or_a_folder_in_use_are_refused(sweep, dataset):
+def test_other_pixels_are_done_again_and_a_folder_in_use_is_refused(sweep, dataset):
     sweep()
     (dataset["images"] / "1.png").write_bytes((dataset["images"] / "2.png").read_bytes())
-    with pytest.raises(dx.InputError, match=r"1\.png is not the file that it explained"):
-        sweep()
+    with pytest.warns(Notice, match="Changed since the last run: '1.png'"):
+        again = sweep()
+    assert results(again.path) == results(sweep(out="fresh").path)
     with pytest.raises(dx.InputError, match="not a run folder"):
         sweep(out=dataset["images"])
 

@@ -54,14 +54,26 @@ def test_a_larger_input_gains_small_objects_and_loses_large_ones(cli, data, anno
     assert (slices["small"]["verdict"], slices["large"]["verdict"]) == ("better", "worse")
     assert slices["small"]["gained"] == sum(area < 32**2 for area in gained)
     assert slices["large"]["lost"] == sum(area >= 96**2 for area in lost)
-    before, after = (run.summary["precision"] for run in (a, b))
-    said = f"Overall precision falls from {before:.0%} to {after:.0%}."
-    assert said in (tmp_path / "c" / "summary.md").read_text("utf-8")
+    for run in (a, b):  # each slice has one meaning, whatever the model
+        assert {row["name"]: row["objects"] for row in run.summary["slices"]} == {
+            name: row["objects"] for name, row in slices.items()
+        }
+    mirror = dx.compare(b, a, out=tmp_path / "mirror").summary
+    opposite = {"better": "worse", "worse": "better"}
+    for key, name in (("slices", "name"), ("per_class", "label")):
+        assert {r[name]: (r["lost"], r["gained"], r["verdict"]) for r in mirror[key]} == {
+            r[name]: (r["gained"], r["lost"], opposite.get(r["verdict"], r["verdict"]))
+            for r in summary[key]
+        }
+    assert mirror["p_value"] == summary["p_value"]
+    assert mirror["ap50_change"]["low"] == pytest.approx(-summary["ap50_change"]["high"])
+    assert summary["precision"] == [a.summary["precision"], b.summary["precision"]]
+    assert "B is worse on large objects" in (tmp_path / "c" / "summary.md").read_text("utf-8")
 
 
 @pytest.fixture
 def diagnose(tmp_path):
-    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(8))
+    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(12))
     return lambda name, model, **options: dx.diagnose(
         model, **inputs | {"out": tmp_path / name}, explain=0, **options
     )
@@ -90,7 +102,8 @@ def test_a_box_that_only_crosses_the_threshold_is_told_from_a_real_loss(diagnose
     summary = dx.compare(
         diagnose("a", scaled(0.32, 0.9)), diagnose("b", scaled(0.28, 0.1)), out=tmp_path / "c"
     ).summary
-    assert (summary["lost"], summary["marginal"]["lost"]) == (24, 8)
+    assert (summary["lost"], summary["marginal"]["lost"]) == (36, 12)
+    assert "Overall recall falls from 100% to 0%." in [f["text"] for f in summary["findings"]]
 
 
 def test_runs_are_compared_on_what_they_share(diagnose, tmp_path):
@@ -104,8 +117,8 @@ def test_runs_are_compared_on_what_they_share(diagnose, tmp_path):
     with pytest.warns(dx.Notice):
         b = diagnose("b", dx.load_model(only_red, names=["RED"]))
     summary = dx.compare(a, b, out=tmp_path / "c").summary
-    assert (summary["images"], summary["objects"], summary["lost"]) == (4, 4, 0)
-    assert ["'blue'" in summary["notes"][0], "4 that only B has" in summary["notes"][1]] == [
+    assert (summary["images"], summary["objects"], summary["lost"]) == (6, 6, 0)
+    assert ["'blue'" in summary["notes"][0], "6 that only B has" in summary["notes"][1]] == [
         True,
         True,
     ]

@@ -1,6 +1,5 @@
 """timm's classifiers."""
 
-from dataclasses import replace
 from typing import Any
 
 from detexplain.adapters.pytorch.module import module_runner
@@ -26,14 +25,12 @@ def timm_runner(module: Any, name: str) -> Runner:
     if not labels and (subset := data.infer_imagenet_subset(module)):
         imagenet = data.ImageNetInfo(subset)
         labels = map(imagenet.index_to_description, range(imagenet.num_classes()))
-    runner = module_runner(
+    if preparation.resize == "stretch" and preparation.crop < 1:
+        preparation = preparation.model_copy(update={"resize": "stretch-crop"})
+    return module_runner(
         module,
         name,
         layout=Layout("timm", preparation, LOGITS),
         usual_size=tuple(config["input_size"][:0:-1]),
         labels=tuple(labels or ()),
     )
-    if preparation.resize == "stretch" and preparation.crop < 1:
-        cropped = preparation.model_copy(update={"resize": "stretch-crop"})
-        return replace(runner, layout=Layout("timm", cropped, LOGITS), first_released=runner)
-    return runner

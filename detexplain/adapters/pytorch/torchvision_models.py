@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from detexplain.adapters.detector import INNER_THRESHOLD
-from detexplain.adapters.pytorch.module import module_runner, with_forward
+from detexplain.adapters.pytorch.module import module_runner
 from detexplain.adapters.tensors.decoding import Decoding, Outputs
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.preparation import Preparation
@@ -21,22 +21,22 @@ _DETECTOR = Layout(
 _LONGEST = 1333  # SSD resizes to far less, but must do so itself, from the photo's own pixels
 
 
-def _detect(module: Any, images: torch.Tensor) -> Outputs:
+def detect(module: Any, images: torch.Tensor) -> Outputs:
     results, pad = module(images), torch.nn.utils.rnn.pad_sequence
     return {
-        key: pad([one[key] for one in results], batch_first=True)
+        key: pad([result[key] for result in results], batch_first=True)
         for key in ("boxes", "scores", "labels")
     }
 
 
 def _detect_weak_boxes_too(module: Any, images: torch.Tensor) -> Outputs:
     head = getattr(module, "roi_heads", module)
-    own = head.score_thresh
+    usual = head.score_thresh
     try:
-        head.score_thresh = min(own, INNER_THRESHOLD)
-        return _detect(module, images)
+        head.score_thresh = min(usual, INNER_THRESHOLD)
+        return detect(module, images)
     finally:
-        head.score_thresh = own
+        head.score_thresh = usual
 
 
 def detector_runner(module: Any, name: str) -> Runner:
@@ -46,23 +46,20 @@ def detector_runner(module: Any, name: str) -> Runner:
         head = module.head.classification_head
         count = getattr(head, "num_classes", None) or head.num_columns
     side = module.transform.max_size
-    first = module_runner(
-        module, name, _detect, layout=_DETECTOR, usual_size=(side, side), class_count=count
-    )
-    return replace(
-        first,
-        run=with_forward(first, _detect_weak_boxes_too),
+    return module_runner(
+        module,
+        name,
+        _detect_weak_boxes_too,
+        layout=_DETECTOR,
         usual_size=(max(side, _LONGEST),) * 2,
-        first_released=first,
+        class_count=count,
+        origin=side,
     )
 
 
 def classifier_runner(module: Any, name: str, transforms: Any) -> Runner:
     """`transforms` are what the module's weights give, as in
     `ResNet50_Weights.DEFAULT.transforms()`."""
-    first = module_runner(
-        module, name, usual_size=(224, 224), classifier_layout=LAYOUTS["classifier"]
-    )
     inputs = [_input(transforms)] if transforms else _published_inputs(module)
     usual = LAYOUTS["classifier"].input, 224
     preparation, side = usual if usual in inputs or not inputs else inputs[0]
@@ -73,7 +70,7 @@ def classifier_runner(module: Any, name: str, transforms: Any) -> Runner:
             f"weights.transforms()))."
         )
     layout = replace(LAYOUTS["classifier"], input=preparation)
-    return replace(first, usual_size=(side, side), classifier_layout=layout, first_released=first)
+    return module_runner(module, name, usual_size=(side, side), classifier_layout=layout)
 
 
 def _input(transforms: Any) -> tuple[Preparation, int]:

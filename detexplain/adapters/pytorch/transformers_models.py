@@ -46,14 +46,12 @@ def transformers_runner(module: Any, name: str, processor: Any, request: Request
     runner = module_runner(
         module,
         name,
-        _forward,
+        plain_forward,
         layout=Layout("transformers", preparation, decoding),
         usual_size=size,
+        origin=settings,
         labels=tuple(str(config.id2label.get(i, i)) for i in range(config.num_labels)),
     )
-    if guess and guess[0] is not preparation:
-        layout = Layout("transformers", guess[0], decoding)
-        runner = replace(runner, first_released=replace(runner, layout=layout, usual_size=guess[1]))
     if pad := pad_size(settings):
         masks = "pixel_mask" in processor.model_input_names and not kind.startswith("Yolos")
         forward = partial(_forward_padded, size=pad, masks=masks)
@@ -86,11 +84,13 @@ def _decoding(module: Any, kind: str) -> Decoding:
     return LAYOUTS["detr" if slots > config.num_labels else "deformable-detr"].output
 
 
-def _forward(module: Any, images: torch.Tensor, **inputs: torch.Tensor) -> Outputs:
+def plain_forward(module: Any, images: torch.Tensor, **inputs: torch.Tensor) -> Outputs:
     outputs = module(images, **inputs)
     return {key: outputs[key] for key in ("logits", "pred_boxes") if key in outputs}
 
 
 def _forward_padded(module: Any, images: torch.Tensor, size: Size, masks: bool) -> Outputs:
     images, mask = padded(TorchBackend(images.device), images, size)
-    return _forward(module, images, pixel_mask=mask) if masks else _forward(module, images)
+    return (
+        plain_forward(module, images, pixel_mask=mask) if masks else plain_forward(module, images)
+    )

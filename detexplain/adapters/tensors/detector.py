@@ -1,6 +1,5 @@
 """A detector from a runner, a preparation and a decoding."""
 
-import warnings
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -20,7 +19,7 @@ from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.runner import Runner
 from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.detections import Proposals
-from detexplain.core.errors import InputError, Notice, notify
+from detexplain.core.errors import InputError, notify
 from detexplain.core.frame import Frame, size_of
 from detexplain.core.labels import coco_slots
 from detexplain.io.files import digest
@@ -37,7 +36,7 @@ class TensorModel(Detector):
     def __init__(self, runner: Runner, request: Request) -> None:
         self.name, self.engine, self.rules = runner.name, runner.engine, runner.rules
         self.checksum_is_complete = not runner.runs_python
-        self._runner, self._request, self._assumptions = runner, request, list[str]()
+        self.runner, self.request, self._assumptions = runner, request, list[str]()
         photo = read_image(sample_photo())
         self._size = input_size(runner, request)
         layout = (None if request.decode else request.layout) or runner.layout or self._infer(photo)
@@ -58,12 +57,12 @@ class TensorModel(Detector):
         self.checksum = digest(
             runner.checksum, self._size, *map(_changed, (self._layout.input, decoding))
         )
-        found = decoding.proposals(trial, size_of(pixels[0]), len(self.labels))
-        check_values(found, self.name, self._layout.name, fractions_under=FRACTION)
+        proposals = decoding.proposals(trial, size_of(pixels[0]), len(self.labels))
+        check_values(proposals, self.name, self._layout.name, fractions_under=FRACTION)
         self._batches = Batches(self._wanted_batch(request), self._backend.compiles)
         # Exports with NMS inside can return zeros past some batch size, as if objects vanished.
         self._batch_in_doubt = self.batch_size > 1 and not (decoding.classes or self.device)
-        self._try_batch(pixels, found)
+        self._try_batch(pixels, proposals)
         for assumption in self._assumptions:
             notify(assumption)
 
@@ -76,15 +75,15 @@ class TensorModel(Detector):
 
     @property
     def threads(self) -> int:
-        return self._runner.session.threads if self._runner.session else 1
+        return self.runner.session.threads if self.runner.session else 1
 
     @property
     def on_gpu(self) -> bool:
-        return self._runner.on_gpu
+        return self.runner.on_gpu
 
     @cached_property
     def _backend(self) -> Backend:
-        return self._runner.backend() if self._runner.backend else NUMPY
+        return self.runner.backend() if self.runner.backend else NUMPY
 
     @cached_property
     def device(self) -> Device | None:
@@ -106,29 +105,21 @@ class TensorModel(Detector):
         how = f"{self._layout.input.resize} to {self._size[0]}x{self._size[1]}"
         if self._layout.input.channels == "bgr":
             how += ", BGR"
-        dtype = self._runner.form.dtype
+        dtype = self.runner.form.dtype
         return f"layout {self._layout.name}, {how}, {dtype}, batch {self.batch_size}"
 
     @property
     def input_settings(self) -> InputSettings:
         preparation = self._layout.input
-        own_size = self._runner.size or preparation.resize == "shrink"  # then it resizes for itself
-        channels = None if self._runner.form.grey else preparation.channels
+        own_size = self.runner.size or preparation.resize == "shrink"  # then it resizes for itself
+        channels = None if self.runner.form.grey else preparation.channels
         return InputSettings(
             None if own_size else self._size, _RESIZES.get(preparation.resize), channels
         )
 
     def _reloaded(self, changes: InputSettings) -> Detector:
-        request = replace(self._request, names=self.labels, layout=self._layout)
-        return TensorModel(self._runner, request.with_input(changes))
-
-    def as_first_released(self) -> Detector:
-        if self._runner.first_released is None and self.multi_label == self.needs_nms:
-            return self
-        with warnings.catch_warnings(action="ignore", category=Notice):  # they were given once
-            other = TensorModel(self._runner.first_released or self._runner, self._request)
-        other.multi_label = other.needs_nms
-        return self._with_my_options(other)
+        request = replace(self.request, names=self.labels, layout=self._layout)
+        return TensorModel(self.runner, request.with_input(changes))
 
     def prepare(self, image: np.ndarray) -> Frame:
         return self._layout.input.prepare(image, self._size)
@@ -138,26 +129,26 @@ class TensorModel(Detector):
 
     def propose_near(self, batch: np.ndarray, near: np.ndarray | None) -> list[Proposals]:
         if self.device:
-            found = self.device.propose(batch)
+            proposals = self.device.propose(batch)
         elif self._batch_in_doubt:
             [first] = self._on_host(batch[:1])
             self._try_batch(batch[:1], first)
-            found = [first, *(self.propose(batch[1:]) if len(batch) > 1 else ())]
+            proposals = [first, *(self.propose(batch[1:]) if len(batch) > 1 else ())]
         else:
             parts = self._batches.run(
                 len(batch), lambda r: self._on_host(batch[r.start : r.stop], near)
             )
-            found = list(chain.from_iterable(parts))
-        for one in found:
-            check_values(one, self.name, self._layout.name)
-        return found
+            proposals = list(chain.from_iterable(parts))
+        for image_proposals in proposals:
+            check_values(image_proposals, self.name, self._layout.name)
+        return proposals
 
     def tensor(self, batch: np.ndarray) -> np.ndarray:
         """Prepared pixels, as the model itself receives them."""
-        return np.array(self._layout.input.tensor(NUMPY, batch, self._size, self._runner.form))
+        return np.array(self._layout.input.tensor(NUMPY, batch, self._size, self.runner.form))
 
     def _input(self, xp: Backend, pixels: Tensor) -> Tensor:
-        runner, count = self._runner, pixels.shape[0]
+        runner, count = self.runner, pixels.shape[0]
         tensor = self._layout.input.tensor(xp, pixels, self._size, runner.form)
         if missing := (runner.batch or count) - count:
             tensor = xp.concatenate([tensor, *[tensor[:1]] * missing], axis=0)
@@ -165,20 +156,21 @@ class TensorModel(Detector):
 
     def _forward(self, pixels: Tensor) -> Proposals:
         xp, (count, height, width) = self._backend, pixels.shape[:3]
-        outputs = self._runner.run(self._input(xp, pixels))
+        outputs = self.runner.run(self._input(xp, pixels))
         outputs = {name: values[:count] for name, values in outputs.items() if len(values.shape)}
         return self._layout.output.decode(xp, outputs, (width, height), len(self.labels))
 
     def _on_host(self, batch: np.ndarray, near: np.ndarray | None = None) -> list[Proposals]:
         decoding, size = self._layout.output, size_of(batch[0])
         return [
-            decoding.proposals(one, size, len(self.labels), near) for one in self._outputs(batch)
+            decoding.proposals(outputs, size, len(self.labels), near)
+            for outputs in self._outputs(batch)
         ]
 
     def _fetched(self, batch: np.ndarray) -> Outputs:
         xp = self._backend
-        tensor = xp.cast(xp.send(self._input(NUMPY, batch)), self._runner.form.dtype)
-        return {name: xp.fetch(values) for name, values in self._runner.run(tensor).items()}
+        tensor = xp.cast(xp.send(self._input(NUMPY, batch)), self.runner.form.dtype)
+        return {name: xp.fetch(values) for name, values in self.runner.run(tensor).items()}
 
     def _outputs(self, batch: np.ndarray) -> list[Outputs]:
         outputs = self._fetched(batch)
@@ -192,10 +184,10 @@ class TensorModel(Detector):
         return [{k: v[index] for k, v in usable.items()} for index in range(len(batch))]
 
     def _infer(self, photo: np.ndarray) -> Layout:
-        runner, self._layout = self._runner, LAYOUTS["classifier-0-1"]  # the plainest input
+        runner, self._layout = self.runner, LAYOUTS["classifier-0-1"]  # the plainest input
         outputs = self._fetched(self.prepare(photo).pixels[None])
-        if runner.layout_for and (own := runner.layout_for(outputs, self._size)):
-            return own
+        if runner.layout_for and (declared := runner.layout_for(outputs, self._size)):
+            return declared
         name = infer_layout(self.name, outputs, self._size, runner.form.channels_last)
         if name != "classifier":
             return LAYOUTS[name]
@@ -213,20 +205,22 @@ class TensorModel(Detector):
         return LAYOUTS[guess]
 
     def _labels(self, request: Request, count: int | None) -> tuple[str, ...]:
-        own, count = self._runner.labels, count or self._runner.class_count
-        if request.names is not None and not self._runner.prompted:
+        stored, count = self.runner.labels, count or self.runner.class_count
+        if request.names is not None and not self.runner.prompted:
             return resolve_labels(request.names, count)
-        if own and count in (None, len(own)):
-            return own
-        if own:
-            notify(f"{self.name} stores {len(own)} names for {count} classes, so they are ignored.")
+        if stored and count in (None, len(stored)):
+            return stored
+        if stored:
+            notify(
+                f"{self.name} stores {len(stored)} names for {count} classes, so they are ignored."
+            )
         if count in (90, 91) and self._layout.output.boxes is not None:
             notify("No class names found, so COCO's ids are assumed. Give others with --names.")
             return coco_slots()[-count:]
         return resolve_labels(None, count)
 
     def _wanted_batch(self, request: Request) -> int:
-        runner, asked = self._runner, request.batch_size
+        runner, asked = self.runner, request.batch_size
         if runner.batch and asked not in (None, 1, runner.batch):
             raise InputError(
                 f"{self.name}'s batch is fixed at {runner.batch}. Leave out batch_size."
@@ -251,7 +245,7 @@ class TensorModel(Detector):
         )
         if not np.isclose(last.objectness.sum(), alone.objectness.sum(), rtol=0.02):
             self._batches.size = 1
-            if self._request.batch_size:
+            if self.request.batch_size:
                 notify(f"{self.name} gives other boxes in a batch, so it gets one image at a time.")
         self._batch_in_doubt = False
 

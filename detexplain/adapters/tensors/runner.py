@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from detexplain.adapters.detector import Rules
 from detexplain.adapters.onnx_session import Session
@@ -35,4 +36,4 @@ class Runner:
     layout_for: Callable[[Outputs, Size], Layout | None] | None = None  # from a trial's outputs
     classifier_layout: Layout | None = None  # to use if it turns out to be a classifier
     rules: Rules = field(default_factory=Rules)
-    first_released: "Runner | None" = None  # as 0.1.0 ran it, where that differs
+    origin: Any = None  # what its loader chose its input from, such as a file or a processor

@@ -81,7 +81,6 @@ def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
         rules=rules,
         stride=stride or 1,
         layout_for=partial(_export_layout, runner.name, task, len(runner.labels), stride),
-        first_released=runner,
     )
 
 

@@ -62,7 +62,8 @@ class _File(_Entry):
     categories: list[_Category]
 
 
-def read(path: Path, account: Account) -> list[Entry]:
+def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]:
+    """Its images, and its classes in the order of their ids."""
     file = _parse(path)
     names = _by_id(path, "categories", [(entry.id, entry.name) for entry in file.categories])
     images = _by_id(path, "images", [(entry.id, entry) for entry in file.images])
@@ -74,28 +75,33 @@ def read(path: Path, account: Account) -> list[Entry]:
     for index, raw in enumerate(file.annotations):
         where = f"annotations[{index}]"
         try:
-            one = _Annotation.model_validate(raw)
+            annotation = _Annotation.model_validate(raw)
         except ValidationError as error:
-            account.leave_out("box", UNREADABLE, where + _fault(error))
+            account.leave_out("box", UNREADABLE, where + first_fault(error))
             continue
-        if one.category_id not in names:
+        if annotation.category_id not in names:
             account.leave_out(
                 "box",
                 NO_CLASS,
-                f"{where}, whose category_id {one.category_id!r} is not in categories",
+                f"{where}, whose category_id {annotation.category_id!r} is not in categories",
             )
-        elif one.image_id not in entries:
+        elif annotation.image_id not in entries:
             account.leave_out("box", "whose image is not listed", where)
         else:
-            (x, y, width, height), largest = one.bbox, max(largest, *one.bbox)
-            box = TrueBox((x, y, x + width, y + height), names[one.category_id], bool(one.iscrowd))
-            entries[one.image_id].boxes.append(box)
+            (x, y, width, height), largest = annotation.bbox, max(largest, *annotation.bbox)
+            box = TrueBox(
+                (x, y, x + width, y + height),
+                names[annotation.category_id],
+                bool(annotation.iscrowd),
+            )
+            entries[annotation.image_id].boxes.append(box)
     if 0 < largest <= 1:
         raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
     if any(image.not_exhaustive_category_ids is not None for image in file.images):
         account.format = "LVIS"
         _mark_what_was_not_sought(entries, images, names)
-    return list(entries.values())
+    numbered = all(isinstance(key, int) for key in names)
+    return list(entries.values()), dict(sorted(names.items())) if numbered else names
 
 
 def _mark_what_was_not_sought(
@@ -105,9 +111,9 @@ def _mark_what_was_not_sought(
     federated = any(image.neg_category_ids for image in images.values())
     for key, image in images.items():
         entry, incomplete = entries[key], image.not_exhaustive_category_ids or ()
-        entry.incomplete = tuple(names[one] for one in incomplete if one in names)
+        entry.incomplete = tuple(names[category] for category in incomplete if category in names)
         if federated:
-            absent = (names[one] for one in image.neg_category_ids if one in names)
+            absent = (names[category] for category in image.neg_category_ids if category in names)
             entry.checked = frozenset([*absent, *(box.label for box in entry.boxes)])
 
 
@@ -122,21 +128,21 @@ def _parse(path: Path) -> _File:
         return _File.model_validate(content)
     except ValidationError as error:
         raise InputError(
-            f"{path}: {_fault(error)[1:]}. Give a COCO detection file, such as "
+            f"{path}: {first_fault(error)[1:]}. Give a COCO detection file, such as "
             f"instances_val2017.json."
         ) from error
 
 
-def _fault(error: ValidationError) -> str:
+def first_fault(error: ValidationError) -> str:
     first = error.errors()[0]
     where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"][:4])
-    found = "" if first["type"] == "missing" else f" (found {first['input']!r:.40})"
-    return f"{where}: {first['msg']}{found}"
+    instead = "" if first["type"] == "missing" else f" (found {first['input']!r:.40})"
+    return f"{where}: {first['msg']}{instead}"
 
 
 def _by_id(path: Path, what: str, entries: list[tuple[ImageId, Any]]) -> dict[ImageId, Any]:
-    found: dict[ImageId, Any] = {}
+    by_key: dict[ImageId, Any] = {}
     for key, value in entries:
-        if found.setdefault(key, value) != value:
+        if by_key.setdefault(key, value) != value:
             raise InputError(f"{path}: two {what} have the id {key!r}. Give each its own.")
-    return found
+    return by_key

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from detexplain.core.errors import InputError
 from detexplain.core.labels import match_label
 from detexplain.data.account import listed
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.evaluation.slices import traits_of
+from detexplain.legacy.records import with_crowds_of
 from detexplain.report.photos import only_photos
-from detexplain.runs.record import Record
-from detexplain.studies.compare.changes import Side, changes
+from detexplain.runs.record import FORMAT_VERSION, Record
+from detexplain.runs.run import Run
+from detexplain.studies.compare.changes import changes
 from detexplain.studies.compare.payload import ComparePayload
-from detexplain.studies.diagnose.results import Diagnosis
-from detexplain.studies.diagnose.slices import slices_of
 
 _ROUNDING = 1.0  # pixels, by which one dataset's boxes may differ between formats
 
@@ -24,7 +26,7 @@ _ROUNDING = 1.0  # pixels, by which one dataset's boxes may differ between forma
 class Pairing:
     """Classes go by B's names, and images by B's ids. Two images are one if their files are."""
 
-    def __init__(self, a: Diagnosis, b: Diagnosis) -> None:
+    def __init__(self, a: Run[Any], b: Run[Any]) -> None:
         self._runs, self.notes = (a, b), list[str]()
         first, second = a.manifest.model.labels, b.manifest.model.labels
         self._renamed = {
@@ -58,48 +60,49 @@ class Pairing:
                 raise InputError(
                     f"The record of image {id_b!r} has just been removed. Run this again."
                 )
-            truth = b.truth or ()
-            sides = [
-                Side(
-                    self._shared(
-                        a.detections, [self._renamed.get(n) for n in run_a.manifest.model.labels]
-                    ),
-                    run_a.manifest.threshold,
-                    truth,
-                    self.labels,
-                ),
-                Side(
-                    self._shared(b.detections, list(run_b.manifest.model.labels)),
-                    run_b.manifest.threshold,
-                    truth,
-                    self.labels,
-                ),
-            ]
-            payload = ComparePayload(
-                image_size=b.payload.image_size or a.payload.image_size,
-                sides=[side.matches for side in sides],
-                slices=[
-                    names for _, names in slices_of(truth, b.payload.objects, in_model_pixels=False)
-                ],
-                changes=changes(*sides),
-            )
-            yield Record(
-                image=b.image,
-                file=b.file,
-                path=b.path,
-                sha256=b.sha256,
-                truth=truth,
-                detections=sides[1].detections,
-                payload=payload,
-                pictures=only_photos(a.pictures | b.pictures) if payload.changes else {},
-            )
+            yield self._record(a, b)
 
-    def _shared(self, found: DetectionTable, names: list[str | None]) -> DetectionTable:
+    def _record(self, a: Record[Any], b: Record[Any]) -> Record[ComparePayload]:
+        assert a.detections is not None
+        assert b.detections is not None
+        first, second = (run.manifest for run in self._runs)
+        truth, size = b.truth or (), b.size or a.size
+        slices = _slices(a, b)
+        if a.version < FORMAT_VERSION and b.checked is None:
+            renamed = [
+                box._replace(label=self._renamed.get(box.label, "")) for box in a.truth or ()
+            ]
+            truth = with_crowds_of(truth, renamed, size)
+        tables = {
+            "A": self._shared(a.detections, list(map(self._renamed.get, first.model.labels))),
+            "B": self._shared(b.detections, list(second.model.labels)),
+        }
+        record = Record(
+            image=b.image,
+            file=b.file,
+            path=b.path,
+            sha256=b.sha256,
+            size=size,
+            truth=truth,
+            checked=b.checked if b.version == FORMAT_VERSION else a.checked,
+            detections=tables["B"],
+            tables=tables,
+            payload=ComparePayload(),
+        )
+        sides = record.scored(self.labels, "A"), record.scored(self.labels, "B")
+        changed = changes(*sides, (first.threshold, second.threshold))
+        return replace(
+            record,
+            payload=ComparePayload(slices=slices, changes=changed),
+            pictures=only_photos(a.pictures | b.pictures) if changed else {},
+        )
+
+    def _shared(self, table: DetectionTable, names: list[str | None]) -> DetectionTable:
         numbers = {name: number for number, name in enumerate(self.labels)}
         classes = np.array(
-            [numbers.get(names[index] or "", -1) for index in found.classes], np.intp
+            [numbers.get(names[index] or "", -1) for index in table.classes], np.intp
         )
-        return replace(found, classes=classes)[classes >= 0]
+        return replace(table, classes=classes)[classes >= 0]
 
     def _shared_images(self) -> list[tuple[ImageId, ImageId]]:
         a, b = self._runs
@@ -112,7 +115,7 @@ class Pairing:
                 )
                 by_content[record.sha256][record.image] = [box for box in renamed if box.label]
         pairs, only_b, relabelled = [], 0, 0
-        for record in (one for one in b.folder.records() if one.detections is not None):
+        for record in (stored for stored in b.folder.records() if stored.detections is not None):
             if not (same := by_content.get(record.sha256)):
                 only_b += 1
                 continue
@@ -137,6 +140,19 @@ class Pairing:
                 f"Their labels differ on {relabelled:,} images, so B's are used for both."
             )
         return pairs
+
+
+def _slices(a: Record[Any], b: Record[Any]) -> list[list[str]]:
+    """Of B's true boxes. Runs that read an image differently count what they agree on."""
+    truth, size = b.truth or (), b.size or a.size
+    same_boxes = [box.xyxy for box in a.truth or ()] == [box.xyxy for box in truth]
+    measured = [b.payload.looks, a.payload.looks if same_boxes else None]
+    readings = [traits_of(truth, size, looks) for looks in measured if looks is not None]
+    first, *others = readings or [traits_of(truth, size, None)]
+    return [
+        [name for name in box.slices if all(name in other[index].slices for other in others)]
+        for index, box in enumerate(first)
+    ]
 
 
 def _alike(first: list[TrueBox], second: list[TrueBox]) -> bool:

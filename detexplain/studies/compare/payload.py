@@ -1,14 +1,12 @@
-"""What a comparison stores of one image. Its record's own detections are B's."""
+"""What a comparison stores of one image, beside its tables of detections, "A" and "B"."""
 
 from pydantic import BaseModel
 
 from detexplain.core.boxes import Corners
-from detexplain.core.frame import Size
 from detexplain.runs.record import Payload
-from detexplain.studies.diagnose.payload import Matches
 
 
-class Change(BaseModel):
+class BoxChange(BaseModel):
     kind: str  # "lost" or "gained" for an object; "new" or "gone" for a false alarm
     label: str
     xyxy: Corners
@@ -22,7 +20,5 @@ class Change(BaseModel):
 
 
 class ComparePayload(Payload):
-    image_size: Size | None = None
-    sides: list[Matches] = []  # A's and B's
     slices: list[list[str]] = []  # of each true box
-    changes: list[Change] = []
+    changes: list[BoxChange] = []

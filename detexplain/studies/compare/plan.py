@@ -5,31 +5,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detexplain.adapters.detector import Detector
-from detexplain.adapters.load import load_model
 from detexplain.core.errors import InputError, notify
-from detexplain.io.validation import validate
 from detexplain.methods.explain import explain
-from detexplain.options import ModelOptions
 from detexplain.runs.folder import RunFolder
-from detexplain.runs.manifest import Given, Manifest, ModelInfo, read_manifest
-from detexplain.runs.pictures import original_pixels
+from detexplain.runs.manifest import Invocation, Manifest, ModelInfo
+from detexplain.runs.record import Record
+from detexplain.runs.run import Run
+from detexplain.runs.setup import working_folder
 from detexplain.studies.compare.pairing import Pairing
-from detexplain.studies.compare.payload import ComparePayload
+from detexplain.studies.compare.payload import BoxChange, ComparePayload
 from detexplain.studies.compare.results import Comparison
 from detexplain.studies.compare.settings import COMPARE, CompareSettings
-from detexplain.studies.diagnose.results import Diagnosis
-from detexplain.studies.diagnose.settings import DIAGNOSE
+from detexplain.studies.table import open_run
 from detexplain.system.progress import progress_bar
 
 
 class ComparePlan:
     def __init__(self, settings: CompareSettings) -> None:
         self._settings, self._folder = settings, RunFolder(settings.out, ComparePayload)
-        runs = [_diagnosis(path) for path in (settings.a, settings.b)]
+        self._runs = runs = [_diagnosis(path) for path in (settings.a, settings.b)]
         self._pairing = Pairing(*runs)
         a, b = (run.manifest for run in runs)
-        names = [one.model.name for one in (a, b)]
+        names = [a.model.name, b.model.name]
         if names[0] == names[1]:
             names = [
                 f"{name} ({run.path.resolve().name})" for name, run in zip(names, runs, strict=True)
@@ -41,17 +38,22 @@ class ComparePlan:
                 checksum=f"{a.model.checksum} {b.model.checksum}",
                 labels=self._pairing.labels,
             ),
-            annotations=b.annotations,
-            settings={"threshold": b.threshold, "threshold_a": a.threshold},
+            annotations=b.annotations or a.annotations,
+            # Its images' paths are B's.
+            given=Invocation(folder=working_folder(settings.out, Path(runs[1].located(".")))),
+            settings={"threshold": b.threshold, "threshold_a": a.threshold}
+            | {"levels": b.settings.get("levels"), "levels_a": a.settings.get("levels")},
             details={
                 "notes": self._pairing.notes,
                 "names": names,
-                "flags": [a.given.model, b.given.model],
+                "flags": [None if m.model.is_predictions else m.given.flags for m in (a, b)],
             },
         )
         self._folder.joined(self._manifest)
         given = settings.models or (None, None)
-        self._models = [_model(*pair) for pair in zip(runs, given, strict=True) if settings.explain]
+        self._models = [
+            r.open_model(model) for r, model in zip(runs, given, strict=True) if settings.explain
+        ]
 
     def describe(self) -> str:
         return (
@@ -65,62 +67,59 @@ class ComparePlan:
         if progress:
             print(self.describe(), file=sys.stderr)
         shared = {image for _, image in self._pairing.images}
-        for stale in [record.image for record in folder.records() if record.image not in shared]:
-            folder.record_path(stale).unlink()
+        with folder.locked():
+            for stale in [
+                record.image for record in folder.records() if record.image not in shared
+            ]:
+                folder.remove(stale)
         with progress_bar("compare", len(shared), "images", progress) as advance:
             for record in self._pairing.records():
-                folder.add(record)
+                with folder.locked():
+                    folder.replace(self._with_valid_maps(record))
                 regressions += [
-                    (record.image, one) for one in record.payload.changes if one.kind == "lost"
+                    (record.image, c) for c in record.payload.changes if c.kind == "lost"
                 ]
                 advance(1)
         regressions.sort(key=lambda pair: pair[1].confidences[1] - pair[1].confidences[0])
         for image, change in regressions[: self._settings.explain]:
             stored = folder.read(image, maps=True)
-            if stored is None or change.key in stored.maps:
-                continue
-            if (pixels := original_pixels(stored, stored.payload.image_size)) is None:
-                notify(f"{stored.path} is gone or has changed, so its regression has no maps.")
-                continue
-            maps = [
-                explain(
-                    model, pixels, box=change.xyxy, label=change.label, progress=progress and None
-                )[0]
-                for model in self._models
-            ]
-            folder.add(replace(stored, maps={change.key: maps}))
+            if stored and change.key not in stored.maps:
+                self._map(stored, change, progress)
         return Comparison(folder.path)
 
+    def _with_valid_maps(self, record: Record[ComparePayload]) -> Record[ComparePayload]:
+        """Of earlier work, only the maps of the same box on the same pixels stay."""
+        stored = self._folder.read(record.image, maps=True)
+        if stored is None or stored.sha256 != record.sha256:
+            return record
+        lost = {c.key: (c.xyxy, c.label) for c in record.payload.changes if c.kind == "lost"}
+        valid = {
+            key: maps
+            for key, maps in stored.maps.items()
+            if lost.get(key) == (maps[1].target.xyxy, maps[1].target.label)
+        }
+        return replace(
+            record, maps=valid, passes=sum(m.passes for ms in valid.values() for m in ms)
+        )
 
-def _diagnosis(path: Path) -> Diagnosis:
-    if (kind := read_manifest(path).kind) != DIAGNOSE.kind:
+    def _map(self, record: Record[ComparePayload], change: BoxChange, progress: bool) -> None:
+        maps, path = [], self._runs[1].located(record.path)
+        for run, model in zip(self._runs, self._models, strict=True):
+            # Each model gets the pixels that its run gave it.
+            if (pixels := run.open_image(replace(record, path=path))) is None:
+                notify(f"{record.path} is gone or has changed, so its regression has no maps.")
+                return
+            maps += explain(
+                model, pixels, box=change.xyxy, label=change.label, progress=progress and None
+            )
+        passes = record.passes + sum(explanation.passes for explanation in maps)
+        self._folder.add(replace(record, maps={change.key: maps}, passes=passes))
+
+
+def _diagnosis(path: Path) -> Run[Any]:
+    run = open_run(path)
+    if (kind := run.manifest.kind) != "diagnosis":
         raise InputError(
             f"{path} holds a {kind}, and compare takes two diagnoses. Run diagnose first."
         )
-    return Diagnosis(path)
-
-
-def _model(run: Diagnosis, given: Any) -> Detector:
-    """The run's model: as the caller gives it, or from the flags that the run was made with."""
-    flags, manifest = run.manifest.given.model, run.manifest
-    values = dict(
-        zip((flag[2:].replace("-", "_") for flag in flags[::2]), flags[1::2], strict=False)
-    )
-    source = values.pop("model", "MODEL")
-    if given is None and source == Given().model[1]:
-        raise InputError(
-            f"The model of {run.path} was a Python object. To explain its regressions, pass both "
-            "to dx.compare as models=(a, b)."
-        )
-    options = validate(ModelOptions, values, run.path).model_dump(exclude_none=True)
-    model = (
-        load_model(given)
-        if isinstance(given, Detector)
-        else load_model(source if given is None else given, **options)
-    )
-    if model.checksum != manifest.model.checksum:
-        raise InputError(
-            f"{model.name} is not the model that {run.path} was made with. Restore that one, "
-            "or leave out --explain."
-        )
-    return model
+    return run

@@ -10,11 +10,10 @@ from detexplain.report.commands import box_flag, explain_command
 from detexplain.report.gallery import Card, Entry, Gallery, map_figure
 from detexplain.report.photos import Photo
 from detexplain.report.sections import Section
-from detexplain.runs.pictures import photo_of
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.compare import wording
-from detexplain.studies.compare.payload import Change, ComparePayload
+from detexplain.studies.compare.payload import BoxChange, ComparePayload
 from detexplain.studies.compare.summary import KINDS, summarize
 from detexplain.viz import overlay
 from detexplain.viz.wording import facts
@@ -34,55 +33,54 @@ class Comparison(Run[ComparePayload]):
     def gallery(self) -> Gallery:
         entries = []
         for record in self.folder.records():
-            for one in record.payload.changes:
+            for change in record.payload.changes:
                 tags = [
-                    ("change", wording.CHANGE_NAMES[one.kind]),
-                    ("margin", wording.NEAR if one.marginal else wording.REAL),
-                    ("class", one.label),
+                    ("change", wording.CHANGE_NAMES[change.kind]),
+                    ("margin", wording.NEAR if change.marginal else wording.REAL),
+                    ("class", change.label),
                 ]
-                if one.truth is not None:
-                    tags += [("slice", name) for name in record.payload.slices[one.truth]]
+                if change.truth is not None:
+                    tags += [("slice", name) for name in record.payload.slices[change.truth]]
                 entries.append(
                     Entry(
                         record.image,
-                        one,
+                        change,
                         tuple(tags),
-                        figures=2 if one.key in record.map_keys else 0,
+                        figures=2 if change.key in record.map_keys else 0,
                     )
                 )
         entries.sort(
-            key=lambda one: (
-                not one.figures,
-                KINDS.index(one.key.kind),
-                -abs(one.key.confidences[1] - one.key.confidences[0]),
+            key=lambda entry: (
+                not entry.figures,
+                KINDS.index(entry.key.kind),
+                -abs(entry.key.confidences[1] - entry.key.confidences[0]),
             )
         )
         return Gallery(entries, self._open, featured=any(entry.figures for entry in entries))
 
-    def _open(self, image: ImageId) -> tuple[Photo, Callable[[Change], Card]]:
+    def _open(self, image: ImageId) -> tuple[Photo, Callable[[BoxChange], Card]]:
         record = self.folder.read(image, maps=True, pictures=True)
         assert record is not None
-        return photo_of(record, record.payload.image_size), lambda change: self._card(
-            record, change
-        )
+        return self.photo(record), lambda change: self._card(record, change)
 
-    def _card(self, record: Record[ComparePayload], change: Change) -> Card:
+    def _card(self, record: Record[ComparePayload], change: BoxChange) -> Card:
         names, (before, after) = self.manifest.details["names"], change.confidences
         commands = [
-            explain_command(
+            flags
+            and explain_command(
                 record.path or record.file, flags, box=box_flag(change.xyxy), label=change.label
             )
             for flags in self.manifest.details["flags"]
         ]
         maps, figures = record.maps.get(change.key, []), []
-        for side, name, one, command in zip("AB", names, maps, commands, strict=False):
+        for side, name, explanation, command in zip("AB", names, maps, commands, strict=False):
             frame = overlay.map_frame(maps[0].scene())
             figures.append(
                 map_figure(
                     f"{side}: {name}",
-                    one,
+                    explanation,
                     frame=frame,
-                    lines=[*facts(one.scene()), *one.warnings],
+                    lines=[*facts(explanation.scene()), *explanation.warnings],
                     command=command,
                 )
             )

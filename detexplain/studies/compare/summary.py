@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
 
-import numpy as np
 import pyarrow as pa
 
+from detexplain.evaluation.comparison import GroupChange, Judged, compare_boards
+from detexplain.evaluation.paired import Change, Paired, share_change
+from detexplain.evaluation.slices import SIZES_IN, SLICES
+from detexplain.findings.finding import verdict_keys
 from detexplain.io.archive import Json
 from detexplain.io.tables import record_batch
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero, interval, resample_weights
-from detexplain.studies.compare.payload import ComparePayload
-from detexplain.studies.diagnose.matching import Scoreboard, mean_ap50
-from detexplain.studies.diagnose.slices import LEAST_OBJECTS, SLICES
+from detexplain.studies.compare.findings import comparison_findings
+from detexplain.studies.compare.payload import BoxChange, ComparePayload
 
 KINDS = ("lost", "gained", "new", "gone")
 _CORNERS = ("x0", "y0", "x1", "y1")
@@ -25,110 +27,78 @@ _SCHEMA = pa.schema(
 
 
 def summarize(
-    manifest: Manifest, records: Iterable[Record[ComparePayload]]
+    manifest: Manifest, finished: Iterable[Record[ComparePayload]]
 ) -> tuple[Json, pa.Table]:
-    images = [(record.truth or (), record.payload, record.image, record.file) for record in records]
-    labels, thresholds = (
-        manifest.model.labels,
-        (manifest.settings["threshold_a"], manifest.threshold),
-    )
-    boards = [
-        Scoreboard([(truth, own.sides[side]) for truth, own, *_ in images], labels)
-        for side in (0, 1)
-    ]
-    weights = resample_weights(max(len(images), 1))[: None if len(images) > 1 else 1]
-    board, pairs = boards[0], list(zip(boards, thresholds, strict=True))
-    before, after = (one.found_at > threshold for one, threshold in pairs)
-
-    def paired(name: str, values: Iterable[np.ndarray], tests: int = 1) -> Json:
-        a, b = values
-        return {
-            name: [interval(a)["mean"], interval(b)["mean"]],
-            f"{name}_change": interval(b - a, tests),
-        }
-
-    def objects(chosen: np.ndarray, tests: int) -> Json:
-        row = {
-            "objects": int(chosen.sum()),
-            "lost": int((chosen & before & ~after).sum()),
-            "gained": int((chosen & after & ~before).sum()),
-        }
-        recall = paired(
-            "recall", (one.recall(weights, threshold, chosen) for one, threshold in pairs), tests
-        )
-        enough = (
-            row["objects"] >= LEAST_OBJECTS and len(set(board.object_image[chosen])) >= LEAST_IMAGES
-        )
-        return row | recall | {"verdict": verdict(recall["recall_change"], enough)}
-
-    by_class = [one.class_ap50(weights) for one in boards]
-    counts = Counter(board.object_class.tolist())
-    tests = sum(number >= LEAST_OBJECTS for number in counts.values())
-    per_class = [
-        {"label": labels[index]}
-        | objects(board.object_class == index, tests)
-        | paired("ap50", (own[labels[index]] for own in by_class), tests)
-        | paired(
-            "precision",
-            (one.precision(weights, t, one.classes == index) for one, t in pairs),
-            tests,
-        )
-        for index in counts
-    ]
-    places = zip(board.object_image, board.object_index, strict=True)
-    names = [images[image][1].slices[index] for image, index in places]
-    members = {
-        name: chosen
-        for name in SLICES
-        if (chosen := np.array([name in own for own in names], bool)).any()
-    }
-    rows = [
-        {
-            "image": str(image),
-            "file": file,
-            "change": one.kind,
-            "label": one.label,
-            "marginal": one.marginal,
-        }
-        | dict(
-            zip(
-                ("confidence_a", "confidence_b", *_CORNERS),
-                (*one.confidences, *one.xyxy),
-                strict=True,
-            )
-        )
-        for _, own, image, file in images
-        for one in own.changes
-    ]
+    records, labels = list(finished), manifest.model.labels
+    thresholds = manifest.settings["threshold_a"], manifest.threshold
+    first, second = ([record.scored(labels, side) for record in records] for side in "AB")
+    paired = Paired(first, second)
+    slices = paired.boards[0].per_object([record.payload.slices for record in records])
+    compared = compare_boards(paired, thresholds, slices)
+    rows = [_row(record, change) for record in records for change in record.payload.changes]
     changed = Counter(row["change"] for row in rows)
     marginal = Counter(row["change"] for row in rows if row["marginal"])
-    summary: Json = {"models": manifest.details["names"], "objects": len(names)}
-    summary |= paired("ap50", (mean_ap50(own, len(weights)) for own in by_class))
-    summary |= paired("precision", (one.precision(weights, threshold) for one, threshold in pairs))
-    summary |= paired("recall", (one.recall(weights, threshold) for one, threshold in pairs))
-    summary |= {
-        "verdict": verdict(summary["ap50_change"], len(images) >= LEAST_IMAGES),
+    per_class = [
+        {"label": label} | _group(*group) | _class_figures(paired, thresholds, label)
+        for label, group in compared.classes.items()
+    ]
+    summary: Json = {
+        "models": manifest.details["names"],
+        "objects": len(slices),
+        "passes": sum(record.passes for record in records),
+        "sizes_in": SIZES_IN,
+        **_figure("ap50", compared.ap50.figure),
+        **_figure("precision", compared.precision.figure),
+        **_figure("recall", compared.recall.figure),
+        "verdict": compared.ap50.verdict,
+        "p_value": compared.ap50.p_value,
+        "precision_verdict": compared.precision.verdict,
+        "recall_verdict": compared.recall.verdict,
         "lost": changed["lost"],
         "gained": changed["gained"],
         "false_alarms_new": changed["new"],
         "false_alarms_gone": changed["gone"],
         "marginal": {kind: marginal[kind] for kind in KINDS},
-        "per_class": sorted(per_class, key=_most_lost_first),
+        "per_class": sorted(
+            per_class, key=lambda row: (-row["lost"], -row["gained"], row["label"])
+        ),
         "slices": [
-            {"name": name, "property": SLICES[name][0]} | objects(chosen, len(members))
-            for name, chosen in members.items()
+            {"name": name, "property": SLICES[name].property} | _group(*group)
+            for name, group in compared.slices.items()
         ],
     }
-    return summary, pa.Table.from_batches([record_batch(rows, _SCHEMA)])
+    table = pa.Table.from_batches([record_batch(rows, _SCHEMA)])
+    return verdict_keys(comparison_findings(summary)) | summary, table
 
 
-def _most_lost_first(row: Json) -> tuple[bool, int, str]:
-    return not (row["lost"] or row["gained"]), row["gained"] - row["lost"], row["label"]
+def _figure(name: str, figure: Change) -> Json:
+    return {name: [figure.before, figure.after], f"{name}_change": asdict(figure.change)}
 
 
-def verdict(change: Json, enough: bool) -> str:
-    if not enough or change["low"] is None:
-        return "too few to tell"
-    if not excludes_zero(change):
-        return "no clear change"
-    return "better" if change["mean"] > 0 else "worse"
+def _group(counts: GroupChange, recall: Judged) -> Json:
+    verdict = {"verdict": recall.verdict, "p_value": recall.p_value}
+    return asdict(counts) | _figure("recall", recall.figure) | verdict
+
+
+def _class_figures(paired: Paired, thresholds: Iterable[float], label: str) -> Json:
+    sides = zip(paired.boards, thresholds, strict=True)
+    counts = (
+        board.precision_counts(threshold, board.called == label) for board, threshold in sides
+    )
+    ap50 = paired.change(lambda board, weights: board.curves50[label].ap(weights))
+    return _figure("ap50", ap50) | _figure("precision", share_change(paired.resamples, *counts))
+
+
+def _row(record: Record[ComparePayload], change: BoxChange) -> Json:
+    numbers = zip(
+        ("confidence_a", "confidence_b", *_CORNERS),
+        (*change.confidences, *change.xyxy),
+        strict=True,
+    )
+    return dict(numbers) | {
+        "image": str(record.image),
+        "file": record.file,
+        "change": change.kind,
+        "label": change.label,
+        "marginal": change.marginal,
+    }

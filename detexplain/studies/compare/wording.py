@@ -1,10 +1,9 @@
 """A comparison's summary in words and tables."""
 
 from detexplain.io.archive import Json
+from detexplain.report.findings import checked_section, findings_section, more_findings_section
 from detexplain.report.sections import Cell, Section, count, points
-from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero
 from detexplain.studies.compare.changes import MARGINAL
-from detexplain.studies.diagnose.advice import objects_called
 
 CHANGE_NAMES = {
     "lost": "object lost",
@@ -25,9 +24,10 @@ def sections(summary: Json) -> list[Section]:
     groups = (("By slice", "slice", "name", "slices"), ("By class", "class", "label", "per_class"))
     return [
         _verdict(summary),
+        *(s for s in (more_findings_section(summary), checked_section(summary)) if not s.is_empty),
         _totals(summary),
         _changes(summary),
-        *(_group(summary, *one) for one in groups),
+        *(_group(summary, *group) for group in groups),
     ]
 
 
@@ -37,29 +37,13 @@ def _verdict(summary: Json) -> Section:
         f"{_VERDICTS[summary['verdict']]}: AP50 changes by "
         f"{points(*summary['ap50_change'].values())} points on {summary['images']:,} images."
     )
+    change = summary["ap50_change"]
+    if summary["verdict"] == "no clear change" and (change["low"] or 0) * (change["high"] or 0) > 0:
+        text += " With all that is compared here, that could still be chance."
     if not any(summary[key] for key in ("lost", "gained", "false_alarms_new", "false_alarms_gone")):
         text += " No object and no false alarm changes."
-    moved = [(objects_called(one["name"]), one) for one in summary["slices"]]
-    moved += [(f"the class {one['label']}", one) for one in summary["per_class"]]
-    # AP50 can stand still while the threshold trades one of these for the other.
-    lines = [
-        f"Overall {key} {'rises' if change['mean'] > 0 else 'falls'} from {summary[key][0]:.0%} "
-        f"to {summary[key][1]:.0%}."
-        for key in ("precision", "recall")
-        if summary["images"] >= LEAST_IMAGES and excludes_zero(change := summary[f"{key}_change"])
-    ]
-    lines += [
-        f"B is {one['verdict']} on {name}: recall goes from {one['recall'][0]:.0%} to "
-        f"{one['recall'][1]:.0%} ({one['lost']:,} lost, {one['gained']:,} gained)."
-        for name, one in moved
-        if one["verdict"] in ("better", "worse")
-    ]
-    return Section(
-        "What changed",
-        " ".join([text, f"A is the model “{first}”, and B is “{second}”.", *summary["notes"]]),
-        lines=lines[:8],
-        wide=True,
-    )
+    models = f"A is the model “{first}”, and B is “{second}”."
+    return findings_section(summary, " ".join([text, models, *summary["notes"]]))
 
 
 def _totals(summary: Json) -> Section:
@@ -94,22 +78,22 @@ def _changes(summary: Json) -> Section:
 
 def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
     rows = []
-    for one in summary[key]:
-        change = one["recall_change"]
+    for group in summary[key]:
+        change = group["recall_change"]
         row = [
-            one[name],
-            f"{one['objects']:,}",
+            group[name],
+            f"{group['objects']:,}",
             *(
-                count(one[kind], {"change": CHANGE_NAMES[kind], tag: one[name]})
+                count(group[kind], {"change": CHANGE_NAMES[kind], tag: group[name]})
                 for kind in ("lost", "gained")
             ),
             Cell(points(*change.values()), bar=change["mean"]),
-            one["verdict"],
+            group["verdict"],
         ]
         rows.append(
             row
             + (
-                [points(one["ap50_change"]["mean"]), points(one["precision_change"]["mean"])]
+                [points(group["ap50_change"]["mean"]), points(group["precision_change"]["mean"])]
                 if tag == "class"
                 else []
             )
@@ -118,7 +102,7 @@ def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
         ["AP50", "precision"] if tag == "class" else []
     )
     text = (
-        "Changes in points. Sizes are COCO's, in the image's pixels."
+        f"Changes in points. Sizes are in {summary['sizes_in']}."
         if tag == "slice"
         else "Changes in points, with the most lost first, and any that did not change last."
     )

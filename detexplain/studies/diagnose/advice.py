@@ -1,17 +1,10 @@
-"""What to change: the trials' gains, and those of them that are beyond chance."""
-
-from collections import Counter
-
-import numpy as np
+"""The advice, the headline and what needs training, in words."""
 
 from detexplain.core.boxes import SIZES
+from detexplain.evaluation.slices import objects_called
 from detexplain.io.archive import Json
-from detexplain.stats.bootstrap import LEAST_IMAGES, interval, resample_weights
-from detexplain.studies.diagnose.matching import Scoreboard, mean_ap50
-from detexplain.studies.diagnose.overview import Overview, ScoredImage
 
 MAX_ADVICE = 5
-_LEAST_GAIN = 0.005  # a smaller one is not worth a change, however sure
 _VERBS = {
     "size": "Change the input size",
     "tiles": "Also run on tiles",
@@ -19,88 +12,6 @@ _VERBS = {
     "channels": "Swap the red and blue channels",
     "nms": "Change the overlap that NMS allows",
 }
-
-
-def measure_trials(images: list[ScoredImage], overview: Overview, details: Json) -> list[Json]:
-    """A row for each change that was tried, and for each kind that was skipped."""
-    planned = {
-        key.removeprefix("trial "): one for key, one in details.items() if key.startswith("trial ")
-    }
-    per_kind = Counter(one["kind"] for one in planned.values())
-    rows = []
-    for flags, plan in planned.items():
-        tried = [number for number, image in enumerate(images) if flags in image.trials]
-        if tried:
-            row = {
-                "kind": plan["kind"],
-                "flags": flags.split(),
-                "metric": "AP50",
-                "images": len(tried),
-            }
-            gain = _gain(
-                [images[n] for n in tried],
-                flags,
-                overview,
-                np.isin(overview.board.object_image, tried),
-                per_kind[plan["kind"]],
-            )
-            rows.append(
-                row | gain | {"passes": plan["passes"], "pixels": plan["pixels"], "skipped": None}
-            )
-    best = overview.threshold_curve()["best"] if details.get("threshold trial") else None
-    if best:
-        rows.append(
-            {
-                "kind": "threshold",
-                "flags": ["--threshold", f"{best['threshold']:g}"],
-                "metric": "F1",
-                "images": len(images),
-            }
-            | _judged(best["f1"], best["gain"], len(images))
-            | {"recall_change": {}, "passes": 1, "pixels": 1.0, "skipped": None}
-        )
-    for key, reason in details.items():
-        if key.startswith("skipped "):
-            row = {
-                "kind": key.removeprefix("skipped "),
-                "flags": [],
-                "advised": False,
-                "skipped": reason,
-            }
-            rows.append(row | dict.fromkeys(("gain", "low", "high")))
-    return rows
-
-
-def _gain(
-    images: list[ScoredImage], flags: str, overview: Overview, objects: np.ndarray, tests: int
-) -> Json:
-    labels, threshold, weights = (
-        overview.board.labels,
-        overview.threshold,
-        resample_weights(len(images)),
-    )
-    before = Scoreboard([(one.truth, one.matches) for one in images], labels)
-    after = Scoreboard([(one.truth, one.trials[flags]) for one in images], labels)
-    old, new = (mean_ap50(board.class_ap50(weights), len(weights)) for board in (before, after))
-    change = {}
-    for size in SIZES:
-        if (chosen := overview.members[size][objects]).any():
-            first, second = (board.recall(weights, threshold, chosen) for board in (before, after))
-            change[size] = interval(second - first, len(SIZES))
-    return _judged(interval(new)["mean"], interval(new - old, tests), len(images)) | {
-        "recall_change": change
-    }
-
-
-def _judged(value: float | None, gain: Json, images: int) -> Json:
-    sure = images >= LEAST_IMAGES and gain["low"] is not None and gain["low"] > 0
-    return {
-        "value": value,
-        "gain": gain["mean"],
-        "low": gain["low"],
-        "high": gain["high"],
-        "advised": bool(sure and gain["mean"] >= _LEAST_GAIN),
-    }
 
 
 def advise(trials: list[Json], curve: Json) -> list[Json]:
@@ -138,9 +49,9 @@ def _sentence(trial: Json, curve: Json) -> str:
         cost += f" but {trial['pixels']:.1f} times the pixels"
     changes = trial["recall_change"].items()
     losses = [
-        f"{-100 * one['mean']:.0f} points on {size} objects"
-        for size, one in changes
-        if (one["high"] or 0) < 0
+        f"{-100 * row['mean']:.0f} points on {size} objects"
+        for size, row in changes
+        if (row["high"] or 0) < 0
     ]
     price = f", though recall falls by {' and '.join(losses)}" if losses else ""
     return f"{_VERBS[trial['kind']]} with {flags}: {gain}, {cost}{price}."
@@ -148,6 +59,8 @@ def _sentence(trial: Json, curve: Json) -> str:
 
 def headline(summary: Json, threshold: float) -> str:
     """How well the model does, and the one property that most of its misses share."""
+    if not summary["images"]:
+        return "This run is empty: it holds no finished image."
     if summary["recall"] is None:
         return "No true box is of a class that the model has."
     text = (
@@ -161,10 +74,10 @@ def headline(summary: Json, threshold: float) -> str:
     )
     if not summary["enough_data"]:
         return f"{text} That is too little data to tell what it fails on."
-    worse = [one for one in summary["slices"] if one["verdict"] == "worse"]
+    worse = [row for row in summary["slices"] if row["verdict"] == "worse"]
     if not worse:
         return f"{text} No size, shape or lighting stands out."
-    worst = min(worse, key=lambda one: one["gap"]["mean"] * one["objects"])
+    worst = min(worse, key=lambda row: row["gap"]["mean"] * row["objects"])
     share = (worst["objects"] - worst["found"]) / sum(summary["misses"].values())
     where = f" in {summary['sizes_in']}" if worst["name"] in SIZES else ""
     return (
@@ -174,25 +87,21 @@ def headline(summary: Json, threshold: float) -> str:
     )
 
 
-def objects_called(name: str) -> str:
-    return f"objects {name}" if name == "cut by the edge" else f"{name} objects"
-
-
 def for_training(summary: Json) -> list[str]:
     """Weaknesses that are beyond chance, and that no tried change removes."""
     lines = []
     tried = [t for t in summary["trials"] if t.get("recall_change")]
-    for one in summary["slices"]:
-        if one["verdict"] != "worse":
+    for row in summary["slices"]:
+        if row["verdict"] != "worse":
             continue
-        name = one["name"]
+        name = row["name"]
         text = (
-            f"{objects_called(name).capitalize()}: it finds {one['recall']:.0%} of "
-            f"{one['objects']:,}"
+            f"{objects_called(name).capitalize()}: it finds {row['recall']:.0%} of "
+            f"{row['objects']:,}"
         )
         if name not in SIZES:
             lines.append(
-                f"{text}, {-100 * one['gap']['mean']:.0f} points fewer than others of their size."
+                f"{text}, {-100 * row['gap']['mean']:.0f} points fewer than others of their size."
             )
             continue
         gains = [
@@ -201,19 +110,19 @@ def for_training(summary: Json) -> list[str]:
             if name in t["recall_change"]
         ]
         gain, flags = max(gains, default=(0, ""))
-        if one["recall"] + gain < one["recall"] - one["gap"]["mean"] - 0.1:
+        if row["recall"] + gain < row["recall"] - row["gap"]["mean"] - 0.1:
             best = (
                 f", and the best trial for them ({flags}) adds {100 * gain:.0f} points"
                 if gain > 0
                 else ""
             )
             lines.append(f"{text}{best}. Train with more of them, or at another input size.")
-    if weak := [one for one in summary["per_class"] if one["verdict"] == "worse"][:5]:
-        named = ", ".join(f"{one['label']} ({one['found']} of {one['objects']})" for one in weak)
+    if weak := [row for row in summary["per_class"] if row["verdict"] == "worse"][:5]:
+        named = ", ".join(f"{row['label']} ({row['found']} of {row['objects']})" for row in weak)
         lines.append(f"Classes found less often than others of their size: {named}.")
-    if pairs := [one for one in summary["confusions"] if one["count"] >= 3][:3]:
+    if pairs := [row for row in summary["confusions"] if row["count"] >= 3][:3]:
         named = ", ".join(
-            f"{one['truth']} called {one['predicted']} ({one['count']} times)" for one in pairs
+            f"{row['truth']} called {row['predicted']} ({row['count']} times)" for row in pairs
         )
         lines.append(f"Check the labels of these, or add examples that tell them apart: {named}.")
     return lines

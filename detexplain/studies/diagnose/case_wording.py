@@ -1,6 +1,6 @@
 """One explained error in words."""
 
-from detexplain.studies.diagnose.payload import Case, Trial
+from detexplain.studies.diagnose.payload import Case, EditTest
 from detexplain.viz.wording import percent
 
 TYPE_NAMES = {
@@ -66,8 +66,8 @@ def outcome(case: Case) -> str:
     return text
 
 
-def _count(trial: Trial) -> str:
-    return f"{trial.fixed} of {trial.views} fresh views"
+def _count(test: EditTest) -> str:
+    return f"{test.fixed} of {test.views} fresh views"
 
 
 def _known(case: Case) -> str:

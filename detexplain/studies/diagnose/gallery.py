@@ -7,6 +7,7 @@ import numpy as np
 from detexplain.core.boxes import iou
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.evaluation.errors import Error
 from detexplain.io.archive import Json
 from detexplain.io.packing import unpack_photo
 from detexplain.report.commands import box_flag, explain_command
@@ -14,17 +15,13 @@ from detexplain.report.gallery import Card, Entry, Figure, Gallery, Tag, map_fig
 from detexplain.report.photos import Photo
 from detexplain.report.sections import Section
 from detexplain.runs.manifest import Manifest
-from detexplain.runs.pictures import photo_of
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, outcome
-from detexplain.studies.diagnose.errors import type_errors
-from detexplain.studies.diagnose.exhibits import Exhibit, exhibits
-from detexplain.studies.diagnose.overview import miss_status
-from detexplain.studies.diagnose.payload import DiagnosisPayload
-from detexplain.studies.diagnose.slices import slices_of
+from detexplain.studies.diagnose.payload import DiagnosisPayload, miss_statuses, traits
 from detexplain.studies.diagnose.summary import review_rows
-from detexplain.studies.diagnose.wording import ERRORS, NOT_FOUND, REVIEW
+from detexplain.studies.diagnose.survey import shown_errors
+from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW
 
 Stored = Record[DiagnosisPayload]
 
@@ -32,72 +29,54 @@ Stored = Record[DiagnosisPayload]
 def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
     manifest, summary = run.manifest, run.summary
     sampled = {(case["image"], case["key"]) for case in summary["cases"] if case["in_sample"]}
-    has_facts = summary["sizes_in"] == "the model's pixels"
-    entries = [
-        one
-        for record in run.folder.records()
-        for one in _entries(record, manifest, sampled, has_facts)
-    ]
-    # Explained errors first, and then the most confident.
-    entries.sort(
-        key=lambda one: (
-            not one.figures,
-            -(one.key.predicted.confidence if one.key.predicted else 0),
-        )
-    )
-    for one, row in zip(summary["label_review"], review_rows(summary), strict=True):
-        entries.append(
-            Entry(one["image"], (one, row), (*REVIEW.items(), ("suspicion", one["kind"])))
-        )
+    entries = [e for record in run.folder.records() for e in _entries(record, manifest, sampled)]
+    entries.sort(key=_explained_then_confident)
+    for suspicion, row in zip(summary["label_review"], review_rows(summary), strict=True):
+        tags = (*REVIEW.items(), ("suspicion", suspicion["kind"]))
+        entries.append(Entry(suspicion["image"], (suspicion, row), tags))
     explained = {case["image"] for case in summary["cases"]}
 
-    def open_image(image: ImageId) -> tuple[Photo, Callable[[Exhibit | tuple[Json, Json]], Card]]:
+    def open_image(image: ImageId) -> tuple[Photo, Callable[[Error | tuple[Json, Json]], Card]]:
         record = run.folder.read(image, maps=image in explained, pictures=True)
         assert record is not None
 
-        def card(key: Exhibit | tuple[Json, Json]) -> Card:
-            return (
-                _error_card(key, record, manifest)
-                if isinstance(key, Exhibit)
-                else _review_card(*key, record, manifest)
-            )
+        def card(key: Error | tuple[Json, Json]) -> Card:
+            if isinstance(key, Error):
+                return _error_card(key, record, manifest)
+            return _review_card(*key, record, manifest)
 
-        return photo_of(record, record.payload.image_size), card
+        return run.photo(record), card
 
     return Gallery(entries, open_image, start=ERRORS)
 
 
+def _explained_then_confident(entry: Entry) -> tuple[bool, float]:
+    predicted = entry.key.predicted
+    return not entry.figures, -predicted.confidence if predicted else 0
+
+
 def _entries(
-    record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]], has_facts: bool
+    record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]]
 ) -> Iterator[Entry]:
-    slices = slices_of(
-        record.truth or (), record.payload.objects if has_facts else None, in_model_pixels=True
-    )
-    best = _best_confidences(record, manifest)
-    for one in exhibits(record, manifest.model.labels, manifest.threshold):
-        tags: list[Tag] = [*ERRORS.items(), ("type", TYPE_NAMES[one.kind])] if one.kind else []
-        tags += [("true class", one.truth.label)] if one.truth else []
-        tags += [("called", one.predicted.label)] if one.predicted else []
-        if one.unfound is not None:
-            tags += [*NOT_FOUND.items(), *(("slice", name) for name in slices[one.unfound][1])]
-            tags.append(("miss", miss_status(best[one.unfound], manifest.threshold)))
+    if record.detections is None:
+        return
+    image, objects = record.scored(manifest.model.labels), traits(record)
+    statuses = miss_statuses(record, image, manifest.threshold)
+    for error in shown_errors(image, manifest.threshold):
+        tags: list[Tag] = (
+            [] if error.ignored else [*ERRORS.items(), ("type", TYPE_NAMES[error.kind])]
+        )
+        tags += [("true class", error.truth.label)] if error.truth else []
+        tags += [("called", error.predicted.label)] if error.predicted else []
+        if error.unfound is not None:
+            tags += [*NOT_FOUND.items(), ("miss", statuses[error.unfound])]
+            tags += [("slice", name) for name in objects[error.unfound].slices]
         figures = 0
-        if case := record.payload.cases.get(one.key):
+        if case := record.payload.cases.get(error.key):
             tags.append(("cause", case.cause or "not sought"))
-            tags += [("sample", "random")] if (record.image, one.key) in sampled else []
+            tags += [("sample", "random")] if (record.image, error.key) in sampled else []
             figures = len(case.maps) + 2
-        yield Entry(record.image, one, tuple(tags), figures)
-
-
-def _best_confidences(record: Stored, manifest: Manifest) -> list[float]:
-    """On each true box: before NMS, or in version 1, of the detection that is matched to it."""
-    if record.payload.objects is not None or record.detections is None:
-        return [one.confidence for one in record.payload.objects or ()]
-    best = [0.0] * len(record.truth or ())
-    for one in type_errors(record.truth or (), record.detections, manifest.model.labels):
-        if one.kind == "correct":
-            best[one.truth or 0] = float(record.detections.confidence[one.detection])
-    return best
+        yield Entry(record.image, error, tuple(tags), figures)
 
 
 def _boxes(
@@ -115,24 +94,26 @@ def _boxes(
 
 def _command(
     record: Stored, manifest: Manifest, predicted: Target | None, truth: TrueBox | None
-) -> str:
+) -> str | None:
+    if manifest.model.is_predictions:
+        return None
     box, versus = predicted or truth, None
     assert box is not None
     if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
         versus = truth.label
     return explain_command(
         record.path or record.file,
-        manifest.given.model,
+        manifest.given.flags,
         box=box_flag(box.xyxy),
         label=box.label,
         versus=versus,
     )
 
 
-def _error_card(one: Exhibit, record: Stored, manifest: Manifest) -> Card:
-    title, what = _described(one)
+def _error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
+    title, what = _described(error)
     lines, figures, evidence = [what], [], None
-    if case := record.payload.cases.get(one.key):
+    if case := record.payload.cases.get(error.key):
         lines.append(outcome(case))
         if case.remedy:
             titles = {"before": "Before", "after": f"After {case.remedy.text}"}
@@ -142,11 +123,11 @@ def _error_card(one: Exhibit, record: Stored, manifest: Manifest) -> Card:
                 else "The box is gone."
             )
             for name, text in titles.items():
-                pixels = unpack_photo(record.pictures[f"{one.key}/{name}"])
+                pixels = unpack_photo(record.pictures[f"{error.key}/{name}"])
                 figures.append(
                     Figure(title=text, pixels=pixels, lines=[said] if name == "after" else [])
                 )
-        for name, explanation in zip(case.maps, record.maps[one.key], strict=True):
+        for name, explanation in zip(case.maps, record.maps[error.key], strict=True):
             name = case.question if explanation.target.versus else name
             figures.append(
                 map_figure(
@@ -166,49 +147,48 @@ def _error_card(one: Exhibit, record: Stored, manifest: Manifest) -> Card:
             for t in sorted(case.evidence, key=lambda trial: trial.stage in ("screen", "search"))
         ]
         evidence = Section("", "", ("stage", "edit", "views fixed", "p"), rows) if rows else None
-    elif one.kind == "missed" and record.payload.objects and one.unfound is not None:
-        facts = record.payload.objects[one.unfound]
-        lines.append(
-            f"The model gets it at {facts.width:.0f}x{facts.height:.0f} pixels, and its best "
-            f"confidence on it is {facts.confidence:.2f}."
-        )
+    elif error.kind == "missed" and record.payload.best_confidences:
+        best = record.payload.best_confidences[error.truth_index or 0]
+        lines.append(f"Its best confidence on it is {best:.2f}.")
     return Card(
         title=title,
         file=record.file,
-        boxes=_boxes(one.predicted, one.truth),
+        boxes=_boxes(error.predicted, error.truth),
         lines=lines,
         warnings=case.warnings if case else (),
         figures=figures,
         evidence=evidence,
-        command=_command(record, manifest, one.predicted, one.truth),
+        command=_command(record, manifest, error.predicted, error.truth),
     )
 
 
-def _described(one: Exhibit) -> tuple[str, str]:
+def _described(error: Error) -> tuple[str, str]:
     """A title, and a sentence with the quantity that is wrong."""
-    predicted, truth = one.predicted, one.truth
-    if not predicted or not one.kind:
+    predicted, truth = error.predicted, error.truth
+    if not predicted or error.ignored:
         return f"{truth and truth.label}, not found", "No box over the threshold matches it."
     said = f"{predicted.label} {predicted.confidence:.2f}"
     if not truth:
         return f"{said}, false alarm", "Nothing is labelled there."
     overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
     fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
-    if one.kind == "localization":
+    if error.kind == "localization":
         return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
-    if one.kind == "duplicate":
+    if error.kind == "duplicate":
         return f"{said}, duplicate", "A better box has found this object already."
     return f"{truth.label} called {said}", f"The class is wrong, on a box with {fit}."
 
 
-def _review_card(one: Json, row: Json, record: Stored, manifest: Manifest) -> Card:
-    predicted = Target(**one["predicted"])
-    truth = one["truth"] and TrueBox(one["truth"]["xyxy"], one["truth"]["label"], False)
+def _review_card(suspicion: Json, row: Json, record: Stored, manifest: Manifest) -> Card:
+    predicted = Target(**suspicion["predicted"])
+    truth = suspicion["truth"] and TrueBox(
+        suspicion["truth"]["xyxy"], suspicion["truth"]["label"], False
+    )
     return Card(
-        title=f"{(truth or predicted).label}: {one['kind']}?",
+        title=f"{(truth or predicted).label}: {suspicion['kind']}?",
         file=record.file,
         boxes=_boxes(predicted, truth),
-        lines=[one["text"]],
+        lines=[suspicion["text"]],
         command=_command(record, manifest, predicted, truth),
         row=row,
     )

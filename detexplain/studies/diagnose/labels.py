@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detexplain.core.boxes import MATCH_IOU, area, iou, overlap
-from detexplain.core.detections import DetectionTable, Target
+from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.evaluation.matching import ScoredImage
 from detexplain.io.archive import Json
 
 _LEAST_CONFIDENCE = 0.25
@@ -52,19 +53,11 @@ class Suspicion:
         }
 
 
-def suspicions(
-    image: ImageId,
-    file: str,
-    truth: Sequence[TrueBox],
-    detections: DetectionTable,
-    labels: Sequence[str],
-) -> Iterator[Suspicion]:
+def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
     """At most one for each confident detection and for each true box."""
-    boxes = np.array([box.xyxy for box in truth]).reshape(-1, 4)
+    truth, detections, labels, boxes = image.truth, image.detections, image.labels, image.true_boxes
     crowd = np.array([box.crowd for box in truth], bool)
-    same = np.array([labels[i] for i in detections.classes], object)[:, None] == np.array(
-        [box.label for box in truth], object
-    )
+    same = image.same_class
     overlaps = iou(detections.xyxy, boxes) * ~crowd
     inside = overlap(detections.xyxy, boxes) / area(detections.xyxy)[:, None]
     overlaps_of_truth = overlap(detections.xyxy, boxes) / area(boxes)
@@ -74,9 +67,8 @@ def suspicions(
     doubted: set[int] = set()
     for row in range(len(detections.above(_LEAST_CONFIDENCE))):
         confidence = float(detections.confidence[row])
-        if (same[row] & crowd & (inside[row] > MATCH_IOU)).any() or (fit[row] * same[row]).max(
-            initial=0
-        ) == 1:
+        in_crowd = (same[row] & crowd & (inside[row] > MATCH_IOU)).any()
+        if in_crowd or image.unchecked[row] or (fit[row] * same[row]).max(initial=0) == 1:
             continue
         unbacked = np.clip(1 - 2 * support / confidence, 0, 1)
         known = np.array([box.label in labels for box in truth], bool)
@@ -102,23 +94,24 @@ def suspicions(
         score, kind, index = max(options, key=lambda option: option[0])
         if score >= _LEAST_SCORE:
             doubted.add(-1 if index is None else index)
-            own = None if index is None else truth[index]
-            yield Suspicion(
-                kind, image, file, row, detections.target(row, labels), own, float(score)
-            )
+            label = None if index is None else truth[index]
+            predicted = detections.target(row, labels)
+            yield Suspicion(kind, image.id, file, row, predicted, label, float(score))
 
 
-def ranked(found: Sequence[Suspicion]) -> list[Suspicion]:
+def ranked(suspected: Sequence[Suspicion]) -> list[Suspicion]:
     """Most suspect first. A pair of classes that recurs may be the model's own confusion."""
 
-    def pair(one: Suspicion) -> frozenset[str]:
-        return frozenset((one.predicted.label, one.truth.label if one.truth else ""))
+    def pair(suspicion: Suspicion) -> frozenset[str]:
+        return frozenset(
+            (suspicion.predicted.label, suspicion.truth.label if suspicion.truth else "")
+        )
 
-    pairs = Counter(pair(one) for one in found if one.kind == "wrong class")
+    pairs = Counter(pair(suspicion) for suspicion in suspected if suspicion.kind == "wrong class")
     scored = [
-        replace(one, score=one.score / pairs[pair(one)] ** 0.15)
-        if one.kind == "wrong class"
-        else one
-        for one in found
+        replace(suspicion, score=suspicion.score / pairs[pair(suspicion)] ** 0.15)
+        if suspicion.kind == "wrong class"
+        else suspicion
+        for suspicion in suspected
     ]
-    return sorted(scored, key=lambda one: -one.score)
+    return sorted(scored, key=lambda suspicion: -suspicion.score)

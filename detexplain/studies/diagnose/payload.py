@@ -6,8 +6,11 @@ from pydantic import BaseModel
 
 from detexplain.core.boxes import Corners
 from detexplain.core.frame import Size
+from detexplain.evaluation.matching import ScoredImage
+from detexplain.evaluation.misses import best_confidences, miss_status
+from detexplain.evaluation.slices import Appearance, Traits, traits_of
 from detexplain.perturb.views import Edit
-from detexplain.runs.record import Payload
+from detexplain.runs.record import Payload, Record
 
 
 class TrueObject(BaseModel):
@@ -35,7 +38,7 @@ class BlamedObject(BaseModel):
     share: float
 
 
-class Said(BaseModel):
+class BestBox(BaseModel):
     """The best box at an error's place."""
 
     label: str | None
@@ -50,8 +53,8 @@ class InterventionResult(BaseModel):
     removed: bool
     cells: list[int]
     area: float
-    before: Said
-    after: Said
+    before: BestBox
+    after: BestBox
     tries: int
     random_successes: int
     random_rounds: int
@@ -66,7 +69,7 @@ class Remedy(BaseModel):
     nms_iou: float | None = None
 
 
-class Trial(BaseModel):
+class EditTest(BaseModel):
     """One edit on some views of the image."""
 
     stage: str  # "control", "screen", "search" or "confirm"
@@ -98,45 +101,38 @@ class Case(BaseModel):
     objects: list[BlamedObject]
     intervention: InterventionResult
     warnings: list[str]
-    # Cases of version 1 were chosen by weight, and have no cause until the run is extended.
-    chosen: Literal["weight", "random", "confusion"] = "weight"
+    chosen: str  # "random", or "confusion" as an example of a confused pair
     cause: str | None = None
     also: list[str] = []
     remedy: Remedy | None = None
     region: NamedRegion | None = None
-    evidence: list[Trial] = []
-    after: Said | None = None  # in the picture of the remedy
+    evidence: list[EditTest] = []
+    after: BestBox | None = None  # in the picture of the remedy
     model_pixels: tuple[float, float] | None = None  # the box's sides, as the model gets it
     passes: int = 0  # beside the map's
 
 
-class ObjectFacts(BaseModel):
-    """One true box, in the model's input."""
-
-    width: float
-    height: float
-    at_edge: bool
-    brightness: float  # the mean grey level
-    contrast: float  # its standard deviation
-    sharpness: float  # that of its Laplacian, over the contrast
-    confidence: float  # the best in its class of any proposal on it, before NMS
-
-
-class Matches(BaseModel):
-    """One image's detections, best first, as AP50 sees them. Those in crowds are left out."""
-
-    confidence: list[float]
-    classes: list[int]
-    truth: list[int]  # the index of the true box that each finds, or -1
-
-
 class DiagnosisPayload(Payload):
-    objects: list[ObjectFacts] | None = None  # for each true box; None in version 1
-    image_size: Size | None = None
-    trials: dict[str, Matches] = {}  # by the flags of the change
+    surveyed: bool = False
+    # These two run over the true boxes.
+    looks: list[Appearance] | None = None
+    best_confidences: list[float] | None = None  # in its class, of any proposal on it
+    input_size: Size | None = None  # of the image, as the model gets it
     cases: dict[str, Case] = {}  # by the error's key
 
     def merged(self, newer: Self) -> Self:
         final = {key: case for key, case in self.cases.items() if case.cause}
-        both = {"trials": newer.trials | self.trials, "cases": self.cases | newer.cases | final}
-        return (self if newer.objects is None else newer).model_copy(update=both)
+        cases = self.cases | newer.cases | final
+        return (newer if newer.surveyed else self).model_copy(update={"cases": cases})
+
+
+def traits(record: Record[DiagnosisPayload]) -> list[Traits]:
+    return traits_of(record.truth or (), record.size, record.payload.looks)
+
+
+def miss_statuses(
+    record: Record[DiagnosisPayload], image: ScoredImage, threshold: float
+) -> list[str]:
+    """For each true box, how near the model came, if it is not found."""
+    best = record.payload.best_confidences or best_confidences(image, None)
+    return [miss_status(confidence, threshold) for confidence in best]

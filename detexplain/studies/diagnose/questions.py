@@ -7,14 +7,14 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import iou
 from detexplain.core.detections import Detections, Target
+from detexplain.evaluation.errors import Error
+from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import explain_targets
 from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Options
-from detexplain.metrics.precision import AP_THRESHOLD
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
-from detexplain.studies.diagnose.mistakes import Mistake
 from detexplain.studies.diagnose.payload import Miss
 
 _FACTOR_NAMES = dict(zip(FACTORS, ("IoU", "class", "objectness"), strict=True))
@@ -30,8 +30,8 @@ class Answer:
 def answer(
     model: Detector,
     pixels: np.ndarray,
-    found: Detections,
-    mistake: Mistake,
+    detections: Detections,
+    error: Error,
     options: Options,
     fill: str,
     extra: bool,
@@ -40,15 +40,15 @@ def answer(
 
     def explained(*targets: Target) -> list[Explanation]:
         maps = explain_targets(model, pixels, list(targets), options, fill, progress=False)[0]
-        return [signed_map(one) for one in maps]
+        return [signed_map(explanation) for explanation in maps]
 
-    predicted = mistake.predicted and _as_detected(mistake.predicted, found)
-    true = mistake.truth and Target(mistake.truth.xyxy, mistake.truth.label)
-    if predicted and true and mistake.kind in ("class", "both") and model.class_term != "one-hot":
-        [one] = explained(replace(predicted, versus=true.label))
+    predicted = error.predicted and _as_detected(error.predicted, detections)
+    true = error.truth and Target(error.truth.xyxy, error.truth.label)
+    if predicted and true and error.kind in ("class", "both") and model.class_term != "one-hot":
+        [signed] = explained(replace(predicted, versus=true.label))
         title = f"{predicted.label} (red) against {true.label} (blue)"
-        return Answer(f"Why {predicted.label} and not {true.label}?", {title: one}, 1)
-    if predicted and true and mistake.kind == "localization":
+        return Answer(f"Why {predicted.label} and not {true.label}?", {title: signed}, 1)
+    if predicted and true and error.kind == "localization":
         ours, right = explained(predicted, true)
         if extra:
             maps = {"predicted box": ours, "true box": right}
@@ -56,20 +56,21 @@ def answer(
         maps = {"true box": right, "predicted box": ours} | _factor_maps(right)
         return Answer("What pulls the box away from the true one?", maps, -1)
     if predicted:
-        [one] = explained(predicted)
-        return Answer(f"What triggers this {predicted.label}?", {predicted.label: one}, 1)
-    [one] = explained(*filter(None, [true]))
+        [signed] = explained(predicted)
+        return Answer(f"What triggers this {predicted.label}?", {predicted.label: signed}, 1)
+    assert true is not None
+    [signed] = explained(true)
     return Answer(
-        f"What holds this {one.target.label} down?", {"true box": one} | _factor_maps(one), -1
+        f"What holds this {true.label} down?", {"true box": signed} | _factor_maps(signed), -1
     )
 
 
-def why_missed(probe: Probe, found: Detections, threshold: float) -> Miss:
+def why_missed(probe: Probe, detections: Detections, threshold: float) -> Miss:
     """The state of a true box, the probe's only target, among the proposals before NMS."""
     confidence, factors = float(probe.unmasked.confidence[0]), probe.unmasked.factors[0]
     if confidence > threshold:
         [target] = probe.targets
-        same = found[[label == target.label for label in found.labels]]
+        same = detections[[label == target.label for label in detections.labels]]
         survived = iou(np.array([target.xyxy]), same.xyxy).max(initial=0) > factors[0] - 1e-3
         status = "matched to a neighbouring true box" if survived else "suppressed by NMS"
     else:
@@ -89,9 +90,9 @@ def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:
     }
 
 
-def _as_detected(target: Target, found: Detections) -> Target:
+def _as_detected(target: Target, detections: Detections) -> Target:
     """The same detection with its class vector, which records don't keep."""
-    overlaps = iou(np.array([target.xyxy]), found.xyxy)[0] * [
-        name == target.label for name in found.labels
+    overlaps = iou(np.array([target.xyxy]), detections.xyxy)[0] * [
+        name == target.label for name in detections.labels
     ]
-    return found[int(overlaps.argmax())] if overlaps.max(initial=0) > 0.99 else target
+    return detections[int(overlaps.argmax())] if overlaps.max(initial=0) > 0.99 else target

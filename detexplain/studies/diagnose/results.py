@@ -43,6 +43,9 @@ class Diagnosis(Run[DiagnosisPayload]):
     def write_extras(self) -> None:
         rows = record_batch(review_rows(self.summary), REVIEW_SCHEMA)
         write_csv(pa.Table.from_batches([rows]), self.path / "label_review.csv")
+        wanted = {self.path / path for case in self.cases for path in case["pictures"].values()}
+        for outdated in set(self.path.glob("causes/*.jpg")) - wanted:
+            outdated.unlink()
         for case in self.cases:
             record = self.folder.read(case["image"], pictures=True)
             assert record is not None

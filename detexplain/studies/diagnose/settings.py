@@ -1,9 +1,11 @@
 """A diagnosis's settings, and its entry for the table of studies."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from detexplain.core.errors import InputError
 from detexplain.options import Flag, Whole, Words, split_pairs
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.study import Study
@@ -15,6 +17,10 @@ def _true_boxes(items: list[str]) -> list[tuple[list[str], str]]:
 
 
 class DiagnosisSettings(RunSettings):
+    predictions: Annotated[
+        Path | None,
+        Flag("In place of --model: COCO results JSON, or a folder of YOLO text.", "PATH", Path),
+    ] = None
     truth: Annotated[
         Any,
         Flag("One image's true box. Repeatable.", "X0,Y0,X1,Y1=NAME", list[str], parse=_true_boxes),
@@ -36,6 +42,18 @@ class DiagnosisSettings(RunSettings):
             "A,B",
         ),
     ] = None
+
+    def check_source(self) -> None:
+        if self.model is None and self.predictions is None:
+            raise InputError("Give --model, or its stored --predictions.")
+        if self.predictions is None:
+            return
+        if self.annotations is None:
+            raise InputError("--predictions are scored against labels. Give --annotations too.")
+        given = self.model_options() | ({} if self.model is None else {"model": self.model})
+        if unusable := sorted(given.keys() - {"names", "levels"}):
+            flag = unusable[0].replace("_", "-")
+            raise InputError(f"--{flag} has no use beside stored --predictions. Leave one out.")
 
 
 DIAGNOSE = Study(

@@ -2,26 +2,33 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import product, takewhile
 
 import numpy as np
 import pyarrow as pa
-import scipy  # its submodules take a second, and load when first used
 
+from detexplain.evaluation.costs import ap50_costs
+from detexplain.evaluation.errors import TYPES, Error, find_errors
+from detexplain.evaluation.groups import GroupRecall, can_be_judged, judge_groups
+from detexplain.evaluation.misses import MISSES
+from detexplain.evaluation.overview import overview_of
+from detexplain.evaluation.scoreboard import Scoreboard, overall
+from detexplain.evaluation.slices import SIZES_IN, SLICES
+from detexplain.evaluation.thresholds import threshold_curve
+from detexplain.findings.finding import verdict_keys
 from detexplain.io.archive import Json
 from detexplain.io.files import slug
 from detexplain.io.tables import record_batch
-from detexplain.metrics.precision import class_average_precision, mean_over_classes
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
+from detexplain.stats.bootstrap import Interval, Resamples, wilson
 from detexplain.studies.diagnose import advice, labels
 from detexplain.studies.diagnose.case_wording import outcome
-from detexplain.studies.diagnose.cost import APAccumulator
-from detexplain.studies.diagnose.errors import TYPES, type_errors
-from detexplain.studies.diagnose.matching import matches_of
-from detexplain.studies.diagnose.mistakes import Mistake, find_mistakes, random_order
-from detexplain.studies.diagnose.overview import Overview, ScoredImage
-from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+from detexplain.studies.diagnose.choice import random_order
+from detexplain.studies.diagnose.findings import diagnosis_findings
+from detexplain.studies.diagnose.gains import measure_gains
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload, miss_statuses, traits
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 BOX_COLUMNS = dict.fromkeys(("label", "true_label"), pa.string()) | dict.fromkeys(
@@ -40,75 +47,86 @@ REVIEW_SCHEMA = pa.schema(
 
 
 def summarize(
-    manifest: Manifest, records: Iterable[Record[DiagnosisPayload]]
+    manifest: Manifest, finished: Iterable[Record[DiagnosisPayload]]
 ) -> tuple[Json, pa.Table]:
-    names, threshold = manifest.model.labels, manifest.threshold
-    accumulator, errors, crowded = APAccumulator(names), Counter[str](), Counter[str]()
-    mistakes, suspicions, cases = list[Mistake](), list[labels.Suspicion](), list[Json]()
-    scored, images, batches = [], [], []
-    for record in records:
-        assert record.detections is not None
-        truth, detections, payload = record.truth or (), record.detections, record.payload
-        outcomes = type_errors(truth, detections, names)
-        accumulator.add(truth, detections, outcomes)
-        errors.update(one.kind for one in outcomes if one.is_error)
-        crowded.update(one.kind for one in outcomes if one.in_crowd)
-        scored.append((truth, detections))
-        images.append(
-            ScoredImage(truth, matches_of(detections, outcomes), payload.objects, payload.trials)
-        )
-        mistakes += (found := find_mistakes(record, names, threshold))
-        suspicions += labels.suspicions(record.image, record.file, truth, detections, names)
-        batches.append(
-            record_batch(
-                (_row(one, record.file, payload.cases.get(one.key)) for one in found), _SCHEMA
-            )
-        )
-        cases += [_case(record, key, case) for key, case in payload.cases.items()]
-    cases.sort(
-        key=lambda c: (
-            TYPES.index(c["type"]),
-            -(c["predicted"] or {}).get("confidence", 0),
-            str(c["image"]),
-            c["key"],
-        )
-    )
-
-    overview, precisions = (
-        Overview(images, names, threshold),
-        class_average_precision(scored, names),
-    )
-    pairs = Counter(tuple(one.labels) for one in mistakes if one.kind == "class")
-    seen = Counter(one.kind for one in mistakes)
-    summary: Json = (
-        dict.fromkeys(("ap", "ap50")) | (mean_over_classes(precisions) or {}) | overview.totals()
-    )
-    summary |= {
-        "most_detections": max((len(detections) for _, detections in scored), default=0),
-        "misses": overview.misses(),
-        "slices": overview.slices(),
-        "per_class": overview.per_class(precisions),
-        "threshold_curve": overview.threshold_curve(),
-        "trials": advice.measure_trials(images, overview, manifest.details),
-        "causes": _cause_shares(random_order(mistakes, manifest.settings.get("seed", 0)), cases),
-        "label_review": [one.as_json() for one in labels.ranked(suspicions)],
-        "errors": {kind: errors[kind] for kind in TYPES},
-        "ignored_in_crowds": {kind: crowded[kind] for kind in TYPES},
-        "errors_at_threshold": {kind: seen[kind] for kind in TYPES},
-        "ap50_cost": accumulator.costs(),
-        "confusions": [
-            {"truth": b, "predicted": a, "count": n} for (a, b), n in pairs.most_common()
-        ],
+    records, threshold = list(finished), manifest.threshold
+    images = [record.scored(manifest.model.labels) for record in records]
+    board, resamples = Scoreboard(images), Resamples(len(images))
+    groups = judge_groups(board, board.per_object(list(map(traits, records))), threshold, resamples)
+    curve = threshold_curve(board, threshold, resamples)
+    pairs = list(zip(records, images, strict=True))
+    errors = [error for image in images for error in find_errors(image.above(threshold))]
+    cases = [_case(r, key, case) for r in records for key, case in r.payload.cases.items()]
+    cases.sort(key=_case_order)
+    statuses = board.per_object([miss_statuses(*pair, threshold) for pair in pairs])
+    misses = Counter(np.array(statuses, object)[board.found_at <= threshold])
+    suspicions = [s for record, image in pairs for s in labels.suspicions(image, record.file)]
+    summary: Json = overview_of(board, threshold, resamples).as_json() | {
+        "images": len(images),
+        "passes": sum(record.passes for record in records),
+        "enough_data": can_be_judged(board, np.ones(len(board.found_at), bool)),
+        "sizes_in": SIZES_IN,
+        "most_detections": max((len(image.detections) for image in images), default=0),
+        "misses": {status: misses[status] for status in MISSES},
+        "slices": [{"name": n} | asdict(SLICES[n]) | asdict(g) for n, g in groups.slices.items()],
+        "per_class": _per_class(board, groups.classes, threshold),
+        "threshold_curve": asdict(curve),
+        "trials": list(map(asdict, measure_gains(manifest, records, curve.best))),
+        "causes": _cause_shares(random_order(errors, manifest.settings.get("seed", 0)), cases),
+        "label_review": [suspicion.as_json() for suspicion in labels.ranked(suspicions)],
+        **_error_counts(board, errors),
         "interventions": _interventions(cases),
         "classes": _by_class(cases),
         "cases": cases,
     }
-    opening = {
+    summary = {
         "advice": advice.advise(summary["trials"], summary["threshold_curve"]),
         "headline": advice.headline(summary, threshold),
         "training": advice.for_training(summary),
+    } | summary
+    verdict = verdict_keys(diagnosis_findings(summary, has_model=not manifest.model.is_predictions))
+    by_image = {record.image: record for record in records}
+    rows = record_batch((_row(error, by_image[error.image.id]) for error in errors), _SCHEMA)
+    return verdict | summary, pa.Table.from_batches([rows])
+
+
+def _per_class(board: Scoreboard, recalls: dict[str, GroupRecall], threshold: float) -> list[Json]:
+    """Those with most misses come first."""
+    rows: list[Json] = []
+    for label, recall in recalls.items():
+        counts = board.precision_counts(threshold, board.called == label)
+        by_iou = [float(curve.ap(board.as_is)[0]) for curve in board.curves.get(label, ())]
+        figures = {
+            "detections": int(counts[1].sum()),
+            "precision": overall(counts),
+            "ap": float(np.mean(by_iou)) if by_iou else None,
+            "ap50": by_iou[0] if by_iou else None,
+        }
+        rows.append({"label": label} | asdict(recall) | figures)
+    return sorted(rows, key=lambda row: (row["found"] - row["objects"], row["label"]))
+
+
+def _error_counts(board: Scoreboard, at_threshold: list[Error]) -> Json:
+    def by_type(errors: Iterable[Error]) -> dict[str, int]:
+        return dict.fromkeys(TYPES, 0) | Counter(error.kind for error in errors)
+
+    every = [error for image in board.images for error in find_errors(image, with_ignored=True)]
+    pairs = Counter(tuple(error.labels) for error in at_threshold if error.kind == "class")
+    return {
+        "errors": by_type(error for error in every if not error.ignored),
+        "ignored_in_crowds": by_type(error for error in every if error.ignored),
+        "errors_at_threshold": by_type(at_threshold),
+        "ap50_cost": ap50_costs(board, every),
+        "confusions": [
+            {"truth": truth, "predicted": predicted, "count": count}
+            for (predicted, truth), count in pairs.most_common()
+        ],
     }
-    return opening | summary, pa.Table.from_batches(batches, _SCHEMA).combine_chunks()
+
+
+def _case_order(case: Json) -> tuple[int, float, str, str]:
+    confidence = case["predicted"]["confidence"] if case["predicted"] else 0
+    return TYPES.index(case["type"]), -confidence, str(case["image"]), case["key"]
 
 
 def _case(record: Record[DiagnosisPayload], key: str, case: Case) -> Json:
@@ -125,42 +143,34 @@ def _case(record: Record[DiagnosisPayload], key: str, case: Case) -> Json:
     )
 
 
-def _cause_shares(queues: dict[str, list[Mistake]], cases: list[Json]) -> list[Json]:
+def _cause_shares(queues: dict[str, list[Error]], cases: list[Json]) -> list[Json]:
     """Of each type, only the explained errors at the head of its random order are a fair sample.
 
     Those cases are marked `in_sample`.
     """
-    by_place = {(case["image"], case["key"]): case for case in cases}
-    causes = {place: case["cause"] for place, case in by_place.items()}
+    explained = {(case["image"], case["key"]): case for case in cases if case["cause"]}
     rows = []
     for kind, queue in queues.items():
-        sample = list(takewhile(bool, (causes.get((one.image, one.key)) for one in queue)))
-        for one in queue[: len(sample)]:
-            by_place[one.image, one.key]["in_sample"] = True
-        for cause, count in Counter(sample).most_common():
-            share = count / len(sample)
-            low, high = scipy.stats.binomtest(count, len(sample)).proportion_ci(method="wilson")
+        places = takewhile(explained.__contains__, ((e.image.id, e.key) for e in queue))
+        sample = [explained[place] for place in places]
+        for case in sample:
+            case["in_sample"] = True
+        for cause, count in Counter(case["cause"] for case in sample).most_common():
+            share = wilson(count, len(sample))
             if len(sample) == len(queue):
-                low = high = share
+                share = Interval(share.mean, share.mean, share.mean)
             rows.append(
-                {
-                    "type": kind,
-                    "cause": cause,
-                    "count": count,
-                    "sample": len(sample),
-                    "errors": len(queue),
-                    "share": share,
-                    "low": float(low),
-                    "high": float(high),
-                }
+                {"type": kind, "cause": cause, "count": count}
+                | {"sample": len(sample), "errors": len(queue)}
+                | {"share": share.mean, "low": share.low, "high": share.high}
             )
     return rows
 
 
-def _row(mistake: Mistake, file: str, case: Case | None) -> Json:
-    predicted, truth = mistake.predicted, mistake.truth
+def _row(error: Error, record: Record[DiagnosisPayload]) -> Json:
+    predicted, truth, case = error.predicted, error.truth, record.payload.cases.get(error.key)
     return (
-        {"image": str(mistake.image), "file": file, "key": mistake.key, "type": mistake.kind}
+        {"image": str(record.image), "file": record.file, "key": error.key, "type": error.kind}
         | box_columns(vars(predicted) if predicted else None, truth._asdict() if truth else None)
         | {"fixed": case and case.intervention.fixed, "cause": case and case.cause}
     )
@@ -178,13 +188,15 @@ def box_columns(predicted: Json | None, truth: Json | None) -> Json:
 
 
 def _interventions(cases: list[Json]) -> list[Json]:
-    found = []
+    rows = []
     for kind, goal in product(TYPES, ("fix", "remove")):
         checks = [case["intervention"] for case in cases if case["type"] == kind]
-        if checks := [one for one in checks if one["goal"] == goal]:
-            blamed = np.mean([one["fixed"] or one["removed"] for one in checks])
-            random = np.mean([one["random_successes"] / one["random_rounds"] for one in checks])
-            found.append(
+        if checks := [check for check in checks if check["goal"] == goal]:
+            blamed = np.mean([check["fixed"] or check["removed"] for check in checks])
+            random = np.mean(
+                [check["random_successes"] / check["random_rounds"] for check in checks]
+            )
+            rows.append(
                 {
                     "type": kind,
                     "goal": goal,
@@ -193,7 +205,7 @@ def _interventions(cases: list[Json]) -> list[Json]:
                     "random": float(random),
                 }
             )
-    return found
+    return rows
 
 
 def _by_class(cases: list[Json]) -> list[Json]:
@@ -201,27 +213,27 @@ def _by_class(cases: list[Json]) -> list[Json]:
     groups = defaultdict(list)
     for case in cases:
         groups[(case["predicted"] or case["truth"])["label"]].append(case)
-    found = []
-    for label, own in sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])):
-        outside = [case["outside"] for case in own if case["outside"] is not None]
-        objects = Counter(one["label"] for case in own for one in case["objects"])
+    rows = []
+    for label, group in sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        outside = [case["outside"] for case in group if case["outside"] is not None]
+        objects = Counter(blamed["label"] for case in group for blamed in case["objects"])
         mean = float(np.mean(outside)) if outside else None
-        found.append(
+        rows.append(
             {
                 "label": label,
-                "cases": len(own),
+                "cases": len(group),
                 "outside": mean,
                 "objects": dict(objects.most_common()),
             }
         )
-    return found
+    return rows
 
 
 def review_rows(summary: Json) -> list[Json]:
     return [
         dict.fromkeys(REVIEW_SCHEMA.names)
-        | {"rank": rank, "image": str(one["image"])}
-        | {key: one[key] for key in ("kind", "score", "file", "text")}
-        | box_columns(one["predicted"], one["truth"])
-        for rank, one in enumerate(summary["label_review"], 1)
+        | {"rank": rank, "image": str(suspicion["image"])}
+        | {key: suspicion[key] for key in ("kind", "score", "file", "text")}
+        | box_columns(suspicion["predicted"], suspicion["truth"])
+        for rank, suspicion in enumerate(summary["label_review"], 1)
     ]

@@ -2,23 +2,24 @@
 
 from collections import Counter
 
+from detexplain.data.account import counted
+from detexplain.evaluation.errors import TYPES
+from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.io.archive import Json
-from detexplain.metrics.precision import AP_THRESHOLD
-from detexplain.report.sections import Cell, Chart, Section, count, points, share
+from detexplain.report.findings import checked_section, findings_section, more_findings_section
+from detexplain.report.sections import Cell, Chart, Section, count, points, score, share
 from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
-from detexplain.studies.diagnose.errors import TYPES
 from detexplain.studies.diagnose.payload import Case
+from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW
 
-# The gallery's filters.
-ERRORS = {"show": "errors"}
-NOT_FOUND = {"show": "objects not found"}
-REVIEW = {"show": "labels to review"}
 _LISTED = 4
 
 
 def sections(summary: Json) -> list[Section]:
     parts = (
+        more_findings_section,
+        checked_section,
         sizes,
         training,
         causes,
@@ -31,29 +32,16 @@ def sections(summary: Json) -> list[Section]:
         labels,
         error_types,
     )
-    found = (part(summary) for part in parts)
-    return [
-        advice(summary),
-        *(one for one in found if one.rows or one.lines or one.charts),
-        *closing_sections(summary),
-    ]
+    built = (part(summary) for part in parts)
+    details = (section for section in built if not section.is_empty)
+    return [findings_section(summary, _opening(summary)), *details, *closing_sections(summary)]
 
 
-def advice(summary: Json) -> Section:
-    text = f"That is the model “{summary['model']}” on {summary['images']:,} images"
+def _opening(summary: Json) -> str:
+    text = f"{summary['model']} on {counted(summary['images'], 'image')}"
     if summary["ap50"] is not None:
-        text += f", with AP50 {100 * summary['ap50']:.1f} and AP {100 * summary['ap']:.1f}"
-    lines = [one["text"] for one in summary["advice"]]
-    if not summary["trials"]:
-        lines = ["No change was tried. Add --trials all to measure those that need no training."]
-    elif not any(one["metric"] == "AP50" for one in summary["advice"]):
-        lines.append("No change that was tried raises AP50 beyond chance.")
-    return Section(
-        "Advice",
-        " ".join([summary["headline"], f"{text}.", *headline_notes(summary)]),
-        lines=lines,
-        wide=True,
-    )
+        text += f": AP50 {score(summary, 'ap50')}, AP {score(summary, 'ap')}"
+    return " ".join([f"{text}.", summary["headline"], *headline_notes(summary)])
 
 
 def training(summary: Json) -> Section:
@@ -63,27 +51,28 @@ def training(summary: Json) -> Section:
 def trials(summary: Json) -> Section:
     rows = [
         (
-            " ".join(one["flags"]),
-            f"{one['metric']} {points(one['gain'], one['low'], one['high'])}",
+            " ".join(row["flags"]),
+            f"{row['metric']} {points(row['gain'], row['low'], row['high'])}",
             *(
-                points(one["recall_change"].get(size, {}).get("mean"))
+                points(row["recall_change"].get(size, {}).get("mean"))
                 for size in ("small", "medium", "large")
             ),
-            str(one["passes"]),
-            "yes" if one["advised"] else "no",
+            str(row["passes"]),
+            "yes" if row["advised"] else "no",
         )
-        for one in summary["trials"]
-        if not one["skipped"]
+        for row in summary["trials"]
+        if not row["skipped"]
     ]
     return Section(
         "Trials",
-        "Each change alone, in points. Its 95% interval allows for picking the best of a kind.",
+        "Each change alone, in points. An interval is for that change alone, while advice "
+        "allows for all that were tried.",
         ("change", "gain", "recall: small", "medium", "large", "passes", "advised"),
         rows,
         lines=[
-            f"Skipped {one['kind']}: {one['skipped']}"
-            for one in summary["trials"]
-            if one["skipped"]
+            f"Skipped {row['kind']}: {row['skipped']}"
+            for row in summary["trials"]
+            if row["skipped"]
         ],
     )
 
@@ -91,12 +80,12 @@ def trials(summary: Json) -> Section:
 def sizes(summary: Json) -> Section:
     rows = [
         (
-            f"{one['name']} ({one['meaning']})",
-            f"{one['objects']:,}",
-            _missed(one, {"slice": one["name"]}),
+            f"{row['name']} ({row['meaning']})",
+            f"{row['objects']:,}",
+            _missed(row, {"slice": row["name"]}),
         )
-        for one in summary["slices"]
-        if one["property"] == "size"
+        for row in summary["slices"]
+        if row["property"] == "size"
     ]
     total = sum(summary["misses"].values())
     rows += [
@@ -112,9 +101,9 @@ def sizes(summary: Json) -> Section:
     )
 
 
-def _missed(one: Json, boxes: dict[str, str]) -> Cell:
-    missed = one["objects"] - one["found"]
-    return count(missed, NOT_FOUND | boxes, missed / one["objects"] if one["objects"] else None)
+def _missed(row: Json, boxes: dict[str, str]) -> Cell:
+    missed = row["objects"] - row["found"]
+    return count(missed, NOT_FOUND | boxes, missed / row["objects"] if row["objects"] else None)
 
 
 def causes(summary: Json) -> Section:
@@ -135,15 +124,15 @@ def causes(summary: Json) -> Section:
 def cause_shares(summary: Json) -> Section:
     rows = [
         (
-            f"{TYPE_NAMES[one['type']]}: {one['cause']}",
+            f"{TYPE_NAMES[row['type']]}: {row['cause']}",
             count(
-                one["count"],
-                {"type": TYPE_NAMES[one["type"]], "cause": one["cause"], "sample": "random"},
+                row["count"],
+                {"type": TYPE_NAMES[row["type"]], "cause": row["cause"], "sample": "random"},
             ),
-            str(one["sample"]),
-            share(one["share"], one["low"], one["high"]),
+            str(row["sample"]),
+            share(row["share"], row["low"], row["high"]),
         )
-        for one in summary["causes"]
+        for row in summary["causes"]
     ]
     text = "In a random sample of each type, with 95% intervals. A larger --explain narrows them."
     return Section("Shares of causes", text, ("type and cause", "errors", "of", "share"), rows)
@@ -152,15 +141,15 @@ def cause_shares(summary: Json) -> Section:
 def classes(summary: Json) -> Section:
     rows = [
         (
-            one["label"],
-            f"{one['objects']:,}",
-            _missed(one, {"true class": one["label"]}),
-            count(one["detections"] - one["found"], ERRORS | {"called": one["label"]}),
-            share(one["recall"]),
-            share(one["precision"]),
-            "-" if one["ap50"] is None else f"{100 * one['ap50']:.1f}",
+            row["label"],
+            f"{row['objects']:,}",
+            _missed(row, {"true class": row["label"]}),
+            count(row["detections"] - row["found"], ERRORS | {"called": row["label"]}),
+            share(row["recall"]),
+            share(row["precision"]),
+            "-" if row["ap50"] is None else f"{100 * row['ap50']:.1f}",
         )
-        for one in summary["per_class"]
+        for row in summary["per_class"]
     ]
     header = ("class", "objects", "not found", "false boxes", "recall", "precision", "AP50")
     return Section("Classes", "Those with most misses come first.", header, rows)
@@ -169,14 +158,14 @@ def classes(summary: Json) -> Section:
 def slices(summary: Json) -> Section:
     rows = [
         (
-            one["name"],
-            f"{one['objects']:,}",
-            _missed(one, {"slice": one["name"]}),
-            points(*one["gap"].values()),
-            one["verdict"],
+            row["name"],
+            f"{row['objects']:,}",
+            _missed(row, {"slice": row["name"]}),
+            points(row["gap"]["mean"]),
+            row["verdict"],
         )
-        for one in summary["slices"]
-        if one["property"] != "size"
+        for row in summary["slices"]
+        if row["property"] != "size"
     ]
     text = "Each slice's recall against that of other objects of the same size, in points."
     return Section("Slices", text, ("slice", "objects", "not found", "recall gap", "verdict"), rows)
@@ -202,32 +191,32 @@ def threshold_curve(summary: Json) -> Section:
 
 
 def confusions(summary: Json) -> Section:
-    most = max((one["count"] for one in summary["confusions"]), default=1)
+    most = max((row["count"] for row in summary["confusions"]), default=1)
     rows = [
         (
-            one["truth"],
-            one["predicted"],
+            row["truth"],
+            row["predicted"],
             count(
-                one["count"],
+                row["count"],
                 {
                     "type": TYPE_NAMES["class"],
-                    "true class": one["truth"],
-                    "called": one["predicted"],
+                    "true class": row["truth"],
+                    "called": row["predicted"],
                 },
-                one["count"] / most,
+                row["count"] / most,
             ),
         )
-        for one in summary["confusions"]
+        for row in summary["confusions"]
     ]
     return Section("Confusions", "", ("true", "called", "boxes"), rows)
 
 
 def labels(summary: Json) -> Section:
-    kinds = Counter(one["kind"] for one in summary["label_review"])
+    kinds = Counter(row["kind"] for row in summary["label_review"])
     rows = [
         (kind, count(number, REVIEW | {"suspicion": kind})) for kind, number in kinds.most_common()
     ]
-    lines = [f"{one['file']}: {one['text']}" for one in summary["label_review"][:3]]
+    lines = [f"{row['file']}: {row['text']}" for row in summary["label_review"][:3]]
     text = "Suspicions only: the model may be at fault. label_review.csv ranks them all."
     return Section("Labels to review", text, ("the label may be", "boxes"), rows, lines)
 

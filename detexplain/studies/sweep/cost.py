@@ -3,17 +3,17 @@
 from detexplain.methods.resolve import find_method
 from detexplain.metrics.evaluate import metric_passes
 from detexplain.runs.record import Record
-from detexplain.runs.setup import Left
+from detexplain.runs.setup import Pending
 from detexplain.runs.timing import planned_passes
 from detexplain.studies.sweep.columns import COLUMNS
 from detexplain.studies.sweep.job import SweepJob
 from detexplain.studies.sweep.payload import SweepPayload
 
 
-def describe_plan(job: SweepJob, left: Left, done: int) -> str:
+def describe_plan(job: SweepJob, pending: Pending, done: int) -> str:
     """Counts as if every image not yet seen had as many boxes as allowed."""
-    text = f"Images: {len(left):,} to do, {done:,} already done."
-    passes = sum(_passes(job, record) for sample, record in left if sample.path)
+    text = f"Images: {len(pending):,} to do, {done:,} already done."
+    passes = sum(_passes(job, record) for sample, record in pending if sample.path)
     if not passes:
         return text
     return f"{text} {planned_passes(job.model, passes)} Images with fewer boxes take less."

@@ -63,7 +63,7 @@ def _figure(
     name: str,
     frame: np.ndarray,
 ) -> Figure:
-    one, options, settings = (
+    explanation, options, settings = (
         record.maps[key][box],
         stored_options(manifest.methods[key]),
         manifest.settings,
@@ -76,17 +76,17 @@ def _figure(
     if options.revision == method.revision:  # no command makes an earlier revision's map
         command = explain_command(
             record.path or record.file,
-            manifest.given.model,
+            manifest.given.flags,
             method=options.method,
             grid=options.grid,
             cells=options.cells,
             budget="auto" if options.auto else options.budget,
             cap=options.budget if options.auto else None,
-            fill=options.only_fill if method.searches else one.fill,
+            fill=options.only_fill if method.searches else explanation.fill,
             threshold=manifest.threshold,
             top=settings.get("top"),
-            seed=one.seed,
-            label=one.target.label if settings.get("classes") else None,
+            seed=explanation.seed,
+            label=explanation.target.label if settings.get("classes") else None,
         )
-    lines = [values, *wording.facts(one.scene())[1:], *one.warnings]
-    return map_figure(name, one, frame=frame, lines=lines, command=command)
+    lines = [values, *wording.facts(explanation.scene())[1:], *explanation.warnings]
+    return map_figure(name, explanation, frame=frame, lines=lines, command=command)

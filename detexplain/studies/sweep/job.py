@@ -53,21 +53,21 @@ class SweepJob:
             if method not in maps:
                 if options.revision != find_method(options.method).revision:
                     continue  # only its stored maps can be measured
-                own = replace(options, seed=image_seed(options.seed, record.image))
-                found, total = explain_targets(
+                seeded = replace(options, seed=image_seed(options.seed, record.image))
+                explanations, total = explain_targets(
                     model,
                     image.pixels,
                     targets,
-                    own,
+                    seeded,
                     self.fill,
                     progress=False,
                     threshold=self.threshold,
                 )
-                maps[method] = found
+                maps[method] = explanations
                 results[method] = Result(
-                    passes=[one.passes for one in found],
+                    passes=[explanation.passes for explanation in explanations],
                     total_passes=total,
-                    seconds=found[0].seconds,
+                    seconds=explanations[0].seconds,
                 )
             for column in payload.lacking(method, self.columns):
                 results[method] = _measured(results[method], column, maps[method], evaluators)
@@ -80,9 +80,14 @@ def _measured(
     result: Result, column: str, maps: list[Explanation], evaluators: dict[str, MetricEvaluator]
 ) -> Result:
     metric, fill = COLUMNS[column]
-    found = [evaluators[fill].measure(index, one.heat, [metric]) for index, one in enumerate(maps)]
+    measured = [
+        evaluators[fill].measure(index, explanation.heat, [metric])
+        for index, explanation in enumerate(maps)
+    ]
     curves = result.curves
     if metric in CURVES:
-        curves = curves | {column: [getattr(one, f"{metric}_curve").tolist() for one in found]}
-    metrics = result.metrics | {column: [getattr(one, metric) for one in found]}
+        curves = curves | {
+            column: [getattr(evaluation, f"{metric}_curve").tolist() for evaluation in measured]
+        }
+    metrics = result.metrics | {column: [getattr(measures, metric) for measures in measured]}
     return result.model_copy(update={"metrics": metrics, "curves": curves})

@@ -31,21 +31,21 @@ def method_options(settings: SweepSettings) -> dict[str, Options]:
 def _parse(text: str, settings: SweepSettings) -> tuple[str, Options]:
     """A name, then any settings of its own: "hsic:budget=1536:grid=10"."""
     name, *parts = text.split(":")
-    own: dict[str, Any] = {}
+    given: dict[str, Any] = {}
     for key, _, value in (part.partition("=") for part in parts):
         if key not in _METHOD_KEYS:
             raise InputError(f"Unknown setting {key!r} in {text!r}. {suggest(key, _METHOD_KEYS)}")
-        own[key] = int(value) if value.isdecimal() else value
+        given[key] = int(value) if value.isdecimal() else value
     shared: dict[str, Any] = {
         "budget": settings.budget,
         "grid": settings.grid,
         "seed": settings.seed,
         "fill": settings.fill,
     }
-    if own.get("budget", settings.budget) == "auto":
+    if given.get("budget", settings.budget) == "auto":
         shared["cap"] = settings.cap
-    options = resolve_options(name, **shared | own)
-    name += "".join(f":{key}={value}" for key, value in sorted(own.items()))
+    options = resolve_options(name, **shared | given)
+    name += "".join(f":{key}={value}" for key, value in sorted(given.items()))
     return name if options.revision == 1 else f"{name}@{options.revision}", options
 
 
@@ -81,12 +81,12 @@ def method_conflicts(wanted: Manifest, stored: Manifest) -> list[str]:
         ours, theirs = (asdict(stored_options(m.methods[key])) for m in (wanted, stored))
         if not (changed := [name for name in ours if ours[name] != theirs[name]]):
             continue
-        own = {name: ours[name] for name in changed if name in _METHOD_KEYS}
+        differing = {name: ours[name] for name in changed if name in _METHOD_KEYS}
         if ours["auto"] and {"budget", "auto"} & set(changed):
-            own |= {"budget": "auto", "cap": ours["budget"]}
+            differing |= {"budget": "auto", "cap": ours["budget"]}
         elif "auto" in changed:
-            own["budget"] = ours["budget"]
-        variant = ours["method"] + "".join(f":{name}={value}" for name, value in own.items())
+            differing["budget"] = ours["budget"]
+        variant = ours["method"] + "".join(f":{name}={value}" for name, value in differing.items())
         first = changed[0]
         conflicts.append(
             f"{plain_name(key)}'s {first} is {ours[first]!r} here and {theirs[first]!r} in the run "

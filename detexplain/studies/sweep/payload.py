@@ -23,6 +23,8 @@ class Result(BaseModel):
 
 
 class SweepPayload(Payload):
+    follows_labels = False
+
     targets: tuple[Target, ...] = ()
     results: dict[str, Result] = {}  # by the method's key
 

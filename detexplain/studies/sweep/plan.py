@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from detexplain.core.errors import notify
+from detexplain.legacy.manifests import default_methods_as_begun
 from detexplain.methods.options import Options
-from detexplain.methods.resolve import find_method
 from detexplain.runs.setup import Setup
 from detexplain.studies.sweep.columns import chosen_columns
 from detexplain.studies.sweep.cost import describe_plan
@@ -27,13 +27,8 @@ class SweepPlan:
         self._setup = setup = Setup(settings, SweepPayload)
         stored = setup.folder.stored_manifest()
         if stored and "methods" not in settings.model_fields_set:
-            # Release 0.1.0's default lacked hsic-search, and resuming such a run adds nothing.
-            begun = set(map(plain_name, stored.methods))
-            methods = {
-                key: one
-                for key, one in methods.items()
-                if not find_method(one.method).searches or one.method in begun
-            }
+            kept = default_methods_as_begun(list(methods), list(stored.methods))
+            methods = {key: methods[key] for key in kept}
         self._job = job = SweepJob(
             model=setup.model,
             methods=dict(self._revision_to_use(*pair) for pair in methods.items()),
@@ -55,18 +50,20 @@ class SweepPlan:
             update={"methods": methods_json, "metrics": list(columns)}
         )
         setup.check(self._manifest, method_conflicts)
-        self._left = setup.unfinished(job)
+        self._pending = setup.unfinished(job)
 
     def describe(self) -> str:
         return self._setup.describe(self._plan())
 
     def _plan(self) -> str:
-        return describe_plan(self._job, self._left, len(self._setup.samples) - len(self._left))
+        return describe_plan(
+            self._job, self._pending, len(self._setup.samples) - len(self._pending)
+        )
 
     def run(self, progress: bool) -> SweepRun:
         self._setup.start(self._manifest, method_conflicts)
         self._setup.announce(self._plan() if progress else "", progress)
-        self._setup.execute(self._job, self._left, "sweep", progress)
+        self._setup.execute(self._job, self._pending, "sweep", progress)
         return SweepRun(self._setup.folder.path, self._setup.samples)
 
     def _revision_to_use(self, key: str, options: Options) -> tuple[str, Options]:

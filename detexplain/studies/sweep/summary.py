@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from detexplain.core.boxes import SIZES
+from detexplain.evaluation.scoreboard import accuracy, average_precision
 from detexplain.io.archive import Json
 from detexplain.io.tables import record_batch
 from detexplain.metrics.curves import step_fractions
-from detexplain.metrics.precision import accuracy, average_precision
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import LEAST_IMAGES, excludes_zero, mean_interval
+from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.exact import ALPHA, holm, swap_p
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 from detexplain.studies.sweep.methods import shown_names, stored_options
 from detexplain.studies.sweep.payload import SweepPayload
@@ -32,7 +33,7 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
     for record in records:
         batches.append(record_batch(box_rows(record, names), schema))
         if record.truth is not None and record.detections is not None:
-            scored.append((record.truth, record.detections))
+            scored.append(record.scored(manifest.model.labels))
         for key, result in record.payload.results.items():
             sums = curves[names[key]]
             for column, values in result.curves.items():
@@ -52,7 +53,7 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
     measure = accuracy if manifest.model.class_term == "probability" else average_precision
     summary = {
         "boxes": len(control["box"]),
-        "detector": measure(scored, manifest.model.labels),
+        "detector": measure(scored),
         "metrics": metrics,
         "fractions": step_fractions(manifest.settings.get("steps")).tolist(),
         "methods": methods,
@@ -63,8 +64,8 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
 
 def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
     """For each faithfulness metric, the best method against its closest rival, paired by box."""
-    found = []
-    for column in (one for one in metrics if one not in ("pointing", "energy")):
+    winners: list[Json] = []
+    for column in (metric for metric in metrics if metric not in ("pointing", "energy")):
         sign = -1 if column.startswith("deletion") else 1
         # Methods may cover different images, so their own means can't rank them.
         leads: dict[str, dict[str, float]] = defaultdict(dict)
@@ -78,18 +79,22 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
         best = max(leads, key=lambda name: min(leads[name].values()))
         second = min(leads[best], key=leads[best].__getitem__)
         lead = paired_difference(rows[best], rows[second], column)
-        images = len(np.intersect1d(rows[best]["image"], rows[second]["image"]))
-        sure = excludes_zero(lead) and leads[best][second] > 0 and images >= LEAST_IMAGES
-        found.append(
-            {
-                "metric": column,
-                "best": best,
-                "second": second,
-                "difference": lead,
-                "beyond_chance": sure,
-            }
-        )
-    return found
+        p_value = _lead_p(*_differences(rows[best], rows[second], column), sign)
+        # Any method could have come out best, and it must then beat every other.
+        p_value = min(p_value * len(leads), 1) if leads[best][second] > 0 else 1
+        winner = {"metric": column, "best": best, "second": second, "difference": lead}
+        winners.append(winner | {"p_value": p_value})
+    adjusted = holm([winner["p_value"] for winner in winners])
+    return [
+        winner | {"p_value": p_value, "beyond_chance": p_value <= ALPHA}
+        for winner, p_value in zip(winners, adjusted, strict=True)
+    ]
+
+
+def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int) -> float:
+    groups = np.unique(images, return_inverse=True)[1]
+    leads = sign * np.bincount(groups, np.nan_to_num(differences))
+    return swap_p(lambda swapped: (1 - 2 * swapped) @ leads, leads != 0, two_sided=False)
 
 
 def method_rows(table: pa.Table, method: str) -> Columns:

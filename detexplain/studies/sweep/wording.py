@@ -4,7 +4,6 @@ from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
 from detexplain.report.sections import Chart, Section, count, interval_text
 from detexplain.runs.notes import closing_sections, headline_notes
-from detexplain.stats.bootstrap import excludes_zero
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 
 _TITLES = {
@@ -44,16 +43,16 @@ def sections(summary: Json) -> list[Section]:
         text += f" Its AP is {100 * detector['ap']:.1f}, and its AP50 {100 * detector['ap50']:.1f}."
     if summary["images"] and not summary["boxes"]:
         text += " No detection was chosen: try a lower --threshold or other --classes."
-    lines = [_verdict(one) for one in summary["winners"]]
-    found = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines, wide=True)]
+    lines = [_verdict(winner) for winner in summary["winners"]]
+    parts = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines, wide=True)]
     if summary["boxes"]:
         methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
-        found += [
+        parts += [
             *_quality(methods, summary["metrics"]),
             *_metrics(methods, summary),
             _cost(methods),
         ]
-    return found + closing_sections(summary)
+    return parts + closing_sections(summary)
 
 
 def _verdict(winner: Json) -> str:
@@ -63,10 +62,9 @@ def _verdict(winner: Json) -> str:
             f"{title}: {winner['best']} wins, by {interval_text(lead, '+')} against "
             f"{winner['second']}, which is beyond chance."
         )
-    doubt = "but on too few images to trust" if excludes_zero(lead) else "which may be chance"
     return (
         f"{title}: no clear winner. {winner['best']} leads {winner['second']} by "
-        f"{interval_text(lead, '+')}, {doubt}."
+        f"{interval_text(lead, '+')}, which may be chance."
     )
 
 
@@ -82,9 +80,9 @@ def _metrics(methods: Json, summary: Json) -> list[Section]:
         for column in columns
         if (
             curves := {
-                name: one[column]["curve"]
-                for name, one in methods.items()
-                if "curve" in one[column]
+                name: entry[column]["curve"]
+                for name, entry in methods.items()
+                if "curve" in entry[column]
             }
         )
     ]

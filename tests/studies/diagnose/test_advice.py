@@ -21,7 +21,7 @@ def keywords(flags):
     [("channels", {"bgr": True}), ("size", {"least": 9, "size": 96}), ("nms", {"twice": True})],
 )
 def test_a_fault_gets_its_advice_and_the_flags_reproduce_the_gain(tmp_path, kind, faults):
-    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(12))
+    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(18))
     if kind == "nms":  # the extra boxes must outrank some right ones, to cost any AP
         faults, inner = {}, blobs.detector(twice=True, nms_iou=1)
 
@@ -42,7 +42,8 @@ def test_a_fault_gets_its_advice_and_the_flags_reproduce_the_gain(tmp_path, kind
     kinds = ["size", "channels", "nms", "threshold"]
     before = dx.diagnose(model(), **inputs, explain=0, trials=kinds).summary
     advice = before["advice"][0]
-    assert (advice["kind"], advice["low"] > 0) == (kind, True)
+    assert advice["kind"] == kind
+    assert advice["low"] > 0
     assert " ".join(advice["flags"]) in advice["text"]
     after = dx.diagnose(
         model(**keywords(advice["flags"])), **inputs | {"out": tmp_path / "after"}, explain=0

@@ -3,12 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.stats import fisher_exact
 
 import detexplain as dx
 from detexplain.core.frame import letterbox
 from detexplain.perturb.views import Edit, Viewer, Views, fresh_jitters
-from detexplain.studies.diagnose.causes.finder import fisher_p
 from tests.studies.diagnose import blobs
 
 BOX = (60, 50, 100, 100)
@@ -127,9 +125,3 @@ def test_boxes_move_with_their_pixels(seed, zoom, turns):
             [x.min(), y.min(), x.max() + 1, y.max() + 1],
             atol=1.1,
         )
-
-
-@given(st.integers(0, 8), st.integers(0, 16))
-def test_the_p_value_is_fishers(fixed, control):
-    expected = fisher_exact([[fixed, 8 - fixed], [control, 16 - control]], "greater").pvalue
-    assert fisher_p(np.arange(8) < fixed, np.arange(16) < control) == pytest.approx(expected)

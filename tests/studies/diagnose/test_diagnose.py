@@ -7,9 +7,12 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.core.boxes import coverage
+from detexplain.core.detections import DetectionTable
 from detexplain.core.partition import grid_partition
-from detexplain.studies.diagnose.intervention import Intervention
-from detexplain.studies.diagnose.mistakes import Mistake
+from detexplain.evaluation.errors import find_errors
+from detexplain.evaluation.matching import ScoredImage
+from detexplain.studies.diagnose.causes.intervention import Intervention
+from detexplain.studies.diagnose.map_check import check_map
 from tests import toys
 from tests.report.pages import page_data
 from tests.studies.diagnose import zoo
@@ -115,14 +118,13 @@ def test_why_else_a_box_is_missed(diagnose, second, status):
 def test_random_regions_match_in_size_overlap_and_tries():
     seen = []
     model = toys.Scripted(lambda pixels: seen.append(pixels[..., 0] == 0) or 0.9, (15, 15, 45, 45))
-    target = dx.Target(model.box, "thing", confidence=0.9)
-    mistake, inside = (
-        Mistake(1, "detection-0", "background", target, None),
-        coverage(model.box, (70, 70)) > 0,
+    [error] = find_errors(
+        ScoredImage((), DetectionTable.from_rows([*model.box, 0.9, 0]), model.labels)
     )
-    intervention = Intervention(model, model.prepare(toys.white()), mistake, (), 0.3, "black")
+    inside, rng = coverage(model.box, (70, 70)) > 0, np.random.default_rng(0)
+    intervention = Intervention(model, toys.white(), error, 0.3, rng)
     blame = np.arange(49.0) * (np.arange(49) < 19)
-    check = intervention.check(grid_partition((70, 70), 7), blame, inside, np.random.default_rng(0))
+    check = check_map(intervention, grid_partition((70, 70), 7), blame, inside, rng)
     regions = np.array(seen[1:]).reshape(1 + check.random_rounds, check.tries, 70, 70)
     for counts in (regions.sum(axis=(2, 3)), regions[..., 15:45, 15:45].sum(axis=(2, 3))):
         assert counts[0].any()

@@ -3,15 +3,14 @@
 import numpy as np
 
 from detexplain.core.boxes import Corners, as_corners
-from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.packing import pack_photo
 from detexplain.perturb.views import Edit, Jitter, transform_boxes
 from detexplain.studies.diagnose.causes import regions
-from detexplain.studies.diagnose.causes.bench import Bench
 from detexplain.studies.diagnose.causes.finder import CauseFinder
-from detexplain.studies.diagnose.payload import Case, Said
+from detexplain.studies.diagnose.causes.intervention import Intervention
+from detexplain.studies.diagnose.payload import BestBox, Case
 from detexplain.viz.outlines import PREDICTED, REGION, TRUE, outlined
 
 
@@ -35,44 +34,45 @@ def blamed_cells(case: Case, explanation: Explanation) -> list[Corners]:
 
 
 def with_cause(
-    case: Case, explanation: Explanation, bench: Bench, frame: Frame
+    case: Case, explanation: Explanation, intervention: Intervention
 ) -> tuple[Case, dict[str, bytes]]:
     """The case, and its pictures by name."""
-    finding = CauseFinder(bench).find(blamed_cells(case, explanation))
-    remedy, mistake, region, after = finding.remedy, bench.mistake, None, None
+    cause = CauseFinder(intervention).find(blamed_cells(case, explanation))
+    remedy, error, region, after = cause.remedy, intervention.error, None, None
     if remedy and remedy.cause == "region":
-        region = regions.describe(bench, remedy.edit.hidden)
+        region = regions.describe(intervention, remedy.edit.hidden)
 
-    def picture(edit: Edit, jitter: Jitter, said: Corners | None, said_in_input: bool) -> bytes:
-        view, matrix = bench.viewer.render(edit, jitter)
-        boxes = [(mistake.truth.xyxy, TRUE)] if mistake.truth else []
+    def picture(edit: Edit, jitter: Jitter, detected: Corners | None, in_input: bool) -> bytes:
+        view, matrix = intervention.viewer.render(edit, jitter)
+        boxes = [(error.truth.xyxy, TRUE)] if error.truth else []
         if region:
             boxes += [(patch.xyxy, REGION) for patch in remedy.edit.hidden] if remedy else []
-        if said and not said_in_input:
-            boxes.append((said, PREDICTED))
+        if detected and not in_input:
+            boxes.append((detected, PREDICTED))
         moved = [(transform_boxes(matrix, np.array([xyxy]))[0], style) for xyxy, style in boxes]
-        if said and said_in_input:
-            moved.append((bench.model.prepare(view).to_image(np.array(said)), PREDICTED))
+        if detected and in_input:
+            moved.append((intervention.model.prepare(view).to_image(np.array(detected)), PREDICTED))
         return pack_photo(outlined(view, moved), quality=80)
 
-    predicted = mistake.predicted.xyxy if mistake.predicted else None
-    pictures = {"before": picture(Edit(), Jitter(), predicted, said_in_input=False)}
-    if remedy and finding.fixed_view:
-        verdict = bench.verdict(remedy, finding.fixed_view)
-        said = verdict.confidence > bench.threshold
-        after = Said(label=verdict.label if said else None, confidence=verdict.confidence)
+    predicted = error.predicted.xyxy if error.predicted else None
+    pictures = {"before": picture(Edit(), Jitter(), predicted, in_input=False)}
+    if remedy and cause.fixed_view:
+        [seen] = intervention.view([(remedy, cause.fixed_view)])
+        shown = seen.confidence > intervention.threshold
+        after = BestBox(label=seen.label if shown else None, confidence=seen.confidence)
         pictures["after"] = picture(
-            remedy.edit, finding.fixed_view, verdict.xyxy if said else None, said_in_input=True
+            remedy.edit, cause.fixed_view, seen.xyxy if shown else None, in_input=True
         )
-    x0, y0, x1, y1 = frame.to_window(np.array(mistake.targets[-1].xyxy)).tolist()
-    found = {
-        "cause": finding.cause,
-        "also": finding.also,
+    x0, y0, x1, y1 = intervention.probe.frame.to_window(np.array(error.targets[-1].xyxy)).tolist()
+    fields = {
+        "cause": cause.name,
+        "also": cause.also,
         "remedy": remedy,
         "region": region,
-        "evidence": finding.evidence,
+        "evidence": cause.evidence,
         "after": after,
         "model_pixels": (x1 - x0, y1 - y0),
-        "passes": case.passes + bench.passes,
+        # The map makes a pass with no mask, and so does the look at why a box is missed.
+        "passes": intervention.passes + 1 + (case.missed is not None),
     }
-    return case.model_copy(update=found), pictures
+    return case.model_copy(update=fields), pictures

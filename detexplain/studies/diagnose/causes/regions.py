@@ -9,7 +9,7 @@ import numpy as np
 from detexplain.core.boxes import Corners, area, as_corners, clipped, grown, iou, overlap
 from detexplain.core.frame import Size, fit
 from detexplain.perturb.views import Edit, Patch, hidden_mask
-from detexplain.studies.diagnose.causes.bench import Bench, Result
+from detexplain.studies.diagnose.causes.intervention import Attempt, Intervention
 from detexplain.studies.diagnose.payload import NamedRegion, Remedy
 
 _MAP_CELLS = 8  # that the signed map blames most
@@ -29,19 +29,19 @@ def hiding(patches: Sequence[Patch], fill: str = "blur") -> Remedy:
     )
 
 
-def search(bench: Bench, blamed: Sequence[Corners], passes: int) -> Result | None:
+def search(intervention: Intervention, blamed: Sequence[Corners], passes: int) -> Attempt | None:
     """Add patches greedily. `blamed` are the map's cells, the most blamed first."""
-    stop, candidates = bench.passes + passes, _candidates(bench, blamed)
+    stop, candidates = intervention.passes + passes, _candidates(intervention, blamed)
     best, chosen = None, tuple[Patch, ...]()
     while candidates and len(chosen) < _MOST_PATCHES:
-        candidates = candidates[: max(stop - bench.passes, 0) // _VIEWS]
-        results = bench.run(
+        candidates = candidates[: max(stop - intervention.passes, 0) // _VIEWS]
+        attempts = intervention.run(
             [hiding(list(dict.fromkeys(chosen + more))) for more in candidates], _VIEWS
         )
-        order = np.argsort([-result.merit for result in results], kind="stable")
-        if not results or (best and results[order[0]].merit <= best.merit):
+        order = np.argsort([-attempt.merit for attempt in attempts], kind="stable")
+        if not attempts or (best and attempts[order[0]].merit <= best.merit):
             break
-        best = results[order[0]]
+        best = attempts[order[0]]
         chosen = best.remedy.edit.hidden
         if best.fixed.all() and best.margins.min() > 0.15:
             break
@@ -50,15 +50,15 @@ def search(bench: Bench, blamed: Sequence[Corners], passes: int) -> Result | Non
     return best
 
 
-def scan(bench: Bench) -> Result | None:
+def scan(intervention: Intervention) -> Attempt | None:
     """Try overlapping windows, one of which holds any small cue whole, wherever the map put it."""
-    whole = np.array([0, 0, *bench.viewer.image_size], float)
-    patches = [Patch(one, bench.box) for one in _windows(whole, 0.5)]
-    if bench.mistake.truth is not None:
-        patches += [Patch(one) for one in _windows(grown(bench.box, 0.15), 0.42)]
-    results = bench.run([hiding([patch]) for patch in patches], 1)
-    best = max(results, key=lambda result: result.merit)
-    return best.plus(*bench.run([best.remedy], _VIEWS)) if best.fixed.all() else None
+    whole = np.array([0, 0, *intervention.viewer.image_size], float)
+    patches = [Patch(window, intervention.box) for window in _windows(whole, 0.5)]
+    if intervention.error.truth is not None:
+        patches += [Patch(window) for window in _windows(grown(intervention.box, 0.15), 0.42)]
+    attempts = intervention.run([hiding([patch]) for patch in patches], 1)
+    best = max(attempts, key=lambda attempt: attempt.merit)
+    return best.plus(*intervention.run([best.remedy], _VIEWS)) if best.fixed.all() else None
 
 
 def _windows(xyxy: np.ndarray, share: float) -> list[Corners]:
@@ -70,52 +70,64 @@ def _windows(xyxy: np.ndarray, share: float) -> list[Corners]:
     return [as_corners([*start, *start + share * sides]) for start in starts]
 
 
-def _candidates(bench: Bench, blamed: Sequence[Corners]) -> list[tuple[Patch, ...]]:
-    box = np.array([bench.box])
+def _candidates(intervention: Intervention, blamed: Sequence[Corners]) -> list[tuple[Patch, ...]]:
+    box = np.array([intervention.box])
 
     def patch(xyxy: Corners) -> Patch:
         on_box = overlap(np.array([xyxy]), grown(box, 0.15))[0, 0] > 0.9 * area(np.array(xyxy))
         # Hiding an extra box itself proves nothing, and a cell of the context only lies under it.
         may_cover = (
-            on_box and area(np.array(xyxy)) < area(box)[0] / 2 and bench.mistake.truth is not None
+            on_box
+            and area(np.array(xyxy)) < area(box)[0] / 2
+            and intervention.error.truth is not None
         )
-        return Patch(xyxy, None if may_cover else bench.box)
+        return Patch(xyxy, None if may_cover else intervention.box)
 
-    others = [one.xyxy for one in bench.truth if one != bench.mistake.truth and not one.crowd]
+    others = [
+        label.xyxy
+        for label in intervention.error.image.truth
+        if label != intervention.error.truth and not label.crowd
+    ]
     nearness = iou(grown(box, 0.5), np.reshape(others, (-1, 4)))[0]
     near = [
         others[i] for i in np.argsort(-nearness, kind="stable")[:_NEIGHBOURS] if nearness[i] > 0
     ]
     cells = [patch(xyxy) for xyxy in blamed[:_MAP_CELLS]]
     # A cue can lie across cells, and need all of it hidden.
-    wider = [replace(one, xyxy=as_corners(grown(one.xyxy, 0.5))) for one in cells[:2]]
+    wider = [replace(part, xyxy=as_corners(grown(part.xyxy, 0.5))) for part in cells[:2]]
     groups = [
         tuple(cells[:2]),
         tuple(cells[:4]),
-        *((one,) for one in (*wider, *cells, *map(patch, near))),
+        *((part,) for part in (*wider, *cells, *map(patch, near))),
     ]
     return [
-        group for group in dict.fromkeys(groups) if hidden_share(group, bench.viewer.image_size) > 0
+        group
+        for group in dict.fromkeys(groups)
+        if hidden_share(group, intervention.viewer.image_size) > 0
     ]
 
 
-def narrow(bench: Bench, found: Result, passes: int) -> Remedy:
+def narrow(intervention: Intervention, start: Attempt, passes: int) -> Remedy:
     """Move each side of the hidden area inward, for as long as the error stays fixed."""
-    size, stop, patches = bench.viewer.image_size, bench.passes + passes, found.remedy.edit.hidden
+    size, stop, patches = (
+        intervention.viewer.image_size,
+        intervention.passes + passes,
+        start.remedy.edit.hidden,
+    )
     bounds = np.array(_bounds(patches, size))
-    least_margin = 0.5 * max(float(found.margins.mean()), 0)
+    least_margin = 0.5 * max(float(start.margins.mean()), 0)
     for side in (0, 2, 1, 3):
         safe, unsafe = bounds[side], bounds[(side + 2) % 4]
         for _ in range(_HALVINGS):
             if (
-                bench.passes + _VIEWS > stop
+                intervention.passes + _VIEWS > stop
                 or hidden_share(_cut(patches, bounds), size) < _NARROW_ENOUGH
             ):
                 break
             tried = bounds.copy()
             tried[side] = (safe + unsafe) / 2
-            [result] = bench.run([hiding(_cut(patches, tried))], _VIEWS)
-            if result.fixed.all() and result.margins.mean() >= least_margin:
+            [attempt] = intervention.run([hiding(_cut(patches, tried))], _VIEWS)
+            if attempt.fixed.all() and attempt.margins.mean() >= least_margin:
                 safe, bounds = tried[side], tried
             else:
                 unsafe = tried[side]
@@ -123,10 +135,10 @@ def narrow(bench: Bench, found: Result, passes: int) -> Remedy:
 
 
 def _cut(patches: Sequence[Patch], bounds: np.ndarray) -> list[Patch]:
-    boxes = (np.clip(one.xyxy, np.tile(bounds[:2], 2), np.tile(bounds[2:], 2)) for one in patches)
+    boxes = (np.clip(part.xyxy, np.tile(bounds[:2], 2), np.tile(bounds[2:], 2)) for part in patches)
     return [
-        replace(one, xyxy=as_corners(box))
-        for one, box in zip(patches, boxes, strict=True)
+        replace(part, xyxy=as_corners(box))
+        for part, box in zip(patches, boxes, strict=True)
         if area(box) > 0
     ]
 
@@ -140,15 +152,15 @@ def hidden_share(patches: Sequence[Patch], size: Size) -> float:
 
 
 def _bounds(patches: Sequence[Patch], size: Size) -> Corners:
-    boxes = clipped([one.xyxy for one in patches], size)
+    boxes = clipped([part.xyxy for part in patches], size)
     return as_corners([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
 
 
-def describe(bench: Bench, patches: Sequence[Patch]) -> NamedRegion:
+def describe(intervention: Intervention, patches: Sequence[Patch]) -> NamedRegion:
     """With the annotated object that it fits best, of those that it shares half of either with."""
-    size = bench.viewer.image_size
+    size = intervention.viewer.image_size
     mask, fits = _mask(patches, size), {}
-    for box in bench.truth:
+    for box in intervention.error.image.truth:
         covered = _mask([Patch(box.xyxy)], size)
         shared = np.count_nonzero(mask & covered)
         if shared and 2 * shared >= min(mask.sum(), covered.sum()):
@@ -158,5 +170,5 @@ def describe(bench: Bench, patches: Sequence[Patch]) -> NamedRegion:
         xyxy=_bounds(patches, size),
         area=float(mask.mean()),
         object=best.label if best else None,
-        on_itself=best is not None and best == bench.mistake.truth,
+        on_itself=best is not None and best == intervention.error.truth,
     )

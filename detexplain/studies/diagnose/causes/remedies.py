@@ -4,8 +4,9 @@ import numpy as np
 
 from detexplain.core.boxes import Corners, as_corners, clipped, grown
 from detexplain.core.frame import size_of
+from detexplain.evaluation.slices import BRIGHT, DARK, FLAT
 from detexplain.perturb.views import Edit, Patch, Viewer
-from detexplain.studies.diagnose.causes.bench import Bench
+from detexplain.studies.diagnose.causes.intervention import Intervention
 from detexplain.studies.diagnose.payload import Remedy
 
 MARGIN = 0.12  # of a box's sides, left sharp around it
@@ -13,38 +14,37 @@ _ZOOMS = (1.6, 2.5, 4, 6)
 _MOST_OF_VIEW = 0.9  # that a zoomed box may take
 _SHRINKS = (0.75, 0.5)
 _LARGE = 0.25  # of the image's side
-DARK, BRIGHT, FLAT = 60, 190, 25  # a box's mean grey level, and its standard deviation
 _NMS_STEP = 0.25
 
 
-def remedies(bench: Bench) -> list[Remedy]:
-    viewer, box = bench.viewer, np.array(bench.box)
+def remedies(intervention: Intervention) -> list[Remedy]:
+    viewer, box = intervention.viewer, np.array(intervention.box)
     share = float(((box[2:] - box[:2]) / viewer.image_size).max())
-    found = [
+    edits = [
         Remedy(cause="small", text=f"zooming in {zoom:g}x", edit=Edit(zoom=zoom))
         for zoom in _ZOOMS
         if zoom * share <= _MOST_OF_VIEW
     ]
-    if share < 1 / (1 + 2 * MARGIN) or not bench.model.is_classifier:
-        found.append(context(viewer, as_corners(grown(box, MARGIN))))
+    if share < 1 / (1 + 2 * MARGIN) or not intervention.model.is_classifier:
+        edits.append(context(viewer, as_corners(grown(box, MARGIN))))
     # These could simply erase a false alarm, which proves nothing.
-    if bench.mistake.truth is not None:
-        found += _light(viewer)
-        found += [
+    if intervention.error.truth is not None:
+        edits += _light(viewer)
+        edits += [
             Remedy(
                 cause="turned", text=f"turning the image by {90 * turns}°", edit=Edit(turns=turns)
             )
             for turns in (1, 2, 3)
         ]
         if share > _LARGE:
-            found += [
+            edits += [
                 Remedy(
                     cause="large", text=f"shrinking the image to {zoom:.0%}", edit=Edit(zoom=zoom)
                 )
                 for zoom in _SHRINKS
             ]
-        found += _nms(bench)
-    return found
+        edits += _nms(intervention)
+    return edits
 
 
 def context(viewer: Viewer, spared: Corners) -> Remedy:
@@ -73,11 +73,11 @@ def _light(viewer: Viewer) -> list[Remedy]:
     return [Remedy(cause="light", text=text, edit=edit) for text, edit in edits.items()]
 
 
-def _nms(bench: Bench) -> list[Remedy]:
+def _nms(intervention: Intervention) -> list[Remedy]:
     """Stricter for an extra box, and laxer for an object that may have been suppressed."""
-    now = bench.model.effective_nms_iou
-    if bench.model.is_classifier or (bench.goal == "fix" and now == 1):
+    now = intervention.model.effective_nms_iou
+    if intervention.model.is_classifier or (intervention.goal == "fix" and now == 1):
         return []
-    step = _NMS_STEP if bench.goal == "fix" else -_NMS_STEP
+    step = _NMS_STEP if intervention.goal == "fix" else -_NMS_STEP
     value = round(float(np.clip(min(now, 0.7) + step, 0.1, 0.95)), 2)
     return [Remedy(cause="nms", text=f"NMS at {value:g}", edit=Edit(), nms_iou=value)]

@@ -1,0 +1,87 @@
+"""Whether one model is better than another: overall, by class and by slice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detexplain.evaluation.groups import TOO_FEW, can_be_judged
+from detexplain.evaluation.paired import Change, Paired, recall_p, share_change, share_p
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.evaluation.slices import slice_members
+from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
+
+# How the 5% is shared among all of a comparison's verdicts.
+_FOR_AP50, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.4, 0.3, 0.3
+
+
+@dataclass(frozen=True)
+class Judged:
+    figure: Change
+    p_value: float | None  # None where there is too little data
+
+    @property
+    def verdict(self) -> str:
+        if self.p_value is None or self.figure.change.mean is None:
+            return TOO_FEW
+        if self.p_value > ALPHA:
+            return "no clear change"
+        return "better" if self.figure.change.mean > 0 else "worse"
+
+
+@dataclass(frozen=True)
+class GroupChange:
+    objects: int
+    lost: int
+    gained: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ap50: Judged
+    precision: Judged
+    recall: Judged
+    classes: dict[str, tuple[GroupChange, Judged]]  # judged by their recall
+    slices: dict[str, tuple[GroupChange, Judged]]
+
+
+def compare_boards(
+    paired: Paired, thresholds: Sequence[float], slices: Sequence[Sequence[str]]
+) -> Comparison:
+    """`slices` are each object's."""
+    sides, first = list(zip(paired.boards, thresholds, strict=True)), paired.boards[0]
+    before, after = (board.found_at > threshold for board, threshold in sides)
+    enough = len(first.images) >= LEAST_IMAGES
+
+    def recall(objects: np.ndarray, testable: bool) -> Judged:
+        counts = [board.recall_counts(threshold, objects) for board, threshold in sides]
+        return Judged(
+            share_change(paired.resamples, *counts), recall_p(*counts) if testable else None
+        )
+
+    counts = [board.precision_counts(threshold) for board, threshold in sides]
+    p_value = share_p(*counts, two_sided=True) if enough else None
+    members = slice_members(slices)
+    groups = [*(first.object_class == label for label in first.classes), *members.values()]
+    overall = (
+        Judged(share_change(paired.resamples, *counts), p_value),
+        recall(np.ones_like(before), enough),
+    )
+    by_group = _with_allowance([recall(g, can_be_judged(first, g)) for g in groups], _FOR_GROUPS)
+    lost, gained = before & ~after, after & ~before
+    sizes = [GroupChange(int(g.sum()), int(lost[g].sum()), int(gained[g].sum())) for g in groups]
+    rows, classes = list(zip(sizes, by_group, strict=True)), len(first.classes)
+    ap50 = Judged(paired.change(Scoreboard.ap50), paired.ap50_p(two_sided=True) if enough else None)
+    precision, overall_recall = _with_allowance(overall, _FOR_PRECISION_AND_RECALL)
+    return Comparison(
+        _with_allowance([ap50], _FOR_AP50)[0],
+        precision,
+        overall_recall,
+        dict(zip(first.classes, rows[:classes], strict=True)),
+        dict(zip(members, rows[classes:], strict=True)),
+    )
+
+
+def _with_allowance(tests: Sequence[Judged], share: float) -> list[Judged]:
+    adjusted = iter(holm([test.p_value / share for test in tests if test.p_value is not None]))
+    return [t if t.p_value is None else replace(t, p_value=next(adjusted)) for t in tests]

@@ -1,0 +1,34 @@
+"""A model's figures on a dataset, with their intervals."""
+
+from dataclasses import dataclass
+
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.stats.bootstrap import Interval, Resamples, share_interval, within_0_and_1
+
+_AP_RESAMPLES = 200  # AP has ten curves for each one of AP50
+
+
+@dataclass(frozen=True)
+class Overview:
+    objects: int
+    ap: Interval
+    ap50: Interval
+    precision: Interval
+    recall: Interval
+
+    def as_json(self) -> dict[str, object]:
+        keys: dict[str, object] = {"objects": self.objects}
+        for name in ("ap", "ap50", "precision", "recall"):
+            figure = getattr(self, name)
+            keys |= {name: figure.mean, f"{name}_interval": [figure.low, figure.high]}
+        return keys
+
+
+def overview_of(board: Scoreboard, threshold: float, resamples: Resamples) -> Overview:
+    return Overview(
+        objects=len(board.found_at),
+        ap=within_0_and_1(Resamples(len(board.images), _AP_RESAMPLES).interval(board.ap)),
+        ap50=within_0_and_1(resamples.interval(board.ap50)),
+        precision=share_interval(resamples, *board.precision_counts(threshold)),
+        recall=share_interval(resamples, *board.recall_counts(threshold)),
+    )

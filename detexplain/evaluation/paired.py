@@ -1,0 +1,87 @@
+"""Two sets of detections on the same images. A change is the second's figure minus the first's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from detexplain.evaluation.matching import ScoredImage
+from detexplain.evaluation.scoreboard import Scoreboard, overall, share
+from detexplain.stats.bootstrap import Interval, Resamples, interval
+from detexplain.stats.exact import sign_flip_p, swap_p
+
+Counts = tuple[np.ndarray, np.ndarray]
+_SHARE_PERMUTATIONS = 19_999  # they are cheap, and an allowance for many needs small p-values
+
+
+@dataclass(frozen=True)
+class Change:
+    before: float | None
+    after: float | None
+    change: Interval
+
+
+class Paired:
+    def __init__(
+        self, first: Sequence[ScoredImage], second: Sequence[ScoredImage], resamples: int = 1000
+    ) -> None:
+        self.boards = Scoreboard(first), Scoreboard(second)
+        self.resamples = Resamples(len(first), resamples)
+
+    def change(self, figure: Callable[[Scoreboard, np.ndarray], np.ndarray]) -> Change:
+        """Of a figure of a board under weights, such as `Scoreboard.ap50`."""
+        first, second = self.boards
+        before = self.resamples.values(lambda weights: figure(first, weights))
+        after = self.resamples.values(lambda weights: figure(second, weights))
+        return Change(interval(before).mean, interval(after).mean, interval(after - before))
+
+    def ap50_p(self, *, two_sided: bool) -> float:
+        """By swapping the two results of whole images."""
+
+        def difference(swapped: np.ndarray) -> np.ndarray:
+            as_second = np.stack([swapped, 1 - swapped], axis=-1).reshape(len(swapped), -1)
+            return self._pooled.ap50(as_second) - self._pooled.ap50(1 - as_second)
+
+        pairs = zip(*(board.images for board in self.boards), strict=True)
+        differs = np.array([not _score_alike(*pair) for pair in pairs], bool)
+        return swap_p(difference, differs, two_sided=two_sided)
+
+    @cached_property
+    def _pooled(self) -> Scoreboard:
+        # Each image's two results are neighbours, so that ties rank alike whichever is taken.
+        pairs = zip(*(board.images for board in self.boards), strict=True)
+        return Scoreboard([image for pair in pairs for image in pair])
+
+
+def _score_alike(first: ScoredImage, second: ScoredImage) -> bool:
+    return (
+        first.called == second.called
+        and np.array_equal(first.detections.confidence, second.detections.confidence)
+        and np.array_equal(first.matches[0], second.matches[0])
+    )
+
+
+def share_change(resamples: Resamples, before: Counts, after: Counts) -> Change:
+    """Of recall, precision or F1, from their counts in each image."""
+    change = resamples.interval(lambda weights: share(after, weights) - share(before, weights))
+    return Change(overall(before), overall(after), change)
+
+
+def recall_p(before: Counts, after: Counts) -> float:
+    """Two-sided. Both have the same objects, so the test is exact."""
+    return sign_flip_p(after[0] - before[0])
+
+
+def share_p(before: Counts, after: Counts, *, two_sided: bool) -> float:
+    """For precision or F1, whose totals differ too."""
+    first, second = np.array(before, float), np.array(after, float)
+
+    def difference(swapped: np.ndarray) -> np.ndarray:
+        moved = swapped @ (second - first).T
+        top, bottom = (second.sum(axis=1) - moved).T
+        other_top, other_bottom = (first.sum(axis=1) + moved).T
+        return top / np.maximum(bottom, 1) - other_top / np.maximum(other_bottom, 1)
+
+    differs = (first != second).any(axis=0)
+    return swap_p(difference, differs, two_sided=two_sided, resamples=_SHARE_PERMUTATIONS)

@@ -1,0 +1,50 @@
+"""The one AP: COCO's, of one class, with a weight for each image."""
+
+import numpy as np
+import scipy  # its submodules take a second, and load when first used
+
+from detexplain.stats.bootstrap import ratio
+
+_RECALLS = np.linspace(0, 1, 101)  # at which COCO reads the precision
+_BATCH_POINTS = 250_000  # of the curves that are held at once
+
+
+class PrecisionCurve:
+    """One class's detections, best first.
+
+    Precision is read only at the hits, so the detections between two hits are kept as counts.
+    """
+
+    def __init__(self, hit: np.ndarray, image: np.ndarray, objects: np.ndarray) -> None:
+        """`hit` and `image` run over the detections, and `objects` has each image's count."""
+        self._objects, self._hit_image = objects, image[hit]
+        next_hit, hits = np.cumsum(hit) - hit, len(self._hit_image)
+        read = next_hit < hits
+        self._since_last_hit = scipy.sparse.csr_array(
+            (np.ones(read.sum()), (next_hit[read], image[read])), shape=(hits, len(objects))
+        )
+
+    def ap(self, weights: np.ndarray) -> np.ndarray:
+        """For each row of (rows, images) weights. NaN where a row has no object of the class."""
+        step = max(_BATCH_POINTS // max(len(self._hit_image), 1), 1)
+        batches = np.split(weights, range(step, len(weights), step))
+        return np.concatenate([self._ap(batch) for batch in batches])
+
+    def _ap(self, weights: np.ndarray) -> np.ndarray:
+        objects = weights @ self._objects
+        hits = weights[:, self._hit_image].cumsum(axis=1)
+        precision = hits / np.maximum((self._since_last_hit @ weights.T).T.cumsum(axis=1), 1)
+        envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        reached = np.searchsorted(_RECALLS, hits / np.maximum(objects, 1)[:, None], "right")
+        total = (envelope * np.diff(reached, axis=1, prepend=0)).sum(axis=1)
+        return np.where(objects > 0, total / len(_RECALLS), np.nan)
+
+
+def mean_ap(curves: list[PrecisionCurve], weights: np.ndarray) -> np.ndarray:
+    """Over the curves whose class a row has an object of."""
+    total, count = np.zeros((2, len(weights)))
+    for curve in curves:
+        values = curve.ap(weights)
+        total += np.nan_to_num(values)
+        count += ~np.isnan(values)
+    return ratio(total, count)

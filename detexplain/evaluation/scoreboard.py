@@ -1,0 +1,132 @@
+"""One model's matches on many images, as arrays from which every figure is read."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from detexplain.evaluation.matching import IGNORED, IOUS, ScoredImage
+from detexplain.evaluation.precision import PrecisionCurve, mean_ap
+from detexplain.stats.bootstrap import ratio
+
+T = TypeVar("T")
+
+
+class Scoreboard:
+    """Figures take (rows, images) weights, such as resamples, and give a value for each row."""
+
+    def __init__(self, images: Sequence[ScoredImage]) -> None:
+        self.images = images
+        self.as_is = np.ones((1, len(images)))
+        places = [
+            (number, index)
+            for number, image in enumerate(images)
+            for index in np.flatnonzero(image.counted).tolist()
+        ]
+        # For each object: its image, its index there, its class, and the confidence that finds it.
+        self.object_image, self.object_index = np.array(places, np.intp).reshape(-1, 2).T
+        self.object_class = np.array([images[n].truth[i].label for n, i in places], object)
+        self.found_at = np.array([images[n].found_at[i] for n, i in places], float)
+
+        # For each detection, best first.
+        confidence = np.concatenate([[], *(image.detections.confidence for image in images)])
+        order = np.argsort(-confidence, kind="stable")
+        counts = np.array([len(image.detections) for image in images], np.intp)
+        self.confidence = confidence[order]
+        self.image = np.repeat(np.arange(len(images)), counts)[order]
+        self.called = np.array([name for image in images for name in image.called], object)[order]
+        matches = np.hstack([np.empty((len(IOUS), 0), int), *(image.matches for image in images)])
+        self._hits, self._scored = (matches >= 0)[:, order], (matches != IGNORED)[:, order]
+        self.hit = self._hits[0]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """Those with an object."""
+        return sorted(set(self.object_class))
+
+    def per_object(self, values: Sequence[Sequence[T]]) -> list[T]:
+        """From a value for each true box of each image."""
+        return [values[n][i] for n, i in zip(self.object_image, self.object_index, strict=True)]
+
+    def count_objects(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """In each image."""
+        return np.bincount(self.object_image[chosen], minlength=len(self.images))
+
+    def count_boxes(self, chosen: np.ndarray) -> np.ndarray:
+        """In each image."""
+        return np.bincount(self.image[chosen], minlength=len(self.images))
+
+    def shown(self, threshold: float) -> np.ndarray:
+        """The detections that count at a threshold."""
+        return self._scored[0] & (self.confidence > threshold)
+
+    def recall_counts(
+        self, threshold: float, objects: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's objects that are found, and all of them."""
+        chosen = np.broadcast_to(objects, self.found_at.shape)
+        return self.count_objects(chosen & (self.found_at > threshold)), self.count_objects(chosen)
+
+    def precision_counts(
+        self, threshold: float, boxes: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's boxes that are right, and all of them."""
+        shown = boxes & self.shown(threshold)
+        return self.count_boxes(shown & self.hit), self.count_boxes(shown)
+
+    def f1_counts(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        right, shown = self.precision_counts(threshold)
+        return 2 * right, shown + self.count_objects()
+
+    @cached_property
+    def curves50(self) -> dict[str, PrecisionCurve]:
+        return {label: self._curves(label, [0])[0] for label in self.classes}
+
+    @cached_property
+    def curves(self) -> dict[str, list[PrecisionCurve]]:
+        """Each class's, at each IoU from 0.5 to 0.95."""
+        return {label: self._curves(label, range(len(IOUS))) for label in self.classes}
+
+    def ap50(self, weights: np.ndarray) -> np.ndarray:
+        return mean_ap(list(self.curves50.values()), weights)
+
+    def ap(self, weights: np.ndarray) -> np.ndarray:
+        return mean_ap([curve for curves in self.curves.values() for curve in curves], weights)
+
+    def _curves(self, label: str, levels: Iterable[int]) -> list[PrecisionCurve]:
+        rows = np.flatnonzero(self.called == label)
+        objects = self.count_objects(self.object_class == label).astype(float)
+        curves = []
+        for level in levels:
+            scored = rows[self._scored[level, rows]]
+            curves.append(PrecisionCurve(self._hits[level, scored], self.image[scored], objects))
+        return curves
+
+
+def share(counts: tuple[np.ndarray, np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Recall, precision or F1, from its counts in each image."""
+    return ratio(weights @ counts[0], weights @ counts[1])
+
+
+def overall(counts: tuple[np.ndarray, np.ndarray]) -> float | None:
+    """`share`, on the images as they are."""
+    return float(counts[0].sum() / counts[1].sum()) if counts[1].any() else None
+
+
+def average_precision(images: Sequence[ScoredImage]) -> dict[str, float] | None:
+    """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has."""
+    board = Scoreboard(images)
+    if not board.classes:
+        return None
+    return {"ap": float(board.ap(board.as_is)[0]), "ap50": float(board.ap50(board.as_is)[0])}
+
+
+def accuracy(images: Sequence[ScoredImage]) -> dict[str, float] | None:
+    """A classifier's top-1 accuracy, over the images that have one label which it knows."""
+    right = [
+        image.called[:1] == [image.truth[0].label]
+        for image in images
+        if len(image.truth) == 1 and image.truth[0].label in image.labels
+    ]
+    return {"accuracy": float(np.mean(right))} if right else None

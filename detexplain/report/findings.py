@@ -1,0 +1,33 @@
+"""The one way to print findings: for the terminal, Markdown, a notebook and the page."""
+
+from detexplain.data.account import counted
+from detexplain.io.archive import Json
+from detexplain.report.sections import Cell, Section
+
+MAX_FINDINGS = 5
+
+
+def finding_line(finding: Json) -> Cell:
+    text = f"{finding['severity'].upper()}: {finding['text']} {finding['action']}"
+    return Cell(text, finding["boxes"])
+
+
+def findings_section(summary: Json, opening: str) -> Section:
+    """The gravest few, after an `opening` that says which model and data they are of."""
+    findings = summary["findings"]
+    lines: list[str] = [finding_line(finding) for finding in findings[:MAX_FINDINGS]]
+    if more := len(findings[MAX_FINDINGS:]):
+        lines.append(f'{counted(more, "lesser finding")}: see "More findings" in the report.')
+    if not findings:
+        lines.append("No finding. That covers only what was checked.")
+    return Section("Findings", opening, lines=lines, wide=True)
+
+
+def more_findings_section(summary: Json) -> Section:
+    lines = [finding_line(finding) for finding in summary["findings"][MAX_FINDINGS:]]
+    return Section("More findings", "", lines=lines, wide=True, in_terminal=False)
+
+
+def checked_section(summary: Json) -> Section:
+    lines = [f"{check['status'].capitalize()}: {check['text']}" for check in summary["checked"]]
+    return Section("What was checked", "", lines=lines, wide=True)

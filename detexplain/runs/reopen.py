@@ -1,0 +1,77 @@
+"""A finished run's model and images, opened again as the run had them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.core.errors import InputError
+from detexplain.core.frame import size_of
+from detexplain.io.files import sha256
+from detexplain.io.images import decode_image
+from detexplain.io.levels import parse_levels
+from detexplain.legacy.models import as_begun
+from detexplain.report.photos import Photo
+from detexplain.runs.manifest import Manifest
+from detexplain.runs.record import Record
+
+_FILE_OPTIONS = ("cfg", "names")
+_AFTER_LOADING = ("nms_iou", "max_detections", "levels")
+
+
+def located(run: Path, manifest: Manifest, typed: str) -> str:
+    """A path that was typed in the run's last command, from wherever this one runs."""
+    there = run / (manifest.given.folder or "") / typed
+    return str(there.resolve()) if manifest.given.folder and there.exists() else typed
+
+
+def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
+    """With all the run's options. `given` stands for a model that no file holds."""
+    from detexplain.adapters.load import load_model
+
+    source, options = manifest.given.model, dict(manifest.given.options)
+    if manifest.model.is_predictions:
+        raise InputError(f"{run} was made from stored predictions. Diagnose again with --model.")
+    if given is None and source is None:
+        raise InputError(
+            f"The model of {run} was a Python object, so it can't be loaded again. Pass it in "
+            "Python: for dx.compare, as models=(a, b)."
+        )
+    for name in _FILE_OPTIONS:
+        if isinstance(options.get(name), str):
+            options[name] = located(run, manifest, options[name])
+    if isinstance(given, Detector):
+        options = {name: options[name] for name in _AFTER_LOADING if name in options}
+    model = load_model(located(run, manifest, source or "") if given is None else given, **options)
+    model = as_begun(model, manifest.releases[0])
+    if model.checksum != manifest.model.checksum:
+        raise InputError(
+            f"{model.name} is not the model that {run} was made with. Restore that one."
+        )
+    return model
+
+
+def open_image(run: Path, manifest: Manifest, record: Record[Any]) -> np.ndarray | None:
+    """As the model got it. None if its file is gone or has changed."""
+    path, levels = Path(located(run, manifest, record.path)), manifest.settings.get("levels")
+    try:
+        if sha256(path) == record.sha256:
+            return decode_image(path, record.file, record.size, parse_levels(levels))
+    except (OSError, InputError):
+        pass
+    return None
+
+
+def photo_of(run: Path, manifest: Manifest, record: Record[Any]) -> Photo:
+    """For a page, from whatever the run kept. `record` is read whole."""
+    if record.size and not (kept := Photo(record.size, record.pictures)).is_blank:
+        return kept
+    if (pixels := open_image(run, manifest, record)) is not None:
+        return Photo(size_of(pixels), {}, pixels)
+    if record.maps:
+        return Photo.of(next(iter(record.maps.values())))
+    corners = [box.xyxy for box in record.truth or ()]
+    corners += record.detections.xyxy.tolist() if record.detections else []
+    width, height = np.ceil(np.reshape(corners, (-1, 4))[:, 2:].max(axis=0, initial=1)).tolist()
+    return Photo(record.size or (int(width), int(height)), {})

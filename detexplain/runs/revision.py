@@ -1,0 +1,195 @@
+"""Bringing a run's records in line with the data as it is now, so that none is stale."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Generic
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.data.account import counted, listed
+from detexplain.data.dataset import ImageId, Sample, TrueBox
+from detexplain.io.files import sha256
+from detexplain.runs.folder import OUTDATED, RunFolder
+from detexplain.runs.record import P, Record, copy_record
+from detexplain.runs.work import detection_cap
+
+
+class Revision(Generic[P]):
+    """It is worked out without writing, and then applied.
+
+    `samples` are all that the run's commands ask for. With `complete`, any other record is of an
+    image that has left. Images in `elsewhere` are other shards', which may be on other machines.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder[P],
+        model: Detector,
+        samples: Mapping[ImageId, Sample],
+        *,
+        complete: bool,
+        elsewhere: Container[ImageId],
+    ) -> None:
+        self._folder, self._model, self._samples = folder, model, samples
+        self._sha256 = cache(sha256)
+        self.gone: list[Record[P]] = []
+        self.changed: list[Record[P]] = []
+        self.relabelled: list[Record[P]] = []
+        self.renamed: list[Record[P]] = []  # the same image and id, under another path
+        self.returned: dict[ImageId, Record[P]] = {}  # from a record that is set aside
+        self._old_failures: list[ImageId] = []
+        self.current: set[ImageId] = set()  # whose detections stand
+        for record in folder.records():
+            sample = samples.get(record.image)
+            if record.detections is None:
+                self._old_failures += [record.image] if complete and not sample else []
+            elif not (sample and sample.path):
+                if record.image not in elsewhere and (sample or complete):
+                    self.gone.append(record)
+            elif not self._is_of(record, sample):
+                self.changed.append(record)
+            else:
+                self.current.add(record.image)
+                if not _same_labels(record, sample):
+                    self.relabelled.append(record)
+                elif (record.path, record.file) != (str(sample.path), sample.name):
+                    self.renamed.append(record)
+        if model.passes_per_image:
+            self._find_returned()
+        self._after: dict[ImageId, Record[P] | None] = dict.fromkeys(
+            record.image for record in (*self.gone, *self.changed)
+        )
+        for image, record in (*((r.image, r) for r in self.relabelled), *self.returned.items()):
+            self._after[image] = _updated(record, samples[image])
+
+    def __bool__(self) -> bool:
+        return bool(self._after or self.renamed or self._old_failures)
+
+    @property
+    def shares_nothing(self) -> bool:
+        """Whether the data is another set altogether."""
+        still_named = (record.image in self._samples for record in self.gone)
+        return bool(self.gone) and not (
+            self.current or self.changed or self.returned or any(still_named)
+        )
+
+    def read(self, image: ImageId) -> Record[P] | None:
+        """An image's record as it will be, without maps or pictures."""
+        return self._after[image] if image in self._after else self._folder.read(image)
+
+    def apply(self) -> None:
+        """The caller holds the lock."""
+        folder = self._folder
+        for image in self._old_failures:
+            folder.remove(image)
+        for record in (*self.gone, *self.changed):
+            if self._model.passes_per_image:
+                folder.set_aside(record)
+            else:  # it cost nothing
+                folder.remove(record.image)
+        for record in self.renamed:
+            sample = self._samples[record.image]
+            place = folder.place_of(record.image, record)
+            copy_record(
+                folder.file_of(record.image), place, path=str(sample.path), file=sample.name
+            )
+        for record in self.relabelled:
+            whole = folder.read_file(folder.record_path(record.image), maps=True, pictures=True)
+            folder.replace(_updated(whole, self._samples[record.image]))
+        for image, record in self.returned.items():
+            whole = folder.read_file(folder.outdated_path(record), maps=True, pictures=True)
+            folder.replace(_updated(whole, self._samples[image]))
+        for image, record in self.returned.items():
+            if image == record.image:
+                folder.outdated_path(record).unlink()
+
+    def notices(self) -> Iterator[str]:
+        """What changed since the last command."""
+        if self.relabelled:
+            yield self._label_notice()
+        moved = {record.image for record in self.returned.values()}
+        aside = f"Their earlier results are set aside, in {self._folder.path / OUTDATED}."
+        if not self._model.passes_per_image:
+            aside = "The images and their predictions are read as they are now."
+        for what, records in (("Changed since", self.changed), ("Gone since", self.gone)):
+            if names := [record.file for record in records if record.image not in moved]:
+                yield f"{what} the last run: {listed(names, 3)}. {aside}"
+        if names := [self._samples[image].name for image in self.returned]:
+            yield f"Moved, or back again: {listed(names, 3)}. Their stored detections are used."
+
+    def _label_notice(self) -> str:
+        added = removed = 0
+        for record in self.relabelled:
+            before = Counter(_rounded(record.truth))
+            now = Counter(_rounded(self._samples[record.image].truth))
+            added += (now - before).total()
+            removed += (before - now).total()
+        names = [record.file for record in self.relabelled]
+        return (
+            f"The labels of {counted(len(names), 'image')} changed ({listed(names, 3)}): "
+            f"{counted(added, 'box')} added and {removed:,} removed. The stored detections are "
+            "scored again."
+        )
+
+    def _is_of(self, record: Record[P], sample: Sample) -> bool:
+        """Whether the model would give its detections again."""
+        assert record.detections is not None
+        if record.sha256 != self._sha256(sample.path):
+            return False
+        if sample.size and record.size not in (None, sample.size):
+            return False  # its boxes were drawn on another image, which the run then reports
+        if sample.predicted is not None:
+            return np.array_equal(record.detections.to_rows(), sample.predicted.to_rows())
+        before, now = (detection_cap(self._model, side.truth) for side in (record, sample))
+        usual = self._model.rules.max_detections
+        return before == now or len(record.detections) < min(before or usual, now or usual)
+
+    def _find_returned(self) -> None:
+        folder = self._folder
+        files: dict[str, list[Path]] = defaultdict(list)
+        for path in folder.outdated_files():
+            files[path.name.partition("-")[0]].append(path)
+        leaving: dict[str, list[Record[P]]] = defaultdict(list)
+        for record in (*self.gone, *self.changed):
+            leaving[record.sha256].append(record)
+        for image, sample in self._samples.items() if files or leaving else ():
+            if sample.path and image not in self.current:
+                checksum = self._sha256(sample.path)
+                stored = (
+                    *leaving.get(checksum, ()),
+                    *map(folder.read_file, files.get(checksum, ())),
+                )
+                if usable := [record for record in stored if self._is_of(record, sample)]:
+                    self.returned[image] = max(usable, key=lambda record: record.image == image)
+
+
+def _rounded(truth: tuple[TrueBox, ...] | None) -> list[TrueBox]:
+    """One dataset's boxes differ in their last digits between formats."""
+    return [box._replace(xyxy=tuple(round(v, 2) for v in box.xyxy)) for box in truth or ()]  # type: ignore[arg-type]
+
+
+def _same_labels(record: Record[P], sample: Sample) -> bool:
+    both_known = (record.truth is None) == (sample.truth is None)
+    same_boxes = _rounded(record.truth) == _rounded(sample.truth)
+    return both_known and same_boxes and record.checked == sample.checked
+
+
+def _updated(record: Record[P], sample: Sample) -> Record[P]:
+    """For this sample, without what followed from other labels or from another id's seed."""
+    relabelled = not _same_labels(record, sample)
+    if record.image != sample.id or (relabelled and record.payload.follows_labels):
+        record = replace(record, payload=type(record.payload)(), maps={}, map_keys=(), pictures={})
+    if relabelled and record.tables_follow_labels:
+        record = replace(record, tables={}, tables_follow_labels=False)
+    return replace(
+        record,
+        image=sample.id,
+        file=sample.name,
+        path=str(sample.path),
+        truth=sample.truth,
+        checked=sample.checked,
+    )

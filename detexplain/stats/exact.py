@@ -1,0 +1,122 @@
+"""Exact and permutation tests whose unit is the image, and the allowance for making many."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+import scipy  # its submodules take a second, and load when first used
+
+ALPHA = 0.05
+LEAST_IMAGES = 6  # for a verdict: the fewest whose agreement has under a 2.5% chance
+_DRAWS = 15
+_BATCH_SWAPS = 250_000  # images times permutations, that a statistic is given at once
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false verdict among them all is at most the level."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def fisher_p(successes: int, trials: int, control_successes: int, control_trials: int) -> float:
+    """One-sided: the chance of so many successes, if the trials were like the control's."""
+    table = [
+        [successes, trials - successes],
+        [control_successes, control_trials - control_successes],
+    ]
+    return float(scipy.stats.fisher_exact(table, "greater").pvalue)
+
+
+def sign_flip_p(changes: np.ndarray) -> float:
+    """Two-sided and exact, from each image's change in a count, such as of the objects found."""
+    sizes, images = np.unique(np.abs(changes[changes != 0]).astype(int), return_counts=True)
+    chances = np.ones(1)  # of each sum of the changes that come out positive
+    for size, count in zip(sizes, images, strict=True):
+        term = np.zeros(size * count + 1)
+        term[::size] = scipy.stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = np.convolve(chances, term)
+    smaller = min(changes[changes > 0].sum(), -changes[changes < 0].sum())
+    return min(2 * float(chances[: int(smaller) + 1].sum()), 1)
+
+
+def swap_p(
+    difference: Callable[[np.ndarray], np.ndarray],
+    differs: np.ndarray,
+    *,
+    two_sided: bool,
+    resamples: int = 1999,
+) -> float:
+    """The chance of so large a difference, if each image's two results could as well be swapped.
+
+    `difference` takes (rows, images) of 1 where an image is swapped, and gives a value a row. Only
+    the images that `differs` marks are swapped, so the test is exact where those are few.
+    """
+    count = int(differs.sum())
+    if count < 2:
+        return 1.0 if two_sided or not count else 0.5
+
+    def statistic(swapped: np.ndarray, _: np.ndarray, axis: int) -> np.ndarray:
+        rows = np.zeros((swapped.size // count, len(differs)))
+        rows[:, differs] = swapped.reshape(-1, count)
+        values = np.nan_to_num(difference(rows)).round(12).reshape(swapped.shape[:-1])
+        return np.abs(values) if two_sided else values
+
+    return float(
+        scipy.stats.permutation_test(
+            (np.zeros(count), np.ones(count)),
+            statistic,
+            permutation_type="samples",
+            vectorized=True,
+            n_resamples=resamples,
+            batch=max(_BATCH_SWAPS // len(differs), 1),
+            alternative="greater",
+            rng=np.random.default_rng(0),
+        ).pvalue
+    )
+
+
+def group_p(
+    success: np.ndarray, in_group: np.ndarray, images: np.ndarray, strata: np.ndarray
+) -> tuple[float, float]:
+    """The chances that a group's objects succeed so seldom, and so often, if they are like others.
+
+    Objects of one image fail together, so each image gives one object of the group and one other,
+    of the nearest stratum. Those go into Fisher's exact test, within strata. The result is the
+    median over several such draws (Follmann, Proschan and Leifer 2003).
+    """
+    rng, tails = np.random.default_rng(0), []
+    inside, outside = np.flatnonzero(in_group), np.flatnonzero(~in_group)
+    for _ in range(_DRAWS):
+        members = _one_per_image(inside, images, rng.random(len(inside)))
+        member_stratum = np.full(images.max() + 1, np.nan)
+        member_stratum[images[members]] = strata[members]
+        distance = np.nan_to_num(np.abs(strata[outside] - member_stratum[images[outside]]))
+        drawn = np.append(
+            members, _one_per_image(outside, images, distance + rng.random(len(outside)))
+        )
+        chances = _chances_of_successes(success[drawn], in_group[drawn], strata[drawn])
+        observed = int(success[members].sum())
+        tails.append((chances[: observed + 1].sum(), chances[observed:].sum()))
+    fewer, more = np.minimum(np.median(tails, axis=0), 1).tolist()
+    return fewer, more
+
+
+def _one_per_image(objects: np.ndarray, images: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    ordered = objects[np.argsort(ranks)]
+    return ordered[np.unique(images[ordered], return_index=True)[1]]
+
+
+def _chances_of_successes(
+    success: np.ndarray, in_group: np.ndarray, strata: np.ndarray
+) -> np.ndarray:
+    """Of each number of successes in the group, given every stratum's totals."""
+    strata = np.unique(strata, return_inverse=True)[1]
+    objects, successes, members = (
+        np.bincount(strata, weights).astype(int)[:, None] for weights in (None, success, in_group)
+    )
+    counts = np.arange(members.max() + 1)
+    return reduce(
+        np.convolve, np.exp(scipy.stats.hypergeom.logpmf(counts, objects, successes, members))
+    )

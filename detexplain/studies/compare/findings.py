@@ -1,0 +1,52 @@
+"""A comparison's findings, and what it checked without one."""
+
+from collections.abc import Iterator
+
+from detexplain.evaluation.groups import TOO_FEW
+from detexplain.evaluation.slices import objects_called
+from detexplain.findings.finding import Checked, Finding
+from detexplain.io.archive import Json
+
+_MOVED = ("better", "worse")
+
+
+def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
+    for key in ("precision", "recall"):
+        if (verdict := summary[f"{key}_verdict"]) in _MOVED:
+            before, after = summary[key]
+            moves = "rises" if after > before else "falls"
+            yield _finding(
+                verdict,
+                f"Overall {key} {moves} from {before:.0%} to {after:.0%}.",
+                figures={"a": before, "b": after},
+                cost=1,
+            )
+    groups = [
+        (objects_called(row["name"]), {"slice": row["name"]}, row) for row in summary["slices"]
+    ]
+    groups += [(f"the class {r['label']}", {"class": r["label"]}, r) for r in summary["per_class"]]
+    for called, _, row in groups:
+        if row["verdict"] in _MOVED:
+            before, after = row["recall"]
+            yield _finding(
+                row["verdict"],
+                f"B is {row['verdict']} on {called}: recall goes from {before:.0%} to {after:.0%} "
+                f"({row['lost']:,} lost, {row['gained']:,} gained).",
+                classes=[row["label"]] if "label" in row else [],
+                figures={"a": before, "b": after, "lost": row["lost"], "gained": row["gained"]},
+                cost=abs(row["lost"] - row["gained"]) / summary["objects"],
+            )
+    if thin := sum(row["verdict"] == TOO_FEW for row in summary["per_class"]):
+        text = f"{thin:,} of the {len(summary['per_class']):,} classes, which have too few objects."
+        yield Checked("classes", "not tested", text)
+
+
+def _finding(verdict: str, text: str, **more: object) -> Finding:
+    worse = verdict == "worse"
+    return Finding(
+        kind="regression" if worse else "improvement",
+        severity="warn" if worse else "note",
+        text=text,
+        action="Look at those boxes before you switch to B." if worse else "It speaks for B.",
+        **more,  # type: ignore[arg-type]
+    )

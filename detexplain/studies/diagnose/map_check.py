@@ -1,0 +1,70 @@
+"""A one-pass check of a map: hide its top cells, and do the same with random regions."""
+
+import numpy as np
+
+from detexplain.core.partition import Partition
+from detexplain.studies.diagnose.causes.intervention import Intervention
+from detexplain.studies.diagnose.causes.observation import Observation
+from detexplain.studies.diagnose.payload import BestBox, InterventionResult
+
+RANDOM_ROUNDS = 10
+_CELLS = (1, 2, 4)
+_LARGEST = 0.3  # of the image: hiding more than this tells little
+
+
+def check_map(
+    intervention: Intervention,
+    partition: Partition,
+    blame: np.ndarray,
+    inside: np.ndarray,
+    rng: np.random.Generator,
+) -> InterventionResult:
+    """Hide the one, the two and the four cells with the most `blame`. `inside` is the box."""
+    share, goal = partition.areas / partition.areas.sum(), intervention.goal
+    ranked = [int(cell) for cell in np.argsort(-blame, kind="stable") if blame[cell] > 0]
+    sets = dict.fromkeys(tuple(ranked[:count]) for count in _CELLS)
+    tries = [list(cells) for cells in sets if 0 < share[list(cells)].sum() <= _LARGEST]
+    regions = [np.isin(partition.labels, cells) for cells in tries]
+
+    def random_round() -> bool:
+        stand_ins = [_stand_in(region, partition, inside, rng) for region in regions]
+        return any(map(intervention.succeeds, intervention.hide(stand_ins)))
+
+    def rank(seen: Observation) -> float:
+        """The first success, which is the smallest; or else the nearest miss."""
+        if intervention.succeeds(seen):
+            return -np.inf
+        return seen.wrong_confidence - seen.true_confidence
+
+    def best_box(seen: Observation) -> BestBox:
+        predicted = intervention.error.predicted
+        if goal == "fix" or predicted is None:
+            return BestBox(label=seen.label, confidence=seen.confidence)
+        label = predicted.label if seen.wrong_confidence else None
+        return BestBox(label=label, confidence=seen.wrong_confidence)
+
+    outcomes = zip(tries, intervention.hide(regions), strict=True)
+    cells, after = min(outcomes, key=lambda pair: rank(pair[1]), default=([], intervention.before))
+    return InterventionResult(
+        goal=goal,
+        fixed=goal == "fix" and intervention.succeeds(after),
+        removed=goal == "remove" and intervention.succeeds(after),
+        cells=cells,
+        area=float(share[cells].sum()),
+        before=best_box(intervention.before),
+        after=best_box(after),
+        tries=len(tries),
+        random_successes=sum(random_round() for _ in range(RANDOM_ROUNDS)),
+        random_rounds=RANDOM_ROUNDS,
+    )
+
+
+def _stand_in(
+    region: np.ndarray, partition: Partition, inside: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Random cells, cut to exactly the region's pixel counts inside and outside the box."""
+    shuffled = rng.permutation(partition.cells).astype(np.uint16)[partition.labels.ravel()]
+    order, hidden = np.argsort(shuffled, kind="stable"), np.zeros(region.size, bool)
+    for side in (inside.ravel(), ~inside.ravel()):
+        hidden[order[side[order]][: np.count_nonzero(region.ravel() & side)]] = True
+    return hidden.reshape(region.shape)

@@ -1,0 +1,5 @@
+"""The main filters of a diagnosis's page."""
+
+ERRORS = {"show": "errors"}
+NOT_FOUND = {"show": "objects not found"}
+REVIEW = {"show": "labels to review"}
