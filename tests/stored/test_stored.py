@@ -84,3 +84,13 @@ def test_a_program_written_for_the_first_release_runs(toy_weights, dataset, tmp_
     command = [sys.executable, script, toy_weights, dataset["images"], dataset["annotations"]]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "Every name works.\n", done.stderr
+
+
+def test_a_program_written_for_the_second_release_runs_and_gets_its_keys(toy_weights, tmp_path):
+    script, dataset = Path(__file__).with_name("surface_v2.py"), toys.write_dataset(tmp_path, 14)
+    command = [sys.executable, script, toy_weights, dataset["images"], dataset["annotations"]]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    released = set(script.with_name("keys_v2.txt").read_text().splitlines())
+    assert len(released) > 400
+    assert released - set(done.stdout.splitlines()) == set()
