@@ -19,6 +19,41 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# `pytest -m quick` leaves out these files, and any test that needs real models or the hub.
+SLOW_FILES = [
+    "test_darknet_engines",
+    "test_docs",
+    "test_focus_and_search",
+    "test_known_models",
+    "test_libraries",
+    "test_on_device",
+    "test_onnx",
+    "test_report",
+    "test_scale",
+    "test_scripts",
+    "test_significance",
+    "test_stored",
+    "test_sweep",
+    "test_tensorflow",
+    "test_tflite",
+    "test_torch",
+    "test_torch_device",
+    "test_ultralytics",
+    "test_verdicts",
+]
+
+
+def pytest_ignore_collect(collection_path, config):
+    # Not even imported, since some load a framework.
+    return (config.option.markexpr == "quick" and collection_path.stem in SLOW_FILES) or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem not in SLOW_FILES and not {"data", "hub", "detr"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture(scope="session")
 def data():
