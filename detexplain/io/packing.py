@@ -43,7 +43,8 @@ def _differences(bits: np.ndarray, order: int) -> np.ndarray:
 def pack_photo(pixels: np.ndarray, quality: int = 85) -> bytes:
     """As JPEG, since photos are only drawn. Saving it again loses next to nothing."""
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "jpeg", quality=quality, subsampling=0, optimize=True)
+    # With optimize=True, Pillow's buffer is too small for a noisy picture.
+    Image.fromarray(pixels).save(buffer, "jpeg", quality=quality, subsampling=0)
     return buffer.getvalue()
 
 
