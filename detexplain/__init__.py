@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from detexplain.core.errors import Notice as Notice
     from detexplain.explanation.explanation import Explanation as Explanation
     from detexplain.explanation.explanation import load_explanation as load_explanation
+    from detexplain.jobs import audit as audit
     from detexplain.jobs import compare as compare
     from detexplain.jobs import diagnose as diagnose
     from detexplain.jobs import load_run as load_run
@@ -28,6 +29,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Notice": "core.errors",
     "Target": "core.detections",
+    "audit": "jobs",
     "compare": "jobs",
     "diagnose": "jobs",
     "evaluate": "metrics.evaluate",

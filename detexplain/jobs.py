@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 from detexplain.io.files import PathLike
 from detexplain.runs.settings import load_settings
 from detexplain.runs.study import Study
+from detexplain.studies.audit.results import Audit
+from detexplain.studies.audit.settings import AUDIT
 from detexplain.studies.compare.results import Comparison
 from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.results import Diagnosis
@@ -42,6 +44,35 @@ def _with_keywords_of(study: Study) -> Callable[[Job], Job]:
         return cast(Job, checked)
 
     return decorate
+
+
+@_with_keywords_of(AUDIT)
+def audit(
+    model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
+) -> Audit:
+    """Say whether a model can be trusted: look for leaks, shortcuts and limits.
+
+    The same call resumes.
+
+    Args:
+        model: Anything that `load_model` takes, or a loaded model.
+        config: A TOML file with these keywords as its keys. Keywords override it.
+        progress: Whether to print the plan and its progress.
+        **settings: Each flag of `detexplain audit --help`, as a keyword. The main ones are
+            `annotations` and `images`, as for `diagnose`; `out`, the run folder; `checks`;
+            `backgrounds`, a folder of photos with no object; and `fail_on`.
+
+    Returns:
+        The run. Its `summary` has `findings` and `checked`, and `rejected` says whether a finding
+        is as grave as `fail_on`.
+
+    Examples:
+        >>> run = dx.audit("yolov4-tiny", images="val2017", annotations="instances.json",
+        ...                out="runs/audit", fail_on="stop")
+        >>> run.rejected
+        False
+    """
+    return _run(AUDIT, settings | {"model": model, "config": config}, progress)
 
 
 @_with_keywords_of(SWEEP)

@@ -113,7 +113,15 @@ class ModelOptions(OptionGroup):
     ] = None
 
 
-class MapOptions(OptionGroup):
+class Seeded(OptionGroup):
+    seed: Annotated[
+        Whole,
+        Field(ge=0),
+        Flag("The same seed gives the same result. Default: 0.", "N", int, stored=True),
+    ] = 0
+
+
+class MapOptions(Seeded):
     """How maps are made."""
 
     budget: Annotated[
@@ -130,11 +138,6 @@ class MapOptions(OptionGroup):
         str | None,
         Flag("What hides pixels: black, grey or blur. Default: the method's own.", "NAME"),
     ] = None
-    seed: Annotated[
-        Whole,
-        Field(ge=0),
-        Flag("The same seed gives the same result. Default: 0.", "N", int, stored=True),
-    ] = 0
 
 
 MODEL = Flag("A name from `detexplain models`, a model's file or folder, or hf:owner/name.", "M")

@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 
 # `pytest -m quick` leaves out these files, and any test that needs real models or the hub.
 SLOW_FILES = [
+    "test_audit",
     "test_darknet_engines",
     "test_docs",
     "test_focus_and_search",

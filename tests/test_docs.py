@@ -107,7 +107,7 @@ def test_the_reference_and_the_code_have_the_same_surface():
     assert set(re.findall(r"`(--[\w-]+)`", text)) - {"--help"} == set().union(*flags.values())
     assert [name for name in dx.__all__ if not re.search(rf"`{name}\b", text)] == []
     calls = re.findall(r"^\| `(\w+)\((.*?)\)` \|(.*?)\|", text, re.MULTILINE)
-    assert len(calls) == 10
+    assert len(calls) == 11
     for name, positional, keywords in calls:
         listed = {*positional.split(", "), *re.findall(r"`(\w+)`", keywords)} - {name}
         if "the flags of" in keywords:
@@ -134,6 +134,7 @@ def test_every_attribute_in_the_reference_exists(workplace):
         "An evaluation": dx.evaluate(model, "street.jpg", one)[0],
         "A run": sweep,
         "A sweep's run": sweep,
+        "An audit's run": dx.audit(model, **run, checks="data", out="audit"),
         "A diagnosis's run": dx.diagnose(model, **run, explain=0, out="errors"),
     }
     table = (ROOT / "docs" / "reference.md").read_text("utf-8").split("| Attributes |")[1]

@@ -17,6 +17,7 @@ LAYERS = [
     "metrics options",
     "report",
     "runs",
+    "data_checks",
     "studies",
     "jobs",
     "cli __init__",

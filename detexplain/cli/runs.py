@@ -69,4 +69,7 @@ def _show_run(run: Any, as_json: bool) -> None:
     say(f"The report is {run.path / 'report.html'}, with the tables and maps beside it.")
     if run.failures:
         say(f"Failed images: {len(run.failures)}. The same command tries them again.")
+    if run.rejected:
+        raise typer.Exit(3)
+    if run.failures:
         raise typer.Exit(1)

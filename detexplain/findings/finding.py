@@ -1,15 +1,25 @@
 """A finding: one true sentence, its evidence, its gravity and an action."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from detexplain.core.boxes import Corners
 from detexplain.io.archive import Json
 
 # stop: don't believe the score, or don't ship. warn: it fails in conditions that it is likely to
 # meet. note: worth knowing.
 Severity = Literal["stop", "warn", "note"]
 SEVERITIES: tuple[Severity, ...] = ("stop", "warn", "note")
+
+
+@dataclass(frozen=True)
+class Picture:
+    file: str  # in the run folder
+    caption: str
+    image: str  # that it was made from
+    crop: Corners | None = None  # for a close-up, the place in that image which it is of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +32,10 @@ class Finding:
     figures: Mapping[str, Any] = field(default_factory=dict)  # its numbers, by name
     cost: float = 0.0  # from 0 to 1, which ranks the findings of one severity
     boxes: Mapping[str, str] | None = None  # the filters of the page's boxes that show it
-    picture: str | None = None  # a file in the run folder
+    pictures: Sequence[Picture] = ()
 
     def as_json(self) -> Json:
-        return asdict(self) | {"classes": list(self.classes)}
+        return json.loads(json.dumps(asdict(self)))  # tuples become lists, as in summary.json
 
 
 @dataclass(frozen=True)
@@ -51,3 +61,10 @@ def verdict_keys(results: Iterable[Finding | Checked]) -> Json:
         "findings": [finding.as_json() for finding in findings],
         "checked": [asdict(check) for check in sorted(checks, key=lambda c: c.status != "passed")],
     }
+
+
+def names_in_words(names: Sequence[str], most: int = 4, last: str = "and") -> str:
+    shown = (
+        list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    )
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

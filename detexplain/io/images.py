@@ -99,6 +99,21 @@ def decode_image(
         raise InputError(f"Can't read the image {name}: {cause}.") from error
 
 
+def small_grey(path: PathLike, side: int) -> np.ndarray:
+    """Upright and grey, at any size from `side` up. A large JPEG decodes far faster so."""
+    try:
+        with _open(path) as stored:
+            if stored.width * stored.height > MAX_PIXELS:
+                raise ValueError("it is too large")
+            stored.draft("L", (side, side))
+            upright = ImageOps.exif_transpose(stored)
+            deep = upright.mode.startswith(("I", "F"))
+            grey = np.asarray(upright if deep else upright.convert("L"))
+            return to_bytes(grey, os.fspath(path), "auto")
+    except _DAMAGE as error:
+        raise InputError(f"Can't read the image {path}: {error}.") from error
+
+
 def upright_size(path: PathLike) -> tuple[int, int] | None:
     """An image file's size after its EXIF rotation, from its header. None if it can't be read."""
     try:

@@ -20,12 +20,15 @@ def findings_section(summary: Json, opening: str) -> Section:
         lines.append(f'{counted(more, "lesser finding")}: see "More findings" in the report.')
     if not findings:
         lines.append("No finding. That covers only what was checked.")
-    return Section("Findings", opening, lines=lines, wide=True)
+    return Section("Findings", opening, lines=lines, findings=findings[:MAX_FINDINGS], wide=True)
 
 
 def more_findings_section(summary: Json) -> Section:
-    lines = [finding_line(finding) for finding in summary["findings"][MAX_FINDINGS:]]
-    return Section("More findings", "", lines=lines, wide=True, in_terminal=False)
+    findings = summary["findings"][MAX_FINDINGS:]
+    lines = list(map(finding_line, findings))
+    return Section(
+        "More findings", "", lines=lines, findings=findings, wide=True, in_terminal=False
+    )
 
 
 def checked_section(summary: Json) -> Section:

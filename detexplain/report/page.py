@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlencode
@@ -58,6 +58,7 @@ def write_page(
             title=title,
             sections=sections,
             gallery=gallery,
+            embedded=partial(_embedded, folder),
             style=style,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -66,6 +67,14 @@ def write_page(
     )
     write_text(folder / "report.html", html)
     return folder / "report.html"
+
+
+def _embedded(folder: Path, file: str) -> str | None:
+    """A picture of the run as an address. A run's own JSON names no file outside its evidence."""
+    path = folder / "evidence" / Path(file).name
+    if not path.is_file():
+        return None
+    return f"data:image/jpeg;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def notebook_html(title: str, sections: Sequence[Section]) -> str:

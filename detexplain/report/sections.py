@@ -35,6 +35,16 @@ class Chart:
     x: Sequence[float]
     lines: Mapping[str, Sequence[float | None]]
     marks: Mapping[str, float] = field(default_factory=dict)  # places on the axis, by name
+    ticks: Mapping[float, str] | None = None  # in place of the axis's own
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A chart beside its pictures."""
+
+    title: str
+    chart: Chart
+    pictures: Sequence[Json] = ()
 
 
 @dataclass(frozen=True)
@@ -45,12 +55,14 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()  # sentences, shown as a list
     charts: Sequence[Chart] = ()  # on the page only
+    panels: Sequence[Panel] = ()  # likewise
+    findings: Sequence[Json] = ()  # which the page shows as cards, in place of `lines`
     wide: bool = False  # it takes the page's whole width
     in_terminal: bool = True
 
     @property
     def is_empty(self) -> bool:
-        return not (self.rows or self.lines or self.charts)
+        return not (self.rows or self.lines or self.charts or self.panels)
 
     def shortened(self, most: int = 12) -> "Section":
         """For the terminal, with any cut stated."""

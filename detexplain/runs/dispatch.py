@@ -1,6 +1,6 @@
 """Feeding images to a pool a few at a time, and storing each result as it comes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
@@ -10,15 +10,19 @@ from detexplain.io.files import read_bytes, write_text
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import Pool
 from detexplain.runs.record import Record
-from detexplain.runs.work import Job, Task, failure, is_done
+from detexplain.runs.work import Job, Task, failure, is_done, job_with
 from detexplain.system.progress import Advance
 
+JobFields = Mapping[ImageId, Mapping[str, Any]]  # of the job, that are one image's own
 MAX_IMAGE_BYTES = 1 << 30
 _STOP_AFTER = 3  # first images that fail alike, which points to the model and not to them
 
 
 class Dispatcher:
-    def __init__(self, job: Job, pool: Pool, folder: RunFolder[Any], advance: Advance) -> None:
+    def __init__(
+        self, job: Job, pool: Pool, folder: RunFolder[Any], advance: Advance, fields: JobFields
+    ) -> None:
+        self._fields = fields
         self._job, self._pool, self._folder, self._advance = job, pool, folder, advance
         self._any_succeeded = False
         self._failures: list[Record[Any]] = []
@@ -59,7 +63,8 @@ class Dispatcher:
 
     def _task(self, sample: Sample) -> Task | None:
         record = self._folder.read(sample.id, maps=True)
-        if is_done(self._job, record):  # by another run on this folder, since the plan was made
+        fields = self._fields.get(sample.id, {})
+        if is_done(job_with(self._job, fields), record):  # by another run, since the plan was made
             self._advance(1)
             return None
         record = record or Record(image=sample.id, file=sample.name, payload=self._folder.payload())
@@ -68,7 +73,7 @@ class Dispatcher:
         try:
             if sample.path is None:
                 raise InputError(f"The image {sample.name} is not in the image folder.")
-            return Task(sample, read_bytes(sample.path, "image", MAX_IMAGE_BYTES), record)
+            return Task(sample, read_bytes(sample.path, "image", MAX_IMAGE_BYTES), record, fields)
         except InputError as error:
             self._store(failure(record, error))
             return None

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import ImageId
+from detexplain.io.archive import Json
 from detexplain.io.files import slug, write_text
 from detexplain.runs import manifest as manifests
 from detexplain.runs.manifest import Conflicts, Manifest
@@ -52,6 +53,13 @@ class RunFolder(Generic[P]):
             # Every write holds the lock, so any such file was left by a process that died.
             for leftover in self.path.glob("**/.*.partial"):
                 leftover.unlink()
+
+    def store_detail(self, name: str, value: Json) -> None:
+        """A result that is of many images, and so of no record."""
+        with self.locked():
+            content = manifests.read_manifest(self.path).model_dump()
+            content["details"][name] = value
+            write_text(self._manifest, json.dumps(content, indent=1))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

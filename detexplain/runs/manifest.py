@@ -80,7 +80,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / NAME
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
-    content = read_json(path, "run", FORMAT_VERSION)
+    content = read_json(path, "run", FORMAT_VERSION, limit=1 << 30)
     try:
         if content["version"] < FORMAT_VERSION:
             content = upgraded_manifest(content)

@@ -16,6 +16,7 @@ from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.explanation.explanation import Explanation, pack, unpack
 from detexplain.io.archive import Json, read_archive, write_archive
+from detexplain.io.files import digest
 from detexplain.io.packing import pack_map, pack_photo, unpack_map, unpack_photo
 from detexplain.legacy.records import upgraded_record
 
@@ -100,14 +101,19 @@ class Record(Generic[P]):
         )
 
 
+def records_digest(records: Sequence[Record[Any]]) -> str:
+    """Of their images and labels, on which a result that pools them depends."""
+    return digest([(record.image, record.sha256, record.truth) for record in records])
+
+
 def write_record(path: Path, record: Record[Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def store(array: np.ndarray, role: str = "") -> str:
         # Named by content, so the preview and shared masks are stored once.
-        digest = hashlib.sha1(f"{array.dtype}{array.shape}".encode(), usedforsecurity=False)
-        digest.update(array.tobytes())
-        name = digest.hexdigest()
+        content = hashlib.sha1(f"{array.dtype}{array.shape}".encode(), usedforsecurity=False)
+        content.update(array.tobytes())
+        name = content.hexdigest()
         packer: Callable[[np.ndarray], bytes] | None = None
         if role in ("preview", "closeup"):
             name, packer = f"{name}.photo", pack_photo

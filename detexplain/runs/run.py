@@ -91,6 +91,11 @@ class Run(ABC, Generic[P]):
         ]
 
     @property
+    def rejected(self) -> bool:
+        """Whether a finding is as grave as the call's `fail_on`."""
+        return False
+
+    @property
     def images(self) -> list[ImageId]:
         """The ids of the images that the model has run on."""
         return [record.image for record in self.folder.records() if record.detections is not None]

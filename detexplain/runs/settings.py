@@ -16,9 +16,9 @@ from detexplain.options import (
     Count,
     Flag,
     Fraction,
-    MapOptions,
     ModelOptions,
     OptionGroup,
+    Seeded,
     Words,
     split_pairs,
 )
@@ -72,11 +72,11 @@ class _DatasetOptions(OptionGroup):
         None
     )
     threshold: Annotated[Fraction | None, THRESHOLD] = None
-    classes: Annotated[Words, Flag("Explain only boxes of these classes.", "A,B")] = ()
+    classes: Annotated[Words, Flag("Look closely only at boxes of these classes.", "A,B")] = ()
 
 
 # pydantic lists the last base's fields first, and so does --help.
-class RunSettings(ModelOptions, MapOptions, StudySettings, _DatasetOptions):
+class RunSettings(ModelOptions, Seeded, StudySettings, _DatasetOptions):
     """For a study that runs a model over a dataset."""
 
     workers: Annotated[Count | None, Flag("Local processes. Default: one per core.", "N", int)] = (

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
 from detexplain.adapters.detector import NMS_IOU, Detector
 from detexplain.adapters.predicted import Predicted
@@ -19,12 +20,13 @@ from detexplain.data.predictions import with_predictions
 from detexplain.io.archive import Json
 from detexplain.io.levels import parse_levels
 from detexplain.legacy.models import as_begun
+from detexplain.options import MapOptions
 from detexplain.perturb.fills import MAP_FILLS
-from detexplain.runs.dispatch import Dispatcher
+from detexplain.runs.dispatch import Dispatcher, JobFields
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.identity import check_same_model
 from detexplain.runs.manifest import Conflicts, Invocation, Manifest, ModelInfo
-from detexplain.runs.pools import open_pool
+from detexplain.runs.pools import Pool, open_pool
 from detexplain.runs.record import P, Record
 from detexplain.runs.revision import Revision
 from detexplain.runs.settings import RunSettings, shard_slice
@@ -32,6 +34,12 @@ from detexplain.runs.work import Job, is_done
 from detexplain.system.progress import progress_bar
 
 Pending = list[tuple[Sample, Record[Any] | None]]  # images with work left, and their records
+
+
+class Work(Protocol):
+    def __call__(
+        self, pending: Pending, title: str, progress: bool, fields: JobFields | None = None
+    ) -> None: ...
 
 
 class Setup(Generic[P]):
@@ -44,7 +52,8 @@ class Setup(Generic[P]):
         truth: TargetsLike | None = None,
         predictions: Path | None = None,
     ) -> None:
-        check_choice("fill", settings.fill or "black", MAP_FILLS)
+        if isinstance(settings, MapOptions):
+            check_choice("fill", settings.fill or "black", MAP_FILLS)
         if settings.workers and settings.ray:
             raise InputError("Give --workers or --ray, not both. On Ray, each CPU is a worker.")
         if settings.annotations is not None and truth is not None:
@@ -210,14 +219,31 @@ class Setup(Generic[P]):
         self._revision = None
 
     def execute(self, job: Job, pending: Pending, title: str, progress: bool) -> None:
-        if not pending:
-            return
-        isolate = any(record and record.killed_worker for _, record in pending)
-        pool = open_pool(
-            job, len(pending), self.settings.workers, self.settings.ray, isolate=isolate
-        )
-        with contextlib.closing(pool), progress_bar(title, len(pending), "images", progress) as bar:
-            Dispatcher(job, pool, self.folder, bar).run(sample for sample, _ in pending)
+        with self.workers(job, len(pending)) as work:
+            work(pending, title, progress)
+
+    @contextlib.contextmanager
+    def workers(self, job: Job, images: int) -> Iterator[Work]:
+        """They start with the first work that there is, and serve any later rounds."""
+        with contextlib.ExitStack() as stack:
+            pools: dict[bool, Pool] = {}
+
+            def work(
+                pending: Pending, title: str, progress: bool, fields: JobFields | None = None
+            ) -> None:
+                if not pending:
+                    return
+                isolate = any(record and record.killed_worker for _, record in pending)
+                if isolate not in pools:
+                    pool = open_pool(
+                        job, images, self.settings.workers, self.settings.ray, isolate=isolate
+                    )
+                    pools[isolate] = stack.enter_context(contextlib.closing(pool))
+                with progress_bar(title, len(pending), "images", progress) as advance:
+                    dispatcher = Dispatcher(job, pools[isolate], self.folder, advance, fields or {})
+                    dispatcher.run(sample for sample, _ in pending)
+
+            yield work
 
 
 def working_folder(run: Path, folder: Path = Path()) -> str:

@@ -12,13 +12,17 @@ from detexplain.probe.executor import Executor
 from detexplain.system.progress import duration
 
 
-def planned_passes(model: Detector, passes: int) -> str:
+def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> str:
+    """`other_seconds` go to all but the model."""
     text = f"Planned: up to {passes:,} passes"
     try:
         seconds = _seconds_per_pass(model)
     except Exception:  # the run itself reports a model that fails, with its traceback
         return f"{text}."
-    return f"{text}, about {duration(passes * seconds)} here ({1000 * seconds:.1f} ms per pass)."
+    return (
+        f"{text}, about {duration(passes * seconds + other_seconds)} here ({1000 * seconds:.1f} "
+        "ms per pass)."
+    )
 
 
 def _seconds_per_pass(model: Detector) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -90,6 +90,11 @@ class Task:
     sample: Sample
     content: bytes  # of the image file
     record: Record[Any]  # what earlier runs stored, whole; or an empty one
+    job_fields: Mapping[str, Any]  # that are this image's own
+
+
+def job_with(job: Job, fields: Mapping[str, Any]) -> Job:
+    return replace(job, **fields) if fields else job  # type: ignore[type-var]
 
 
 def is_done(job: Job, record: Record[Any] | None) -> bool:
@@ -137,7 +142,9 @@ def process(job: Job, task: Task) -> Record[Any]:
                     checked=sample.checked,
                     detections=detections,
                 )
-            record = job.extend(replace(record, size=size_of(image.pixels)), image)
+            record = job_with(job, task.job_fields).extend(
+                replace(record, size=size_of(image.pixels)), image
+            )
             record = replace(record, passes=record.passes + image.passes)
     except Exception as error:  # one image must not end a run of thousands
         return failure(record, error)

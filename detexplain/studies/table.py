@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from detexplain.core.errors import InputError
 from detexplain.runs.study import Study
+from detexplain.studies.audit.settings import AUDIT
 from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.settings import DIAGNOSE
 from detexplain.studies.sweep.settings import SWEEP
@@ -12,7 +13,7 @@ from detexplain.studies.sweep.settings import SWEEP
 if TYPE_CHECKING:
     from detexplain.runs.run import Run
 
-STUDIES: dict[str, Study] = {study.kind: study for study in (SWEEP, DIAGNOSE, COMPARE)}
+STUDIES: dict[str, Study] = {study.kind: study for study in (AUDIT, DIAGNOSE, COMPARE, SWEEP)}
 
 
 def open_run(path: Path) -> "Run[Any]":

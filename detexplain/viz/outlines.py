@@ -16,12 +16,15 @@ REGION: Colour = (204, 121, 167)
 
 
 def outlined(
-    pixels: np.ndarray, boxes: Iterable[tuple[np.ndarray, Colour]], longest: int = 480
+    pixels: np.ndarray,
+    boxes: Iterable[tuple[np.ndarray, Colour]],
+    longest: int = 480,
+    width: int = 1,
 ) -> np.ndarray:
     photo = shrink(pixels, longest)
     scale, limit = len(photo) / len(pixels), (photo.shape[1] - 1, photo.shape[0] - 1)
     for xyxy, colour in boxes:
         x0, y0, x1, y1 = np.rint(clipped(scale * xyxy, limit)).astype(int).tolist()
-        cv2.rectangle(photo, (x0 - 1, y0 - 1), (x1 + 1, y1 + 1), (0, 0, 0))  # seen on any ground
-        cv2.rectangle(photo, (x0, y0), (x1, y1), colour)
+        cv2.rectangle(photo, (x0 - 1, y0 - 1), (x1 + 1, y1 + 1), (0, 0, 0), width)  # for any ground
+        cv2.rectangle(photo, (x0, y0), (x1, y1), colour, width)
     return photo

@@ -109,6 +109,8 @@ def test_ray_with_two_nodes_and_a_killed_worker(toy, inputs, expected, tmp_path,
         cluster.add_node(**node)
         model = Watched(toy, tmp_path / "log", fatal=[1500])
         dx.sweep(model, **inputs, out=tmp_path / "run", ray=cluster.address)
+        options = {key: inputs[key] for key in ("images", "annotations")} | {"checks": "limits"}
+        audited = dx.audit(toy, **options, out=tmp_path / "audit", ray=cluster.address).summary
     finally:
         cluster.shutdown()
     assert (tmp_path / "log" / "killed").exists()
@@ -118,3 +120,5 @@ def test_ray_with_two_nodes_and_a_killed_worker(toy, inputs, expected, tmp_path,
         3 <= len(loads) < IMAGES
     )  # two nodes' workers, and the one that took the dead one's place
     assert set(loads) == {"x"}
+    assert audited["limits"]
+    assert audited == dx.audit(toy, **options, out=tmp_path / "here", workers=1).summary

@@ -34,6 +34,7 @@ def diagnosis_findings(summary: Json, *, has_model: bool) -> Iterator[Finding | 
                 cost=-row["gap"]["mean"] * row["objects"] / summary["objects"],
                 boxes=NOT_FOUND | {tag: row[key]},
             )
+    yield Checked("audit", "not tested", "shortcuts and field conditions. Run detexplain audit.")
     if not has_model:
         yield Checked(
             "model",

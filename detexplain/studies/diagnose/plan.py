@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.data.dataset import ImageId, Sample
+from detexplain.data_checks.study import gather_data_facts
 from detexplain.evaluation.errors import TYPES, find_errors
 from detexplain.io.archive import Json, read_json
 from detexplain.legacy.manifests import may_hold_any_case
@@ -100,6 +101,8 @@ class DiagnosisPlan:
         setup.announce(plan, progress)
         setup.execute(self._survey, setup.unfinished(self._survey, setup.held()), "find", progress)
         self._drop_unchosen_cases()
+        if all(setup.folder.record_path(sample.id).exists() for sample in setup.chosen):
+            gather_data_facts(setup, progress)  # by the last shard to get here
         # An image that has just failed is not tried again in each later phase.
         usable = {r.image for r in self._records(self._sampled) if r.payload.surveyed}
         sampled = [sample for sample in self._sampled if sample.id in usable]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from detexplain.core.errors import InputError
-from detexplain.options import Flag, Whole, Words, split_pairs
+from detexplain.options import Flag, MapOptions, Whole, Words, split_pairs
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.study import Study
 
@@ -16,7 +16,7 @@ def _true_boxes(items: list[str]) -> list[tuple[list[str], str]]:
     return [(box.split(","), label) for box, label in pairs]
 
 
-class DiagnosisSettings(RunSettings):
+class DiagnosisSettings(MapOptions, RunSettings):
     predictions: Annotated[
         Path | None,
         Flag("In place of --model: COCO results JSON, or a folder of YOLO text.", "PATH", Path),

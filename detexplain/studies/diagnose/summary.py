@@ -8,6 +8,7 @@ from itertools import product, takewhile
 import numpy as np
 import pyarrow as pa
 
+from detexplain.data_checks.study import data_results
 from detexplain.evaluation.costs import ap50_costs
 from detexplain.evaluation.errors import TYPES, Error, find_errors
 from detexplain.evaluation.groups import GroupRecall, can_be_judged, judge_groups
@@ -84,7 +85,12 @@ def summarize(
         "headline": advice.headline(summary, threshold),
         "training": advice.for_training(summary),
     } | summary
-    verdict = verdict_keys(diagnosis_findings(summary, has_model=not manifest.model.is_predictions))
+    verdict = verdict_keys(
+        [
+            *diagnosis_findings(summary, has_model=not manifest.model.is_predictions),
+            *data_results(manifest, records, board),
+        ]
+    )
     by_image = {record.image: record for record in records}
     rows = record_batch((_row(error, by_image[error.image.id]) for error in errors), _SCHEMA)
     return verdict | summary, pa.Table.from_batches([rows])

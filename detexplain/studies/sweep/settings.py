@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from detexplain.options import TOP, Count, Flag, Words
+from detexplain.options import TOP, Count, Flag, MapOptions, Words
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.study import Study
 
@@ -21,7 +21,7 @@ _METRICS = Flag(
 )
 
 
-class SweepSettings(RunSettings):
+class SweepSettings(MapOptions, RunSettings):
     top: Annotated[Count | None, Field(le=100), TOP] = None
     methods: Annotated[Words, _METHODS] = ("hsic-search", "hsic", "drise", "kernelshap", "random")
     metrics: Annotated[Words, _METRICS] = (

@@ -1,0 +1,1 @@
+"""What the data itself hides, found with no pass. An audit and a diagnosis both report it."""

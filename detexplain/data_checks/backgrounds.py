@@ -1,0 +1,52 @@
+"""Whether the data has scenes with no object.
+
+A detector that has only seen photos of pests learns that every photo holds one, and a validation
+set of such photos can't show it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from detexplain.data.account import counted
+from detexplain.data.dataset import TrueBox
+from detexplain.findings.finding import Checked, Finding
+
+_LEAST_SHARE = 0.01
+
+
+def count_backgrounds(truths: Sequence[Sequence[TrueBox] | None]) -> tuple[int, int]:
+    """The images with no object, and all of them."""
+    return sum(not truth for truth in truths), len(truths)
+
+
+def background_results(
+    validation: tuple[int, int], training: tuple[int, int] | None, *, measured: bool
+) -> Iterator[Finding | Checked]:
+    """`measured` says that false alarms were counted on the user's own empty scenes."""
+    empty, images = training or validation
+    split = "training" if training else "validation"
+    if empty >= _LEAST_SHARE * images:
+        yield Checked(
+            "no-backgrounds",
+            "passed",
+            f"{empty:,} of {counted(images, f'{split} image')} hold no object.",
+        )
+        return
+    count = f"Only {empty:,}" if empty else "None"
+    text = f"{count} of the {counted(images, f'{split} image')} is an empty scene"
+    action = "Add about a tenth as many photos with no object, from where it will run."
+    if training:
+        text += ", so it has hardly learnt that a photo may hold nothing."
+    else:
+        text += ", so its score says nothing of false alarms on those."
+    if not measured:
+        action += (
+            " To count its false alarms, give detexplain audit a folder of them as --backgrounds."
+        )
+    yield Finding(
+        kind="no-backgrounds",
+        severity="warn" if training else "note",
+        text=text,
+        action=action,
+        figures={"backgrounds": empty, "images": images},
+        cost=0.03,
+    )

@@ -1,0 +1,158 @@
+"""The data's checks as a part of a study: what they store as it runs, and their findings."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from detexplain.core.errors import InputError, Notice
+from detexplain.data.dataset import Sample
+from detexplain.data.load import load_dataset
+from detexplain.data_checks.backgrounds import background_results, count_backgrounds
+from detexplain.data_checks.leakage import Leakage, find_leakage, leakage_results
+from detexplain.data_checks.thin_classes import photos_by_class, thin_classes, thin_results
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.findings.evidence import Evidence
+from detexplain.findings.finding import Checked, Finding, Picture
+from detexplain.io.files import digest
+from detexplain.io.images import decode_image
+from detexplain.runs.manifest import Manifest, read_manifest
+from detexplain.runs.record import Record, records_digest
+from detexplain.runs.setup import Setup
+from detexplain.viz.outlines import TRUE
+
+_KEY = "data"  # among the manifest's details
+_THIN_PICTURES = 4
+
+
+class DataFacts(BaseModel):
+    """What needs the image files or the training split, and so is kept."""
+
+    records: str  # a digest of those that it is of
+    compared: str = ""  # and of the files that were searched for twins
+    no_training: str | None = None  # why that split was not read
+    training_photos: dict[str, int] | None = None  # by class
+    training_backgrounds: tuple[int, int] | None = None
+    leakage: Leakage | None = None
+    thin_pictures: list[Picture] = []
+
+
+def gather_data_facts(setup: Setup[Any], progress: bool) -> None:
+    """After each image's first pass. The user's files are only read."""
+    records = [record for record in setup.folder.records() if record.detections is not None]
+    by_id = {sample.id: sample for sample in setup.dataset.samples}
+    validation = [by_id[record.image] for record in records if record.image in by_id]
+    stored = _stored(read_manifest(setup.folder.path))
+    facts = DataFacts(records=records_digest(records))
+    twins = Evidence(setup.folder.path, "twins")
+    try:
+        training = _training(setup)
+    except InputError as error:
+        facts.no_training = str(error)
+    else:
+        if setup.settings.annotations is not None or setup.model.is_classifier:
+            facts.training_photos = photos_by_class((s.name, s.truth) for s in training)
+            facts.training_backgrounds = count_backgrounds([sample.truth for sample in training])
+        pixels = [(record.image, record.file, record.sha256) for record in records]
+        facts.compared = digest(
+            pixels,
+            [_stamp(sample.path) for sample in training],
+            [s.path and s.path.absolute() for s in validation],
+        )
+        if stored and stored.compared == facts.compared:
+            facts.leakage = stored.leakage
+        else:
+            facts.leakage = find_leakage(validation, training, twins, progress)
+    twins.keep_only(facts.leakage.pictures if facts.leakage else [])
+    facts.thin_pictures = _thin_pictures(setup, validation)
+    setup.folder.store_detail(_KEY, facts.model_dump(mode="json"))
+
+
+def _stamp(path: Path | None) -> tuple[object, ...]:
+    status = path.stat() if path else None
+    return (path.absolute(), status.st_size, status.st_mtime_ns) if path and status else ()
+
+
+def _training(setup: Setup[Any]) -> list[Sample]:
+    """Raises InputError with the reason that there is none."""
+    settings, account = setup.settings, setup.dataset.account
+    if account.split in ("train", "trainval"):
+        raise InputError("these are the training images themselves. Give another --split.")
+    with warnings.catch_warnings(action="ignore", category=Notice):
+        # --images may hold the validation split alone, or every split.
+        for images in dict.fromkeys(
+            [settings.images, None] if settings.annotations else [settings.images]
+        ):
+            try:
+                training = load_dataset(
+                    images, settings.annotations, setup.model.is_classifier, "train"
+                )
+            except InputError as error:
+                if "train" in account.other_splits and images is None:
+                    raise InputError(f"the training split can't be read. {error}") from error
+                continue
+            names = training.match_labels(setup.model.labels, settings.class_map, whole=False)
+            return [sample.renamed(names) for sample in training.samples if sample.path]
+    raise InputError(
+        "no training split was found. Give --annotations the data.yaml or the folder that has one."
+    )
+
+
+def _thin_pictures(setup: Setup[Any], validation: Sequence[Sample]) -> list[Picture]:
+    evidence, pictures = Evidence(setup.folder.path, "thin"), []
+    photos = photos_by_class((sample.name, sample.truth) for sample in validation)
+    for label in thin_classes(photos, setup.model.labels)[:_THIN_PICTURES]:
+        sample, box = next(
+            (s, b) for s in validation for b in s.truth or () if b.label == label and not b.crowd
+        )
+        if sample.path:
+            with warnings.catch_warnings(action="ignore", category=Notice):  # the run gave them
+                pixels = decode_image(sample.path, sample.name, sample.size, setup.model.levels)
+            pictures.append(evidence.save(pixels, label, sample.name, [(box.xyxy, TRUE)]))
+    evidence.keep_only(pictures)
+    return pictures
+
+
+def _stored(manifest: Manifest) -> DataFacts | None:
+    return DataFacts.model_validate(manifest.details[_KEY]) if _KEY in manifest.details else None
+
+
+def current_facts(manifest: Manifest, records: Sequence[Record[Any]]) -> DataFacts | None:
+    facts = _stored(manifest)
+    return facts if facts and facts.records == records_digest(records) else None
+
+
+def data_results(
+    manifest: Manifest,
+    records: Sequence[Record[Any]],
+    board: Scoreboard,
+    *,
+    alarms_measured: bool = False,
+) -> Iterator[Finding | Checked]:
+    if not records:
+        return
+    facts = current_facts(manifest, records) or DataFacts(
+        records="", no_training="run the same command again to look for them."
+    )
+    if facts.leakage:
+        yield from leakage_results(facts.leakage, board.images)
+    else:
+        yield Checked("leakage", "not tested", f"twins in training: {facts.no_training}")
+    if any(record.truth is None for record in records):
+        yield Checked(
+            "classes", "not tested", "thin classes and empty scenes, which need --annotations."
+        )
+        return
+    if len(records) == 1:
+        return  # the user asked about one photo, and knows how little that is
+    photos = photos_by_class((record.file, record.truth) for record in records)
+    yield from thin_results(
+        board, photos, facts.training_photos, manifest.model.labels, facts.thin_pictures
+    )
+    if manifest.model.class_term != "probability":
+        validation = count_backgrounds([record.truth for record in records])
+        yield from background_results(
+            validation, facts.training_backgrounds, measured=alarms_measured
+        )

@@ -1,0 +1,83 @@
+"""Classes with too few validation photos to judge.
+
+AP is a mean over classes, so a class with one box weighs as much as one with a thousand.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from detexplain.data.account import counted
+from detexplain.data.dataset import TrueBox
+from detexplain.data_checks.leakage import source_photo
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.findings.finding import Checked, Finding, Picture, names_in_words
+
+LEAST_PHOTOS = 5
+_NOTABLE_PULL = 0.03  # of AP50
+
+
+def photos_by_class(images: Iterable[tuple[str, Sequence[TrueBox] | None]]) -> dict[str, int]:
+    """From each file's name and labels. Augmented copies count once."""
+    photos = defaultdict(set)
+    for name, truth in images:
+        for box in truth or ():
+            if not box.crowd:
+                photos[box.label].add(source_photo(name))
+    return {label: len(names) for label, names in photos.items()}
+
+
+def thin_classes(photos: Mapping[str, int], labels: Sequence[str]) -> list[str]:
+    return sorted(
+        (c for c, n in photos.items() if n < LEAST_PHOTOS and c in labels),
+        key=lambda c: (photos[c], c),
+    )
+
+
+def thin_results(
+    board: Scoreboard,
+    photos: Mapping[str, int],
+    in_training: Mapping[str, int] | None,
+    labels: Sequence[str],
+    pictures: Sequence[Picture],
+) -> Iterator[Finding | Checked]:
+    if absent := [label for label in dict.fromkeys(labels) if label not in photos]:
+        text = f"{names_in_words(absent)}: no such object is labelled in these images."
+        yield Checked("classes", "not tested", text)
+    thin = thin_classes(photos, labels)
+    if not thin:
+        if board.classes:
+            yield Checked(
+                "thin-class", "passed", f"each labelled class is in {LEAST_PHOTOS} photos or more."
+            )
+        return
+    by_class = {label: float(curve.ap(board.as_is)[0]) for label, curve in board.curves50.items()}
+    rest = [value for label, value in by_class.items() if label not in thin]
+    ap50, without = float(np.mean(list(by_class.values()))), float(np.mean(rest)) if rest else None
+    pull, it = 1 if without is None else abs(ap50 - without), "it" if len(thin) == 1 else "them"
+    if len(thin) == 1:
+        boxes = counted(Counter(board.object_class)[thin[0]], "validation box")
+        text = f"{thin[0]} can't be judged: it has {boxes}"
+        if in_training is not None:
+            text += f", and {counted(in_training.get(thin[0], 0), 'training photo')}"
+    else:
+        text = (
+            f"{len(thin):,} of {len(by_class):,} classes are in under {LEAST_PHOTOS} validation "
+            f"photos, too few to judge: {names_in_words(thin)}"
+        )
+    if without is not None:
+        text += f". AP50 is {100 * ap50:.1f} with {it} and {100 * without:.1f} without"
+    yield Finding(
+        kind="thin-class",
+        severity="warn" if pull >= _NOTABLE_PULL else "note",
+        text=f"{text}.",
+        action=(
+            f"Collect 20 or more validation photos of {'it' if len(thin) == 1 else 'each'}, or "
+            f"leave {it} out."
+        ),
+        classes=thin,
+        figures={"classes": len(thin), "ap50": ap50, "ap50_without": without},
+        cost=min(pull, 0.3) / 3,
+        pictures=pictures,
+    )

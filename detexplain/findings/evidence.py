@@ -1,0 +1,46 @@
+"""The pictures that prove findings, as files in the run folder."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from detexplain.core.boxes import Corners
+from detexplain.findings.finding import Picture
+from detexplain.io.files import atomic_write
+from detexplain.io.packing import pack_photo
+from detexplain.viz.outlines import Colour, outlined
+
+_FOLDER = "evidence"
+_SIDE = 400
+
+
+class Evidence:
+    """Of one check."""
+
+    def __init__(self, run: Path, check: str) -> None:
+        self.run, self._check = run, check
+
+    def save(
+        self,
+        pixels: np.ndarray,
+        caption: str,
+        image: str,
+        boxes: Iterable[tuple[Sequence[float], Colour]] = (),
+        crop: Corners | None = None,
+    ) -> Picture:
+        content = pack_photo(
+            outlined(pixels, [(np.array(b), c) for b, c in boxes], _SIDE, 2), quality=82
+        )
+        # By content, so that a stopped run never pairs an old finding with a new picture.
+        name = f"{_FOLDER}/{self._check}-{hashlib.sha256(content).hexdigest()[:12]}.jpg"
+        if not (self.run / name).exists():
+            with atomic_write(self.run / name) as file:
+                file.write(content)
+        return Picture(name, caption, image, crop)
+
+    def keep_only(self, pictures: Iterable[Picture]) -> None:
+        kept = {self.run / picture.file for picture in pictures}
+        for path in set(self.run.glob(f"{_FOLDER}/{self._check}-*.jpg")) - kept:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Whether a model can be trusted: what its validation score hides."""

@@ -1,0 +1,110 @@
+"""False alarms on the user's own empty scenes, which a run inside the audit's folder holds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detexplain.adapters.detector import Detector
+from detexplain.data.account import counted
+from detexplain.findings.evidence import Evidence
+from detexplain.findings.finding import Checked, Finding, Severity
+from detexplain.io.images import decode_image
+from detexplain.runs.record import Payload, Record
+from detexplain.runs.settings import RunSettings
+from detexplain.runs.setup import Setup
+from detexplain.runs.work import LoadedImage
+from detexplain.stats.bootstrap import wilson
+from detexplain.viz.outlines import PREDICTED
+
+MOST_IMAGES = 500
+_SHOWN = 5
+_GRAVE, _NOTABLE = 0.2, 0.03  # shares of the photos, which the interval must lie above
+
+
+@dataclass(frozen=True)
+class _DetectJob:
+    model: Detector
+
+    def is_done(self, record: Record[Any]) -> bool:
+        return True
+
+    def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]:
+        return record
+
+
+class Backgrounds:
+    def __init__(self, audit: Setup[Any], folder: Path) -> None:
+        shared = {name: getattr(audit.settings, name) for name in ("workers", "ray", "seed")}
+        settings = RunSettings(
+            model=audit.model,
+            images=folder,
+            out=audit.folder.path / "backgrounds",
+            limit=MOST_IMAGES,
+            threshold=audit.threshold,
+            **shared,
+        )
+        self._setup, self._job = Setup(settings, Payload), _DetectJob(audit.model)
+        self._manifest = self._setup.manifest("backgrounds")
+        self._setup.check(self._manifest)
+
+    @property
+    def pending(self) -> int:
+        return len(self._setup.unfinished(self._job))
+
+    def measure(self, evidence: Evidence, progress: bool) -> tuple[list[Finding | Checked], int]:
+        """Its results, and the passes behind them."""
+        setup = self._setup
+        setup.start(self._manifest)
+        setup.execute(self._job, setup.unfinished(self._job), "backgrounds", progress)
+        stored = [record for sample in setup.samples if (record := setup.read(sample.id))]
+        records = [record for record in stored if record.detections is not None]
+        results: list[Finding | Checked] = [self._result(records, evidence)] if records else []
+        if failed := [record for record in stored if record.error]:
+            text = f"{counted(len(failed), 'background photo')}. {failed[0].error}"
+            results.append(Checked("background-alarms", "not tested", text))
+        return results, sum(record.passes for record in records)
+
+    def _result(self, records: list[Record[Payload]], evidence: Evidence) -> Finding | Checked:
+        model, threshold = self._setup.model, self._setup.threshold
+        images = ((record, record.scored(model.labels).above(threshold)) for record in records)
+        alarms = [(record, image) for record, image in images if len(image.detections)]
+        photos = counted(len(records), "background photo")
+        if len(self._setup.dataset.samples) > MOST_IMAGES:
+            photos += " drawn at random"
+        if not alarms:
+            return Checked("background-alarms", "passed", f"it finds nothing in {photos}.")
+        alarms.sort(key=lambda pair: -pair[1].detections.confidence[0])
+        share = wilson(len(alarms), len(records))
+        severity: Severity = "note"
+        if (share.low or 0) >= _NOTABLE:
+            severity = "stop" if (share.low or 0) >= _GRAVE else "warn"
+        names = Counter(name for _, image in alarms for name in dict.fromkeys(image.called))
+        pictures = []
+        for record, image in alarms[:_SHOWN]:
+            best = image.detections.target(0, model.labels)
+            pixels = decode_image(record.path, record.file, record.size, model.levels)
+            caption = f"{best.label} {best.confidence:.2f}"
+            pictures.append(evidence.save(pixels, caption, record.file, [(best.xyxy, PREDICTED)]))
+        return Finding(
+            kind="background-alarms",
+            severity=severity,
+            text=(
+                f"It raises a false alarm in {len(alarms):,} of {photos}, most often "
+                f"{names.most_common(1)[0][0]}."
+            ),
+            action=(
+                "Train with such photos, each with an empty label file, and keep some for "
+                "validation."
+            ),
+            classes=[name for name, _ in names.most_common()],
+            figures={
+                "share": share.mean,
+                "low": share.low,
+                "high": share.high,
+                "alarms": len(alarms),
+                "images": len(records),
+            },
+            cost=(share.mean or 0) / 2,
+            pictures=pictures,
+        )

@@ -1,0 +1,128 @@
+"""An audit, from settings to a finished run folder."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from detexplain.core.errors import InputError, check_choice, notify
+from detexplain.data.dataset import ImageId
+from detexplain.data_checks.study import gather_data_facts
+from detexplain.findings.evidence import Evidence
+from detexplain.findings.finding import Checked, Finding
+from detexplain.runs.record import records_digest
+from detexplain.runs.setup import Setup, Work
+from detexplain.runs.timing import planned_passes
+from detexplain.studies.audit.alarms import Backgrounds
+from detexplain.studies.audit.checks.limits import Limit
+from detexplain.studies.audit.lab import Lab, Shot
+from detexplain.studies.audit.payload import AuditPayload
+from detexplain.studies.audit.results import Audit
+from detexplain.studies.audit.settings import AUDIT, AuditSettings
+from detexplain.studies.audit.shots import AuditJob
+from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, MOST_PASSES, CheckResult
+
+_OTHER_SECONDS = 0.005  # beside each pass, for reading, editing and storing
+
+
+class AuditPlan:
+    def __init__(self, settings: AuditSettings) -> None:
+        names = (DATA, *CHECKS)
+        for name in settings.checks:
+            check_choice("check", name, (*names, "all"))
+        self._checks = [name for name in names if {name, "all"} & set(settings.checks)]
+        if not self._checks:
+            raise InputError(f"--checks names no check. Choose from: all, {', '.join(names)}.")
+        if settings.backgrounds and not settings.backgrounds.is_dir():
+            raise InputError(f"{settings.backgrounds} is not a folder. Check --backgrounds.")
+        self._settings, self._setup = settings, Setup(settings, AuditPayload)
+        setup = self._setup
+        if settings.annotations is not None and setup.is_whole:
+            setup.dataset.check_scorable()
+        if settings.backgrounds and setup.model.is_classifier:
+            raise InputError("A classifier names a class in every photo. Leave out --backgrounds.")
+        setup.request |= {"checks": self._checks}
+        self._manifest = setup.manifest(AUDIT.kind)
+        setup.check(self._manifest)
+        self._job = AuditJob(setup.model, setup.threshold)
+        self._backgrounds = settings.backgrounds and Backgrounds(setup, settings.backgrounds)
+
+    def describe(self) -> str:
+        return self._setup.describe(self._plan())
+
+    def _plan(self) -> str:
+        setup = self._setup
+        records = [setup.read(sample.id) for sample in setup.samples]
+        images = sum(record is None or record.detections is None for record in records)
+        images += self._backgrounds.pending if self._backgrounds else 0
+        edited = min(
+            sum(CHECKS[name].passes for name in self._checks if name in CHECKS), MOST_PASSES
+        )
+        planned = planned_passes(
+            setup.model,
+            setup.model.passes_per_image * (images + edited),
+            _OTHER_SECONDS * (images + edited),
+        )
+        return (
+            f"{planned} Images to run once: {images:,}. Edited copies: up to {edited:,}, less "
+            "any that are stored."
+        )
+
+    def run(self, progress: bool) -> Audit:
+        setup, settings = self._setup, self._settings
+        plan = self._plan() if progress else ""
+        setup.start(self._manifest)
+        setup.announce(plan, progress)
+        # One set of workers serves every round of every check.
+        with setup.workers(self._job, len(setup.chosen)) as work:
+            work(setup.unfinished(self._job, setup.held()), "find", progress)
+            if waiting := sum(setup.read(sample.id) is None for sample in setup.chosen):
+                notify(
+                    f"{waiting:,} images are other shards'. The last shard to end runs the checks."
+                )
+            else:
+                self._check_data(progress)
+                self._check_model(work, progress)
+        return Audit(settings.out, setup.samples, settings.fail_on)
+
+    def _check_data(self, progress: bool) -> None:
+        if DATA in self._checks:
+            gather_data_facts(self._setup, progress)
+        if self._backgrounds:
+            evidence = Evidence(self._settings.out, ALARMS)
+            results, passes = self._backgrounds.measure(evidence, progress)
+            self._store(ALARMS, results, evidence, CheckResult(passes=passes))
+
+    def _check_model(self, work: Work, progress: bool) -> None:
+        setup = self._setup
+        samples = {sample.id: sample for sample in setup.dataset.samples if sample.path}
+
+        def submit(shots: Mapping[ImageId, Sequence[Shot]]) -> None:
+            pending = [(samples[image], setup.read(image)) for image in shots]
+            work(pending, "", False, {image: {"shots": asked} for image, asked in shots.items()})
+
+        finished = [record for record in setup.folder.records() if record.detections is not None]
+        usable = (r for r in finished if r.image in samples and self._job.is_done(r))
+        lab, left = Lab(setup, usable, submit), MOST_PASSES
+        waiting = [name for name in self._checks if name in CHECKS]
+        while waiting:
+            name = waiting.pop(0)
+            if progress:
+                print(f"Checking {name}...", file=sys.stderr)
+            allowed = min(CHECKS[name].passes, left - sum(CHECKS[n].reserved for n in waiting))
+            lab.passes_left, lab.evidence = allowed, Evidence(setup.folder.path, name)
+            results = list(CHECKS[name].run(lab))
+            self._store(name, results, lab.evidence, CheckResult(records=records_digest(finished)))
+            left -= allowed - lab.passes_left
+
+    def _store(
+        self,
+        name: str,
+        results: Iterable[Finding | Checked | Limit],
+        evidence: Evidence,
+        stored: CheckResult,
+    ) -> None:
+        results = list(results)
+        stored.findings = [result for result in results if isinstance(result, Finding)]
+        stored.checked = [result for result in results if isinstance(result, Checked)]
+        stored.limits = [result for result in results if isinstance(result, Limit)]
+        self._setup.folder.store_detail(name, stored.model_dump(mode="json"))
+        evidence.keep_only(p for r in results if not isinstance(r, Checked) for p in r.pictures)

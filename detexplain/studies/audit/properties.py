@@ -1,0 +1,92 @@
+"""Properties of a photo that a camera or a source may give to all its photos of one class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from detexplain.core.boxes import Corners
+from detexplain.core.frame import size_of
+from detexplain.perturb.adjustments import radius
+from detexplain.perturb.views import Patch, hidden_mask
+
+_LEAST_SURROUNDINGS = 0.15  # of the photo; with less, all of it is measured
+
+
+@dataclass(frozen=True)
+class Direction:
+    words: str  # for photos that lie this way
+    adjustment: str
+    strengths: tuple[float, ...]  # from slight to extreme
+
+
+@dataclass(frozen=True)
+class Property:
+    name: str
+    lower: Direction
+    higher: Direction
+    augmentation: str
+
+
+def _by_factor(name: str, adjustment: str, low: str, high: str, augmentation: str) -> Property:
+    factors = (1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
+    lower = Direction(low, adjustment, tuple(1 / factor for factor in factors))
+    return Property(name, lower, Direction(high, adjustment, factors), augmentation)
+
+
+PROPERTIES = (
+    _by_factor("blue cast", "blue", "warmer in colour", "bluer", "white balance"),
+    _by_factor("green cast", "green", "more magenta", "greener", "white balance"),
+    _by_factor("brightness", "brightness", "darker", "brighter", "brightness"),
+    _by_factor("contrast", "contrast", "lower in contrast", "higher in contrast", "contrast"),
+    _by_factor("saturation", "saturation", "paler", "more vivid", "saturation"),
+    _by_factor(
+        "vignette", "corners", "darker in the corners", "lighter in the corners", "vignetting"
+    ),
+    Property(
+        "sharpness",
+        Direction("more blurred", "blur", (0.1, 0.2, 0.3, 0.5, 0.8, 1.2)),
+        Direction("sharper", "sharpen", (0.5, 1.0, 2.0, 4.0)),
+        "blur",
+    ),
+    Property(
+        "noise",
+        Direction("smoother", "denoise", (10.0, 30.0, 80.0, 200.0)),
+        Direction("noisier", "noise", (2.0, 4.0, 8.0, 14.0, 22.0, 35.0)),
+        "noise",
+    ),
+)
+
+
+def measure(picture: np.ndarray, boxes: Sequence[Corners]) -> dict[str, float]:
+    """Each as a logarithm. Outside the boxes, since a moth may really be orange."""
+    around = ~hidden_mask([Patch(box) for box in boxes], (1, 1), size_of(picture))
+    if around.mean() < _LEAST_SURROUNDINGS:
+        around[:] = True
+    mask, grey = around.view(np.uint8), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+
+    def mean(values: np.ndarray) -> float:
+        return cv2.mean(values, mask)[0]
+
+    red, green, blue = np.add(cv2.mean(picture, mask)[:3], 1)
+    level, spread = (float(value[0, 0]) + 1 for value in cv2.meanStdDev(grey, mask=mask))
+    planes = cv2.split(picture)
+    chroma = np.maximum.reduce(planes) - np.minimum.reduce(planes)
+    side = max(grey.shape)
+    fine, middle, coarse = (
+        cv2.GaussianBlur(grey.astype(np.float32), (0, 0), side * s) for s in (0.002, 0.006, 0.02)
+    )
+    speckle = cv2.absdiff(grey, cv2.medianBlur(grey, 3))[around]
+    distance = radius(picture)
+    values = {
+        "blue cast": blue / red,
+        "green cast": green / (red * blue) ** 0.5,
+        "brightness": level,
+        "contrast": spread / level,
+        "saturation": (mean(chroma) + 1) / level,
+        "vignette": (grey[distance > 0.8].mean() + 1) / (grey[distance < 0.65].mean() + 1),
+        "sharpness": (mean(abs(fine - middle)) + 0.05) / (mean(abs(middle - coarse)) + 0.05),
+        "noise": np.minimum(speckle, np.quantile(speckle, 0.75) + 1).mean() + 0.2,
+    }
+    return {name: float(np.log(np.nan_to_num(value, nan=1))) for name, value in values.items()}

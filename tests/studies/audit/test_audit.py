@@ -1,0 +1,196 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import detexplain as dx
+from detexplain.core.boxes import overlap
+from scripts.check_audit import described
+from tests.studies.audit import field
+
+pytestmark = pytest.mark.filterwarnings("ignore::detexplain.core.errors.Notice")
+
+
+def kinds(run, *wanted):
+    return [f for f in run.summary["findings"] if f["kind"] in wanted]
+
+
+def untested(run):
+    return " ".join(c["text"] for c in run.summary["checked"] if c["status"] == "not tested")
+
+
+@pytest.mark.parametrize("place", [field.STICKER, (4, 40, 18, 54)])
+def test_a_sticker_that_decides_the_class_is_named_first_with_its_crops(tmp_path, place):
+    inputs = field.write(tmp_path, sticker=True, place=place)
+    run = dx.audit(field.detector("sticker"), **inputs, checks="surroundings")
+    [first] = run.summary["findings"]
+    assert (first["kind"], first["severity"], first["classes"]) == ("shortcut", "stop", ["pest"])
+    assert ("lower right" if place == field.STICKER else "the left") in first["text"]
+    crops = np.array([picture["crop"] for picture in first["pictures"] if picture["crop"]])
+    assert len(crops) == 5
+    assert overlap(crops, np.array([place])).min() > 100
+    assert all(Image.open(run.path / picture["file"]).width for picture in first["pictures"])
+
+
+@pytest.mark.parametrize(("by", "seed"), [("middle", 0), ("coin", 0), ("coin", 1), ("coin", 2)])
+def test_cues_that_are_there_but_unused_are_not_named(tmp_path, by, seed):
+    inputs = field.write(tmp_path, sticker=True, blue=True)
+    run = dx.audit(field.detector(by), **inputs, checks="surroundings,appearance", seed=seed)
+    assert run.summary["findings"] == []
+    assert {c["check"] for c in run.summary["checked"] if c["status"] == "passed"} == {
+        "surroundings",
+        "appearance",
+    }
+
+
+def test_a_colour_cast_needs_both_the_mark_and_its_use(tmp_path):
+    run = dx.audit(
+        field.detector("colour"), **field.write(tmp_path, blue=True), checks="appearance"
+    )
+    [finding] = run.summary["findings"]
+    assert (finding["kind"], finding["severity"]) == ("appearance", "stop")
+    assert (finding["figures"]["property"], finding["figures"]["auc"]) == ("blue cast", 1)
+    unmarked = dx.audit(
+        field.detector("colour"), **field.write(tmp_path / "plain"), checks="appearance"
+    )
+    assert kinds(unmarked, "appearance") == []
+
+
+def test_a_limit_lies_where_the_model_goes_blind_and_needs_no_labels(tmp_path):
+    field.write(tmp_path, 24)
+    run = dx.audit(
+        field.detector(),
+        images=tmp_path / "images",
+        out=tmp_path / "run",
+        workers=1,
+        checks="limits",
+    )
+    limits = {limit["condition"]: limit for limit in run.summary["limits"]}
+    assert (limits["dark"]["lost"][0], limits["colourless"]["limit"]) == (1, None)
+    assert limits["dark"]["low"] >= limits["dark"]["limit"] >= limits["dark"]["high"] > 65
+    assert "not found" in limits["dark"]["pictures"][0]["caption"]
+    [finding] = [f for f in kinds(run, "limit") if "dark" in f["figures"]]
+    assert finding["severity"] == "warn"
+    assert "own confident boxes" in (run.path / "summary.md").read_text()
+
+
+def test_one_class_that_needs_a_sticker(tmp_path):
+    inputs = field.write(tmp_path, names=["pest"], sticker=True)
+    run = dx.audit(field.detector("sticker", ["pest"]), **inputs, checks="surroundings,appearance")
+    assert [(f["kind"], f["severity"]) for f in run.summary["findings"]] == [("shortcut", "stop")]
+    assert "appearance, which needs" in untested(run)
+
+
+@pytest.mark.parametrize(("by", "expected"), [("sticker", ["shortcut"]), ("middle", [])])
+def test_a_classifier(tmp_path, by, expected):
+    for number in range(40):
+        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(field.photo(number, sticker=number % 2 == 0)[0]).save(
+            folder / f"{number}.png"
+        )
+
+    def classify(images):
+        pests = [
+            field.has_sticker(x) if by == "sticker" else (x.max(axis=2) < 40).mean() > 0.005
+            for x in images
+        ]
+        return np.where(np.array(pests)[:, None], [0.9, 0.1], [0.1, 0.9])
+
+    model = dx.load_model(classify, names=["a", "b"], size=96)
+    run = dx.audit(
+        model, images=tmp_path / "data", out=tmp_path / "run", workers=1, checks="data,surroundings"
+    )
+    assert ([f["kind"] for f in run.summary["findings"]], run.summary["accuracy"]) == (expected, 1)
+
+
+def test_it_counts_its_passes_resumes_and_gives_the_same_with_workers(tmp_path):
+    calls, inputs = [], field.write(tmp_path, 24, sticker=True)
+    model = field.detector("sticker", calls=calls)
+    calls.clear()
+    first = dx.audit(model, **inputs).summary
+    assert sum(calls) == first["passes"] <= 3000 + 24
+    calls.clear()
+    assert dx.audit(model, **inputs).summary == first
+    assert sum(calls) == 3  # which only check that the function is still the run's
+    shards = {"out": tmp_path / "shards", "workers": 2}
+    waiting = dx.audit(field.detector("sticker"), **inputs | shards, shard="0/2")
+    assert (kinds(waiting, "shortcut"), "Run the audit again" in untested(waiting)) == ([], True)
+    pooled = dx.audit(field.detector("sticker"), **inputs | shards, shard="1/2").summary
+    assert (pooled["findings"], pooled["limits"]) == (first["findings"], first["limits"])
+    shutil.rmtree(tmp_path / "images")
+    assert dx.load_run(inputs["out"]).write().summary == first
+    page = (inputs["out"] / "report.html").read_text()
+    assert (page.count("data:image/jpeg") > 8, "<b>friend" in page) == (True, False)
+
+
+def test_no_finding_outlives_the_labels_that_it_came_from(tmp_path):
+    inputs, model = field.write(tmp_path, 24, sticker=True), field.detector("sticker")
+    assert kinds(dx.audit(model, **inputs, checks="surroundings"), "shortcut")
+    (tmp_path / "labels/val/0.txt").write_text("")
+    run = dx.audit(model, **inputs, checks="data")
+    assert (kinds(run, "shortcut"), "surroundings, on the data as it is now" in untested(run)) == (
+        [],
+        True,
+    )
+    again, fresh = (
+        dx.audit(model, **inputs | {"out": tmp_path / out}, checks="data,surroundings")
+        for out in ("run", "fresh")
+    )
+    assert again.summary["findings"] == fresh.summary["findings"]
+
+
+def test_a_class_that_it_hardly_finds_is_not_passed_over(tmp_path):
+    run = dx.audit(field.detector("sticker"), **field.write(tmp_path), checks="surroundings")
+    assert kinds(run, "weak-class")[0]["text"].endswith("hardly any pest (0 of 20).")
+    assert "shortcuts for pest" in untested(run)
+
+
+def test_backgrounds_and_the_exit_code(cli, toy_weights, dataset, tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    for number in range(12):
+        Image.new("RGB", (112, 112), (255, 0, 0) if number < 9 else (0, 0, 90)).save(
+            empty / f"{number}.png"
+        )
+    command = ["audit", "--model", toy_weights, *(f"--{k}={v}" for k, v in dataset.items())]
+    command += ["--checks=data", "--workers=1", "--out", tmp_path / "run"]
+    code, output, _ = cli(*command, "--dry-run")
+    assert (code, "Planned: up to 4 passes, about" in output, (tmp_path / "run").exists()) == (
+        0,
+        True,
+        False,
+    )
+    assert [cli(*command, f"--fail-on={level}")[0] for level in ("stop", "warn")] == [0, 3]
+    code, output, _ = cli(*command, "--backgrounds", empty, "--fail-on=stop", "--json")
+    first = json.loads(output)["findings"][0]
+    assert (code, first["kind"], first["figures"]["share"]) == (3, "background-alarms", 0.75)
+    assert "safe" not in cli(*command)[1].lower()
+    for flag, message in (
+        ("--checks=limit", "Did you mean 'limits'"),
+        ("--backgrounds=none", "not a folder"),
+    ):
+        code, _, error = cli(*command, flag)
+        assert (code, message in error) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"), [("stamp", "stop shortcut of armyworm moth"), ("clean", "")]
+)
+def test_real_networks_on_photos_with_a_date_stamp(optional_data, tmp_path, model, named):
+    plant = optional_data("moths") / "plant.py"
+    for name in {"stamp", model}:
+        subprocess.run([sys.executable, plant, name, tmp_path / name], check=True)
+    run = dx.audit(
+        tmp_path / model / "model.toml",
+        annotations=tmp_path / "stamp/data.yaml",
+        out=tmp_path / "run",
+        limit=160,
+        checks="surroundings,appearance",
+        workers=1,
+    )
+    result = described(run.summary, tmp_path / "stamp/cues")
+    assert result["named"] == named
+    assert result["crops_on_cue"] >= 0.8 * result["crops"]
