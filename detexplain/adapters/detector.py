@@ -31,6 +31,7 @@ class Rules:
     max_detections: int = MAX_DETECTIONS
     multi_label: bool | None = None  # None leaves it to the layout
     clip: bool = False  # whether boxes end at the image's edge
+    own_validation: bool = False  # whether its AP is measured as `yolo val` does
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,15 @@ class Detector(ABC):
     @abstractmethod
     def prepare(self, image: np.ndarray) -> Frame:
         """Resize and pad a uint8 RGB image."""
+
+    def validation_frame(self, image: np.ndarray) -> Frame | None:
+        """Its input in `yolo val`, where that differs from `prepare`'s."""
+        return None
+
+    @property
+    def validates_apart(self) -> bool:
+        """Whether its AP takes a pass of its own."""
+        return self.validation_frame(np.zeros((8, 8, 3), np.uint8)) is not None
 
     @abstractmethod
     def propose(self, batch: np.ndarray) -> list[Proposals]:

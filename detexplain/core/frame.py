@@ -72,3 +72,16 @@ def letterbox(
     frame = Frame(np.full((size[1], size[0], 3), pad, np.uint8), origin, inner, size_of(image))
     frame.picture[:] = cv2.resize(image, inner)
     return frame
+
+
+def padded_by_half_a_stride(image: np.ndarray, longest: int, stride: int, pad: int) -> Frame:
+    """As Ultralytics validates a model that takes any size."""
+    exact = np.multiply(size_of(image), longest / max(size_of(image)))
+    width, height = np.minimum(np.ceil(exact), longest).astype(int).tolist()
+    outer = (np.ceil(exact / stride + 0.5) * stride).astype(int).tolist()
+    origin = (outer[0] - width) // 2, (outer[1] - height) // 2
+    frame = Frame(
+        np.full((*outer[::-1], 3), pad, np.uint8), origin, (width, height), size_of(image)
+    )
+    frame.picture[:] = cv2.resize(image, frame.size)
+    return frame

@@ -25,6 +25,7 @@ class ScoredImage:
     labels: Sequence[str]  # the model's. True boxes of other classes are left out
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     id: ImageId = 0
+    validated: "ScoredImage | None" = None  # with the boxes of `yolo val`, which AP then follows
 
     def above(self, threshold: float) -> "ScoredImage":
         return replace(self, detections=self.detections.above(threshold))

@@ -4,9 +4,17 @@ from dataclasses import replace
 
 from detexplain.core.boxes import MATCH_IOU
 from detexplain.core.detections import DetectionTable
+from detexplain.evaluation.errors import Error
 from detexplain.evaluation.matching import AP_THRESHOLD, ScoredImage
 
-MISSES = ("under the threshold", "suppressed", "never proposed")
+MISSES = (
+    "under the threshold",
+    "suppressed",
+    "never proposed",
+    "called something else",
+    "badly boxed",
+)
+_BY_TYPE = {"class": "called something else", "localization": "badly boxed"}
 
 
 def best_confidences(image: ScoredImage, candidates: DetectionTable | None) -> list[float]:
@@ -17,7 +25,10 @@ def best_confidences(image: ScoredImage, candidates: DetectionTable | None) -> l
     return (image.detections.confidence[:, None] * on_it).max(axis=0, initial=0).tolist()
 
 
-def miss_status(best: float, threshold: float) -> str:
+def miss_status(error: Error, best: float, threshold: float) -> str:
+    """Of an object that is not found, from its error and the best confidence on it."""
+    if error.kind in _BY_TYPE:
+        return _BY_TYPE[error.kind]
     if best > threshold:
         return "suppressed"  # by NMS or a cap, or its box went to a neighbour
     return "under the threshold" if best > AP_THRESHOLD else "never proposed"

@@ -1,7 +1,7 @@
 """Two sets of detections on the same images. A change is the second's figure minus the first's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ class Paired:
     def __init__(
         self, first: Sequence[ScoredImage], second: Sequence[ScoredImage], resamples: int = 1000
     ) -> None:
+        if not all(image.validated for image in (*first, *second)):  # both APs must mean the same
+            first, second = ([replace(i, validated=None) for i in side] for side in (first, second))
         self.boards = Scoreboard(first), Scoreboard(second)
         self.resamples = Resamples(len(first), resamples)
 
@@ -36,7 +38,12 @@ class Paired:
         after = self.resamples.values(lambda weights: figure(second, weights))
         return Change(interval(before).mean, interval(after).mean, interval(after - before))
 
-    def ap50_p(self, *, two_sided: bool) -> float:
+    def difference(self, figure: Callable[[Scoreboard, np.ndarray], np.ndarray]) -> float:
+        """`change`, without its interval. It is 0 where there is no object."""
+        before, after = (figure(board, board.as_is)[0] for board in self.boards)
+        return float(np.nan_to_num(after - before))
+
+    def ap50_p(self, *, two_sided: bool, resamples: int = 1999) -> float:
         """By swapping the two results of whole images."""
 
         def difference(swapped: np.ndarray) -> np.ndarray:
@@ -45,7 +52,7 @@ class Paired:
 
         pairs = zip(*(board.images for board in self.boards), strict=True)
         differs = np.array([not _score_alike(*pair) for pair in pairs], bool)
-        return swap_p(difference, differs, two_sided=two_sided)
+        return swap_p(difference, differs, two_sided=two_sided, resamples=resamples)
 
     @cached_property
     def _pooled(self) -> Scoreboard:
@@ -55,6 +62,7 @@ class Paired:
 
 
 def _score_alike(first: ScoredImage, second: ScoredImage) -> bool:
+    first, second = first.validated or first, second.validated or second
     return (
         first.called == second.called
         and np.array_equal(first.detections.confidence, second.detections.confidence)

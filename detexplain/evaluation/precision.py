@@ -15,8 +15,14 @@ class PrecisionCurve:
     Precision is read only at the hits, so the detections between two hits are kept as counts.
     """
 
-    def __init__(self, hit: np.ndarray, image: np.ndarray, objects: np.ndarray) -> None:
-        """`hit` and `image` run over the detections, and `objects` has each image's count."""
+    def __init__(
+        self, hit: np.ndarray, image: np.ndarray, objects: np.ndarray, *, trapezoid: bool = False
+    ) -> None:
+        """`hit` and `image` run over the detections, and `objects` has each image's count.
+
+        `trapezoid` sums the curve as Ultralytics does, where a perfect class gets 0.995.
+        """
+        self._trapezoid = trapezoid
         self._objects, self._hit_image = objects, image[hit]
         next_hit, hits = np.cumsum(hit) - hit, len(self._hit_image)
         read = next_hit < hits
@@ -35,9 +41,11 @@ class PrecisionCurve:
         hits = weights[:, self._hit_image].cumsum(axis=1)
         precision = hits / np.maximum((self._since_last_hit @ weights.T).T.cumsum(axis=1), 1)
         envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-        reached = np.searchsorted(_RECALLS, hits / np.maximum(objects, 1)[:, None], "right")
-        total = (envelope * np.diff(reached, axis=1, prepend=0)).sum(axis=1)
-        return np.where(objects > 0, total / len(_RECALLS), np.nan)
+        recall = hits / np.maximum(objects, 1)[:, None]
+        reached = np.searchsorted(_RECALLS, recall, "left" if self._trapezoid else "right")
+        points = reached - (self._trapezoid & (reached > 0)) / 2
+        total = (envelope * np.diff(points, axis=1, prepend=0)).sum(axis=1)
+        return np.where(objects > 0, total / (len(_RECALLS) - self._trapezoid), np.nan)
 
 
 def mean_ap(curves: list[PrecisionCurve], weights: np.ndarray) -> np.ndarray:

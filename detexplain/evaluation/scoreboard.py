@@ -75,9 +75,12 @@ class Scoreboard:
         shown = boxes & self.shown(threshold)
         return self.count_boxes(shown & self.hit), self.count_boxes(shown)
 
-    def f1_counts(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        right, shown = self.precision_counts(threshold)
-        return 2 * right, shown + self.count_objects()
+    def f1_counts(
+        self, threshold: float, label: str | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        right, shown = self.precision_counts(threshold, label is None or self.called == label)
+        objects = self.count_objects(slice(None) if label is None else self.object_class == label)
+        return 2 * right, shown + objects
 
     @cached_property
     def curves50(self) -> dict[str, PrecisionCurve]:
@@ -94,13 +97,25 @@ class Scoreboard:
     def ap(self, weights: np.ndarray) -> np.ndarray:
         return mean_ap([curve for curves in self.curves.values() for curve in curves], weights)
 
+    @property
+    def follows_yolo_val(self) -> bool:
+        return bool(self.images) and all(image.validated for image in self.images)
+
+    @cached_property
+    def _ranking(self) -> "Scoreboard":
+        """Of the boxes that AP is computed from."""
+        if not self.follows_yolo_val:
+            return self
+        return Scoreboard([image.validated for image in self.images if image.validated])
+
     def _curves(self, label: str, levels: Iterable[int]) -> list[PrecisionCurve]:
-        rows = np.flatnonzero(self.called == label)
+        board, curves = self._ranking, []
+        rows = np.flatnonzero(board.called == label)
         objects = self.count_objects(self.object_class == label).astype(float)
-        curves = []
         for level in levels:
-            scored = rows[self._scored[level, rows]]
-            curves.append(PrecisionCurve(self._hits[level, scored], self.image[scored], objects))
+            scored = rows[board._scored[level, rows]]
+            hit, image = board._hits[level, scored], board.image[scored]
+            curves.append(PrecisionCurve(hit, image, objects, trapezoid=board is not self))
         return curves
 
 

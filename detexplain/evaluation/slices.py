@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from detexplain.core.boxes import SIZE_LIMITS, clipped, iou, size_name
+from detexplain.core.boxes import SIZE_LIMITS, SIZES, clipped, iou, size_name
 from detexplain.core.frame import Size, shrink, size_of
 from detexplain.data.dataset import TrueBox
 
@@ -101,9 +101,13 @@ def traits_of(
 
 
 def slice_members(slices: Sequence[Sequence[str]]) -> dict[str, np.ndarray]:
-    """From each object's slices, the objects of each slice that has any."""
+    """From each object's slices, the objects of each slice that has some but not all."""
     members = {name: np.array([name in names for names in slices], bool) for name in SLICES}
-    return {name: chosen for name, chosen in members.items() if chosen.any()}
+    return {
+        name: chosen
+        for name, chosen in members.items()
+        if chosen.any() and (name in SIZES or not chosen.all())
+    }
 
 
 def objects_called(name: str) -> str:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detexplain.evaluation.groups import can_be_judged
 from detexplain.evaluation.paired import share_change, share_p
 from detexplain.evaluation.scoreboard import Scoreboard, overall
 from detexplain.stats.bootstrap import Interval, Resamples
+from detexplain.stats.exact import ALPHA, holm
 
 _THRESHOLDS = np.arange(1, 20) / 20
 
@@ -35,12 +37,36 @@ def threshold_curve(board: Scoreboard, now: float, resamples: Resamples) -> Thre
     precision = [overall(board.precision_counts(value)) for value in thresholds]
     recall = [overall(board.recall_counts(value)) for value in thresholds]
     f1 = [overall(board.f1_counts(value)) for value in thresholds]
-    best = None
-    if any(f1):
-        # Of equals, the nearest to the user's own.
-        at = max(range(len(f1)), key=lambda i: (f1[i] or 0, -abs(thresholds[i] - now)))
-        counts = board.f1_counts(now), board.f1_counts(thresholds[at])
-        p_value = min(share_p(*counts, two_sided=False) * len(thresholds), 1)
-        gain = share_change(resamples, *counts).change
-        best = BestThreshold(thresholds[at], precision[at], recall[at], f1[at], gain, p_value)
-    return ThresholdCurve(thresholds, precision, recall, f1, best)
+    return ThresholdCurve(thresholds, precision, recall, f1, _best(board, now, resamples, None))
+
+
+def class_thresholds(
+    board: Scoreboard, now: float, resamples: Resamples
+) -> dict[str, BestThreshold]:
+    """Of the classes that another threshold serves better, beyond chance."""
+    labels = [label for label in board.classes if can_be_judged(board, board.object_class == label)]
+    bests = {label: best for label in labels if (best := _best(board, now, resamples, label))}
+    p_values = holm([best.p_value for best in bests.values()])
+    return {c: best for (c, best), p in zip(bests.items(), p_values, strict=True) if p <= ALPHA}
+
+
+def _best(
+    board: Scoreboard, now: float, resamples: Resamples, label: str | None
+) -> BestThreshold | None:
+    f1 = {
+        value: overall(board.f1_counts(value, label)) or 0
+        for value in {*_THRESHOLDS.tolist(), now} - {0}
+    }
+    if not any(f1.values()):
+        return None
+    # Of equals, the nearest to the user's own.
+    best = max(f1, key=lambda value: (f1[value], -abs(value - now), value))
+    counts = board.f1_counts(now, label), board.f1_counts(best, label)
+    return BestThreshold(
+        best,
+        overall(board.precision_counts(best, label is None or board.called == label)),
+        overall(board.recall_counts(best, label is None or board.object_class == label)),
+        f1[best],
+        share_change(resamples, *counts).change,
+        min(share_p(*counts, two_sided=False) * len(f1), 1),
+    )

@@ -50,6 +50,11 @@ class Payload(BaseModel):
 P = TypeVar("P", bound=Payload)
 
 
+def validation_name(table: str | None) -> str:
+    """Of the table that holds another's boxes as `yolo val` scores them."""
+    return f"{table or 'detections'} in val"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record(Generic[P]):
     image: ImageId
@@ -81,7 +86,10 @@ class Record(Generic[P]):
         """Its detections, or one of its other tables, beside its labels."""
         detections = self.detections if table is None else self.tables[table]
         assert detections is not None
-        return ScoredImage(self.truth or (), detections, labels, self.checked, self.image)
+        image = ScoredImage(self.truth or (), detections, labels, self.checked, self.image)
+        if (validated := self.tables.get(validation_name(table))) is None:
+            return image
+        return replace(image, validated=replace(image, detections=validated))
 
     def merged(self, newer: "Record[P]") -> "Record[P]":
         if newer.detections is None:

@@ -1,5 +1,6 @@
 """The work on one image. It reads and writes no file, so it can run on any machine."""
 
+import copy
 import hashlib
 import io
 import traceback
@@ -19,11 +20,12 @@ from detexplain.data.dataset import Sample, TrueBox
 from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.io.images import decode_image
 from detexplain.io.levels import Levels
-from detexplain.runs.record import Record
+from detexplain.runs.record import Record, validation_name
 from detexplain.system.threads import one_blas_thread
 
 _DETECTIONS_PER_OBJECT = 3  # in an image with more objects than COCO's cap allows
 _MOST_CANDIDATES = 3000
+_VALIDATION_THRESHOLD = 0.001
 
 
 def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | None:
@@ -40,10 +42,11 @@ class LoadedImage:
 
     model: Detector
     pixels: np.ndarray
+    given_frame: Frame | None = None  # in place of the model's own
 
     @cached_property
     def frame(self) -> Frame:
-        return self.model.prepare(self.pixels)
+        return self.given_frame or self.model.prepare(self.pixels)
 
     @cached_property
     def proposals(self) -> Proposals:
@@ -60,6 +63,26 @@ class LoadedImage:
         floor, top = min(AP_THRESHOLD, model.threshold), detection_cap(model, truth)
         return self.detect(threshold=floor, nms_iou=nms_iou, top=top).table(model.labels)
 
+    @cached_property
+    def as_validated(self) -> "LoadedImage":
+        frame = None if self.given_frame else self.model.validation_frame(self.pixels)
+        return self if frame is None else LoadedImage(self.model, self.pixels, frame)
+
+    def validation_tables(
+        self, name: str | None = None, nms_iou: float | None = None
+    ) -> dict[str, DetectionTable]:
+        """The boxes that `yolo val` scores, if that is the model's way: weaker ones too, each under
+        any number of classes, and not cut at the image's edge."""
+        if not self.model.rules.own_validation:
+            return {}
+        model, image = copy.copy(self.model), self.as_validated
+        model.multi_label, model.rules = True, replace(model.rules, clip=False)
+        top = model.max_detections or model.rules.max_detections
+        boxes = model.select(
+            image.proposals, image.frame, threshold=_VALIDATION_THRESHOLD, nms_iou=nms_iou, top=top
+        )
+        return {validation_name(name): boxes.table(model.labels)}
+
     def candidates(self) -> DetectionTable:
         """Each proposal under each class, before NMS. They show what NMS did to any true box."""
         proposals = self.proposals
@@ -73,7 +96,8 @@ class LoadedImage:
     @property
     def passes(self) -> int:
         """That it has taken so far."""
-        return self.model.passes_per_image if "proposals" in vars(self) else 0
+        images = {self, vars(self).get("as_validated", self)}
+        return self.model.passes_per_image * sum("proposals" in vars(image) for image in images)
 
 
 class Job(Protocol):
@@ -142,6 +166,8 @@ def process(job: Job, task: Task) -> Record[Any]:
                     checked=sample.checked,
                     detections=detections,
                 )
+            if validation_name(None) not in record.tables:
+                record = replace(record, tables=record.tables | image.validation_tables())
             record = job_with(job, task.job_fields).extend(
                 replace(record, size=size_of(image.pixels)), image
             )

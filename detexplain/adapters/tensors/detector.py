@@ -20,7 +20,7 @@ from detexplain.adapters.tensors.runner import Runner
 from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.detections import Proposals
 from detexplain.core.errors import InputError, notify
-from detexplain.core.frame import Frame, size_of
+from detexplain.core.frame import Frame, padded_by_half_a_stride, size_of
 from detexplain.core.labels import coco_slots
 from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
@@ -123,6 +123,12 @@ class TensorModel(Detector):
 
     def prepare(self, image: np.ndarray) -> Frame:
         return self._layout.input.prepare(image, self._size)
+
+    def validation_frame(self, image: np.ndarray) -> Frame | None:
+        preparation = self._layout.input
+        if not (self.rules.own_validation and preparation.resize == "rectangle"):
+            return None
+        return padded_by_half_a_stride(image, max(self._size), preparation.stride, preparation.pad)
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
         return self.propose_near(batch, None)

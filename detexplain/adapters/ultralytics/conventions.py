@@ -35,7 +35,8 @@ def task_rules(name: str, task: str) -> Rules:
     """Tells the user what is left unexplained."""
     if task in _NOT_EXPLAINED:
         notify(f"{name} is {_NOT_EXPLAINED[task]}.")
-    return Rules() if task == "classify" else replace(RULES, clip=task != "obb")
+    upright = task != "obb"
+    return Rules() if task == "classify" else replace(RULES, clip=upright, own_validation=upright)
 
 
 def head_decoding(task: str, classes: int, output: str = "", **form: Any) -> Decoding:
