@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from detexplain.core.boxes import MATCH_IOU, as_corners, iou
-from detexplain.core.detections import DetectionTable, Target
+from detexplain.core.detections import Target
+from detexplain.evaluation.errors import Error, find_errors
 from detexplain.evaluation.matching import UNMATCHED, ScoredImage
 from detexplain.studies.compare.payload import BoxChange
 
@@ -13,34 +14,46 @@ MARGINAL = 0.1  # a confidence that moved by less than this merely crossed the t
 
 
 def changes(a: ScoredImage, b: ScoredImage, thresholds: Sequence[float]) -> list[BoxChange]:
-    changed = []
+    changed, sides = [], list(zip((a, b), thresholds, strict=True))
+    errors = [find_errors(image.above(threshold), with_ignored=True) for image, threshold in sides]
     for index in np.flatnonzero(a.counted).tolist():
         before, after, box = float(a.found_at[index]), float(b.found_at[index]), a.truth[index]
-        if (before > thresholds[0]) != (after > thresholds[1]):
-            kind = "lost" if before > thresholds[0] else "gained"
-            changed.append(_change(kind, box.label, box.xyxy, index, before, after))
-    for alarm, before in _only_in(b, a, thresholds[::-1]):
-        changed.append(_change("new", alarm.label, alarm.xyxy, None, before, alarm.confidence or 0))
-    for alarm, after in _only_in(a, b, thresholds):
-        changed.append(_change("gone", alarm.label, alarm.xyxy, None, alarm.confidence or 0, after))
+        if (lost := before > thresholds[0]) != (after > thresholds[1]):
+            change = _change(
+                "lost" if lost else "gained", box.label, box.xyxy, index, before, after
+            )
+            error = next(error for error in errors[lost] if error.unfound == index)
+            changed.append(
+                change.model_copy(update={"type": error.kind, "instead": _instead(error)})
+            )
+    for kind, ours, theirs in (("new", 1, 0), ("gone", 0, 1)):
+        for error, wrong, other in _only_in(errors[ours], *sides[theirs]):
+            confidences = (other, wrong.confidence or 0)[:: 1 if ours else -1]
+            change = _change(kind, wrong.label, wrong.xyxy, None, confidences[0], confidences[1])
+            changed.append(change.model_copy(update={"type": error.kind}))
     return changed
 
 
-def _false_boxes(image: ScoredImage) -> DetectionTable:
-    return image.detections[image.matches[0] == UNMATCHED]
+def _instead(error: Error) -> str | None:
+    if not (box := error.predicted) or not error.truth:
+        return None
+    if error.kind == "class":
+        return f"calls it {box.label} at {box.confidence:.2f}"
+    overlap = iou(np.array([box.xyxy]), np.array([error.truth.xyxy]))[0, 0]
+    return f"boxes it badly at {box.confidence:.2f}, with IoU {np.floor(100 * overlap) / 100:.2f}"
 
 
 def _only_in(
-    ours: ScoredImage, theirs: ScoredImage, thresholds: Sequence[float]
-) -> Iterator[tuple[Target, float]]:
-    """Our false boxes over the threshold that they don't make, each with their confidence."""
-    alarms, others = _false_boxes(ours).above(thresholds[0]), _false_boxes(theirs)
-    same = (iou(alarms.xyxy, others.xyxy) >= MATCH_IOU) & (
-        alarms.classes[:, None] == others.classes
-    )
-    for row, other in enumerate((same * others.confidence).max(axis=1, initial=0).tolist()):
-        if other <= thresholds[1]:
-            yield alarms.target(row, ours.labels), other
+    errors: Sequence[Error], theirs: ScoredImage, threshold: float
+) -> Iterator[tuple[Error, Target, float]]:
+    """Our wrong boxes that they don't make, each with their confidence."""
+    others = theirs.detections[theirs.matches[0] == UNMATCHED]
+    for error in errors:
+        if (box := error.predicted) and not error.ignored:
+            same = iou(np.array([box.xyxy]), others.xyxy)[0] >= MATCH_IOU
+            same &= others.classes == theirs.labels.index(box.label)
+            if (other := float(others.confidence[same].max(initial=0))) <= threshold:
+                yield error, box, other
 
 
 def _change(

@@ -14,19 +14,20 @@ def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
     for key in ("precision", "recall"):
         if (verdict := summary[f"{key}_verdict"]) in _MOVED:
             before, after = summary[key]
+            if summary["classifiers"] and key == "precision":
+                continue
+            name = "accuracy" if summary["classifiers"] else key
             moves = "rises" if after > before else "falls"
             yield _finding(
                 verdict,
-                f"Overall {key} {moves} from {before:.0%} to {after:.0%}.",
+                f"Overall {name} {moves} from {before:.0%} to {after:.0%}.",
                 figures={"a": before, "b": after},
                 cost=1,
             )
-    groups = [
-        (objects_called(row["name"]), {"slice": row["name"]}, row) for row in summary["slices"]
-    ]
-    groups += [(f"the class {r['label']}", {"class": r["label"]}, r) for r in summary["per_class"]]
-    for called, _, row in groups:
-        if row["verdict"] in _MOVED:
+    groups = [(objects_called(row["name"]), row) for row in summary["slices"]]
+    groups += [(f"the class {r['label']}", r) for r in summary["per_class"]]
+    for called, row in groups:
+        if row["verdict"] in _MOVED and not _follows_the_whole(row, summary):
             before, after = row["recall"]
             yield _finding(
                 row["verdict"],
@@ -39,6 +40,14 @@ def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
     if thin := sum(row["verdict"] == TOO_FEW for row in summary["per_class"]):
         text = f"{thin:,} of the {len(summary['per_class']):,} classes, which have too few objects."
         yield Checked("classes", "not tested", text)
+
+
+def _follows_the_whole(row: Json, summary: Json) -> bool:
+    """An even change is told once, as the overall one."""
+    if row["verdict"] != summary["recall_verdict"]:
+        return False
+    whole, change = summary["recall_change"]["mean"], row["recall_change"]
+    return bool(change["low"] <= whole if whole > 0 else change["high"] >= whole)
 
 
 def _finding(verdict: str, text: str, **more: object) -> Finding:

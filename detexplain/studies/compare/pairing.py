@@ -1,7 +1,7 @@
 """What two diagnoses share: images, classes and labels."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,12 @@ import numpy as np
 from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError
 from detexplain.core.labels import match_label
-from detexplain.data.account import listed
+from detexplain.data.account import counted, listed
 from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.evaluation.slices import traits_of
 from detexplain.legacy.records import with_crowds_of
 from detexplain.report.photos import only_photos
-from detexplain.runs.record import FORMAT_VERSION, Record
+from detexplain.runs.record import FORMAT_VERSION, Record, validation_name
 from detexplain.runs.run import Run
 from detexplain.studies.compare.changes import changes
 from detexplain.studies.compare.payload import ComparePayload
@@ -52,6 +52,24 @@ class Pairing:
                 f"{b.manifest.threshold:g}."
             )
 
+    def differences(self) -> list[str]:
+        """What sets B apart from A, as far as their runs record it."""
+        a, b = (run.manifest for run in self._runs)
+        if a.model.is_predictions or b.model.is_predictions:
+            return ["their predictions"]
+        first, second = (
+            dict(zip(m.given.flags[::2], m.given.flags[1::2], strict=False)) for m in (a, b)
+        )
+        options = [
+            f"{flag} ({first.get(flag, 'default')} in A, {second.get(flag, 'default')} in B)"
+            for flag in first | second
+            if flag != "--model" and first.get(flag) != second.get(flag)
+        ]
+        other_file = a.given.model != b.given.model
+        return ["the model"] * (
+            other_file or (not options and a.model.checksum != b.model.checksum)
+        ) + options
+
     def records(self) -> Iterator[Record[ComparePayload]]:
         run_a, run_b = self._runs
         for id_a, id_b in self.images:
@@ -63,8 +81,6 @@ class Pairing:
             yield self._record(a, b)
 
     def _record(self, a: Record[Any], b: Record[Any]) -> Record[ComparePayload]:
-        assert a.detections is not None
-        assert b.detections is not None
         first, second = (run.manifest for run in self._runs)
         truth, size = b.truth or (), b.size or a.size
         slices = _slices(a, b)
@@ -73,10 +89,15 @@ class Pairing:
                 box._replace(label=self._renamed.get(box.label, "")) for box in a.truth or ()
             ]
             truth = with_crowds_of(truth, renamed, size)
-        tables = {
-            "A": self._shared(a.detections, list(map(self._renamed.get, first.model.labels))),
-            "B": self._shared(b.detections, list(second.model.labels)),
-        }
+        tables = {}
+        for side, run, names in (
+            ("A", a, list(map(self._renamed.get, first.model.labels))),
+            ("B", b, list(second.model.labels)),
+        ):
+            assert run.detections is not None
+            tables[side] = self._shared(run.detections, names)
+            if (validated := run.tables.get(validation_name(None))) is not None:
+                tables[validation_name(side)] = self._shared(validated, names)
         record = Record(
             image=b.image,
             file=b.file,
@@ -97,7 +118,7 @@ class Pairing:
             pictures=only_photos(a.pictures | b.pictures) if changed else {},
         )
 
-    def _shared(self, table: DetectionTable, names: list[str | None]) -> DetectionTable:
+    def _shared(self, table: DetectionTable, names: Sequence[str | None]) -> DetectionTable:
         numbers = {name: number for number, name in enumerate(self.labels)}
         classes = np.array(
             [numbers.get(names[index] or "", -1) for index in table.classes], np.intp
@@ -132,12 +153,13 @@ class Pairing:
             )
         if (only_a := sum(map(len, by_content.values()))) or only_b:
             self.notes.append(
-                f"Compared on the {len(pairs):,} images that they share, without {only_a:,} "
+                f"Compared on the {counted(len(pairs), 'image')} that they share, without "
+                f"{only_a:,} "
                 f"that only A has and {only_b:,} that only B has."
             )
         if relabelled:
             self.notes.append(
-                f"Their labels differ on {relabelled:,} images, so B's are used for both."
+                f"Their labels differ on {counted(relabelled, 'image')}, so B's are used for both."
             )
         return pairs
 

@@ -37,6 +37,9 @@ class ComparePlan:
                 name=" and ".join(names),
                 checksum=f"{a.model.checksum} {b.model.checksum}",
                 labels=self._pairing.labels,
+                class_term="probability"
+                if a.model.is_classifier and b.model.is_classifier
+                else "cosine",
             ),
             annotations=b.annotations or a.annotations,
             # Its images' paths are B's.
@@ -46,6 +49,7 @@ class ComparePlan:
             details={
                 "notes": self._pairing.notes,
                 "names": names,
+                "differences": self._pairing.differences(),
                 "flags": [None if m.model.is_predictions else m.given.flags for m in (a, b)],
             },
         )

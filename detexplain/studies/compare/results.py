@@ -35,7 +35,7 @@ class Comparison(Run[ComparePayload]):
         for record in self.folder.records():
             for change in record.payload.changes:
                 tags = [
-                    ("change", wording.CHANGE_NAMES[change.kind]),
+                    ("change", change.name),
                     ("margin", wording.NEAR if change.marginal else wording.REAL),
                     ("class", change.label),
                 ]
@@ -52,7 +52,7 @@ class Comparison(Run[ComparePayload]):
         entries.sort(
             key=lambda entry: (
                 not entry.figures,
-                KINDS.index(entry.key.kind),
+                list(KINDS).index(entry.key.kind),
                 -abs(entry.key.confidences[1] - entry.key.confidences[0]),
             )
         )
@@ -84,15 +84,18 @@ class Comparison(Run[ComparePayload]):
                     command=command,
                 )
             )
-        style = ("predicted", "false alarm") if change.truth is None else ("true", "labelled")
+        style = ("predicted", "predicted") if change.truth is None else ("true", "labelled")
+        title = f"{change.label} {change.kind}: {before:.2f} to {after:.2f}"
+        said = f"Its confidence is {before:.2f} with A and {after:.2f} with B."
+        if change.instead:
+            right, wrong = ("A", "B") if change.kind == "lost" else ("B", "A")
+            title = f"{change.label} {change.kind}: {wrong} {change.instead.partition(',')[0]}"
+            said = f"{right} finds it at {max(before, after):.2f}, and {wrong} {change.instead}."
         return Card(
-            title=f"{change.label} {change.kind}: {before:.2f} to {after:.2f}",
+            title=title,
             file=record.file,
             boxes=[(style[0], f"{style[1]} {change.label}", change.xyxy)],
-            lines=[
-                f"{wording.CHANGE_NAMES[change.kind].capitalize()}. Its confidence is "
-                f"{before:.2f} with A and {after:.2f} with B."
-            ],
+            lines=[f"{change.name.capitalize()}. {said}"],
             figures=figures,
             command=commands[1],
         )

@@ -1,16 +1,15 @@
 """A comparison's summary in words and tables."""
 
+from dataclasses import replace
+
+from detexplain.data.account import counted
+from detexplain.findings.finding import names_in_words
 from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
 from detexplain.report.sections import Cell, Section, count, points
 from detexplain.studies.compare.changes import MARGINAL
+from detexplain.studies.compare.summary import KINDS
 
-CHANGE_NAMES = {
-    "lost": "object lost",
-    "gained": "object gained",
-    "new": "false alarm, new",
-    "gone": "false alarm, gone",
-}
 REAL, NEAR = "real", "on the threshold"
 _VERDICTS = {
     "better": "B is better than A",
@@ -26,34 +25,44 @@ def sections(summary: Json) -> list[Section]:
         _verdict(summary),
         *(s for s in (more_findings_section(summary), checked_section(summary)) if not s.is_empty),
         _totals(summary),
-        _changes(summary),
-        *(_group(summary, *group) for group in groups),
+        replace(_changes(summary), in_terminal=False),
+        *(replace(_group(summary, *group), in_terminal=False) for group in groups),
     ]
 
 
 def _verdict(summary: Json) -> Section:
     first, second = summary["models"]
+    change, ap = summary["ap50_change"], summary["ap_change"]["mean"] or 0
     text = (
-        f"{_VERDICTS[summary['verdict']]}: AP50 changes by "
-        f"{points(*summary['ap50_change'].values())} points on {summary['images']:,} images."
+        f"{_VERDICTS[summary['verdict']]}: AP50 changes by {points(*change.values())} points on "
+        f"{counted(summary['images'], 'image')}."
     )
-    change = summary["ap50_change"]
-    if summary["verdict"] == "no clear change" and (change["low"] or 0) * (change["high"] or 0) > 0:
+    if ap * (change["mean"] or 0) < 0:
+        text += f" AP moves the other way, by {points(ap)}."
+    elif (
+        summary["verdict"] == "no clear change" and (change["low"] or 0) * (change["high"] or 0) > 0
+    ):
         text += " With all that is compared here, that could still be chance."
-    if not any(summary[key] for key in ("lost", "gained", "false_alarms_new", "false_alarms_gone")):
+    if not any(row["boxes"] for row in summary["changes"]):
         text += " No object and no false alarm changes."
     models = f"A is the model “{first}”, and B is “{second}”."
-    return findings_section(summary, " ".join([text, models, *summary["notes"]]))
+    if (differences := summary["differences"]) is not None:
+        what = names_in_words(differences, 6) if differences else "nothing that their runs record"
+        models += f" They differ in {what}."
+    return findings_section(summary, " ".join([models, text, *summary["notes"]]))
 
 
 def _totals(summary: Json) -> Section:
+    figures = {"AP50": "ap50", "AP": "ap", "precision": "precision", "recall": "recall"}
+    if summary["classifiers"]:
+        figures = {"accuracy": "recall", "AP50": "ap50"}
     rows = [
         (
             title,
             *("-" if value is None else f"{100 * value:.1f}" for value in summary[key]),
             points(*summary[f"{key}_change"].values()),
         )
-        for title, key in (("AP50", "ap50"), ("precision", "precision"), ("recall", "recall"))
+        for title, key in figures.items()
     ]
     return Section(
         "Overall", "With 95% intervals, paired by image.", ("", "A", "B", "change"), rows
@@ -61,17 +70,13 @@ def _totals(summary: Json) -> Section:
 
 
 def _changes(summary: Json) -> Section:
-    totals = {
-        "lost": summary["lost"],
-        "gained": summary["gained"],
-        "new": summary["false_alarms_new"],
-        "gone": summary["false_alarms_gone"],
-    }
     rows = []
-    for kind, name in CHANGE_NAMES.items():
-        near, link = summary["marginal"][kind], {"change": name}
-        real = count(totals[kind] - near, link | {"margin": REAL})
-        rows.append((name, count(totals[kind], link), real, count(near, link | {"margin": NEAR})))
+    for row in summary["changes"]:
+        near, link = row["marginal"], {"change": row["change"]}
+        real = count(row["boxes"] - near, link | {"margin": REAL})
+        rows.append(
+            (row["change"], count(row["boxes"], link), real, count(near, link | {"margin": NEAR}))
+        )
     text = f"A box is on the threshold if its confidence moved by less than {MARGINAL}."
     return Section("Boxes that changed", text, ("change", "all", REAL, NEAR), rows)
 
@@ -84,7 +89,7 @@ def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
             group[name],
             f"{group['objects']:,}",
             *(
-                count(group[kind], {"change": CHANGE_NAMES[kind], tag: group[name]})
+                count(group[kind], {"change": KINDS[kind], tag: group[name]})
                 for kind in ("lost", "gained")
             ),
             Cell(points(*change.values()), bar=change["mean"]),
