@@ -7,7 +7,7 @@ It writes a row for each error. scripts/tables.py sums them up.
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,14 +27,15 @@ from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
 from detexplain.methods.resolve import resolve_options
-from detexplain.perturb.views import transform_boxes
+from detexplain.perturb.views import Jitter, transform_boxes
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.cases import CaseJob, map_options
 from detexplain.studies.diagnose.causes.finder import CauseFinder
 from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention
+from detexplain.studies.diagnose.causes.observation import Observation
 from detexplain.studies.diagnose.choice import Choice, random_order
-from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload, Remedy
 
 THRESHOLD = 0.3
 PLANTED = {"shrunk": "small", "darkened": "light", "turned": "turned"}
@@ -47,6 +48,13 @@ def explained(
     options = map_options(resolve_options("hsic-focus", budget=budget))
     job = CaseJob(model, {record.image: [Choice(error)]}, options, "black", THRESHOLD)
     return job.extend(record, LoadedImage(model, pixels)).payload.cases[error.key]
+
+
+class Sham(Intervention):
+    """Makes no edit that it is asked for, so any cause that a search confirms is false."""
+
+    def view(self, pairs: Sequence[tuple[Remedy, Jitter]]) -> list[Observation]:
+        return super().view([(NO_EDIT, jitter) for _, jitter in pairs])
 
 
 def real_errors(
@@ -72,7 +80,10 @@ def real_errors(
                 "cause": case.cause,
                 "passes": case.passes,
             }
-            row["sham"] = int(CauseFinder(later).confirm(NO_EDIT) is not None)
+            sham = Sham(
+                model, pixels, error, THRESHOLD, np.random.default_rng([2, int(error.image.id)])
+            )
+            row["sham"] = int(CauseFinder(sham).find([sham.box]).remedy is not None)
             if case.remedy:
                 edited, plain = later.run([case.remedy, NO_EDIT], 8)
                 row |= {"later": edited.fixed.mean(), "later_unedited": plain.fixed.mean()}

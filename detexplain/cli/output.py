@@ -5,10 +5,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
+from detexplain.io.files import printable
+
 
 def _write(text: str, stream: TextIO) -> None:
-    # Control characters in a label or a file name would otherwise drive the terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    text = printable(text)
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 

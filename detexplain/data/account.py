@@ -1,5 +1,6 @@
 """What was understood of a dataset, and all that was left out of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -26,7 +27,8 @@ class Tally(BaseModel):
     count: int = 0
 
     def __str__(self) -> str:
-        return f"{counted(self.count, self.what)} {self.reason}, such as {self.example}."
+        example = re.sub("^The ", "the ", self.example)
+        return f"{counted(self.count, self.what)} {self.reason}, such as {example}."
 
 
 class Account(BaseModel):

@@ -101,8 +101,8 @@ class Dataset:
                     )
         return matched
 
-    def check_scorable(self) -> None:
-        """After `match_labels`."""
+    def check_scorable(self, *, backgrounds: bool = False) -> None:
+        """After `match_labels`. With `backgrounds`, images that hold no object are enough."""
         account = self.account
         if account.boxes > account.crowds:
             return
@@ -118,6 +118,8 @@ class Dataset:
                 "as difficult, so nothing can be scored. If they are single objects, export them "
                 "with iscrowd 0."
             )
+        if backgrounds and not any(account.cautions()):
+            return
         raise InputError(
             f"{account.source} has no box for these images, so nothing can be scored. Give "
             "labelled images, or another --split. " + " ".join(account.cautions())

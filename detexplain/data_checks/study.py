@@ -151,7 +151,7 @@ def data_results(
     yield from thin_results(
         board, photos, facts.training_photos, manifest.model.labels, facts.thin_pictures
     )
-    if manifest.model.class_term != "probability":
+    if not manifest.model.is_classifier:
         validation = count_backgrounds([record.truth for record in records])
         yield from background_results(
             validation, facts.training_backgrounds, measured=alarms_measured

@@ -28,6 +28,7 @@ class Finding:
     severity: Severity
     text: str
     action: str
+    command: str | None = None  # that takes the action
     classes: Sequence[str] = ()
     figures: Mapping[str, Any] = field(default_factory=dict)  # its numbers, by name
     cost: float = 0.0  # from 0 to 1, which ranks the findings of one severity

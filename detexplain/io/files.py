@@ -102,3 +102,8 @@ def slug(text: str) -> str:
 def encodable(text: str) -> str:
     """With the bytes of a file name that is not UTF-8 written as escapes."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Control characters in a label or a file name would otherwise drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

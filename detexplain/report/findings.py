@@ -9,7 +9,9 @@ MAX_FINDINGS = 5
 
 def finding_line(finding: Json) -> Cell:
     text = f"{finding['severity'].upper()}: {finding['text']} {finding['action']}"
-    return Cell(text, finding["boxes"])
+    return Cell(
+        f"{text} Run: {command}" if (command := finding.get("command")) else text, finding["boxes"]
+    )
 
 
 def findings_section(summary: Json, opening: str) -> Section:

@@ -25,6 +25,10 @@ class ModelInfo(BaseModel):
     class_term: str = "cosine"
 
     @property
+    def is_classifier(self) -> bool:
+        return self.class_term == "probability"
+
+    @property
     def is_predictions(self) -> bool:
         return self.checksum == PREDICTIONS_CHECKSUM
 
@@ -35,6 +39,9 @@ class Invocation(BaseModel):
     model: str | None = None  # None for a Python object
     options: Json = {}  # of the model
     annotations: str | None = None
+    images: str | None = None
+    split: str | None = None
+    out: str | None = None
     folder: str | None = None  # where it was typed, as seen from the run folder
 
     @property

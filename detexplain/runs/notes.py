@@ -40,11 +40,13 @@ def floor_note(floor: float) -> str:
     )
 
 
-def headline_notes(summary: Json) -> list[str]:
+def headline_notes(summary: Json, where: str = "") -> list[str]:
     """Those on the data have a section of their own, to which this points."""
     on_data = set(Account.model_validate(summary.get("dataset", {})).cautions())
     notes = [note for note in summary["notes"] if note not in on_data]
-    return [*notes, f'See {counted(len(on_data), "note")} under "Data".'] if on_data else notes
+    return (
+        [*notes, f'See {counted(len(on_data), "note")} under "Data"{where}.'] if on_data else notes
+    )
 
 
 def closing_sections(summary: Json) -> list[Section]:

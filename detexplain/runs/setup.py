@@ -153,6 +153,9 @@ class Setup(Generic[P]):
                 model=model.source.model,
                 options=model.source.options,
                 annotations=str(path) if isinstance(path := settings.annotations, Path) else None,
+                images=str(settings.images) if settings.images else None,
+                split=settings.split,
+                out=str(settings.out),
                 folder=working_folder(settings.out),
             ),
         )

@@ -1,6 +1,7 @@
 """About how long a number of passes will take."""
 
 import time
+import timeit
 
 import numpy as np
 
@@ -15,14 +16,22 @@ from detexplain.system.progress import duration
 def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> str:
     """`other_seconds` go to all but the model."""
     text = f"Planned: up to {passes:,} passes"
-    try:
-        seconds = _seconds_per_pass(model)
-    except Exception:  # the run itself reports a model that fails, with its traceback
+    if not passes or (measured := pace(model)) is None:
         return f"{text}."
+    seconds = measured[0]
     return (
         f"{text}, about {duration(passes * seconds + other_seconds)} here ({1000 * seconds:.1f} "
         "ms per pass)."
     )
+
+
+def pace(model: Detector) -> tuple[float, float] | None:
+    """The seconds of one pass, and of decoding one photo, which stands for the machine's speed."""
+    try:
+        per_pass = _seconds_per_pass(model)
+    except Exception:  # the run itself reports a model that fails, with its traceback
+        return None
+    return per_pass, min(timeit.repeat(lambda: read_image(sample_photo()), number=1, repeat=5))
 
 
 def _seconds_per_pass(model: Detector) -> float:

@@ -82,7 +82,7 @@ class Audit(Run[AuditPayload]):
                         f"{name}, on the data as it is now. Run the audit again.",
                     )
                 )
-        if ALARMS not in current and manifest.model.class_term != "probability":
+        if ALARMS not in current and not manifest.model.is_classifier:
             results.append(
                 Checked(
                     "background-alarms",
@@ -95,7 +95,7 @@ class Audit(Run[AuditPayload]):
             verdict_keys(results)
             | overview_of(board, manifest.threshold, Resamples(len(records))).as_json()
         )
-        if manifest.model.class_term == "probability":
+        if manifest.model.is_classifier:
             summary |= accuracy(board.images) or {}
         summary |= {
             "passes": sum(r.passes for r in records) + sum(c.passes for c in stored.values()),

@@ -1,5 +1,6 @@
 """One explained error in words."""
 
+from detexplain.studies.diagnose.causes.intervention import NEAR_TIE
 from detexplain.studies.diagnose.payload import Case, EditTest
 from detexplain.viz.wording import percent
 
@@ -13,13 +14,19 @@ TYPE_NAMES = {
 }
 
 
+# What each confirmed edit shows, and what to do if many errors share it.
 _CAUSES = {
-    "small": "It is too small for the model",
-    "large": "It is too large for the model",
-    "light": "Its lighting is the cause",
-    "turned": "Its orientation is the cause",
-    "context": "Its surroundings are the cause",
-    "nms": "NMS is the cause",
+    "small": (
+        "It is too small for the model",
+        "use a larger input size, or train with smaller objects",
+    ),
+    "scale": ("It depends on the scale", "train with scale augmentation"),
+    "large": ("It is too large for the model", "train with more close-ups"),
+    "light": ("It depends on the lighting", "train with brightness and contrast augmentation"),
+    "turned": ("It depends on the orientation", "train with rotation augmentation"),
+    "context": ("It depends on its surroundings", "train with more varied backgrounds"),
+    "nms": ("NMS is the cause", "change --nms-iou"),
+    "region": ("One region is the cause", "train with scenes like this one"),
 }
 
 
@@ -42,12 +49,14 @@ def outcome(case: Case) -> str:
         return "No cause has been sought for this error. Run diagnose again on this folder."
     control = case.evidence[0]
     verb = "removes the extra box" if case.intervention.goal == "remove" else "fixes it"
+    if case.cause == "borderline" and control.fixed < 3 / 8 * control.views:
+        return f"A close call: its confidence is within {NEAR_TIE} of the threshold."
     if case.cause == "borderline":
         return f"A close call: with no edit, a small shift or a mirror {verb} in {_count(control)}."
     if case.remedy is None:
         return f"No edit {verb} repeatably. {_known(case)}".strip()
     proof = next(t for t in reversed(case.evidence) if t.confirmed and t.edit == case.remedy.text)
-    lead, edit = _CAUSES.get(case.cause, "One region is the cause"), case.remedy.text
+    (lead, action), edit = _CAUSES[case.cause], case.remedy.text
     if region := case.region:
         place = (
             " on the object itself"
@@ -63,11 +72,11 @@ def outcome(case: Case) -> str:
     )
     if case.also:
         text += " Blurring what the zoom leaves out works too, so context may be the cause instead."
-    return text
+    return f"{text} If that is common, {action}."
 
 
 def _count(test: EditTest) -> str:
-    return f"{test.fixed} of {test.views} fresh views"
+    return f"{test.fixed} of {test.views} slightly shifted copies"
 
 
 def _known(case: Case) -> str:

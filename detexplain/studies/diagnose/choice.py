@@ -16,7 +16,7 @@ Place = tuple[ImageId, str]  # an error's image and its key there
 @dataclass(frozen=True)
 class Choice:
     error: Error
-    reason: Literal["random", "confusion"] = "random"
+    reason: Literal["random", "confusion", "class"] = "random"
 
     @property
     def place(self) -> Place:
@@ -55,7 +55,7 @@ def choose(
         if count > 1
     ]
     turns = [
-        (rank / len(queue) ** 0.5, Choice(error))
+        (rank / len(queue) ** 0.5, Choice(error, "class" if classes else "random"))
         for queue in queues.values()
         for rank, error in enumerate(queue)
     ]

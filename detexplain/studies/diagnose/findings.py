@@ -1,48 +1,214 @@
-"""A diagnosis's findings, and what it checked without one."""
+"""A diagnosis's findings: settings first, since they are free, and then the errors that remain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from detexplain.evaluation.slices import objects_called
-from detexplain.findings.finding import Checked, Finding
-from detexplain.io.archive import Json
-from detexplain.studies.diagnose.tags import NOT_FOUND
+from detexplain.data.account import counted
+from detexplain.evaluation.groups import LEAST_OBJECTS
+from detexplain.evaluation.thresholds import BestThreshold
+from detexplain.findings.finding import Checked, Finding, names_in_words
+from detexplain.report.commands import command_line
+from detexplain.runs.manifest import Manifest
+from detexplain.runs.record import Record
+from detexplain.stats.exact import ALPHA, LEAST_IMAGES
+from detexplain.studies.diagnose.advice import effect, instruction
+from detexplain.studies.diagnose.error_findings import error_findings
+from detexplain.studies.diagnose.gains import Gain, best_of_each_kind, best_setting, threshold_gain
+from detexplain.studies.diagnose.group_causes import GroupCause
+from detexplain.studies.diagnose.payload import DiagnosisPayload
+from detexplain.studies.diagnose.standing import Standing
+
+MAJOR_GAIN = 0.05  # from which the errors of the present setting are not worth telling
+_FIRST = 0.02  # a gain in AP50 that is told before any error
+_FAULTS = {
+    "size": "Its input size is costing it",
+    "tiles": "Small objects are lost at its input size",
+    "resize": "It seems to get its images resized the wrong way",
+    "channels": "It seems to get its colour channels swapped, BGR for RGB",
+    "nms": "Its NMS is costing it",
+}
 
 
-def diagnosis_findings(summary: Json, *, has_model: bool) -> Iterator[Finding | Checked]:
-    for advice in summary["advice"]:
-        yield Finding(
-            kind="setting",
-            severity="warn",
-            text=advice["text"],
-            action=f"Add {' '.join(advice['flags'])}.",
-            figures={key: advice[key] for key in ("gain", "low", "high")},
-            cost=1 if advice["metric"] == "AP50" else advice["gain"],
-        )
-    groups = [(objects_called(row["name"]), "slice", "name", row) for row in summary["slices"]]
-    groups += [
-        (f"{row['label']} objects", "true class", "label", row) for row in summary["per_class"]
-    ]
-    for called, tag, key, row in groups:
-        if row["verdict"] == "worse":
-            yield Finding(
-                kind="slice" if tag == "slice" else "weak-class",
-                severity="warn",
-                text=f"It finds {row['found']:,} of {row['objects']:,} {called}.",
-                action="Train with more of them.",
-                classes=[row["label"]] if "label" in row else [],
-                figures={name: row[name] for name in ("objects", "found", "recall")},
-                cost=-row["gap"]["mean"] * row["objects"] / summary["objects"],
-                boxes=NOT_FOUND | {tag: row[key]},
+def diagnosis_findings(
+    manifest: Manifest,
+    records: Sequence[Record[DiagnosisPayload]],
+    standing: Standing,
+    gains: Sequence[Gain],
+    best: BestThreshold | None,
+    causes: Sequence[GroupCause],
+) -> Iterator[Finding | Checked]:
+    labels, classifier = manifest.model.labels, manifest.model.is_classifier
+    yield from _checked(manifest, standing, gains)
+    if not records or (standing.objects and not standing.enough_data):
+        return
+    errors = list(error_findings(standing, causes, classifier=classifier))
+    setting, remaining = best_setting(gains), None
+    if setting:
+        yield _setting_finding(manifest, setting, gains)
+    if setting and (setting.gain or 0) >= MAJOR_GAIN:
+        tried = [record for record in records if " ".join(setting.flags) in record.tables]
+        remaining = setting, Standing(tried, labels, manifest.threshold, " ".join(setting.flags))
+    else:
+        yield from _likely_faults(manifest, gains)
+        if best and not classifier and (other := _other_threshold(gains, best, len(records))):
+            is_major = (other.gain or 0) >= max([MAJOR_GAIN, *(f.cost / 2 for f in errors)])
+            yield _threshold_finding(manifest, other, best, is_major=is_major)
+            remaining = (other, Standing(records, labels, best.threshold)) if is_major else None
+    if remaining:
+        opening = f"With {' '.join(remaining[0].flags)}, this remains."
+        errors = [
+            replace(
+                finding, text=f"{opening} {finding.text}", boxes=None, cost=min(finding.cost, 0.8)
             )
-    yield Checked("audit", "not tested", "shortcuts and field conditions. Run detexplain audit.")
-    if not has_model:
-        yield Checked(
-            "model",
-            "not tested",
-            "other input sizes, tiles and NMS, the causes of errors, and their maps. Give --model "
-            "in place of --predictions for those.",
+            for finding in error_findings(remaining[1], [], classifier=classifier)
+        ]
+    yield from errors
+
+
+def _setting_finding(manifest: Manifest, setting: Gain, gains: Sequence[Gain]) -> Finding:
+    advised = [gain for gain in best_of_each_kind(gains) if gain.metric == "AP50"]
+    text = f"{_FAULTS[advised[0].kind]}: with {' '.join(setting.flags)}, {effect(setting)}."
+    if others := [g for g in advised if g.flags[0] not in setting.flags]:
+        alone = [f"{' '.join(gain.flags)} ({100 * (gain.gain or 0):+.1f})" for gain in others]
+        text += f" Alone, {names_in_words(alone)} also helps."
+    gain = setting.gain or 0
+    return Finding(
+        kind="setting",
+        severity="stop" if gain >= max(MAJOR_GAIN, (setting.value or 0) / 4) else "warn",
+        text=text,
+        action=f"{instruction(setting)}, wherever it runs.",
+        command=_command(manifest, setting.flags),
+        figures={
+            "gain": gain,
+            "low": setting.low,
+            "high": setting.high,
+            "ap_gain": setting.ap_gain,
+        },
+        cost=1 if gain >= _FIRST else gain,
+    )
+
+
+def _likely_faults(manifest: Manifest, gains: Sequence[Gain]) -> Iterator[Finding]:
+    """A sound model loses by swapped channels, so a gain is telling even before it is sure."""
+    for gain in gains:
+        if gain.kind == "channels" and not gain.advised and (gain.gain or 0) >= 0.03:
+            yield Finding(
+                kind="setting",
+                severity="warn",
+                text=(
+                    "It may get its colour channels swapped, BGR for RGB: with "
+                    f"{' '.join(gain.flags)}, {effect(gain)}. That could still be chance."
+                ),
+                action=(
+                    "Check which order it was trained on before anything else. If it is the "
+                    f"other, use {' '.join(gain.flags)}."
+                ),
+                command=_command(manifest, gain.flags),
+                figures={"gain": gain.gain, "low": gain.low, "high": gain.high},
+                cost=0.95,
+            )
+
+
+def _other_threshold(gains: Sequence[Gain], best: BestThreshold, images: int) -> Gain | None:
+    """It costs no pass, so it is judged even where no trial was asked for."""
+    if tried := next((gain for gain in gains if gain.kind == "threshold"), None):
+        return tried if tried.advised else None
+    sure = best.p_value * (len(gains) + 1) <= ALPHA and (best.gain.mean or 0) >= 0.005
+    return threshold_gain(best, images) if sure else None
+
+
+def _threshold_finding(
+    manifest: Manifest, gain: Gain, best: BestThreshold, *, is_major: bool
+) -> Finding:
+    fault = (
+        "too low, which lets false alarms through"
+        if best.threshold > manifest.threshold
+        else "too high, which hides objects that it sees"
+    )
+    return Finding(
+        kind="threshold",
+        severity="warn" if (gain.gain or 0) >= 0.03 else "note",
+        text=(
+            f"The threshold of {manifest.threshold:g} is {fault}: at {best.threshold:g}, "
+            f"{effect(gain, best)}."
+        ),
+        action=f"Use {' '.join(gain.flags)}, if a miss and a false alarm cost you about the same.",
+        command=_command(manifest, gain.flags),
+        figures={
+            "threshold": best.threshold,
+            "gain": gain.gain,
+            "low": gain.low,
+            "high": gain.high,
+        },
+        cost=0.92 if is_major else gain.gain or 0,
+    )
+
+
+def class_threshold_findings(
+    thresholds: Mapping[str, BestThreshold], standing: Standing
+) -> Iterator[Finding]:
+    if thresholds:
+        counts = {label: standing.groups.classes[label].objects for label in thresholds}
+        words = [
+            f"{best.threshold:g} for {label} (F1 {100 * (best.gain.mean or 0):+.0f})"
+            for label, best in thresholds.items()
+        ]
+        yield Finding(
+            kind="class-thresholds",
+            severity="note",
+            text=f"Some classes do better at a threshold of their own: {names_in_words(words)}.",
+            action="Filter its boxes by class, with those thresholds.",
+            classes=list(thresholds),
+            figures={label: best.threshold for label, best in thresholds.items()},
+            cost=sum(counts[c] * (best.gain.mean or 0) for c, best in thresholds.items())
+            / standing.objects,
         )
-    elif not summary["trials"]:
-        yield Checked("settings", "not tested", "other settings. Add --trials all.")
-    elif not any(advice["metric"] == "AP50" for advice in summary["advice"]):
-        yield Checked("settings", "passed", "no setting that was tried raises AP50 beyond chance.")
+
+
+def _command(manifest: Manifest, flags: Sequence[str]) -> str | None:
+    """That diagnoses the model again with these settings."""
+    given = manifest.given
+    if given.model is None or given.annotations is None:
+        return None
+    words = [*given.flags, "--annotations", given.annotations]
+    words += ["--images", given.images] if given.images else []
+    words += ["--split", given.split] if given.split else []
+    words += ["--threshold", f"{manifest.threshold:g}"]
+    options = dict(zip(words[::2], words[1::2], strict=True)) | dict(
+        zip(flags[::2], flags[1::2], strict=True)
+    )
+    pairs = [*options.items(), ("--out", f"{given.out or 'run'}-tuned")]
+    pairs += [
+        ("--class-map", f"{a}={b}") for a, b in manifest.settings.get("class_map", {}).items()
+    ]
+    return command_line(["diagnose", *(word for pair in pairs for word in pair)])
+
+
+def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> Iterator[Checked]:
+    if standing.objects and not standing.enough_data:
+        needed = f"{LEAST_OBJECTS} objects in {counted(LEAST_IMAGES, 'image')}"
+        yield Checked("errors", "not tested", f"what it fails on in general, which takes {needed}.")
+    if manifest.model.is_predictions:
+        text = (
+            "other input sizes, tiles and NMS, the causes of errors, and their maps. Give "
+            "--model in place of --predictions for those."
+        )
+        yield Checked("model", "not tested", text)
+    elif not (tried := [gain for gain in gains if gain.metric == "AP50" and not gain.skipped]):
+        yield Checked(
+            "settings",
+            "not tested",
+            "other settings. --trials all measures those that this model can take.",
+        )
+    elif (
+        standing.enough_data
+        and not best_setting(gains)
+        and not any(_likely_faults(manifest, gains))
+    ):
+        kinds = names_in_words(list(dict.fromkeys(gain.flags[0] for gain in tried)), 6, "or")
+        yield Checked(
+            "settings",
+            "passed",
+            f"no other {kinds} clearly helps.",
+        )
+    yield Checked("audit", "not tested", "shortcuts and field conditions. Run detexplain audit.")

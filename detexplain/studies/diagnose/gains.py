@@ -17,9 +17,11 @@ from detexplain.runs.record import Record
 from detexplain.stats.bootstrap import Interval
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
-from detexplain.studies.diagnose.trials import MAX_IMAGES
+from detexplain.studies.diagnose.trials import MAX_IMAGES, TOGETHER
 
 _LEAST_GAIN = 0.005  # a smaller one is not worth a change, however sure
+_LEAST_GAIN_IF_AP_FALLS = 0.02
+LOOKS = (32, 80)  # the numbers of images after which a trial may be dropped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,32 +38,90 @@ class Gain:
     high: float | None = None
     p_value: float | None = None  # with the allowance for every trial
     advised: bool = False
+    ap_gain: float | None = None  # over all IoUs
+    dropped: bool = False  # since it was losing on the first images
     recall_change: Mapping[str, Interval] = field(default_factory=dict)  # by size
     passes: int = 1  # for an image
     pixels: float = 1.0  # against now
     skipped: str | None = None  # why this kind was not tried
 
 
+def is_losing(
+    records: Sequence[Record[DiagnosisPayload]], labels: Sequence[str], name: str
+) -> bool:
+    """The looks share the 5%, so a trial that does no harm is dropped at most that often.
+
+    Dropping only ever withholds advice, so the advice keeps its own level.
+    """
+    paired = Paired(
+        [r.scored(labels, name) for r in records], [r.scored(labels) for r in records], 0
+    )
+    if paired.difference(Scoreboard.ap50) <= 0:
+        return False
+    return paired.ap50_p(two_sided=False, resamples=399) <= ALPHA / len(LOOKS)
+
+
 def measure_gains(
     manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], best: BestThreshold | None
 ) -> list[Gain]:
-    seed, gains = manifest.settings.get("seed", 0), []
+    gains = []
     for name, trial in manifest.trials.items():
-        tried = [record for record in records if name in record.tables]
-        drawn = sorted(tried, key=lambda record: image_seed(seed, record.image))[:MAX_IMAGES]
-        ids = {record.image for record in drawn}
         if "skipped" in trial:
             gains.append(Gain(kind=trial["kind"], flags=[], skipped=trial["skipped"]))
-        elif tried:
-            gains.append(_gain(manifest, [r for r in tried if r.image in ids], name, trial))
         elif trial["kind"] == "threshold" and best:
-            gains.append(_threshold_gain(best, len(records)))
+            gains.append(threshold_gain(best, len(records)))
+        elif trial["kind"] != TOGETHER and (gain := _measured(manifest, records, name)):
+            gains.append(gain)
     tested = {number: gain.p_value for number, gain in enumerate(gains) if gain.p_value is not None}
     for number, p_value in zip(tested, holm(list(tested.values())), strict=True):
         gain = gains[number]
-        worth_it = gain.images >= LEAST_IMAGES and (gain.gain or 0) >= _LEAST_GAIN
+        least = _LEAST_GAIN_IF_AP_FALLS if (gain.ap_gain or 0) < 0 else _LEAST_GAIN
+        worth_it = gain.images >= LEAST_IMAGES and (gain.gain or 0) >= least
         gains[number] = replace(gain, p_value=p_value, advised=worth_it and p_value <= ALPHA)
+    name = " ".join(" ".join(gain.flags) for gain in to_join(gains))
+    if name in manifest.trials and (together := _measured(manifest, records, name)):
+        # Each part has passed its own test. They are advised together if that beats each alone.
+        alone = max(gain.gain or 0 for gain in to_join(gains))
+        gains.append(replace(together, advised=(together.gain or 0) >= alone + _LEAST_GAIN))
     return sorted(gains, key=lambda gain: (gain.skipped is not None, gain.kind == "threshold"))
+
+
+def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
+    """Of those advised. A new threshold only trades errors, so it comes after real gains."""
+    best: dict[str, Gain] = {}
+    for gain in sorted(gains, key=lambda gain: (gain.metric != "AP50", -(gain.gain or 0))):
+        if gain.advised and gain.kind != TOGETHER:
+            best.setdefault(gain.kind, gain)
+    return list(best.values())
+
+
+def to_join(gains: Sequence[Gain]) -> list[Gain]:
+    """The settings to measure together, if there are several."""
+    settings = [gain for gain in best_of_each_kind(gains) if gain.metric == "AP50"]
+    return settings if len(settings) > 1 else []
+
+
+def best_setting(gains: Sequence[Gain]) -> Gain | None:
+    advised = (gain for gain in gains if gain.advised and gain.metric == "AP50")
+    return max(advised, key=lambda gain: gain.gain or 0, default=None)
+
+
+def _measured(
+    manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], name: str
+) -> Gain | None:
+    """The looks are taken again here, so that shards, which drop nothing, give the same result."""
+    seed, trial = manifest.settings.get("seed", 0), manifest.trials[name]
+    tried = [record for record in records if name in record.tables]
+    drawn = sorted(tried, key=lambda record: image_seed(seed, record.image))[:MAX_IMAGES]
+
+    def first(count: int) -> list[Record[DiagnosisPayload]]:
+        ids = {record.image for record in drawn[:count]}
+        return [record for record in tried if record.image in ids]
+
+    for look in (look for look in LOOKS if look <= len(drawn) and look < len(records)):
+        if is_losing(first(look), manifest.model.labels, name):
+            return replace(_gain(manifest, first(look), name, trial), dropped=True)
+    return _gain(manifest, first(MAX_IMAGES), name, trial) if drawn else None
 
 
 def _gain(
@@ -86,13 +146,14 @@ def _gain(
         low=ap50.change.low,
         high=ap50.change.high,
         p_value=paired.ap50_p(two_sided=False) if (ap50.change.mean or 0) > 0 else 1,
+        ap_gain=paired.difference(Scoreboard.ap),
         recall_change={size: recall_change(members[size]) for size in SIZES if size in members},
         passes=trial["passes"],
         pixels=trial["pixels"],
     )
 
 
-def _threshold_gain(best: BestThreshold, images: int) -> Gain:
+def threshold_gain(best: BestThreshold, images: int) -> Gain:
     return Gain(
         kind="threshold",
         flags=["--threshold", f"{best.threshold:g}"],

@@ -19,9 +19,10 @@ from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, outcome
 from detexplain.studies.diagnose.payload import DiagnosisPayload, miss_statuses, traits
+from detexplain.studies.diagnose.standing import TROUBLES
 from detexplain.studies.diagnose.summary import review_rows
 from detexplain.studies.diagnose.survey import shown_errors
-from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW
+from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW, TROUBLE
 
 Stored = Record[DiagnosisPayload]
 
@@ -66,6 +67,9 @@ def _entries(
         tags: list[Tag] = (
             [] if error.ignored else [*ERRORS.items(), ("type", TYPE_NAMES[error.kind])]
         )
+        tags += [
+            (TROUBLE, name) for name, kinds in TROUBLES.items() if tags and error.kind in kinds
+        ]
         tags += [("true class", error.truth.label)] if error.truth else []
         tags += [("called", error.predicted.label)] if error.predicted else []
         if error.unfound is not None:

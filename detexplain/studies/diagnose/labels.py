@@ -32,7 +32,7 @@ class Suspicion:
     def as_json(self) -> Json:
         said, truth = f"{self.predicted.label} at {self.predicted.confidence:.2f}", self.truth
         if truth is None:
-            text = f"A label may be missing: the model sees {said} where none is drawn."
+            text = f"A label may be missing: the model sees {said} where no label fits."
         elif self.kind == "wrong class":
             text = f"This {truth.label} may have the wrong class: the model sees {said}."
         else:
@@ -85,8 +85,9 @@ def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
         drawn *= np.interp(nested, (0.7, 0.9), (1, _NESTED))
         # A box on a part of a labelled object of its class is more likely the model's fault.
         covered = max(overlaps[row].max(initial=0), (inside[row] * same[row]).max(initial=0))
+        is_drawn = overlaps[row].max(initial=0) >= MATCH_IOU
         options: list[tuple[float, str, int | None]] = [
-            (_MISSING * confidence * (1 - covered), "missing", None)
+            (0 if is_drawn else _MISSING * confidence * (1 - covered), "missing", None)
         ]
         for scores, kind in ((wrong, "wrong class"), (drawn, "badly drawn")):
             if len(scores) and (best := int(scores.argmax())) not in doubted:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from detexplain.core.boxes import Corners
 from detexplain.core.frame import Size
+from detexplain.evaluation.errors import find_errors
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.misses import best_confidences, miss_status
 from detexplain.evaluation.slices import Appearance, Traits, traits_of
@@ -101,7 +102,7 @@ class Case(BaseModel):
     objects: list[BlamedObject]
     intervention: InterventionResult
     warnings: list[str]
-    chosen: str  # "random", or "confusion" as an example of a confused pair
+    chosen: str  # "random"; "confusion" as an example of a confused pair; "class" by --classes
     cause: str | None = None
     also: list[str] = []
     remedy: Remedy | None = None
@@ -119,11 +120,14 @@ class DiagnosisPayload(Payload):
     best_confidences: list[float] | None = None  # in its class, of any proposal on it
     input_size: Size | None = None  # of the image, as the model gets it
     cases: dict[str, Case] = {}  # by the error's key
+    # By a question's key: whether its error is fixed with no edit, and then with each of its edits.
+    group_answers: dict[str, list[bool]] = {}
 
     def merged(self, newer: Self) -> Self:
         final = {key: case for key, case in self.cases.items() if case.cause}
         cases = self.cases | newer.cases | final
-        return (newer if newer.surveyed else self).model_copy(update={"cases": cases})
+        both = {"cases": cases, "group_answers": self.group_answers | newer.group_answers}
+        return (newer if newer.surveyed else self).model_copy(update=both)
 
 
 def traits(record: Record[DiagnosisPayload]) -> list[Traits]:
@@ -132,7 +136,11 @@ def traits(record: Record[DiagnosisPayload]) -> list[Traits]:
 
 def miss_statuses(
     record: Record[DiagnosisPayload], image: ScoredImage, threshold: float
-) -> list[str]:
-    """For each true box, how near the model came, if it is not found."""
+) -> dict[int, str]:
+    """For each true box that is not found, by its index: how near the model came."""
     best = record.payload.best_confidences or best_confidences(image, None)
-    return [miss_status(confidence, threshold) for confidence in best]
+    return {
+        error.unfound: miss_status(error, best[error.unfound], threshold)
+        for error in find_errors(image.above(threshold), with_ignored=True)
+        if error.unfound is not None
+    }

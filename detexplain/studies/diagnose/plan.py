@@ -1,14 +1,20 @@
 """A diagnosis, from settings to a finished run folder."""
 
 import contextlib
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.data.dataset import ImageId, Sample
 from detexplain.data_checks.study import gather_data_facts
 from detexplain.evaluation.errors import TYPES, find_errors
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.evaluation.thresholds import threshold_curve
 from detexplain.io.archive import Json, read_json
+from detexplain.io.files import printable
 from detexplain.legacy.manifests import may_hold_any_case
 from detexplain.legacy.records import CHOSEN_BY_WEIGHT
 from detexplain.methods.resolve import resolve_options
@@ -17,13 +23,32 @@ from detexplain.runs.record import Record
 from detexplain.runs.run import SUMMARY_VERSION
 from detexplain.runs.settings import shard_slice
 from detexplain.runs.setup import Setup
+from detexplain.stats.bootstrap import Resamples
 from detexplain.studies.diagnose.cases import CaseJob, map_options, with_only
 from detexplain.studies.diagnose.choice import Choice, Place, choose
+from detexplain.studies.diagnose.estimate import Workload
+from detexplain.studies.diagnose.gains import LOOKS, is_losing, measure_gains, to_join
+from detexplain.studies.diagnose.group_causes import (
+    MOST_GROUPS,
+    PASSES_PER_GROUP,
+    GroupJob,
+    Question,
+    group_causes,
+    largest_groups,
+    stored_answers,
+)
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE, DiagnosisSettings
+from detexplain.studies.diagnose.standing import Standing
 from detexplain.studies.diagnose.survey import SurveyJob
-from detexplain.studies.diagnose.trials import MAX_IMAGES, TrialJob, chosen_kinds, plan_trials
+from detexplain.studies.diagnose.trials import (
+    MAX_IMAGES,
+    TrialJob,
+    chosen_kinds,
+    joined,
+    plan_trials,
+)
 
 MAX_PASSES_PER_ERROR = 200  # beside its map's
 
@@ -49,7 +74,7 @@ class DiagnosisPlan:
                 "A diagnosis needs the truth. Give --annotations, or --truth for one image."
             )
         if setup.is_whole:
-            setup.dataset.check_scorable()
+            setup.dataset.check_scorable(backgrounds=True)
         explain = 0 if settings.predictions else settings.explain
         setup.request |= {
             "explain": explain,
@@ -68,55 +93,140 @@ class DiagnosisPlan:
         setup.check(self._manifest)
         self._survey = SurveyJob(setup.model, setup.threshold)
         self._trials = TrialJob(setup.model, trials)
-        sampled = {sample.id for sample in setup.chosen[:MAX_IMAGES]} if trials else set()
-        self._sampled = [sample for sample in setup.samples if sample.id in sampled]
+        ours = {sample.id for sample in setup.samples} if trials else set()
+        self._sampled = [sample for sample in setup.chosen[:MAX_IMAGES] if sample.id in ours]
 
     def describe(self) -> str:
         return self._setup.describe(self._plan())
 
     def _plan(self) -> str:
-        setup, errors = self._setup, self._setup.request["explain"]
+        setup, errors, model = self._setup, self._setup.request["explain"], self._setup.model
         surveys = setup.unfinished(self._survey, setup.held())
-        images = sum(self._survey.needs_pass(record) for _, record in surveys)
-        tried = len(setup.unfinished(self._trials, self._sampled))
-        if not images:
-            explained = self._explained(self._records(setup.samples))
-            errors = sum(choice.place not in explained for choice in self._choices(setup.request))
-        per_error = self._options.budget + MAX_PASSES_PER_ERROR
-        passes = setup.model.passes_per_image * (images + errors * per_error)
-        passes += tried * self._trials.passes
-        count = len(self._trials.trials)
-        trials = f"Images for {count} trials: {tried:,}. " if count else ""
-        if not setup.model.passes_per_image:
+        if not model.passes_per_image:
             return f"Planned: no pass. Images to read: {len(surveys):,}."
-        return (
-            f"Planned: up to {passes:,} passes. Images to run once: {images:,}. "
-            f"{trials}Errors to explain: {errors:,}."
-        )
+        images = sum(self._survey.needs_pass(record) for _, record in surveys)
+        trials, groups = self._trials, MOST_GROUPS if errors else 0
+        if not images:
+            records = self._records(setup.samples)
+            explained = self._explained(records)
+            errors = sum(choice.place not in explained for choice in self._choices(setup.request))
+            groups *= bool(errors)
+            for look in self._looks():
+                trials = self._after_look(trials, look)
+        tried = len(setup.unfinished(trials, self._sampled))
+        views = errors * (self._options.budget + MAX_PASSES_PER_ERROR) + groups * PASSES_PER_GROUP
+        passes, pixels = trials.cost()
+        return Workload(
+            images=images,
+            image_passes=images * model.passes_per_image * (1 + model.validates_apart),
+            trials=len(trials.running),
+            trial_images=tried,
+            trial_passes=tried * passes,
+            trial_pixels=tried * pixels,
+            errors=errors,
+            view_passes=views * model.passes_per_image,
+        ).describe(model, self._settings.workers)
 
     def run(self, progress: bool) -> Diagnosis:
         setup, settings = self._setup, self._settings
-        plan = self._plan() if progress else ""
+        plan, old_ap50 = self._plan() if progress else "", _stored_ap50(settings.out)
         setup.start(self._manifest)
         setup.announce(plan, progress)
-        setup.execute(self._survey, setup.unfinished(self._survey, setup.held()), "find", progress)
+        surveys = setup.unfinished(self._survey, setup.held())
+        setup.execute(self._survey, surveys, "find", progress)
         self._drop_unchosen_cases()
         if all(setup.folder.record_path(sample.id).exists() for sample in setup.chosen):
             gather_data_facts(setup, progress)  # by the last shard to get here
+        if progress and surveys and (self._sampled or setup.request["explain"]):
+            _tell_first_findings(Diagnosis(settings.out, setup.samples).write())
+        self._try_settings(progress)
+        self._explain_groups(progress)
+        self._explain_errors(progress)
+        run = Diagnosis(settings.out, setup.samples)
+        if setup.data_changed and None not in (old_ap50, new := run.summary["ap50"]):
+            notify(
+                f"With these changes, AP50 goes from {100 * (old_ap50 or 0):.1f} to "
+                f"{100 * new:.1f}."
+            )
+        return run
+
+    def _looks(self) -> list[int]:
+        """A shard lacks the others' results, so it drops no trial."""
+        return [] if self._settings.shard else [n for n in LOOKS if n < len(self._sampled)]
+
+    def _after_look(self, job: TrialJob, images: int) -> TrialJob:
+        records, labels = self._records(self._sampled)[:images], self._setup.model.labels
+        losing = {
+            trial.name
+            for trial in job.running
+            if all(trial.name in record.tables for record in records)
+            and is_losing(records, labels, trial.name)
+        }
+        return replace(job, dropped=job.dropped | losing)
+
+    def _try_settings(self, progress: bool) -> None:
+        setup, job = self._setup, self._trials
         # An image that has just failed is not tried again in each later phase.
         usable = {r.image for r in self._records(self._sampled) if r.payload.surveyed}
         sampled = [sample for sample in self._sampled if sample.id in usable]
-        setup.execute(self._trials, setup.unfinished(self._trials, sampled), "trials", progress)
+        with setup.workers(job, len(sampled)) as work:
+            for images in (*self._looks(), None):
+                fields = {sample.id: {"dropped": job.dropped} for sample in sampled}
+                work(setup.unfinished(job, sampled[:images]), "trials", progress, fields)
+                job = self._after_look(job, images) if images else job
+        if self._settings.shard or len({trial.kind for trial in job.running}) < 2:
+            return
+        records, by_name = self._records(setup.held()), {t.name: t for t in job.trials}
+        manifest = read_manifest(setup.folder.path)
+        board = Scoreboard([record.scored(setup.model.labels) for record in records])
+        best = threshold_curve(board, setup.threshold, Resamples(len(records), 0)).best
+        names = [" ".join(gain.flags) for gain in to_join(measure_gains(manifest, records, best))]
+        if names and all(name in by_name for name in names):
+            trial = joined(setup.model, [by_name[name] for name in names])
+            setup.folder.join(
+                self._manifest.model_copy(update={"trials": {trial.name: trial.stored()}})
+            )
+            job = TrialJob(setup.model, [trial])
+            setup.execute(job, setup.unfinished(job, sampled), "together", progress)
+
+    def _explain_groups(self, progress: bool) -> None:
+        setup, seed, request = self._setup, self._settings.seed, self._setup.request
+        if not request["explain"] or self._settings.shard:
+            return
+        samples = {sample.id: sample for sample in setup.held()}
+        records = [
+            record
+            for record in setup.folder.records()
+            if record.image in samples and record.payload.surveyed
+        ]
+        standing = Standing(records, setup.model.labels, setup.threshold)
+        groups = largest_groups(standing, seed, request["types"], request["classes"])
+        job = GroupJob(setup.model, setup.threshold, seed)
+        with setup.workers(job, sum(len(group.errors) for group in groups)) as work:
+
+            def answers(questions: Sequence[Question]) -> list[list[bool]] | None:
+                asked = {question.error.image.id: (question,) for question in questions}
+                pending = [
+                    pair
+                    for image, its in asked.items()
+                    for pair in setup.unfinished(replace(job, questions=its), [samples[image]])
+                ]
+                work(
+                    pending, "groups", progress, {i: {"questions": its} for i, its in asked.items()}
+                )
+                stored = {r.image: r for r in self._records(samples[image] for image in asked)}
+                return stored_answers(stored, questions) if len(stored) == len(asked) else None
+
+            group_causes(groups, answers)  # the summary reads them from the records
+
+    def _explain_errors(self, progress: bool) -> None:
+        setup, fill = self._setup, self._settings.fill or "black"
         wanted: dict[ImageId, list[Choice]] = defaultdict(list)
         for choice in self._choices(setup.request):
             wanted[choice.error.image.id].append(choice)
-        job = CaseJob(setup.model, wanted, self._options, settings.fill or "black", setup.threshold)
+        job = CaseJob(setup.model, wanted, self._options, fill, setup.threshold)
         samples = [sample for sample in setup.samples if sample.id in wanted]
         setup.execute(job, setup.unfinished(job, samples), "causes", progress)
-        run = Diagnosis(settings.out, setup.samples)
-        if setup.data_changed:
-            _tell_new_score(run)
-        return run
 
     def _records(self, samples: Iterable[Sample]) -> list[Record[DiagnosisPayload]]:
         records = (self._setup.read(sample.id) for sample in samples)
@@ -151,6 +261,7 @@ class DiagnosisPlan:
         with folder.locked():
             requests = read_manifest(folder.path).requests  # a shard may have just joined
             reasons: dict[ImageId, dict[str, str]] = defaultdict(dict)
+            requests = sorted(requests, key=lambda request: bool(request["classes"]))
             for choice in (c for request in requests for c in self._choices(request)):
                 reasons[choice.error.image.id].setdefault(choice.error.key, choice.reason)
             for record in folder.records():
@@ -162,9 +273,14 @@ class DiagnosisPlan:
                     )
 
 
-def _tell_new_score(run: Diagnosis) -> None:
+def _stored_ap50(folder: Path) -> float | None:
     with contextlib.suppress(InputError):  # the last command may have stopped before its summary
-        before = read_json(run.path / "summary.json", "summary", SUMMARY_VERSION, 1 << 30)
-        old, new = before.get("ap50"), run.summary["ap50"]
-        if old is not None and new is not None:
-            notify(f"With these changes, AP50 goes from {100 * old:.1f} to {100 * new:.1f}.")
+        return read_json(folder / "summary.json", "summary", SUMMARY_VERSION, 1 << 30).get("ap50")
+    return None
+
+
+def _tell_first_findings(run: Diagnosis) -> None:
+    lines = [f"- {finding['text']}" for finding in run.summary["findings"][:3]]
+    opening = f"So far, before other settings and causes are tried ({run.path / 'report.html'}):"
+    if lines:
+        print(printable("\n".join([opening, *lines])), file=sys.stderr)

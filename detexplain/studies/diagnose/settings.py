@@ -28,8 +28,8 @@ class DiagnosisSettings(MapOptions, RunSettings):
     explain: Annotated[
         Whole,
         Field(ge=0),
-        Flag("Errors to find the cause of. Default: 20. With 0, only count.", "N", int),
-    ] = 20
+        Flag("Errors to find the cause of. Default: 3. With 0, only count.", "N", int),
+    ] = 3
     types: Annotated[
         Words,
         Flag("Explain only: class, localization, both, duplicate, background or missed.", "A,B"),

@@ -1,35 +1,45 @@
 """A diagnosis's records boiled down to its summary and its table of errors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from itertools import product, takewhile
 
 import numpy as np
 import pyarrow as pa
 
+from detexplain.data.dataset import ImageId
 from detexplain.data_checks.study import data_results
 from detexplain.evaluation.costs import ap50_costs
 from detexplain.evaluation.errors import TYPES, Error, find_errors
-from detexplain.evaluation.groups import GroupRecall, can_be_judged, judge_groups
+from detexplain.evaluation.groups import GroupRecall
 from detexplain.evaluation.misses import MISSES
 from detexplain.evaluation.overview import overview_of
-from detexplain.evaluation.scoreboard import Scoreboard, overall
+from detexplain.evaluation.scoreboard import Scoreboard, accuracy, overall
 from detexplain.evaluation.slices import SIZES_IN, SLICES
-from detexplain.evaluation.thresholds import threshold_curve
-from detexplain.findings.finding import verdict_keys
+from detexplain.evaluation.thresholds import BestThreshold, class_thresholds, threshold_curve
+from detexplain.findings.finding import Finding, verdict_keys
 from detexplain.io.archive import Json
 from detexplain.io.files import slug
 from detexplain.io.tables import record_batch
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import Interval, Resamples, wilson
+from detexplain.stats.bootstrap import Interval, wilson
 from detexplain.studies.diagnose import advice, labels
 from detexplain.studies.diagnose.case_wording import outcome
 from detexplain.studies.diagnose.choice import random_order
-from detexplain.studies.diagnose.findings import diagnosis_findings
+from detexplain.studies.diagnose.findings import class_threshold_findings, diagnosis_findings
 from detexplain.studies.diagnose.gains import measure_gains
-from detexplain.studies.diagnose.payload import Case, DiagnosisPayload, miss_statuses, traits
+from detexplain.studies.diagnose.group_causes import (
+    GroupCause,
+    group_causes,
+    largest_groups,
+    stored_answers,
+)
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload, miss_statuses
+from detexplain.studies.diagnose.standing import TROUBLES, Standing
+from detexplain.studies.diagnose.wording import overall_sentence
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 BOX_COLUMNS = dict.fromkeys(("label", "true_label"), pa.string()) | dict.fromkeys(
@@ -51,52 +61,87 @@ def summarize(
     manifest: Manifest, finished: Iterable[Record[DiagnosisPayload]]
 ) -> tuple[Json, pa.Table]:
     records, threshold = list(finished), manifest.threshold
-    images = [record.scored(manifest.model.labels) for record in records]
-    board, resamples = Scoreboard(images), Resamples(len(images))
-    groups = judge_groups(board, board.per_object(list(map(traits, records))), threshold, resamples)
+    standing = Standing(records, manifest.model.labels, threshold, resamples=1000)
+    board, resamples, errors = standing.board, standing.resamples, standing.errors
+    images, groups, seed = board.images, standing.groups, manifest.settings.get("seed", 0)
     curve = threshold_curve(board, threshold, resamples)
+    gains = measure_gains(manifest, records, curve.best)
+    thresholds = (
+        {} if manifest.model.is_classifier else class_thresholds(board, threshold, resamples)
+    )
     pairs = list(zip(records, images, strict=True))
-    errors = [error for image in images for error in find_errors(image.above(threshold))]
+    by_image = {record.image: record for record in records}
+    causes = _group_causes(manifest, standing, by_image)
     cases = [_case(r, key, case) for r in records for key, case in r.payload.cases.items()]
     cases.sort(key=_case_order)
-    statuses = board.per_object([miss_statuses(*pair, threshold) for pair in pairs])
-    misses = Counter(np.array(statuses, object)[board.found_at <= threshold])
+    misses = Counter(s for pair in pairs for s in miss_statuses(*pair, threshold).values())
     suspicions = [s for record, image in pairs for s in labels.suspicions(image, record.file)]
     summary: Json = overview_of(board, threshold, resamples).as_json() | {
         "images": len(images),
         "passes": sum(record.passes for record in records),
-        "enough_data": can_be_judged(board, np.ones(len(board.found_at), bool)),
+        "enough_data": standing.enough_data,
+        "ap_rules": "yolo val" if board.follows_yolo_val else "COCO",
+        "false_alarms_per_image": len(standing.troubles["false-alarms"]) / max(len(images), 1),
         "sizes_in": SIZES_IN,
         "most_detections": max((len(image.detections) for image in images), default=0),
         "misses": {status: misses[status] for status in MISSES},
+        "troubles": [
+            {"kind": kind, "errors": len(members), "f1_cost": standing.cost(members)}
+            for kind, members in standing.troubles.items()
+        ],
         "slices": [{"name": n} | asdict(SLICES[n]) | asdict(g) for n, g in groups.slices.items()],
-        "per_class": _per_class(board, groups.classes, threshold),
+        "per_class": _per_class(board, groups.classes, threshold, thresholds),
         "threshold_curve": asdict(curve),
-        "trials": list(map(asdict, measure_gains(manifest, records, curve.best))),
-        "causes": _cause_shares(random_order(errors, manifest.settings.get("seed", 0)), cases),
+        "trials": list(map(asdict, gains)),
+        "group_causes": list(map(asdict, causes)),
+        "causes": _cause_shares(random_order(errors, seed), cases),
         "label_review": [suspicion.as_json() for suspicion in labels.ranked(suspicions)],
         **_error_counts(board, errors),
         "interventions": _interventions(cases),
         "classes": _by_class(cases),
         "cases": cases,
     }
+    if manifest.model.is_classifier:
+        summary["accuracy"] = (accuracy(images) or {}).get("accuracy")
+    results = list(diagnosis_findings(manifest, records, standing, gains, curve.best, causes))
+    if not any(
+        result.kind in ("setting", "threshold") for result in results if isinstance(result, Finding)
+    ):
+        results += class_threshold_findings(thresholds, standing)
+    verdict = verdict_keys([*results, *data_results(manifest, records, board)])
+    on_errors = [finding for finding in verdict["findings"] if finding["kind"] in TROUBLES]
+    first = [finding["text"] for finding in verdict["findings"][:1]]
     summary = {
-        "advice": advice.advise(summary["trials"], summary["threshold_curve"]),
-        "headline": advice.headline(summary, threshold),
-        "training": advice.for_training(summary),
+        "advice": advice.advise(gains, curve.best),
+        "headline": " ".join([*first, overall_sentence(summary, threshold)]),
+        "training": [f"{finding['text']} {finding['action']}" for finding in on_errors],
     } | summary
-    verdict = verdict_keys(
-        [
-            *diagnosis_findings(summary, has_model=not manifest.model.is_predictions),
-            *data_results(manifest, records, board),
-        ]
-    )
-    by_image = {record.image: record for record in records}
     rows = record_batch((_row(error, by_image[error.image.id]) for error in errors), _SCHEMA)
     return verdict | summary, pa.Table.from_batches([rows])
 
 
-def _per_class(board: Scoreboard, recalls: dict[str, GroupRecall], threshold: float) -> list[Json]:
+def _group_causes(
+    manifest: Manifest, standing: Standing, records: Mapping[ImageId, Record[DiagnosisPayload]]
+) -> list[GroupCause]:
+    """Of the last command that sought any."""
+    for request in (request for request in reversed(manifest.requests) if request.get("explain")):
+        seed, types, classes = (
+            manifest.settings.get("seed", 0),
+            request.get("types", ()),
+            request.get("classes", ()),
+        )
+        return group_causes(
+            largest_groups(standing, seed, types, classes), partial(stored_answers, records)
+        )
+    return []
+
+
+def _per_class(
+    board: Scoreboard,
+    recalls: dict[str, GroupRecall],
+    threshold: float,
+    thresholds: Mapping[str, BestThreshold],
+) -> list[Json]:
     """Those with most misses come first."""
     rows: list[Json] = []
     for label, recall in recalls.items():
@@ -107,6 +152,7 @@ def _per_class(board: Scoreboard, recalls: dict[str, GroupRecall], threshold: fl
             "precision": overall(counts),
             "ap": float(np.mean(by_iou)) if by_iou else None,
             "ap50": by_iou[0] if by_iou else None,
+            "best_threshold": thresholds[label].threshold if label in thresholds else None,
         }
         rows.append({"label": label} | asdict(recall) | figures)
     return sorted(rows, key=lambda row: (row["found"] - row["objects"], row["label"]))
@@ -154,7 +200,11 @@ def _cause_shares(queues: dict[str, list[Error]], cases: list[Json]) -> list[Jso
 
     Those cases are marked `in_sample`.
     """
-    explained = {(case["image"], case["key"]): case for case in cases if case["cause"]}
+    explained = {
+        (case["image"], case["key"]): case
+        for case in cases
+        if case["cause"] and case["chosen"] != "class"
+    }
     rows = []
     for kind, queue in queues.items():
         places = takewhile(explained.__contains__, ((e.image.id, e.key) for e in queue))

@@ -8,7 +8,7 @@ from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.misses import best_confidences
 from detexplain.evaluation.slices import appearances
 from detexplain.report.photos import crop_frame, keep_pictures
-from detexplain.runs.record import Record
+from detexplain.runs.record import Record, validation_name
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.labels import suspicions
 from detexplain.studies.diagnose.payload import DiagnosisPayload
@@ -28,7 +28,8 @@ class SurveyJob:
     threshold: float
 
     def is_done(self, record: Record[DiagnosisPayload]) -> bool:
-        return record.payload.surveyed
+        validated = validation_name(None) in record.tables or not self.model.rules.own_validation
+        return record.payload.surveyed and validated
 
     def needs_pass(self, record: Record[DiagnosisPayload] | None) -> bool:
         return record is None or not (

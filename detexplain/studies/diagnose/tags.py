@@ -3,3 +3,4 @@
 ERRORS = {"show": "errors"}
 NOT_FOUND = {"show": "objects not found"}
 REVIEW = {"show": "labels to review"}
+TROUBLE = "trouble"  # the filter whose values are the kinds of findings on errors

@@ -1,5 +1,6 @@
 """The second phase: trying changes that need no training, on a sample of the images."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 KINDS = ("size", "tiles", "resize", "channels", "nms", "threshold")
+TOGETHER = "together"  # the kind of the trial that joins the best of the others
 MAX_IMAGES = 200
 _SCALES = (0.7, 1.4, 2)
 _STRIDE = 32  # which most detectors' sides must be a multiple of
@@ -23,19 +25,26 @@ _NMS_IOUS = (0.3, 0.45, 0.6, 0.7)
 @dataclass(frozen=True)
 class Trial:
     kind: str
-    value: str  # of its flag
+    value: str  # of its flag; or all flags, for several together
     model: Detector
     nms_iou: float | None = None
     pixels: float = 1.0  # that the model then takes for an image, against now
 
     @property
     def flags(self) -> list[str]:
+        if self.kind == TOGETHER:
+            return self.value.split()
         return ["--nms-iou" if self.kind == "nms" else f"--{self.kind}", self.value]
 
     @property
     def name(self) -> str:
         """Of its table in the records."""
         return " ".join(self.flags)
+
+    def stored(self) -> Json:
+        """For the manifest."""
+        cost = {"passes": self.model.passes_per_image, "pixels": self.pixels}
+        return {"kind": self.kind, "flags": self.flags} | cost
 
 
 def chosen_kinds(asked: Sequence[str] | None, explain: int) -> tuple[str, ...]:
@@ -60,10 +69,27 @@ def plan_trials(model: Detector, kinds: Sequence[str]) -> tuple[list[Trial], dic
             stored[kind] = {"kind": kind, "skipped": str(error)}
     if "threshold" in kinds:
         stored.setdefault("threshold", {"kind": "threshold"})
-    for trial in trials:
-        cost = {"passes": trial.model.passes_per_image, "pixels": trial.pixels}
-        stored[trial.name] = {"kind": trial.kind, "flags": trial.flags} | cost
-    return trials, stored
+    return trials, stored | {trial.name: trial.stored() for trial in trials}
+
+
+def joined(model: Detector, trials: Sequence[Trial]) -> Trial:
+    """Trials of different kinds, as one."""
+    by_kind = {trial.kind: trial for trial in trials}
+    changes = {
+        kind: getattr(by_kind[kind].model.input_settings, kind)
+        for kind in ("size", "resize", "channels")
+        if kind in by_kind
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Notice)
+        model = model.with_input(InputSettings(**changes)) if changes else model
+    return Trial(
+        TOGETHER,
+        " ".join(trial.name for trial in trials),
+        Tiled(model, _TILES) if "tiles" in by_kind else model,
+        by_kind["nms"].nms_iou if "nms" in by_kind else None,
+        math.prod(trial.pixels for trial in trials),
+    )
 
 
 def _sizes(model: Detector) -> list[Trial]:
@@ -127,23 +153,31 @@ _PLANNERS = dict(zip(KINDS, (_sizes, _tiles, _resize, _channels, _nms, _threshol
 class TrialJob:
     model: Detector
     trials: list[Trial]
+    dropped: frozenset[str] = frozenset()  # the names of those that are no longer run
 
     @property
-    def passes(self) -> int:
-        """For one image. All NMS settings share one run of the model."""
-        return sum({id(t.model): t.model.passes_per_image for t in self.trials}.values())
+    def running(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.name not in self.dropped]
+
+    def cost(self) -> tuple[int, float]:
+        """For one image: passes, and their pixels against now. NMS settings share one run."""
+        runs = {id(trial.model): trial for trial in self.running}.values()
+        times = [1 + trial.model.validates_apart for trial in runs]
+        return (
+            sum(n * trial.model.passes_per_image for n, trial in zip(times, runs, strict=True)),
+            sum(n * trial.pixels for n, trial in zip(times, runs, strict=True)),
+        )
 
     def is_done(self, record: Record[DiagnosisPayload]) -> bool:
-        return all(trial.name in record.tables for trial in self.trials)
+        return all(trial.name in record.tables for trial in self.running)
 
     def extend(
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
         tables, passes = dict(record.tables), record.passes
-        for trial in (trial for trial in self.trials if trial.name not in tables):
-            changed = image
-            if trial.model is not self.model:
-                changed = LoadedImage(trial.model, image.pixels)
-                passes += trial.model.passes_per_image
+        for trial in (trial for trial in self.running if trial.name not in tables):
+            changed = image if trial.model is self.model else LoadedImage(trial.model, image.pixels)
             tables[trial.name] = changed.scored_detections(record.truth, trial.nms_iou)
+            tables |= changed.validation_tables(trial.name, trial.nms_iou)
+            passes += 0 if changed is image else changed.passes
         return replace(record, tables=tables, passes=passes)

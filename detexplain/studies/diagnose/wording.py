@@ -1,27 +1,34 @@
-"""A diagnosis's summary in words and tables, the advice first."""
+"""A diagnosis's summary in words and tables, the findings first."""
 
 from collections import Counter
+from dataclasses import replace
 
 from detexplain.data.account import counted
 from detexplain.evaluation.errors import TYPES
-from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
 from detexplain.report.sections import Cell, Chart, Section, count, points, score, share
 from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
 from detexplain.studies.diagnose.payload import Case
-from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW
+from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW, TROUBLE
 
 _LISTED = 4
+_LEAST_SAMPLE = 5  # errors, for the shares of their causes to be shown
+_TROUBLE_NAMES = {
+    "missed": "missed",
+    "wrong-class": "wrong class",
+    "bad-boxes": "bad box",
+    "false-alarms": "false alarm",
+    "duplicates": "duplicate",
+}
 
 
 def sections(summary: Json) -> list[Section]:
+    brief = (troubles, more_findings_section, checked_section)
     parts = (
-        more_findings_section,
-        checked_section,
+        groups,
         sizes,
-        training,
         causes,
         cause_shares,
         classes,
@@ -32,20 +39,79 @@ def sections(summary: Json) -> list[Section]:
         labels,
         error_types,
     )
-    built = (part(summary) for part in parts)
-    details = (section for section in built if not section.is_empty)
-    return [findings_section(summary, _opening(summary)), *details, *closing_sections(summary)]
+    for_boxes = (sizes, threshold_curve, error_types) if _is_classifier(summary) else ()
+    details = [part(summary) for part in parts if part not in for_boxes]
+    closing = closing_sections(summary)
+    built = [
+        *(part(summary) for part in brief),
+        *(replace(section, in_terminal=False) for section in details),
+        *(replace(section, in_terminal=section.title != "Data") for section in closing),
+    ]
+    return [findings_section(summary, _opening(summary)), *(s for s in built if not s.is_empty)]
+
+
+def _is_classifier(summary: Json) -> bool:
+    return "accuracy" in summary
 
 
 def _opening(summary: Json) -> str:
     text = f"{summary['model']} on {counted(summary['images'], 'image')}"
-    if summary["ap50"] is not None:
+    if summary["ap50"] is not None and not _is_classifier(summary):
         text += f": AP50 {score(summary, 'ap50')}, AP {score(summary, 'ap')}"
-    return " ".join([f"{text}.", summary["headline"], *headline_notes(summary)])
+        text += ", as yolo val scores them" if summary["ap_rules"] == "yolo val" else ""
+    overall = overall_sentence(summary, summary["settings"]["threshold"])
+    return " ".join([f"{text}.", overall, *headline_notes(summary, " in the report")])
 
 
-def training(summary: Json) -> Section:
-    return Section("What needs data or training", "", lines=summary["training"])
+def overall_sentence(summary: Json, threshold: float) -> str:
+    if not summary["images"]:
+        return "This run is empty: it holds no finished image."
+    if summary["recall"] is None:
+        return (
+            f"They hold no object of its classes, and at confidence {threshold:g} it raises "
+            f"{summary['false_alarms_per_image']:.2g} false alarms an image."
+        )
+    text = (
+        f"At confidence {threshold:g} it finds {summary['recall']:.0%} of the "
+        f"{counted(summary['objects'], 'object')}"
+    )
+    if summary.get("accuracy") is not None:
+        text = f"Its accuracy is {summary['accuracy']:.1%}"
+    elif summary["precision"] is not None:
+        text += f", and {summary['precision']:.0%} of its boxes are right"
+    thin = "" if summary["enough_data"] else " That is too little data to tell what it fails on."
+    return f"{text}.{thin}"
+
+
+def troubles(summary: Json) -> Section:
+    rows = [
+        (
+            _TROUBLE_NAMES[row["kind"]],
+            count(row["errors"], {TROUBLE: row["kind"]}),
+            f"{100 * row['f1_cost']:.1f}" if summary["objects"] else "-",
+        )
+        for row in sorted(summary["troubles"], key=lambda row: -row["f1_cost"])
+        if row["errors"] and not _is_classifier(summary)
+    ]
+    return Section("Errors", "", ("type", "errors", "F1 points lost"), rows)
+
+
+def groups(summary: Json) -> Section:
+    rows = [
+        (
+            row["group"],
+            row["edit"] or "none helped",
+            *(
+                f"{row[key]} of {row['errors']}" if row["edit"] else "-"
+                for key in ("fixed", "fixed_unedited")
+            ),
+            "yes" if row["confirmed"] else "no",
+        )
+        for row in summary["group_causes"]
+    ]
+    text = "The edit is chosen on a few of the group's errors, and counted on others."
+    header = ("group", "best edit", "fixed", "by a slight shift alone", "confirmed")
+    return Section("Causes of groups", text, header, rows)
 
 
 def trials(summary: Json) -> Section:
@@ -57,17 +123,19 @@ def trials(summary: Json) -> Section:
                 points(row["recall_change"].get(size, {}).get("mean"))
                 for size in ("small", "medium", "large")
             ),
+            points(row["ap_gain"]),
+            f"{row['images']:,}",
             str(row["passes"]),
-            "yes" if row["advised"] else "no",
+            "yes" if row["advised"] else "no, dropped early" if row["dropped"] else "no",
         )
         for row in summary["trials"]
         if not row["skipped"]
     ]
     return Section(
         "Trials",
-        "Each change alone, in points. An interval is for that change alone, while advice "
+        "Changes in points. An interval is for that change alone, while advice "
         "allows for all that were tried.",
-        ("change", "gain", "recall: small", "medium", "large", "passes", "advised"),
+        ("change", "gain", "recall: small", "medium", "large", "AP", "images", "passes", "advised"),
         rows,
         lines=[
             f"Skipped {row['kind']}: {row['skipped']}"
@@ -133,6 +201,7 @@ def cause_shares(summary: Json) -> Section:
             share(row["share"], row["low"], row["high"]),
         )
         for row in summary["causes"]
+        if row["sample"] >= _LEAST_SAMPLE
     ]
     text = "In a random sample of each type, with 95% intervals. A larger --explain narrows them."
     return Section("Shares of causes", text, ("type and cause", "errors", "of", "share"), rows)
@@ -148,11 +217,18 @@ def classes(summary: Json) -> Section:
             share(row["recall"]),
             share(row["precision"]),
             "-" if row["ap50"] is None else f"{100 * row['ap50']:.1f}",
+            f"{row['best_threshold']:g}" if row["best_threshold"] else "-",
         )
         for row in summary["per_class"]
     ]
-    header = ("class", "objects", "not found", "false boxes", "recall", "precision", "AP50")
-    return Section("Classes", "Those with most misses come first.", header, rows)
+    header = ["class", "objects", "not found", "false boxes", "recall", "precision", "AP50"]
+    text = "Those with most misses come first."
+    if _is_classifier(summary):
+        header[1:4] = "images", "called something else", "wrongly called this"
+    if not any(row["best_threshold"] for row in summary["per_class"]):
+        return Section("Classes", text, header, [row[:-1] for row in rows])
+    text += " A class has a threshold where that raises its F1 beyond chance."
+    return Section("Classes", text, [*header, "best threshold"], rows)
 
 
 def slices(summary: Json) -> Section:
@@ -166,6 +242,7 @@ def slices(summary: Json) -> Section:
         )
         for row in summary["slices"]
         if row["property"] != "size"
+        and not (_is_classifier(summary) and row["name"] in ("cut by the edge", "crowded"))
     ]
     text = "Each slice's recall against that of other objects of the same size, in points."
     return Section("Slices", text, ("slice", "objects", "not found", "recall gap", "verdict"), rows)
@@ -208,7 +285,9 @@ def confusions(summary: Json) -> Section:
         )
         for row in summary["confusions"]
     ]
-    return Section("Confusions", "", ("true", "called", "boxes"), rows)
+    return Section(
+        "Confusions", "", ("true", "called", "images" if _is_classifier(summary) else "boxes"), rows
+    )
 
 
 def labels(summary: Json) -> Section:
@@ -226,12 +305,8 @@ def error_types(summary: Json) -> Section:
         (
             TYPE_NAMES[kind],
             count(summary["errors_at_threshold"][kind], {"type": TYPE_NAMES[kind]}),
-            f"{100 * summary['ap50_cost'][kind]:.1f}",
         )
         for kind in TYPES
     ]
-    text = (
-        f"As TIDE types them. AP counts boxes down to a confidence of {AP_THRESHOLD:g}, and up to "
-        f"{max(summary['most_detections'], 100):,} per image."
-    )
-    return Section("Error types", text, ("type", "at the threshold", "AP50 lost"), rows)
+    text = 'As TIDE types them. Under Errors, "wrong class and bad box" counts as a false alarm.'
+    return Section("Error types", text, ("type", "at the threshold"), rows)

@@ -50,7 +50,7 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
             if column in curves[method]:
                 entry[column]["curve"] = (curves[method][column] / entry[column]["boxes"]).tolist()
         methods[method] = entry
-    measure = accuracy if manifest.model.class_term == "probability" else average_precision
+    measure = accuracy if manifest.model.is_classifier else average_precision
     summary = {
         "boxes": len(control["box"]),
         "detector": measure(scored),

@@ -89,8 +89,8 @@ def test_a_slice_that_only_goes_with_size_is_not_blamed(tmp_path):
         "no clear difference",
         "worse",
     )
-    assert summary["headline"].startswith("Its main problem is small objects")
-    assert summary["misses"] == {"under the threshold": 0, "suppressed": 0, "never proposed": 48}
+    assert "above all small objects" in summary["headline"]
+    assert {status: n for status, n in summary["misses"].items() if n} == {"never proposed": 48}
 
 
 def test_spoiled_labels_lead_the_review(tmp_path):
@@ -190,4 +190,4 @@ def test_real_per_class_figures_equal_pycocotools(fastest, data, annotations, tm
             if s > 0.3 and not ignored
         ]
         assert (row["detections"], row["found"]) == (len(shown), sum(shown))
-    assert run.summary["headline"].startswith("Its main problem is small objects")
+    assert "above all small objects" in run.summary["headline"]

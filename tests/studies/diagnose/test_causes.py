@@ -50,7 +50,7 @@ def test_a_planted_fault_is_named_with_its_evidence(case, cause, faults, box, ga
     [proof] = [trial for trial in trials if trial["confirmed"]]
     assert (found["cause"], found["also"], found["after"]["label"]) == (cause, [], "red")
     assert (control["fixed"], proof["fixed"], proof["views"]) == (0, 8, 8)
-    assert "8 of 8 fresh views, against 0 of 8" in found["outcome"]
+    assert "8 of 8 slightly shifted copies, against 0 of 8" in found["outcome"]
 
 
 @pytest.mark.parametrize(
@@ -125,3 +125,51 @@ def test_boxes_move_with_their_pixels(seed, zoom, turns):
             [x.min(), y.min(), x.max() + 1, y.max() + 1],
             atol=1.1,
         )
+
+
+def test_a_box_just_over_the_threshold_is_borderline(case):
+    inner = blobs.detector(upright=True)
+
+    def detect(images):  # it names the box right only once it is turned
+        return [
+            ([BOX], [[0, 0.304]])
+            if x.shape[1] > x.shape[0]
+            else (inner.detect(x).xyxy, [[0.9, 0]] * len(inner.detect(x)))
+            for x in images
+        ]
+
+    found = case(
+        dx.load_model(detect, names=blobs.NAMES), blobs.scene((BOX, "red")), [(BOX, "red")]
+    )
+    assert (found["cause"], found["remedy"]) == ("borderline", None)
+    assert "within 0.02 of the threshold" in found["outcome"]
+
+
+def test_a_zoom_is_not_called_small_for_a_large_object(case):
+    box = (60, 40, 130, 110)
+    assert (
+        case(blobs.detector(least=90), blobs.scene((box, "red")), [(box, "red")])["cause"]
+        == "scale"
+    )
+
+
+def test_a_blur_that_draws_the_box_is_no_cause(case):
+    """This model boxes whatever is sharp, so blurring around any box makes it find that box."""
+
+    def detect(images):
+        sharp = (np.abs(np.diff(x[..., 0].astype(int), axis=1)) > 40 for x in images)
+        corners = (
+            np.quantile(np.argwhere(s)[:, ::-1], [0.05, 0.95], axis=0) if s.any() else np.eye(2)
+            for s in sharp
+        )
+        return [([box.ravel()], [[0.9, 0]]) for box in corners]
+
+    noise = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
+    found = case(
+        dx.load_model(detect, names=blobs.NAMES),
+        noise,
+        [(BOX, "red")],
+        types=["missed", "localization"],
+    )
+    assert any(test["cause"] == "context" and test["fixed"] for test in found["evidence"])
+    assert found["cause"] != "context"

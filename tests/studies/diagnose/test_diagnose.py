@@ -155,7 +155,7 @@ def test_a_dataset_is_counted_then_explained_by_type_and_resumed(tmp_path):
     assert dx.diagnose(inner, **inputs, explain=3, workers=1, progress=False).cases == run.cases
     assert sum(calls) == 3  # which only check that the function is still the run's
 
-    run = dx.diagnose(zoo.detector("flip"), **inputs, classes=["zebra"], workers=2)
+    run = dx.diagnose(zoo.detector("flip"), **inputs, classes=["zebra"], explain=20, workers=2)
     assert run.summary["interventions"][0]["cases"] == 4
     assert run.summary["classes"][0]["objects"]["cat"] >= 4
     assert dx.load_run(tmp_path / "run").summary == run.summary

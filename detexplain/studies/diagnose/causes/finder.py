@@ -8,7 +8,7 @@ from detexplain.perturb.views import Jitter
 from detexplain.stats.exact import ALPHA, fisher_p
 from detexplain.studies.diagnose.causes import regions
 from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Attempt, Intervention
-from detexplain.studies.diagnose.causes.remedies import context, remedies
+from detexplain.studies.diagnose.causes.remedies import DECOYS, context, draws_any_box, remedies
 from detexplain.studies.diagnose.payload import EditTest, Remedy
 
 MAX_PASSES = 159
@@ -39,13 +39,16 @@ class CauseFinder:
 
     def find(self, blamed: Sequence[Corners]) -> Cause:
         """`blamed` are the cells that the signed map blames, the most blamed first."""
-        proven = None
-        if self._control.fixed.mean() < _LEAST_FIXED:  # or no edit could be told from none
+        proven, near_tie = None, self._intervention.is_near_tie
+        # Otherwise, no edit could be told from none.
+        if self._control.fixed.mean() < _LEAST_FIXED and not near_tie:
             finalists = self._screen(remedies(self._intervention))
             proven = self._first_confirmed(finalists)
             proven = self._region(proven, finalists, blamed) or proven
         if proven is None:
-            cause = "borderline" if self._control.fixed.mean() >= _BORDERLINE else "unknown"
+            cause = (
+                "borderline" if near_tie or self._control.fixed.mean() >= _BORDERLINE else "unknown"
+            )
             return Cause(cause, None, [], self._all_evidence(), None)
         also = ["context"] if self._cropping_fixes(proven) else []
         view = proven.jitters[int(proven.fixed.argmax())]
@@ -91,8 +94,18 @@ class CauseFinder:
         return sorted(promising, key=lambda attempt: (not _is_specific(attempt), -attempt.merit))
 
     def _first_confirmed(self, finalists: list[Attempt]) -> Attempt | None:
-        confirmed = (self.confirm(attempt.remedy) for attempt in finalists[:_FINALISTS])
-        return next(filter(None, confirmed), None)
+        fair = (a.remedy for a in finalists[:_FINALISTS] if not self._may_give_away(a.remedy))
+        return next(filter(None, map(self.confirm, fair)), None)
+
+    def _may_give_away(self, remedy: Remedy) -> bool:
+        intervention = self._intervention
+        if (
+            remedy.cause != "context"
+            or intervention.goal != "fix"
+            or intervention.model.is_classifier
+        ):
+            return False
+        return self._passes_left < 2 * DECOYS + VIEWS or draws_any_box(intervention)
 
     def _region(
         self, proven: Attempt | None, finalists: list[Attempt], blamed: Sequence[Corners]
@@ -136,7 +149,7 @@ class CauseFinder:
 
     def _cropping_fixes(self, proven: Attempt) -> bool:
         """A zoom also removes context, so try removing just that, at the original scale."""
-        if proven.remedy.cause != "small":
+        if proven.remedy.edit.zoom <= 1:
             return False
         viewer = self._intervention.viewer
         cropped = context(viewer, as_corners(viewer.window(proven.remedy.edit)))

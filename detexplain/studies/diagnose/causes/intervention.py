@@ -1,6 +1,6 @@
 """Changing the image of one error, by masks or by edited views, and seeing whether it remains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from detexplain.studies.diagnose.causes.observation import Goal, Observation, ob
 from detexplain.studies.diagnose.payload import Remedy
 
 NO_EDIT = Remedy(cause="none", text="no edit", edit=Edit())
+NEAR_TIE = 0.02  # in confidence
 _RIVAL_WEIGHT = 0.7  # under 1, so that erasing both classes gains nothing
 _NEARLY_ON = (0.3, 0.6)  # the IoU over which a box goes from no credit to all
 
@@ -52,6 +53,7 @@ class Intervention:
         fill: str = "black",
     ) -> None:
         self.model, self.error, self.threshold, self._rng = model, error, threshold, rng
+        self._pixels, self._decoys = pixels, list[Intervention]()
         boxes = np.array([target.xyxy for target in error.targets])
         self.box = as_corners([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
         self.viewer = Viewer(pixels, self.box, model.prepare)
@@ -61,7 +63,31 @@ class Intervention:
 
     @property
     def passes(self) -> int:
-        return self.probe.passes
+        return self.probe.passes + sum(decoy.passes for decoy in self._decoys)
+
+    @property
+    def is_near_tie(self) -> bool:
+        """Whether the threshold alone decides the error, by a hair."""
+        deciding = (
+            self.error.predicted.confidence if self.error.predicted else self.before.true_confidence
+        )
+        return bool(deciding) and abs((deciding or 0) - self.threshold) < NEAR_TIE
+
+    def decoys(self, count: int) -> Iterator["Intervention"]:
+        """As if the object were missed at random places, where no label of its class fits."""
+        truth, size = self.error.truth, np.array(self.viewer.image_size)
+        assert truth is not None
+        sides = np.minimum(np.subtract(truth.xyxy[2:], truth.xyxy[:2]), 0.6 * size)
+        corners = self._rng.random((10 * count, 2)) * (size - sides)
+        places = np.hstack([corners, corners + sides])
+        real = np.array([box.xyxy for box in self.error.image.truth if box.label == truth.label])
+        for place in places[iou(places, real).max(axis=1) < _NEARLY_ON[0]][:count]:
+            image = replace(self.error.image, truth=[truth._replace(xyxy=as_corners(place))])
+            missed = Error(image, "missed", None, 0)
+            self._decoys.append(
+                Intervention(self.model, self._pixels, missed, self.threshold, self._rng)
+            )
+            yield self._decoys[-1]
 
     def succeeds(self, after: Observation) -> bool:
         if self.goal == "fix":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detexplain.core.boxes import Corners, as_corners, clipped, grown
+from detexplain.core.boxes import Corners, area, as_corners, clipped, grown
 from detexplain.core.frame import size_of
 from detexplain.evaluation.slices import BRIGHT, DARK, FLAT
 from detexplain.perturb.views import Edit, Patch, Viewer
@@ -10,9 +10,11 @@ from detexplain.studies.diagnose.causes.intervention import Intervention
 from detexplain.studies.diagnose.payload import Remedy
 
 MARGIN = 0.12  # of a box's sides, left sharp around it
+DECOYS = 8  # at two passes each
 _ZOOMS = (1.6, 2.5, 4, 6)
 _MOST_OF_VIEW = 0.9  # that a zoomed box may take
 _SHRINKS = (0.75, 0.5)
+_SMALL = 64  # pixels a side, as the model gets it
 _LARGE = 0.25  # of the image's side
 _NMS_STEP = 0.25
 
@@ -20,8 +22,14 @@ _NMS_STEP = 0.25
 def remedies(intervention: Intervention) -> list[Remedy]:
     viewer, box = intervention.viewer, np.array(intervention.box)
     share = float(((box[2:] - box[:2]) / viewer.image_size).max())
+    pixels = np.sqrt(area(intervention.probe.frame.to_window(box)))
+    is_small = intervention.goal == "fix" and pixels < _SMALL
     edits = [
-        Remedy(cause="small", text=f"zooming in {zoom:g}x", edit=Edit(zoom=zoom))
+        Remedy(
+            cause="small" if is_small else "scale",
+            text=f"zooming in {zoom:g}x",
+            edit=Edit(zoom=zoom),
+        )
         for zoom in _ZOOMS
         if zoom * share <= _MOST_OF_VIEW
     ]
@@ -52,6 +60,15 @@ def context(viewer: Viewer, spared: Corners) -> Remedy:
     return Remedy(
         cause="context", text="blurring its surroundings", edit=Edit(hidden=(everything,))
     )
+
+
+def draws_any_box(intervention: Intervention) -> bool:
+    """Whether blurring around a wrong box makes the model find it, which gives the answer away."""
+    for decoy in intervention.decoys(DECOYS):
+        blurred = context(decoy.viewer, as_corners(grown(np.array(decoy.box), MARGIN)))
+        if decoy.goal == "fix" and decoy.run([blurred], 1)[0].fixed.any():
+            return True
+    return False
 
 
 def _light(viewer: Viewer) -> list[Remedy]:

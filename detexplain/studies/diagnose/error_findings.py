@@ -1,0 +1,250 @@
+"""A finding for each costly type of error, with its classes, conditions and action."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detexplain.core.boxes import SIZES, area
+from detexplain.data.account import counted
+from detexplain.evaluation.errors import Error
+from detexplain.evaluation.slices import SLICES, objects_called
+from detexplain.findings.finding import Finding, names_in_words
+from detexplain.studies.diagnose.group_causes import EDITS, GroupCause
+from detexplain.studies.diagnose.standing import Standing
+from detexplain.studies.diagnose.tags import TROUBLE
+
+LEAST_ERRORS = 3
+_LEAST_COST, _WARN_COST = 0.01, 0.03  # in F1
+_NOTHING = 0.02  # a recall
+_NAMES_WELL = 0.9  # of the images
+_FOR_SLICES = {
+    "small": "Train with more small objects, or train and run at a larger input size.",
+    "large": "Train with more close-ups, or with scale augmentation.",
+    "dark": "Collect more dark photos, or train with brightness augmentation.",
+    "bright": "Collect more bright photos, or train with brightness augmentation.",
+    "low-contrast": "Collect more dull photos, or train with contrast augmentation.",
+    "blurred": "Collect more blurred photos, or train with blur augmentation.",
+    "crowded": "Train with more crowded scenes, or with copy-paste augmentation.",
+    "cut by the edge": "Train with random crops that cut objects.",
+}
+
+
+@dataclass(frozen=True)
+class Story:
+    text: str
+    action: str
+    classes: Sequence[str]
+
+
+def error_findings(
+    standing: Standing, causes: Sequence[GroupCause], *, classifier: bool
+) -> Iterator[Finding]:
+    if standing.objects and standing.right <= _NOTHING * standing.objects:
+        yield _nothing_found(standing)
+        return
+    costs = {name: standing.cost(errors) for name, errors in standing.troubles.items()}
+    for name, errors in standing.troubles.items():
+        if len(errors) < LEAST_ERRORS or (cost := costs[name]) < _LEAST_COST:
+            continue
+        story = _wrong_images(standing, errors) if classifier else _STORIES[name](standing, errors)
+        if (
+            name == "bad-boxes"
+            and (praise := _names_well(standing))
+            and cost >= max(costs.values()) / 2
+        ):
+            # Its other errors then mostly are boxes that fit too badly to be told as such.
+            story, cost = replace(story, text=f"{praise} {story.text}"), max(costs.values()) + 0.01
+        if cause := next((c for c in causes if c.trouble == name and c.confirmed), None):
+            text = (
+                f"{story.text} {str(cause.edit).capitalize()} fixes {cause.fixed} of "
+                f"{cause.errors} "
+                f"{cause.group} (a slight shift alone: {cause.fixed_unedited})."
+            )
+            story = Story(text, EDITS[str(cause.edit)][1], story.classes)
+        yield Finding(
+            kind=name,
+            severity="warn" if cost >= _WARN_COST else "note",
+            text=story.text,
+            action=story.action,
+            classes=story.classes,
+            figures={"errors": len(errors), "f1_cost": costs[name]},
+            cost=cost,
+            boxes={TROUBLE: name},
+        )
+
+
+def _nothing_found(standing: Standing) -> Finding:
+    found = f"only {standing.right:,}" if standing.right else "none"
+    text = f"It finds {found} of the {standing.objects:,} objects"
+    action = (
+        "Check the weights, the --layout and the preprocessing: --size, --resize and --channels."
+    )
+    if not standing.boxes:
+        text = f"It finds nothing: no box is over the threshold, for {standing.objects:,} objects"
+    elif 2 * len(standing.troubles["wrong-class"]) > standing.boxes:
+        text += ", since its boxes have the wrong class"
+        action = "Check that --names lists the classes in the model's order."
+    return Finding(
+        kind="nothing-found",
+        severity="stop",
+        text=f"{text}.",
+        action=action,
+        figures={"found": standing.right, "objects": standing.objects},
+        cost=0.9,
+    )
+
+
+def _main_classes(errors: Sequence[Error], position: int) -> tuple[list[str], str]:
+    """Those with a fair share of the errors, and the words for them."""
+    counts = Counter(error.labels[position] for error in errors).most_common(2)
+    main = [(label, count) for label, count in counts if count >= max(0.15 * len(errors), 2)]
+    words = names_in_words([f"{label} ({count:,})" for label, count in main])
+    return [label for label, _ in main], f", most often {words}" if main else ""
+
+
+def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
+    text = f"It misses {len(errors):,} of the {standing.objects:,} objects"
+    classes, most_often = _main_classes(errors, 0)
+    if not standing.weak_spots:
+        action = f"Train with more examples like those{'' if classes else ', or train for longer'}."
+        return Story(f"{text}{most_often}.{_by_size(standing, errors)}", action, classes)
+    (tag, name, group, members), *others = standing.weak_spots
+    called = name if tag == "class" else f"{objects_called(name)} ({SLICES[name].meaning})"
+    rest = (len(errors) - len(members)) / (standing.objects - group.objects)
+    text += (
+        f", above all {called}: {len(members) / group.objects:.0%} of those, against {rest:.0%} "
+        "of the rest."
+    )
+    weak = [label for kind, label, *_ in standing.weak_spots if kind == "class"]
+    if also := [label for kind, label, *_ in others if kind == "class"]:
+        text += f" It is also weak on {names_in_words(also, 2)}."
+    more = f"Collect and train with more {name if tag == 'class' else objects_called(name)}."
+    return Story(text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes)
+
+
+def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
+    """A wide gap is told even where it is not yet beyond chance, since the tables show it."""
+    missed = Counter(name for error in errors for name in standing.slices_of(error))
+    sizes = {
+        name: g.objects
+        for name, g in standing.groups.slices.items()
+        if name in SIZES and g.objects >= 15
+    }
+    ranked = sorted(sizes, key=lambda name: missed[name] / sizes[name])
+    if (
+        not ranked
+        or missed[ranked[-1]] / sizes[ranked[-1]] - missed[ranked[0]] / sizes[ranked[0]] < 0.15
+    ):
+        return ""
+    most, least = (
+        f"{missed[name]:,} of {sizes[name]:,} {name}" for name in (ranked[-1], ranked[0])
+    )
+    return f" They are {most} objects against {least} ones, which may be chance."
+
+
+def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Story:
+    pairs = [
+        (pair, n)
+        for pair, n in standing.confusions[:2]
+        if n >= max(0.1 * len(errors), LEAST_ERRORS)
+    ]
+    if not pairs:
+        return Story(
+            f"{opening}, spread over many pairs.",
+            "Train with more examples, or a larger model.",
+            [],
+        )
+    words = names_in_words(
+        [f"{truth} called {called} ({count:,})" for (truth, called), count in pairs]
+    )
+    (truth, called), _ = pairs[0]
+    return Story(
+        f"{opening}, most often {words}.",
+        f"Check the labels of {truth} and {called}. If they are right, add examples that tell the "
+        "two apart, or merge the classes.",
+        list(dict.fromkeys(label for pair, _ in pairs for label in pair)),
+    )
+
+
+def _wrong_class(standing: Standing, errors: Sequence[Error]) -> Story:
+    return _confused(standing, errors, f"{len(errors):,} of its boxes have the wrong class")
+
+
+def _wrong_images(standing: Standing, errors: Sequence[Error]) -> Story:
+    if errors[0].kind == "missed":
+        return Story(f"It gives no class for {len(errors):,} images.", "Leave out --threshold.", [])
+    return _confused(
+        standing, errors, f"It gives {len(errors):,} of {standing.objects:,} images the wrong class"
+    )
+
+
+def _bad_boxes(standing: Standing, errors: Sequence[Error]) -> Story:
+    classes, most_often = _main_classes(errors, 0)
+    sizes = np.array(
+        [area(np.array([target.xyxy for target in error.targets])) for error in errors]
+    )
+    ratios, how = sizes[:, 0] / sizes[:, 1], ""
+    if (ratios > 1.5).mean() >= 0.75:
+        how = f" They are mostly too loose, at {np.median(ratios):.1f} times the label's area."
+    elif (ratios < 1 / 1.5).mean() >= 0.75:
+        how = (
+            f" They mostly take a part of the object, at {np.median(ratios):.0%} of the label's "
+            "area."
+        )
+    return Story(
+        f"{len(errors):,} of its boxes have the right class but fit badly, under IoU "
+        f"0.5{most_often}.{how}",
+        "Check that training and validation labels are drawn by one rule, and redraw those that "
+        "are not. If they are, train for longer or at a larger input size.",
+        classes,
+    )
+
+
+def _names_well(standing: Standing) -> str | None:
+    labelled = [
+        image.above(standing.threshold) for image in standing.board.images if image.counted.any()
+    ]
+    right = sum(bool(image.same_class[:1].any()) for image in labelled)
+    if len(standing.board.classes) < 2 or right < _NAMES_WELL * len(labelled):
+        return None
+    return (
+        "It names things well but boxes them badly: its best box has the right class in "
+        f"{right:,} of {len(labelled):,} images."
+    )
+
+
+def _false_alarms(standing: Standing, errors: Sequence[Error]) -> Story:
+    classes, most_often = _main_classes(errors, 0)
+    board, images = standing.board, len(standing.board.images)
+    text = (
+        f"It raises {counted(len(errors), 'false alarm')} in {counted(images, 'image')}, "
+        f"{len(errors) / images:.2g} an image{most_often}."
+    )
+    train = "rain with such scenes as backgrounds, with nothing labelled there."
+    right = board.confidence[board.hit & board.shown(standing.threshold)]
+    typical = np.median([error.predicted.confidence or 0 for error in errors if error.predicted])
+    if not len(right) or typical < np.quantile(right, 0.25):
+        return Story(text, f"T{train}", classes)
+    return Story(
+        f"{text} They are as confident as its right boxes, so labels may be missing.",
+        "Go through label_review.csv, and label those that are real objects. For the rest, "
+        f"t{train}",
+        classes,
+    )
+
+
+def _duplicates(standing: Standing, errors: Sequence[Error]) -> Story:
+    classes, most_often = _main_classes(errors, 0)
+    text = f"{len(errors):,} of its boxes repeat an object that it has already found{most_often}."
+    return Story(text, "Try a lower --nms-iou, which --trials nms measures.", classes)
+
+
+_STORIES = {
+    "missed": _missed,
+    "wrong-class": _wrong_class,
+    "bad-boxes": _bad_boxes,
+    "false-alarms": _false_alarms,
+    "duplicates": _duplicates,
+}
