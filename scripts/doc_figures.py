@@ -1,9 +1,11 @@
-"""Draw the docs' pictures from two of the test images, both under CC BY.
+"""Draw the docs' pictures from test images that are under CC BY.
 
 python -m scripts.doc_figures DATA
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import textwrap
 from pathlib import Path
@@ -48,6 +50,24 @@ def draw_cause(data: Path, folder: Path) -> None:
     figure.savefig(IMAGES / "cause.jpg", dpi=160)
 
 
+def draw_audit(data: Path, folder: Path) -> None:
+    subprocess.run([sys.executable, data / "moths/plant.py", "stamp", folder / "stamp"], check=True)
+    run = dx.audit(
+        folder / "stamp/model.toml", annotations=folder / "stamp/data.yaml", out=folder / "audit"
+    )
+    finding = run.summary["findings"][0]
+    figure = Figure(figsize=(9, 3.9), layout="constrained")
+    sentence = textwrap.fill(f"{finding['severity'].upper()}: {finding['text']}", 108)
+    figure.suptitle(sentence, x=0.01, ha="left", fontsize=11)
+    places = figure.subplot_mosaic("abcd;abce;abcf", width_ratios=(2, 2, 2, 1.3))
+    for (name, axes), picture in zip(places.items(), finding["pictures"], strict=False):
+        axes.imshow(Image.open(run.path / picture["file"]))
+        if name not in "ef":
+            axes.set_title(picture["caption"].replace(": ", ":\n"), loc="left", fontsize=10)
+        axes.set_axis_off()
+    figure.savefig(IMAGES / "audit.jpg", dpi=130)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -55,6 +75,7 @@ def main() -> None:
     draw_explanation(data)
     with tempfile.TemporaryDirectory() as folder:
         draw_cause(data, Path(folder))
+        draw_audit(data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ import argparse
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -58,14 +60,14 @@ def column(rows: list[Json], name: str) -> np.ndarray:
 
 def means(rows: list[Json], minus: list[Json] | None = None) -> Json:
     """With intervals over images. A difference is paired by box."""
-    images, found = np.array([row["image"] for row in rows]), {}
+    images, means = np.array([row["image"] for row in rows]), {}
     by_box = {(row["image"], row["box"]): row for row in minus or ()}
     for name in (*_COLUMNS, _GAP):
         values = column(rows, name)
         if minus:
             values = values - column([by_box[row["image"], row["box"]] for row in rows], name)
-        found[name] = mean_interval(values, images)
-    return found
+        means[name] = mean_interval(values, images)
+    return means
 
 
 def searched(model: str) -> list[Json]:
@@ -102,11 +104,13 @@ def faithfulness(columns: Sequence[str], show: Callable[[Json], str], most: bool
         }
     }
     methods |= {
-        _NAMES.get(n, f"`{n}`"): one for n, one in baselines().items() if most or n not in _NAMES
+        _NAMES.get(n, f"`{n}`"): baseline
+        for n, baseline in baselines().items()
+        if most or n not in _NAMES
     }
     rows = [
-        (name, f"{one['passes']:,.0f}", *(show(one["means"][c]) for c in columns))
-        for name, one in methods.items()
+        (name, f"{entry['passes']:,.0f}", *(show(entry["means"][c]) for c in columns))
+        for name, entry in methods.items()
     ]
     return [("Method", "Passes behind a map", *map(_COLUMNS.__getitem__, columns)), *rows]
 
@@ -115,17 +119,17 @@ def differences() -> Table:
     rows = [
         (
             _NAMES.get(name, f"`{name}`"),
-            *(interval_text(one["ours_minus"][c], "+") for c in _COLUMNS),
+            *(interval_text(baseline["ours_minus"][c], "+") for c in _COLUMNS),
         )
-        for name, one in baselines().items()
+        for name, baseline in baselines().items()
     ]
     return [("The default minus", *_COLUMNS.values()), *rows]
 
 
 def papers_claims() -> Table:
-    columns, found = _MAIN[:3], baselines()
+    columns, references = _MAIN[:3], baselines()
     rows = [
-        (f"`{name}`", *(interval_text(found[name]["hsic_minus"][c], "+") for c in columns))
+        (f"`{name}`", *(interval_text(references[name]["hsic_minus"][c], "+") for c in columns))
         for name in ("drise", "kernelshap")
     ]
     return [("`hsic` minus", *map(_COLUMNS.__getitem__, columns)), *rows]
@@ -133,12 +137,12 @@ def papers_claims() -> Table:
 
 def regions() -> Table:
     def cells(rows: list[Json], gap: Json | None) -> list[str]:
-        found = [str(len(rows)), f"{column(rows, 'passes').mean():.0f}"]
+        cells = [str(len(rows)), f"{column(rows, 'passes').mean():.0f}"]
         for region in ("keeps", "ends"):
             holds = np.prod([column(rows, f"{region}_{fill}") for fill in UNSEEN], axis=0)
-            found.append(f"{np.mean(~np.isnan(holds)):.0%} / {np.nanmean(holds):.0%}")
+            cells.append(f"{np.mean(~np.isnan(holds)):.0%} / {np.nanmean(holds):.0%}")
         size = f"{np.nanmedian(column(rows, 'ends_of_box')):.0%}"
-        return [*found, size, interval_text(gap, "+") if gap else ""]
+        return [*cells, size, interval_text(gap, "+") if gap else ""]
 
     fastest, tiny, first = map(searched, ("yolo-fastest-1.1", "yolov4-tiny", "yolov4-tiny-0.1.0"))
     return [
@@ -158,7 +162,7 @@ def regions() -> Table:
 
 
 def stability() -> Table:
-    said, found = (
+    said, agreed = (
         column(searched("yolo-fastest-1.1"), name) for name in ("stability", "agreement")
     )
     names = "Lowest third", "Middle third", "Highest third"
@@ -168,13 +172,13 @@ def stability() -> Table:
     return [
         ("Boxes, by `stability`", "Mean `stability`", "Mean agreement with another seed"),
         *(
-            (name, f"{said[rows].mean():.2f}", f"{found[rows].mean():.2f}")
+            (name, f"{said[rows].mean():.2f}", f"{agreed[rows].mean():.2f}")
             for name, rows in groups.items()
         ),
         (
-            f"All (the two correlate at {correlation(said, found):.2f})",
+            f"All (the two correlate at {correlation(said, agreed):.2f})",
             f"{said.mean():.2f}",
-            f"{found.mean():.2f}",
+            f"{agreed.mean():.2f}",
         ),
     ]
 
@@ -259,8 +263,89 @@ def benchmark(row: str) -> Table:
     return list(ROWS[row][1](Figures(stored["results"])))
 
 
+def verdicts() -> Table:
+    rows = read(RESULTS / "verdicts.csv")
+    recalls = sorted({row["recall"] for row in rows})
+
+    def cell(family: str, recall: str) -> str:
+        chosen = [row for row in rows if (row["family"], row["recall"]) == (family, recall)]
+        count, runs = (sum(int(row[key]) for row in chosen) for key in ("verdicts", "runs"))
+        return f"{count / runs:.1%} of {runs}" if runs else ""
+
+    first, *families = dict.fromkeys(row["family"] for row in rows)
+    return [
+        ["Runs with a verdict", *(f"Recall {recall}" for recall in recalls)],
+        *([family, *(cell(family, recall) for recall in recalls)] for family in (*families, first)),
+    ]
+
+
+def audits(*names: str) -> Table:
+    rows = read(*(RESULTS / "audit" / f"{name}.csv" for name in names))
+    lines = []
+    for (model, data), seeds in groupby(rows, lambda row: (row["model"], row["data"])):
+        runs = list(seeds)
+        named = Counter(run["named"] or "none" for run in runs)
+        crops, on_cue = (int(column(runs, key).sum()) for key in ("crops", "crops_on_cue"))
+        recalls = [
+            f"{float(runs[0][key]):.0%}" for key in ("recall", "reversed") if runs[0].get(key)
+        ]
+        lines.append(
+            (
+                f"`{model}`" + ("" if data == model else f" on `{data}`"),
+                *([" / ".join(recalls)] if "recall" in runs[0] else []),
+                ", ".join(f"{text} ({count})" for text, count in named.items()),
+                str(np.count_nonzero(column(runs, "stops"))),
+                f"{on_cue} of {crops}" if crops else "",
+                f"{column(runs, 'passes').max():,.0f}",
+            )
+        )
+    truth = ["Recall: as trained / cue reversed"] if "recall" in rows[0] else []
+    return [
+        (
+            "Model",
+            *truth,
+            "Cue named (seeds)",
+            "Seeds with a `stop`",
+            "Crops on the cue",
+            "Most passes",
+        ),
+        *lines,
+    ]
+
+
+def twins() -> Table:
+    rows = read(RESULTS / "audit" / "twins.csv")
+    lines = []
+    for shared, of_shared in groupby(rows, lambda row: row["shared"]):
+        kinds = list(of_shared)
+        shares = (f"{int(row['found']) / int(row['planted']):.0%}" for row in kinds)
+        false, unrelated = (int(column(kinds, key).sum()) for key in ("false", "unrelated"))
+        lines.append((shared, *shares, f"{false} of {unrelated}"))
+    return [("All photos share", *(row["twin"].capitalize() for row in kinds), "False"), *lines]
+
+
+def twins_scale() -> Table:
+    rows = read(RESULTS / "audit" / "twins-scale.csv")
+    lines = [(f"{int(r['training']):,}", f"{int(r['validation']):,}", r["seconds"]) for r in rows]
+    return [("Training images", "Validation images", "Seconds"), *lines]
+
+
+def limits() -> Table:
+    rows = read(RESULTS / "audit" / "limits.csv")
+    lines = []
+    for model, of_model in groupby(rows, lambda row: row["model"]):
+        conditions = list(of_model)
+        failed = ", ".join(row["condition"] for row in conditions if row["holds"] == "0")
+        lines.append(
+            (model, f"{len(conditions)}", f"{column(conditions, 'holds').sum():.0f}", failed)
+        )
+    return [("Model", "Limits", "Held", "Not held"), *lines]
+
+
 TABLES: dict[str, Callable[[], Table]] = {
-    "headline": partial(faithfulness, _MAIN, lambda one: f"{one['mean']:.3f}", most=False),
+    "headline": partial(
+        faithfulness, _MAIN, lambda interval: f"{interval['mean']:.3f}", most=False
+    ),
     "faithfulness": partial(faithfulness, _MAIN, interval_text),
     "differences": differences,
     "paper": papers_claims,
@@ -269,6 +354,12 @@ TABLES: dict[str, Callable[[], Table]] = {
     "real causes": real_causes,
     "planted causes": planted_causes,
     "label review": label_review,
+    "verdicts": verdicts,
+    "audit": partial(audits, "planted", "coco"),
+    "audit held out": partial(audits, "held-out"),
+    "twins": twins,
+    "twins scale": twins_scale,
+    "limits": limits,
     **{f"benchmark {row}": partial(benchmark, row) for row in ROWS},
 }
 

@@ -12,6 +12,8 @@ from detexplain.perturb.perturbation import Masking
 from detexplain.probe.executor import Executor
 from detexplain.system.progress import duration
 
+_SUMMED = 125_000
+
 
 def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> str:
     """`other_seconds` go to all but the model."""
@@ -26,12 +28,12 @@ def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> st
 
 
 def pace(model: Detector) -> tuple[float, float] | None:
-    """The seconds of one pass, and of decoding one photo, which stands for the machine's speed."""
+    """The seconds of one pass, and of a fixed sum, which stands for the machine's speed."""
     try:
         per_pass = _seconds_per_pass(model)
     except Exception:  # the run itself reports a model that fails, with its traceback
         return None
-    return per_pass, min(timeit.repeat(lambda: read_image(sample_photo()), number=1, repeat=5))
+    return per_pass, min(timeit.repeat(lambda: sum(range(_SUMMED)), number=1, repeat=5))
 
 
 def _seconds_per_pass(model: Detector) -> float:

@@ -190,3 +190,17 @@ def test_without_the_restricted_loader_nothing_is_unpickled(checkpoint, monkeypa
     monkeypatch.setattr(torch, "load", None)
     with pytest.raises(dx.InputError, match=r"no weights-only loader.*yolo export"):
         dx.load_model(path)
+
+
+def test_a_real_exports_ap_is_that_of_yolo_val(optional_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("ultralytics.data.utils.check_font", lambda *_: None)
+    ppe = optional_data("ppe")
+    for kind in ("images", "labels"):
+        (tmp_path / "valid" / kind).mkdir(parents=True)
+        for path in sorted((ppe / "valid" / kind).iterdir())[:16]:
+            shutil.copyfile(path, tmp_path / "valid" / kind / path.name)
+    names = list(dx.load_model(ppe / "published.onnx").labels)
+    (tmp_path / "data.yaml").write_text(f"train: valid/images\nval: valid/images\nnames: {names}")
+    both_scores = pytest.importorskip("scripts.check_yolo_val").both_scores
+    ours, theirs = both_scores(str(tmp_path / "data.yaml"), str(ppe / "published.onnx"))
+    assert ours == pytest.approx(theirs, abs=0.005)

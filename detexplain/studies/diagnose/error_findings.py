@@ -9,6 +9,7 @@ import numpy as np
 from detexplain.core.boxes import SIZES, area
 from detexplain.data.account import counted
 from detexplain.evaluation.errors import Error
+from detexplain.evaluation.groups import TOO_FEW
 from detexplain.evaluation.slices import SLICES, objects_called
 from detexplain.findings.finding import Finding, names_in_words
 from detexplain.studies.diagnose.group_causes import EDITS, GroupCause
@@ -18,6 +19,7 @@ from detexplain.studies.diagnose.tags import TROUBLE
 LEAST_ERRORS = 3
 _LEAST_COST, _WARN_COST = 0.01, 0.03  # in F1
 _NOTHING = 0.02  # a recall
+_BLIND = 0.1  # a class's recall
 _NAMES_WELL = 0.9  # of the images
 _FOR_SLICES = {
     "small": "Train with more small objects, or train and run at a larger input size.",
@@ -111,6 +113,8 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
         action = f"Train with more examples like those{'' if classes else ', or train for longer'}."
         return Story(f"{text}{most_often}.{_by_size(standing, errors)}", action, classes)
     (tag, name, group, members), *others = standing.weak_spots
+    if tag == "class" and (blind := _blind_spots(standing, name)):
+        return replace(blind, text=f"{text}. {blind.text}")
     called = name if tag == "class" else f"{objects_called(name)} ({SLICES[name].meaning})"
     rest = (len(errors) - len(members)) / (standing.objects - group.objects)
     text += (
@@ -122,6 +126,28 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
         text += f" It is also weak on {names_in_words(also, 2)}."
     more = f"Collect and train with more {name if tag == 'class' else objects_called(name)}."
     return Story(text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes)
+
+
+def _blind_spots(standing: Standing, weakest: str) -> Story | None:
+    """Where the weakest class is all but never found, with any others like it."""
+    blind = {
+        label: group
+        for label, group in standing.groups.classes.items()
+        if group.verdict != TOO_FEW and group.found <= _BLIND * group.objects
+    }
+    found, objects = sum(g.found for g in blind.values()), sum(g.objects for g in blind.values())
+    if weakest not in blind or objects == standing.objects:
+        return None
+    names = sorted(blind, key=lambda label: -blind[label].objects)
+    rest = (standing.right - found) / (standing.objects - objects)
+    return Story(
+        f"It is nearly blind to {names_in_words(names, 5)}: it finds {found:,} of those "
+        f"{objects:,}, "
+        f"against {rest:.0%} of the rest.",
+        "Check that its training photos label every one of those, and then train with more of "
+        "them.",
+        names,
+    )
 
 
 def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
@@ -152,7 +178,7 @@ def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Stor
     ]
     if not pairs:
         return Story(
-            f"{opening}, spread over many pairs.",
+            f"{opening}, and no pair of classes stands out.",
             "Train with more examples, or a larger model.",
             [],
         )

@@ -7,7 +7,7 @@ from detexplain.runs.timing import pace
 from detexplain.system.progress import duration
 from detexplain.system.threads import usable_cores
 
-# What the work beside the model takes, in the time of decoding one photo.
+# The work beside the model, in units of `pace`'s sum. Fitted with scripts/check_cost.py.
 _PER_IMAGE, _PER_TRIAL, _PER_VIEW, _PER_PHASE, _PER_SUMMARY_IMAGE = 14, 2, 1.5, 900, 12
 _USUAL_SHARE = 0.7  # of the passes that trials, groups and causes may take
 
@@ -39,11 +39,11 @@ class Workload:
             f"{self.errors:,}."
         )
 
-    def _seconds(self, per_pass: float, per_photo: float, workers: int | None) -> float:
+    def _seconds(self, per_pass: float, per_sum: float, workers: int | None) -> float:
         later = _USUAL_SHARE * (self.trial_pixels + self.view_passes)
         host: float = _PER_IMAGE * (self.images + self.trial_images)
         host += _USUAL_SHARE * (_PER_TRIAL * self.trial_passes + _PER_VIEW * self.view_passes)
         phases = bool(self.images) + bool(self.trial_images) + 2 * bool(self.view_passes)
         alone = _PER_PHASE * phases + _PER_SUMMARY_IMAGE * self.images * min(phases, 3)
         cores = min(workers or usable_cores(), usable_cores())
-        return per_pass * (self.image_passes + later) + per_photo * (host / cores + alone)
+        return per_pass * (self.image_passes + later) + per_sum * (host / cores + alone)

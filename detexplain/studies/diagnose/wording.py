@@ -226,9 +226,9 @@ def classes(summary: Json) -> Section:
     if _is_classifier(summary):
         header[1:4] = "images", "called something else", "wrongly called this"
     if not any(row["best_threshold"] for row in summary["per_class"]):
-        return Section("Classes", text, header, [row[:-1] for row in rows])
+        return Section("Classes", text, header, [row[:-1] for row in rows], wide=True)
     text += " A class has a threshold where that raises its F1 beyond chance."
-    return Section("Classes", text, [*header, "best threshold"], rows)
+    return Section("Classes", text, [*header, "best threshold"], rows, wide=True)
 
 
 def slices(summary: Json) -> Section:

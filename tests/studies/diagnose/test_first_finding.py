@@ -219,3 +219,10 @@ def test_a_comparison_names_the_difference_and_what_b_made_of_an_object(inputs, 
     assert "They differ in --channels (default in A, bgr in B)" in printed(change)
     assert not any(finding["classes"] for finding in change.summary["findings"])
     assert "B calls it blue at 0.90" in (tmp_path / "c" / "report.html").read_text()
+
+
+def test_a_class_that_is_never_found_is_a_blind_spot(tmp_path):
+    scenes = [[((20, 20, 80, 80), "red"), ((110, 20, 170, 80), "blue")]] * IMAGES
+    model = altered(lambda boxes, scores: (boxes, scores * [1, 0]))
+    finding = first(model, blobs.write_dataset(tmp_path, scenes), explain=0)
+    assert "nearly blind to blue: it finds 0 of those 30, against 100%" in finding["text"]
