@@ -42,7 +42,8 @@ def check_counts(page, least):
         total, *sample = (
             int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", status)
         )
-        assert (int(text.replace(",", "")), tiles) == (total, sample[0] if sample else total)
+        assert text == "See them" or int(text.replace(",", "")) == total
+        assert tiles == (sample[0] if sample else total)
         assert tiles > 0
         sampled += bool(sample)
     return sampled

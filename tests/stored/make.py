@@ -57,13 +57,17 @@ def make(folder):
             "sum": float(one.saliency.sum()),
             "keeps": one.keeps.area,
         }
+        audit = dx.audit(
+            "card.toml", images="images", annotations="coco.json", out="audit", workers=1
+        )
+        Path("audit.json").write_text(json.dumps(audit.summary["checked"], indent=1) + "\n")
         Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
         # Weights stay out of git, and the rest of a run folder is written again from its records.
         for path in (
             *Path().glob("squares.*"),
             Path("before"),
             Path("after"),
-            *(p for name in runs for p in Path(name).iterdir()),
+            *(p for name in (*runs, "audit") for p in Path(name).iterdir()),
         ):
             if path.name not in ("run.json", "records"):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -94,3 +94,15 @@ def test_a_program_written_for_the_second_release_runs_and_gets_its_keys(toy_wei
     released = set(script.with_name("keys_v2.txt").read_text().splitlines())
     assert len(released) > 400
     assert released - set(done.stdout.splitlines()) == set()
+
+
+def test_an_audit_opens_and_resumes_with_no_pass(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("v3"), tmp_path / "copy"))
+    stored = dx.load_run("audit").write().summary
+    assert len(stored["checked"]) == len(json.loads(Path("audit.json").read_text())) > 0
+    toys.write_square_detector(Path())
+    again = dx.audit("card.toml", images="images", annotations="coco.json", out="audit", workers=1)
+    assert (again.summary["passes"], again.summary["checked"]) == (
+        stored["passes"],
+        stored["checked"],
+    )

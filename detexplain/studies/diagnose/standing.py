@@ -81,7 +81,7 @@ class Standing:
                     ]
                     excess = min(len(errors), -(group.gap.mean or 0) * group.objects)
                     spots.append((excess, (tag, name, group, errors)))
-        spots.sort(key=lambda spot: -spot[0])
+        spots.sort(key=lambda spot: (-spot[0], spot[1][0] != "class"))
         return [
             spot
             for _, spot in spots

@@ -40,11 +40,13 @@ class CauseFinder:
     def find(self, blamed: Sequence[Corners]) -> Cause:
         """`blamed` are the cells that the signed map blames, the most blamed first."""
         proven, near_tie = None, self._intervention.is_near_tie
-        # Otherwise, no edit could be told from none.
-        if self._control.fixed.mean() < _LEAST_FIXED and not near_tie:
-            finalists = self._screen(remedies(self._intervention))
+        if self._control.fixed.mean() < _LEAST_FIXED:  # or no edit could be told from none
+            # Any edit may tip a near-tie. Light is only tried where it is poor, so it still counts.
+            edits = [r for r in remedies(self._intervention) if r.cause == "light" or not near_tie]
+            finalists = self._screen(edits)
             proven = self._first_confirmed(finalists)
-            proven = self._region(proven, finalists, blamed) or proven
+            if not near_tie:
+                proven = self._region(proven, finalists, blamed) or proven
         if proven is None:
             cause = (
                 "borderline" if near_tie or self._control.fixed.mean() >= _BORDERLINE else "unknown"
