@@ -28,6 +28,7 @@ plugins:
 nav:
   - index.md
   - Guides:
+      - audit.md
       - explain.md
       - diagnose.md
       - compare.md
@@ -42,7 +43,9 @@ nav:
       - methods/hsic-focus.md
       - methods/hsic.md
       - methods/baselines.md
+      - methods/audit.md
       - methods/diagnosis.md
+      - methods/verdicts.md
       - metrics.md
   - Evidence:
       - results.md

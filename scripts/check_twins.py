@@ -110,12 +110,12 @@ def scale(data: Path, folder: Path, counts: list[int]) -> Iterator[Json]:
 
     paths = [mosaic(folder / f"{number}.jpg") for number in range(max(counts) * 11 // 10)]
     for count in counts:
-        start = time.perf_counter()
+        start = time.process_time()
         TwinFinder(paths[-count // 10 :]).search(paths[:count])
         yield {
             "training": count,
             "validation": count // 10,
-            "seconds": round(time.perf_counter() - start, 1),
+            "seconds": round(time.process_time() - start, 1),
         }
 
 

@@ -327,7 +327,7 @@ def twins() -> Table:
 def twins_scale() -> Table:
     rows = read(RESULTS / "audit" / "twins-scale.csv")
     lines = [(f"{int(r['training']):,}", f"{int(r['validation']):,}", r["seconds"]) for r in rows]
-    return [("Training images", "Validation images", "Seconds"), *lines]
+    return [("Training images", "Validation images", "Seconds of one core"), *lines]
 
 
 def limits() -> Table:
