@@ -38,7 +38,7 @@ def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
                 cost=abs(row["lost"] - row["gained"]) / summary["objects"],
             )
     if thin := sum(row["verdict"] == TOO_FEW for row in summary["per_class"]):
-        text = f"{thin:,} of the {len(summary['per_class']):,} classes, which have too few objects."
+        text = f"{thin:,} of the {len(summary['per_class']):,} classes, for lack of objects."
         yield Checked("classes", "not tested", text)
 
 

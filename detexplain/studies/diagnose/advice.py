@@ -51,7 +51,7 @@ def effect(gain: Gain, best: BestThreshold | None = None) -> str:
     elif gain.pixels != 1:
         text += f", at {gain.pixels:.1f} times the pixels"
     losses = [
-        f"{-100 * (recall.mean or 0):.0f} points on {size} objects"
+        f"{-100 * (recall.mean or 0):.1f} points on {size} objects"
         for size, recall in gain.recall_change.items()
         if (recall.high or 0) < 0
     ]

@@ -124,7 +124,7 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
     weak = [label for kind, label, *_ in standing.weak_spots if kind == "class"]
     if also := [label for kind, label, *_ in others if kind == "class"]:
         text += f" It is also weak on {names_in_words(also, 2)}."
-    more = f"Collect and train with more {name if tag == 'class' else objects_called(name)}."
+    more = f"Train with more {f'examples of {name}' if tag == 'class' else objects_called(name)}."
     return Story(text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes)
 
 

@@ -23,7 +23,7 @@ _FIRST = 0.02  # a gain in AP50 that is told before any error
 _FAULTS = {
     "size": "Its input size is costing it",
     "tiles": "Small objects are lost at its input size",
-    "resize": "It seems to get its images resized the wrong way",
+    "resize": "The way that its images are resized is costing it",
     "channels": "It seems to get its colour channels swapped, BGR for RGB",
     "nms": "Its NMS is costing it",
 }
@@ -55,10 +55,13 @@ def diagnosis_findings(
             yield _threshold_finding(manifest, other, best, is_major=is_major)
             remaining = (other, Standing(records, labels, best.threshold)) if is_major else None
     if remaining:
-        opening = f"With {' '.join(remaining[0].flags)}, this remains."
+        opening = f"Even with {' '.join(remaining[0].flags)}:"
         errors = [
             replace(
-                finding, text=f"{opening} {finding.text}", boxes=None, cost=min(finding.cost, 0.8)
+                finding,
+                text=f"{opening} {finding.text[0].lower()}{finding.text[1:]}",
+                boxes=None,
+                cost=min(finding.cost, 0.8),
             )
             for finding in error_findings(remaining[1], [], classifier=classifier)
         ]
