@@ -78,10 +78,13 @@ def _regions(model: Detector, pixels: np.ndarray, explanation: dx.Explanation) -
     for fill in UNSEEN:
         row[f"keeps_{fill}"] = float(detected(keeps.mask, fill)) if keeps else np.nan
         row[f"ends_{fill}"] = float(not detected(~ends.mask, fill)) if ends else np.nan
+        held = [not detected(~cue.mask, fill) for cue in explanation.cues]
+        row[f"cues_{fill}"] = float(all(held)) if held else np.nan
     return row | {
+        "alone": np.nan if explanation.alone is None else explanation.alone,
         "ends_of_box": float(ends.mask.sum() / area(np.array(explanation.target.xyxy)))
         if ends
-        else np.nan
+        else np.nan,
     }
 
 

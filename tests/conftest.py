@@ -1,5 +1,7 @@
 import functools
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,6 +67,20 @@ def data():
         missing = pytest.fail if os.environ.get("CI") else pytest.skip
         missing("no real models and COCO images: set DETEXPLAIN_TEST_DATA")
     return path
+
+
+@pytest.fixture(scope="session")
+def planted_moths(optional_data, tmp_path_factory):
+    """A small network's card and validation set, with its cue planted."""
+
+    @functools.cache
+    def plant(name):
+        folder = tmp_path_factory.mktemp(name)
+        command = [sys.executable, optional_data("moths") / "plant.py", name, folder]
+        subprocess.run(command, check=True)
+        return folder
+
+    return plant
 
 
 @pytest.fixture(scope="session")

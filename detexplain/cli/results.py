@@ -62,6 +62,11 @@ def write_results(
             },
             "versus": explanation.target.versus,
             "stability": None if explanation.bandwidth is None else explanation.stability,
+            "alone": explanation.alone,
+            "cues": [
+                {key: getattr(cue, key) for key in ("xyxy", "area", "confidence", "becomes")}
+                for cue in explanation.cues
+            ],
             "keeps": _region(explanation.regions.kept, explanation.regions.kept_confidence),
             "ends": _region(explanation.regions.removed, explanation.regions.removed_confidence),
             "facts": facts(explanation.scene()),

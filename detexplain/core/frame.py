@@ -44,6 +44,12 @@ def size_of(image: np.ndarray) -> Size:
     return image.shape[1], image.shape[0]
 
 
+def bounds_of(mask: np.ndarray, image_size: Size) -> np.ndarray:
+    """The box around a mask that covers an image of this size."""
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return np.tile(np.divide(image_size, size_of(mask)), 2) * [x, y, x + width, y + height]
+
+
 def fit(image_size: Size, bounds: Size) -> Size:
     """The largest size inside `bounds` that keeps the image's proportions."""
     scale = min(bounds[0] / image_size[0], bounds[1] / image_size[1])

@@ -1,7 +1,7 @@
 """The result of explaining one target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -11,29 +11,33 @@ import numpy as np
 
 from detexplain.core.detections import Target
 from detexplain.core.errors import InputError, check_count
-from detexplain.core.frame import Size
+from detexplain.core.frame import Size, size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.parts import (
-    SIGNED_UNIT,
     Attribution,
+    Context,
+    Cue,
     Evidence,
     Interaction,
     Region,
     Regions,
     Sampling,
+    Status,
+    StoredCue,
 )
 from detexplain.io.archive import Json, read_archive, write_archive
 from detexplain.io.files import PathLike
 from detexplain.io.images import resize_map
 from detexplain.stats import significance
-from detexplain.viz.scene import Scene
+from detexplain.viz.scene import Miss, Scene, SceneCue
 from detexplain.viz.wording import fill_names
 
 if TYPE_CHECKING:
     from detexplain.viz.picture import Picture
 
-FORMAT_VERSION = 2
-_PARTS = {"sampling": Sampling, "regions": Regions}
+FORMAT_VERSION = 3
+_FAINT = 0.05
+_PARTS = {"sampling": Sampling, "regions": Regions, "context": Context, "status": Status}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,6 +66,7 @@ class Explanation(Attribution):
     preview: np.ndarray  # the image, shrunk for figures
     closeup: np.ndarray | None = None  # around a box that the preview shows too coarsely
     closeup_xyxy: tuple[float, ...] = ()
+    status: Status = field(default_factory=Status)
 
     # The parts' fields, under the names that they were released with.
     partition = property(attrgetter("sampling.partition"))
@@ -82,6 +87,28 @@ class Explanation(Attribution):
     def saliency(self) -> np.ndarray:
         """The map as float32 (height, width) of the original image, enlarged on each access."""
         return resize_map(self.heat, self.image_size)
+
+    @property
+    def alone(self) -> float | None:
+        """The confidence with the box's surroundings hidden: the median over the fills tested.
+
+        It is None for a classifier, a box that is not detected or that fills the image, and a
+        method that doesn't test it.
+        """
+        confidences = self.context.alone_confidences
+        return float(np.median(confidences)) if confidences else None
+
+    @property
+    def cues(self) -> list[Cue]:
+        """Small regions outside the box, each of which ends the detection when it is hidden."""
+        cues = []
+        for cue in self.context.stored_cues:
+            mask, xyxy = cue.mask(self.image_size), np.tile(self.image_size, 2) * cue.xyxy
+            becomes = cue.becomes[0] or None if len(cue.becomes) == 1 else None
+            cues.append(
+                Cue(mask, float(mask.mean()), cue.confidence, tuple(xyxy.tolist()), becomes)
+            )
+        return cues
 
     @property
     def keeps(self) -> Region | None:
@@ -174,49 +201,79 @@ class Explanation(Attribution):
 
     def scene(self, interactions: int = 0, *, signed: bool = False) -> Scene:
         """What figures and pages draw of it."""
-        pairs, regions, heat = [], self.regions, self.heat
+        pairs, context, status, heat = [], self.context, self.status, self.heat
+        has_box, size = self.class_term != "probability", size_of(heat)
         signed = signed or bool(self.target.versus) or heat.min() < -0.1 * abs(heat.max())
-        suppressing = regions.suppressing
+        miss = None
+        if status.is_missed:
+            confidences = status.detected_confidence or 0, status.detection_threshold
+            miss = Miss(*confidences, status.other_label, status.other_confidence)
+        # The regions of a box that is not detected keep and end nothing.
+        regions = Regions() if miss else self.regions
+        suppressing = self.regions.suppressing
         if self.bandwidth is not None:
             if interactions and self._evidence.is_balanced:
                 pairs = [pair.xyxy for pair in self.interactions(interactions) if pair.significant]
-            if not regions.fills and (cells := self.significant & (self.signs < 0)).any():
+            if (
+                self.regions.threshold is None
+                and (cells := self.significant & (self.signs < 0)).any()
+            ):
                 suppressing = Partition(self.partition).paint(cells).view(bool)
-        fills = regions.fills or (self.fill,)
-        small_print = [
-            f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, seed "
-            f"{self.seed}."
-        ]
+        if miss and self._is_faint:
+            heat, suppressing, pairs = np.zeros_like(heat), None, []
+        elif signed and self.bandwidth is not None:
+            heat = self._beyond_chance()
+        fills, scale = regions.fills or (self.fill,), np.tile(self.image_size, 2)
+        small_print = f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, "
+        small_print += f"seed {self.seed}."
         if regions.threshold is not None:
-            small_print.append(
-                f"Regions were tested with {fill_names(fills)}, at a threshold of "
+            small_print += (
+                f" Regions were tested with {fill_names(fills)}, at a threshold of "
                 f"{regions.threshold:.2g}."
             )
-        if self.bandwidth is not None:
-            small_print.append(f"Stability {self.stability:.2f}.")
-        small_print.append(
-            f"Score {self.score:.2f}. The map's peak is {np.abs(heat).max():.2g} ({self.unit})."
-        )
+        small_print += f" Score {self.score:.2f}."
+        if heat.any():
+            small_print += f" The map's peak is {np.abs(heat).max():.2g} ({self.unit})."
         return Scene(
             photo=self.preview,
             closeup=None if self.closeup is None else (self.closeup, self.closeup_xyxy),
             image_size=self.image_size,
             target=self.target,
-            has_box=self.class_term != "probability",
+            has_box=has_box,
+            miss=miss,
+            threshold=status.detection_threshold,
             heat=heat,
-            density=heat / Partition(self.partition).areas[self.partition]
-            if self.unit == SIGNED_UNIT
-            else heat,
             signed=signed,
+            alone=context.alone_confidences,
+            alone_becomes=context.alone_becomes,
+            surroundings=context.surroundings(size),
+            cues=[
+                SceneCue((scale * cue.xyxy).tolist(), cue.mask(size), cue.becomes)
+                for cue in context.stored_cues
+            ],
+            cues_searched=context.cues_searched,
             searched=regions.threshold is not None,
             fills=fills,
             kept=regions.kept,
             removed=regions.removed,
             suppressing=None if signed else suppressing,
             pairs=pairs,
-            small_print=" ".join(small_print),
+            small_print=small_print,
             warnings=self.warnings,
         )
+
+    def _beyond_chance(self) -> np.ndarray:
+        """The map on cells that chance would colour in at most one map of twenty."""
+        cells = self.p_values * len(self.p_values) <= significance.FALSE_DISCOVERY_RATE
+        if self.heat.size == len(cells):
+            return self.heat * cells.reshape(self.heat.shape)
+        return self.heat * Partition(self.partition).paint(cells)
+
+    @property
+    def _is_faint(self) -> bool:
+        """Whether its score stayed near 0 under every mask, so that its map is of rounding."""
+        scores = [self.score] if self.scores is None else [self.score, *self.scores]
+        return bool(np.abs(scores).max() < _FAINT)
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that `load_explanation` reads."""
@@ -267,6 +324,10 @@ def pack(explanation: Explanation) -> tuple[Json, dict[str, np.ndarray]]:
 def unpack(header: Json, arrays: Mapping[str, np.ndarray]) -> Explanation:
     stored = {key: tuple(v) if isinstance(v, list) else v for key, v in header.items()}
     stored |= dict(arrays) | {"target": Target(**header["target"])}
+    stored["stored_cues"] = tuple(
+        StoredCue(tuple(xyxy), tuple(spared), confidence, tuple(becomes))
+        for xyxy, spared, confidence, becomes in header.get("stored_cues", ())
+    )
 
     def build(kind: Any) -> Any:
         return kind(**{f.name: stored[f.name] for f in fields(kind) if f.name in stored})

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from detexplain.core.boxes import Corners, as_corners
+from detexplain.core.frame import Size
+from detexplain.perturb.views import Patch, hidden_mask
 from detexplain.stats import significance
 from detexplain.stats.hsic import Dependence
 
@@ -37,6 +41,49 @@ class Regions:
     fills: tuple[str, ...] = ()  # that each region held under. Version 1 used the map's own
 
 
+class StoredCue(NamedTuple):
+    """A rectangle less the box, in fractions of the image."""
+
+    xyxy: Corners
+    spared: Corners
+    confidence: float  # the highest that any test of it left
+    becomes: tuple[str, ...]  # each class that those tests gave the box instead; "" for none
+
+    def mask(self, size: Size) -> np.ndarray:
+        return hidden_mask([Patch(self.xyxy, self.spared)], (1, 1), size)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Context:
+    """What became of a detection when its surroundings were hidden."""
+
+    alone_confidences: tuple[float, ...] = ()  # one for each fill
+    alone_becomes: tuple[str, ...] = ()  # the other class on the box in each; "" for none
+    spared: tuple[float, ...] = ()  # the box with its margin, in fractions of the image
+    cues_searched: bool = False
+    stored_cues: tuple[StoredCue, ...] = ()
+
+    def surroundings(self, size: Size) -> np.ndarray | None:
+        if not self.spared:
+            return None
+        return hidden_mask([Patch((0, 0, 1, 1), as_corners(self.spared))], (1, 1), size)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Status:
+    """What `detect` says of the box on the image as it is. Earlier releases didn't store it."""
+
+    detected_confidence: float | None = None
+    detection_threshold: float = 0.0
+    other_label: str = ""  # the best other class that is detected there
+    other_confidence: float = 0.0
+
+    @property
+    def is_missed(self) -> bool:
+        confidence = self.detected_confidence
+        return confidence is not None and confidence <= self.detection_threshold
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Attribution:
     """What a method finds for one target."""
@@ -46,6 +93,7 @@ class Attribution:
     unit: str = "importance"  # of the map's values
     sampling: Sampling = Sampling()
     regions: Regions = Regions()
+    context: Context = Context()
     search_stability: float | None = None  # where the map is not that of the sampled passes
     warnings: tuple[str, ...] = ()
 
@@ -107,3 +155,11 @@ class Region:
     mask: np.ndarray = field(repr=False)  # bool (height, width) of the original image
     area: float  # its share of the image
     confidence: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cue(Region):
+    """A region outside the box whose removal ends the detection by itself."""
+
+    xyxy: tuple[float, ...]  # in the original image. `mask` leaves out any part on the box
+    becomes: str | None  # the class that the box then gets, if that was the same in every test

@@ -9,7 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from detexplain.core.boxes import Corners, area, as_corners, clipped, grown, overlap
+from detexplain.core.boxes import MATCH_IOU, Corners, area, as_corners, clipped, grown, iou, overlap
+from detexplain.core.detections import Proposals
 from detexplain.perturb.sampling import latin_hypercube
 from detexplain.perturb.views import Patch
 from detexplain.stats.hsic import Dependence
@@ -25,6 +26,8 @@ _TRIMS = 8
 MOST_PASSES = 1 + 2 * _MASKS + _CANDIDATES + _TRIMS
 _ENOUGH = 0.9  # of the best region's effect, for a smaller one to be taken
 _AROUND_BOX = 0.04  # of its sides, that are never hidden: labels are not exact
+_FAINT = 0.01
+_CUTS = (0.6, 0.8)  # of a side, that a step of `narrowed` keeps
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,53 @@ def surrounded(box: Corners) -> Corners:
 
 def _corners(xyxy: np.ndarray) -> Corners:
     return as_corners(clipped(xyxy, (1, 1)).round(4))
+
+
+def class_lead(proposals: Proposals, box: np.ndarray | None, index: int) -> float:
+    """Over the best other class on a box, before NMS and the threshold, so that it is smooth."""
+    near = proposals if box is None else proposals[iou(box[None], proposals.xyxy)[0] >= MATCH_IOU]
+    best = (near.objectness[:, None] * near.probabilities).max(axis=0, initial=0)
+    best = best.clip(_FAINT, 1 - _FAINT)
+    best = np.log(best / (1 - best))  # in which the parts of a cue add up
+    return float(best[index] - np.delete(best, index).max(initial=np.log(_FAINT)))
+
+
+def ends_of(xyxy: Corners, axis: int, share: float) -> list[Corners]:
+    """The two rectangles that keep a share of one side, from either end."""
+    first, second = np.array(xyxy), np.array(xyxy)
+    length = share * (xyxy[axis + 2] - xyxy[axis])
+    first[axis + 2], second[axis] = xyxy[axis] + length, xyxy[axis + 2] - length
+    return [_corners(first), _corners(second)]
+
+
+def narrowed(
+    xyxy: Corners,
+    harms: Callable[[list[Corners]], np.ndarray],
+    least: float,
+    steps: int,
+    *,
+    shortest: float,
+    cuts: Sequence[float] = _CUTS,
+    until_area: float = 0,
+) -> Corners:
+    """Cuts a rectangle down while hiding it still does `least` harm. A step takes two passes."""
+    failures = [0, 0]
+    for _ in range(steps):
+        sides = np.subtract(xyxy[2:], xyxy[:2])
+        axes = [
+            axis
+            for axis in (0, 1)
+            if failures[axis] < len(cuts) and cuts[failures[axis]] * sides[axis] >= shortest
+        ]
+        if not axes or sides.prod() <= until_area:
+            break
+        axis = min(axes, key=lambda axis: (failures[axis], -sides[axis]))
+        measured = harms(parts := ends_of(xyxy, axis, cuts[failures[axis]]))
+        if measured.max() >= least:
+            xyxy = parts[int(measured.argmax())]
+        else:
+            failures[axis] += 1
+    return xyxy
 
 
 def search_cue(margins: Margins, box: Corners, rng: np.random.Generator) -> Cue | None:

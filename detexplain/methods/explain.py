@@ -16,8 +16,9 @@ from detexplain.core.frame import shrink, size_of
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.explanation.explanation import Explanation
-from detexplain.explanation.parts import Attribution
+from detexplain.explanation.parts import Attribution, Status
 from detexplain.io.images import ImageLike, read_image
+from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
 from detexplain.probe.probe import Probe
@@ -171,11 +172,13 @@ def explain_targets(
         scores = probe.unmasked.scores
         attributions = method.attribute(probe, options)
     seconds = time.perf_counter() - start
+    statuses = [_status(probe, index) for index in range(len(targets))]
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [
         Explanation(
-            **vars(_with_notes(attribution, target, probe, method)),
+            **vars(_with_notes(attribution, target, status, probe, method)),
             **_closeup(pixels, target),
+            status=status,
             target=target,
             score=float(score),
             method=options.method,
@@ -187,13 +190,26 @@ def explain_targets(
             image_size=size_of(pixels),
             preview=preview,
         )
-        for attribution, target, score in zip(attributions, targets, scores, strict=True)
+        for attribution, target, score, status in zip(
+            attributions, targets, scores, statuses, strict=True
+        )
     ]
     return explanations, probe.passes
 
 
+def _status(probe: Probe, index: int) -> Status:
+    box = probe.frame.to_input(np.array(probe.targets[index].xyxy))
+    label, confidence = probe.other_class(index, probe.classes_at(box))
+    return Status(
+        detected_confidence=float(probe.detected[index]),
+        detection_threshold=probe.usual_threshold,
+        other_label=label,
+        other_confidence=confidence,
+    )
+
+
 def _with_notes(
-    attribution: Attribution, target: Target, probe: Probe, method: Method
+    attribution: Attribution, target: Target, status: Status, probe: Probe, method: Method
 ) -> Attribution:
     x0, y0, x1, y1 = probe.frame.to_window(np.array(target.xyxy))
     if max(x1 - x0, y1 - y0) < 1:
@@ -203,6 +219,10 @@ def _with_notes(
             "one pixel. Crop the image around it, or use --tiles or a larger --size."
         )
         return replace(attribution, warnings=(note,))
+    if status.is_missed and not probe.model.is_classifier:
+        # More passes or another fill, which that warning advises, would not bring it back.
+        kept = tuple(warning for warning in attribution.warnings if warning != NOISE)
+        attribution = replace(attribution, warnings=kept)
     cosine = not (method.tells_labels_apart or target.versus or probe.model.is_classifier)
     if attribution.passes and cosine and shares_its_box(target, probe.model.labels):
         note = (

@@ -15,7 +15,7 @@ from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition, grid_partition
 from detexplain.perturb.masks import CellMasks, MaskAt, Masks
 from detexplain.perturb.painter import Painter
-from detexplain.perturb.perturbation import Masking, Perturbation
+from detexplain.perturb.perturbation import Masking, Perturbation, ShiftedMasking
 from detexplain.probe.executor import Executor
 from detexplain.probe.on_device import DeviceProbe
 from detexplain.probe.score import Scorer, Scores, shares_its_box
@@ -23,6 +23,7 @@ from detexplain.system.progress import Advance, ignore
 
 T = TypeVar("T")
 _FAINT = 0.005  # a confidence under which a box is as good as absent
+_MOST_NEAR = 50  # boxes that are read around one
 
 
 class Probe:
@@ -65,12 +66,12 @@ class Probe:
     @cached_property
     def unmasked(self) -> Scores:
         """Of the image as it is, without the axis of passes."""
-        return Scores(self._scorer.read(self._proposals))
+        return Scores(self._scorer.read(self.proposals))
 
     @cached_property
     def detected(self) -> np.ndarray:
         """Each target's confidence after NMS, on the image as it is."""
-        return self._detect(self._proposals)
+        return self._detect(self.proposals)
 
     def threshold_for(self, target: int) -> float:
         """The confidence over which it counts as detected.
@@ -84,7 +85,8 @@ class Probe:
         return usual if confidence > usual > 0 else max(confidence / 2, _FAINT)
 
     @cached_property
-    def _proposals(self) -> Proposals:
+    def proposals(self) -> Proposals:
+        """Of the image as it is."""
         return self.model.propose(self.frame.pixels[None])[0]
 
     def _detect(self, proposals: Proposals) -> np.ndarray:
@@ -101,14 +103,59 @@ class Probe:
             confidences[row] = boxes.confidence[matches[row] & same].max(initial=0)
         return confidences
 
-    def detect_cells(self, partition: Partition, masks: np.ndarray, fill: str) -> np.ndarray:
-        """`detected` under each mask, with any fill: (passes, targets)."""
-        cells = CellMasks(partition, masks.__getitem__)
-        if on_device := self._on_device(fill):
-            by_mask = self._counted(on_device.proposals(cells, range(len(masks)), self._floor))
-            return np.array(list(map(self._detect, by_mask)))
-        masking = Masking(self._painter(fill), cells, len(masks))
-        return np.array(self._executor.run(masking, lambda _, proposals: self._detect(proposals)))
+    def detect_cells(
+        self, partition: Partition, masks: np.ndarray, fills: Sequence[str]
+    ) -> np.ndarray:
+        """`detected` under each mask, with a fill for each: (passes, targets)."""
+        if not self.model.device:
+            cells = CellMasks(partition, masks.__getitem__)
+            masking = self.shifted(cells, fills, [(0, 0)] * len(fills))
+            return np.array(self.read_each(masking, lambda _, boxes: self._detect(boxes)))
+        confidences = np.zeros((len(masks), len(self.targets)))
+        for fill in dict.fromkeys(fills):
+            rows, on_device = np.flatnonzero(np.equal(fills, fill)), self._on_device(fill)
+            assert on_device is not None
+            cells = CellMasks(partition, masks[rows].__getitem__)
+            by_mask = self._counted(on_device.proposals(cells, range(len(rows)), self._floor))
+            confidences[rows] = list(map(self._detect, by_mask))
+        return confidences
+
+    def shifted(
+        self, mask_at: MaskAt, fills: Sequence[str], shifts: Sequence[tuple[int, int]]
+    ) -> ShiftedMasking:
+        return ShiftedMasking(list(map(self._painter, fills)), mask_at, shifts)
+
+    def classes_at(self, xyxy: np.ndarray, proposals: Proposals | None = None) -> np.ndarray:
+        """Each class's confidence after NMS on a box of the model's input, or 0.
+
+        By default it reads the image as it is.
+        """
+        proposals, model = proposals or self.proposals, self.model
+        if not model.max_detections:  # NMS is then local, and far boxes only cost time
+            proposals = proposals[iou(xyxy[None], proposals.xyxy)[0] > 0]
+        top = model.max_detections or _MOST_NEAR
+        boxes = model.select(proposals, self.frame, threshold=self._floor, top=top)
+        near = iou(self.frame.to_image(xyxy[None]), boxes.xyxy)[0] >= MATCH_IOU
+        table, confidences = boxes.table(model.labels), np.zeros(len(model.labels))
+        np.maximum.at(confidences, table.classes[near], table.confidence[near])
+        return confidences
+
+    def other_class(self, target: int, confidences: np.ndarray) -> tuple[str, float]:
+        """The best class but the target's own, if it is over the threshold."""
+        others = np.where(np.arange(len(confidences)) == self.classes[target], 0, confidences)
+        if others.max() <= self.usual_threshold:
+            return "", 0.0
+        return self.model.labels[others.argmax()], float(others.max())
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each target's index among the model's labels."""
+        return self._scorer.target_arrays.classes
+
+    @property
+    def usual_threshold(self) -> float:
+        """The user's, or else the model's."""
+        return self.model.threshold if self._threshold is None else self._threshold
 
     @cached_property
     def hidden(self) -> np.ndarray:

@@ -52,13 +52,9 @@ def _open(path: Path) -> tuple[Photo, Callable[[Path], Card]]:
 def _card(explanation: Explanation, path: Path) -> Card:
     scene, origin, target = explanation.scene(), _origin(path), explanation.target
     figures = [map_figure("What it depends on", explanation)]
-    for title, mask, shown in (
-        ("Showing only this keeps it", scene.kept, True),
-        ("Hiding this ends it", scene.removed, False),
-    ):
-        if mask is not None:
-            pixels, frame = overlay.veiled(scene, mask, shown=shown)
-            figures.append(Figure(title=title, pixels=pixels, frame=frame))
+    for title, result, mask, shown in wording.tested_regions(scene):
+        pixels, frame = overlay.veiled(scene, mask, shown=shown)
+        figures.append(Figure(title=title, pixels=pixels, frame=frame, lines=[result]))
     return Card(
         title=wording.title(scene),
         file=origin.get("image", path.name),

@@ -5,29 +5,38 @@ from typing import Any
 
 import numpy as np
 from matplotlib import patheffects
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.transforms import offset_copy
 
 from detexplain.viz import overlay, wording
 from detexplain.viz.picture import PALETTE, Picture, fonts_for
 from detexplain.viz.scene import Box, Scene
 
-_OUTLINE = [patheffects.withStroke(linewidth=1.8, foreground="black")]
+_OUTLINE = [patheffects.withStroke(linewidth=2.4, foreground="black")]
+_BLUE = overlay.coloured(np.array(0.6), np.array(-overlay.SUPPRESSING_LEVEL)) / 255
 # In inches.
-_MAP, _SMALL, _GAP, _HEADER = 4.8, 2.15, 0.25, 1.25
+_MAP, _SMALL, _GAP, _TITLE, _LINE = 5.0, 2.15, 0.25, 0.5, 0.2
 
 
 def draw_scene(scene: Scene) -> Picture:
-    fonts, lacking = fonts_for(scene.target.label + (scene.target.versus or ""))
+    facts = wording.facts(scene)
+    fonts, lacking = fonts_for(" ".join([wording.title(scene), *facts]))
     width = 2 * _SMALL + _MAP + 4 * _GAP
+    # The panels tell the rest.
+    told = facts[: len(facts) - scene.searched - (scene.suppressing is not None)]
+    header = textwrap.wrap(" ".join(told), 118)
     notes = [*scene.warnings, *([lacking] if lacking else []), scene.small_print]
     footer = [line for note in notes for line in textwrap.wrap(note, 165)]
-    height = _HEADER + _MAP + 0.85 + 0.15 * len(footer)
+    top = 0.6 + _LINE * len(header) + _TITLE
+    height = top + _MAP + 0.95 + 0.15 * len(footer)
     figure = Picture((width, height))
 
-    def panel(left: float, top: float, across: float, down: float, title: str = "") -> Axes:
+    def panel(left: float, top: float, side: float, title: str) -> Axes:
         axes = figure.add_axes(
-            (left / width, 1 - (top + down) / height, across / width, down / height)
+            (left / width, 1 - (top + side) / height, side / width, side / height)
         )
         axes.set_title(title, fontsize=9.5, pad=4, parse_math=False, family=fonts)
         axes.set_axis_off()
@@ -40,75 +49,77 @@ def draw_scene(scene: Scene) -> Picture:
         )
 
     write(0.15, wording.title(scene), fontsize=15, fontweight="bold")
-    write(0.52, textwrap.fill(wording.sentence(scene), 115), fontsize=11)
-    write(_HEADER + _MAP + 0.7, "\n".join(footer), fontsize=7.5, color="0.35")
+    write(0.52, "\n".join(header), fontsize=11)
+    write(top + _MAP + 0.8, "\n".join(footer), fontsize=7.5, color="0.35")
 
     frame, whole = overlay.map_frame(scene), np.array([0, 0, *scene.image_size], float)
-    middle, right, lower = _SMALL + 2 * _GAP, _SMALL + _MAP + 3 * _GAP, _HEADER + _MAP - _SMALL
-    main = panel(middle, _HEADER, _MAP, _MAP, "What it depends on")
+    main = panel(_GAP, top, _MAP, "What it depends on")
     _show(main, scene, overlay.tinted(scene, frame, 720), frame)
-    _draw_scale(main, scene, fonts)
+    _draw_key(main, scene, fonts)
 
-    overview = panel(_GAP, _HEADER, _SMALL, _SMALL, "The whole photo")
-    _show(overview, scene, overlay.photo(scene, whole, 360), whole)
-    _box(overview, frame, edgecolor="white", linewidth=0.7, linestyle="--")
-    if scene.pairs:
-        _draw_pairs(panel(_GAP, lower, _SMALL, _SMALL, "Strongest interactions"), scene, whole)
-    elif scene.suppressing is not None:
-        axes = panel(
-            _GAP,
-            lower,
-            _SMALL,
-            _SMALL,
-            f"Suppresses it (blue)\n{wording.percent(scene.suppressing.mean())}",
-        )
-        _show(axes, scene, overlay.tinted(scene, whole, 360), whole)
+    places = [
+        (_MAP + 2 * _GAP + x * (_SMALL + _GAP), top + y * (_MAP - _SMALL))
+        for y in (0, 1)
+        for x in (0, 1)
+    ]
 
-    if scene.searched:
-        for top, mask, verb in ((_HEADER, scene.kept, "keep"), (lower, scene.removed, "end")):
-            _draw_region(panel(right, top, _SMALL, _SMALL), scene, mask, verb)
-    else:
-        near = overlay.frame_around([overlay.near_box(scene)], scene.image_size)
-        _show(
-            panel(right, _HEADER, _SMALL, _SMALL, "Without the map"),
-            scene,
-            overlay.photo(scene, near, 360),
-            near,
-        )
+    def small(title: str) -> Axes:
+        return panel(*places.pop(0), _SMALL, title)
+
+    if len(tested := wording.tested_regions(scene)) < len(places):
+        overview = small("The whole photo")
+        _show(overview, scene, overlay.photo(scene, whole, 360), whole)
+        if scene.suppressing is not None:
+            _outline(overview, scene, scene.suppressing, whole, _BLUE)
+    if not scene.searched:
+        _show(small("Without the map"), scene, overlay.photo(scene, frame, 360), frame)
+    if scene.pairs and len(tested) < len(places):
+        _draw_pairs(small("Strongest interactions"), scene, whole)
+    for title, result, mask, shown in tested:
+        axes = small(f"{title}\n{textwrap.fill(result, 32, max_lines=2, placeholder='…')}")
+        pixels, window = overlay.veiled(scene, mask, shown=shown)
+        _show(axes, scene, pixels, window)
+        _outline(axes, scene, mask, window, "black")
+    for region, verb in ((scene.kept, "keep"), (scene.removed, "end")):
+        if scene.searched and region is None and places:
+            small("").text(0.5, 0.6, f"No small region\nis enough to {verb} it.", ha="center")
     return figure
 
 
-def _draw_scale(main: Axes, scene: Scene, fonts: list[str]) -> None:
-    bar, ramp = main.inset_axes((0.25, -0.055, 0.5, 0.03)), np.linspace(0, 1, 64)
-    colours, ends = overlay.SUPPORT(ramp), wording.scale_ends(scene)
-    if scene.signed:
-        colours = np.concatenate([overlay.SUPPRESSION(ramp[::-1]), colours])
-    bar.imshow(colours[None], aspect="auto")
-    bar.set(xticks=[], yticks=[])
-    bar.spines[:].set_color("0.7")
-    style: dict[str, Any] = {
-        "transform": bar.transAxes,
-        "va": "center",
-        "fontsize": 9,
-        "family": fonts,
-    }
-    bar.text(-0.03, 0.5, ends[0], ha="right", parse_math=False, **style)
-    bar.text(1.03, 0.5, ends[1], ha="left", parse_math=False, **style)
-
-
-def _draw_region(axes: Axes, scene: Scene, mask: np.ndarray | None, verb: str) -> None:
-    if mask is None:
-        axes.text(0.5, 0.6, f"No small region\nis enough to {verb} it.", ha="center", fontsize=10)
+def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
+    entries: list[Artist] = []
+    if scene.has_box:
+        entries.append(Line2D([], [], color="white", path_effects=_OUTLINE, label="the box"))
+    if scene.cues:
+        entries.append(Line2D([], [], color=overlay.CUE, linewidth=2, label="a cue"))
+    if scene.suppressing is not None:
+        entries.append(Patch(color=_BLUE, label="suppresses it"))
+    below = offset_copy(main.transAxes, main.figure, y=-0.34)  # type: ignore[arg-type]
+    if entries:
+        place: dict[str, Any] = {"bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        main.legend(
+            handles=entries, loc="upper center", ncols=3, frameon=False, fontsize=9, **place
+        )
+    if not scene.heat.any():
         return
-    action = "Showing only" if verb == "keep" else "Hiding"
-    axes.set_title(f"{action} this {verb}s it\n{wording.percent(mask.mean())}", fontsize=9.5, pad=4)
-    pixels, frame = overlay.veiled(scene, mask, shown=verb == "keep")
-    _show(axes, scene, pixels, frame)
+    bar, ends = main.inset_axes((0.3, -0.055, 0.4, 0.03)), wording.scale_ends(scene)
+    levels = np.linspace(-1 if scene.signed else 0, 1, 128)[None]
+    bar.imshow(overlay.coloured(np.full_like(levels, 0.6), levels), aspect="auto")
+    bar.set(xticks=[], yticks=[])
+    style: dict[str, Any] = {"transform": bar.transAxes, "va": "center", "fontsize": 9}
+    bar.text(-0.03, 0.5, ends[0], ha="right", parse_math=False, family=fonts, **style)
+    bar.text(1.03, 0.5, ends[1], ha="left", parse_math=False, family=fonts, **style)
+
+
+def _outline(
+    axes: Axes, scene: Scene, mask: np.ndarray, frame: np.ndarray, colour: Any, width: float = 0.8
+) -> None:
     inside = overlay.layer(scene, mask, frame, 360)
-    if min(inside.shape) > 1 and inside.min() < 0.5 < inside.max():
+    inside[[0, -1]] = inside[:, [0, -1]] = 0  # closes an outline that meets the frame
+    if inside.max() > 0.5:
         extent = (frame[0], frame[2], frame[3], frame[1])
         axes.contour(
-            inside, [0.5], colors=PALETTE[0], linewidths=0.8, origin="upper", extent=extent
+            inside, [0.5], colors=[colour], linewidths=width, origin="upper", extent=extent
         )
 
 
@@ -126,7 +137,9 @@ def _show(axes: Axes, scene: Scene, pixels: np.ndarray, frame: np.ndarray) -> No
     axes.imshow(pixels, extent=(x0, x1, y1, y0))
     axes.set(xlim=(x0, x1), ylim=(y1, y0))
     if scene.has_box:
-        _box(axes, scene.target.xyxy, edgecolor="white", linewidth=0.8, path_effects=_OUTLINE)
+        _box(axes, scene.target.xyxy, edgecolor="white", linewidth=1, path_effects=_OUTLINE)
+    for cue in scene.cues:
+        _outline(axes, scene, cue.mask, frame, overlay.CUE, 2)
 
 
 def _box(axes: Axes, xyxy: Box | np.ndarray, **style: Any) -> None:

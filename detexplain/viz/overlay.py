@@ -1,22 +1,21 @@
-"""A map on its photo, framed on the box. The photo is tinted, so it stays visible throughout."""
+"""A map on its photo, framed on the box. The photo is dimmed, and stays visible throughout."""
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
 
-from detexplain.core.boxes import clipped, grown
-from detexplain.core.frame import Size, fit, size_of
+from detexplain.core.boxes import area, clipped, grown
+from detexplain.core.frame import Size, bounds_of, fit, size_of
 from detexplain.viz.scene import Box, Scene
 
-SUPPORT = LinearSegmentedColormap.from_list("support", ["#ffffff", "#ffe066", "#ffa040", "#ff6050"])
-SUPPRESSION = LinearSegmentedColormap.from_list("suppression", ["#ffffff", "#5fb0f5"])
+# Both grow lighter toward their peaks, which the dimmed photo never reaches.
+_SUPPORT = (160, 24, 48), (240, 72, 24), (255, 168, 24), (255, 248, 112)
+_SUPPRESSION = (32, 64, 192), (40, 144, 255), (152, 232, 255)
+CUE = "#ff4dff"
+SUPPRESSING_LEVEL = 0.45  # a region that was only confirmed has no measured strength
 _SURROUNDINGS = 0.35  # of the box's sides, shown on each side
 _MATTERS = 0.4  # of the map's peak, from which context is brought into the frame
-
-
-def bounds_of(mask: np.ndarray, image_size: Size) -> np.ndarray:
-    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    return np.tile(np.divide(image_size, size_of(mask)), 2) * [x, y, x + width, y + height]
 
 
 def frame_around(boxes: list[Box], image_size: Size) -> np.ndarray:
@@ -35,10 +34,10 @@ def near_box(scene: Scene) -> list[float]:
 def map_frame(scene: Scene) -> np.ndarray:
     """The box with its surroundings, and wider where the map is strong further out."""
     strength = np.abs(scene.heat) if scene.signed else scene.heat - scene.heat.min()
-    boxes = [near_box(scene)]
+    boxes: list[Box] = [near_box(scene), *(grown(cue.xyxy, 0.1).tolist() for cue in scene.cues)]
     if strength.any():
         boxes.append(bounds_of(strength >= _MATTERS * strength.max(), scene.image_size).tolist())
-    return frame_around(list(boxes), scene.image_size)
+    return frame_around(boxes, scene.image_size)
 
 
 def crop(values: np.ndarray, covers: Box, frame: np.ndarray, longest: int) -> np.ndarray:
@@ -67,22 +66,45 @@ def photo(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
     return crop(scene.photo, (0, 0, *scene.image_size), frame, longest)
 
 
+def drawn_levels(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
+    """The map in a frame, from -1 to 1."""
+    values = scene.heat if scene.signed else scene.heat - scene.heat.min()
+    heat = layer(scene, values, frame, longest)
+    # The same in any frame, and enough that a sliver of a cell doesn't set the scale.
+    sigma = (
+        0.012 * np.sqrt(area(np.array(near_box(scene)))) * longest / (frame[2:] - frame[:2]).max()
+    )
+    heat = cv2.GaussianBlur(heat, (0, 0), float(np.clip(sigma, 0.5, longest / 100)))
+    return heat / (np.abs(heat).max() or 1)
+
+
+def _ramp(colours: Sequence[tuple[int, int, int]], strength: np.ndarray) -> np.ndarray:
+    stops = np.linspace(0, 1, len(colours))
+    return np.stack([np.interp(strength, stops, row) for row in np.transpose(colours) / 255], -1)
+
+
+def coloured(ground: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Warm where `levels` are over 0 and blue where under, on a ground of greys in 0-1."""
+    strength = np.abs(levels)
+    colours = np.where(
+        levels[..., None] < 0, _ramp(_SUPPRESSION, strength), _ramp(_SUPPORT, strength)
+    )
+    cover = 0.85 * np.minimum(3 * strength, 1)[..., None]
+    grey = ground[..., None]
+    mixed = (1 - cover) * (0.08 + 0.5 * grey) + cover * colours * (0.74 + 0.26 * grey)
+    return (255 * np.minimum(mixed * (1 + 0.12 * strength[..., None]), 1)).astype(np.uint8)
+
+
 def tinted(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
     """Warm where the map supports the box, and blue where something suppresses it."""
     grey = cv2.cvtColor(photo(scene, frame, longest), cv2.COLOR_RGB2GRAY)
     low, high = np.percentile(grey, [1, 99])
-    # Stretched and lightened, so that colour shows on a dark object too.
-    ground = 0.22 + 0.78 * np.interp(grey, (low, max(high, low + 32)), (0, 1)) ** 0.7
-    heat = cv2.GaussianBlur(layer(scene, scene.heat, frame, longest), (0, 0), longest / 160)
-    floor = 0 if scene.signed else scene.heat.min()
-    levels = (heat - floor) / (np.abs(heat - floor).max() or 1)
-    against = np.maximum(-levels, 0)
-    if scene.suppressing is not None and not scene.signed:
-        against = 0.7 * layer(scene, scene.suppressing, frame, longest)
-    colours = (
-        SUPPORT(np.maximum(levels, 0) * (1 - against))[..., :3] * SUPPRESSION(against)[..., :3]
-    )
-    return (255 * ground[..., None] * colours).astype(np.uint8)
+    ground = np.interp(grey, (low, max(high, low + 32)), (0, 1)) ** 0.7  # shows a dark object too
+    levels = drawn_levels(scene, frame, longest)
+    if scene.suppressing is not None:
+        against = layer(scene, scene.suppressing, frame, longest) > 0.5
+        levels = np.where(against, -SUPPRESSING_LEVEL, levels)
+    return coloured(ground, levels)
 
 
 def veiled(scene: Scene, mask: np.ndarray, *, shown: bool) -> tuple[np.ndarray, np.ndarray]:

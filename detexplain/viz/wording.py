@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
-from detexplain.core.boxes import clipped, coverage
-from detexplain.core.frame import fit
-from detexplain.io.images import resize_map
-from detexplain.viz.scene import Scene
+from detexplain.core.boxes import clipped, coverage, grown
+from detexplain.core.frame import size_of
+from detexplain.viz.overlay import drawn_levels
+from detexplain.viz.scene import Scene, SceneCue
 
 _PLACES = (
     ("top left", "top", "top right"),
     ("left side", "middle", "right side"),
     ("bottom left", "bottom", "bottom right"),
 )
+_PEAK = 0.75  # of the strongest colour
+_SPREAD = 0.45  # of the box, from which a peak is no place
 
 
 def percent(share: float) -> str:
@@ -23,6 +26,8 @@ def percent(share: float) -> str:
 def title(scene: Scene) -> str:
     target = scene.target
     name = shortened(target.label) + (f", not {shortened(target.versus)}" if target.versus else "")
+    if scene.miss:
+        return f"{name} (not detected)"
     return (
         f"{name} (given box)"
         if target.confidence is None
@@ -38,57 +43,25 @@ def scale_ends(scene: Scene) -> tuple[str, str]:
     target = scene.target
     if target.versus:
         return f"for {shortened(target.versus)}", f"for {shortened(target.label)}"
-    return ("suppresses", "supports") if scene.signed else ("matters less", "more")
-
-
-def sentence(scene: Scene) -> str:
-    """Where the map is strongest, and how much of it lies outside the box."""
-    size = fit(scene.image_size, (480, 480))
-    support = np.maximum(resize_map(scene.density, size), 0)
-    support -= support.min()  # what every pixel gets tells none apart
-    label = shortened(scene.target.label)
-    if not support.any():
-        return f"No part of the image was found to speak for “{label}”."
-    box = clipped(np.tile(np.divide(size, scene.image_size), 2) * scene.target.xyxy, size)
-    inside = support * coverage(box, size)
-    outside = 1 - float(inside.sum() / support.sum())
-    if not scene.has_box:
-        return f"“{label}” depends most on the {_place(support, box)} of the image."
-    if inside.max() < support.max() / 2:
-        return (
-            f"“{label}” depends most on its surroundings: {outside:.0%} of the map lies outside "
-            "the box."
-        )
     return (
-        f"“{label}” depends most on the {_place(inside, box)} of its box, and {outside:.0%} of "
-        "the map lies outside it."
+        ("suppresses", "supports")
+        if scene.signed
+        else ("no effect" if scene.searched else "least", "most")
     )
 
 
-def _place(values: np.ndarray, box: np.ndarray) -> str:
-    """The ninth of the box that holds most."""
-    xs, ys = np.linspace(box[0], box[2], 4), np.linspace(box[1], box[3], 4)
-    sums = [
-        [
-            (
-                values
-                * coverage(np.array([xs[c], ys[r], xs[c + 1], ys[r + 1]]), values.shape[::-1])
-            ).sum()
-            for c in range(3)
-        ]
-        for r in range(3)
-    ]
-    row, column = divmod(int(np.argmax(sums)), 3)
-    return _PLACES[row][column]
-
-
-def fill_names(fills: Sequence[str]) -> str:
-    return f"{fills[0]} only" if len(fills) == 1 else f"{', '.join(fills[:-1])} and {fills[-1]}"
+def sentence(scene: Scene) -> str:
+    """The main thing that was found."""
+    return facts(scene)[0]
 
 
 def facts(scene: Scene) -> list[str]:
-    """All that was found, a sentence each."""
-    lines = [sentence(scene)]
+    """All that was found, the main thing first. Each was tested, or can be seen in the map."""
+    lines = [_missed(scene)] if scene.miss else []
+    lines += [_cue(scene, cue, first=not index) for index, cue in enumerate(scene.cues)]
+    if scene.alone and not scene.cues:
+        lines.append(_alone(scene))
+    lines.append(_sides(scene) if scene.target.versus else _map(scene))
     if scene.searched:
         kept, removed = scene.kept, scene.removed
         keeps = (
@@ -105,3 +78,132 @@ def facts(scene: Scene) -> list[str]:
     if scene.suppressing is not None:
         lines.append(f"{percent(scene.suppressing.mean())} suppresses it.")
     return lines
+
+
+def _quoted(label: str) -> str:
+    return f"“{shortened(label)}”"
+
+
+def _missed(scene: Scene) -> str:
+    miss, label = scene.miss, _quoted(scene.target.label)
+    assert miss is not None
+    text = (
+        f"The model does not detect {label} here: its confidence is {miss.confidence:.2f}, and "
+        f"the threshold is {miss.threshold:.2g}."
+    )
+    if miss.other_label:
+        text += f" It calls this {_quoted(miss.other_label)} ({miss.other_confidence:.2f})."
+    return text
+
+
+def outcome(becomes: Sequence[str]) -> str:
+    """What the tests that ended a detection left of it."""
+    others = [_quoted(label) for label in dict.fromkeys(becomes) if label]
+    if not others:
+        return "nothing is detected there"
+    return f"it becomes {' or '.join(others + ['nothing'] * ('' in becomes))}"
+
+
+def _cue(scene: Scene, cue: SceneCue, *, first: bool) -> str:
+    centre = np.reshape(cue.xyxy, (2, 2)).mean(axis=0)
+    where = f"{percent(cue.mask.mean())}, {_around(centre, scene)}"
+    opening = f"{_quoted(scene.target.label)} depends on a cue" if first else "There is another cue"
+    return f"{opening} outside its box ({where}): with only that hidden, {outcome(cue.becomes)}."
+
+
+def alone_range(scene: Scene) -> str:
+    low, high = f"{min(scene.alone):.2f}", f"{max(scene.alone):.2f}"
+    return low if low == high else f"{low} to {high}"
+
+
+def _alone(scene: Scene) -> str:
+    label, survived = _quoted(scene.target.label), np.greater(scene.alone, scene.threshold)
+    if survived.all():
+        return (
+            f"Its box is enough: with its surroundings hidden, it is still {label} "
+            f"(confidence {alone_range(scene)})."
+        )
+    cues = " No small cue among them was confirmed." if scene.cues_searched else ""
+    if survived.any():
+        return (
+            f"{label} may need its surroundings: with them hidden, it is detected in "
+            f"{survived.sum()} of {len(survived)} tests (confidence {alone_range(scene)}).{cues}"
+        )
+    return (
+        f"{label} needs its surroundings: with them hidden, {outcome(scene.alone_becomes)}.{cues}"
+    )
+
+
+def _map(scene: Scene) -> str:
+    label = _quoted(scene.target.label)
+    if not (where := _where(scene, 1)):
+        return f"No part of the image was found to speak for {label}."
+    return f"The map{' of its faint score' if scene.miss else ''} is {where}."
+
+
+def _sides(scene: Scene) -> str:
+    label, rival = _quoted(scene.target.label), _quoted(scene.target.versus or "")
+    ours, theirs = _where(scene, 1), _where(scene, -1)
+    if not (ours or theirs):
+        return f"No part of the image tells {label} from {rival} beyond chance."
+    first = f"The evidence for {label} is {ours}" if ours else f"Nothing clearly speaks for {label}"
+    second = f"that for {rival} is {theirs}" if theirs else f"nothing clearly speaks for {rival}"
+    return f"{first}, and {second if ours else second.replace('that', 'the evidence', 1)}."
+
+
+def _where(scene: Scene, sign: int) -> str | None:
+    """Of the colours as they are drawn, so that the words agree with the picture."""
+    whole = np.array([0, 0, *scene.image_size], float)
+    levels = np.maximum(sign * drawn_levels(scene, whole, 720), 0)
+    if levels.max() < 0.1:
+        return None
+    scale = np.divide(levels.shape[::-1], scene.image_size)
+    box = clipped(scene.target.xyxy, scene.image_size)
+    covered = coverage(np.tile(scale, 2) * box, size_of(levels))
+    strong, area = levels >= _PEAK * levels.max(), "box" if scene.has_box else "image"
+    if (strong * covered).sum() > _SPREAD * covered.sum():
+        return f"spread over the {area}, with no clear peak"
+    _, parts, _, centres = cv2.connectedComponentsWithStats(strong.view(np.uint8))
+    masses = np.bincount(parts.ravel(), (levels * strong).ravel())
+    peak = (centres[masses.argmax()] + 0.5) / scale
+    several = masses.max() < 0.6 * masses.sum()
+    if any((cue.xyxy[:2] <= peak).all() and (peak <= cue.xyxy[2:]).all() for cue in scene.cues):
+        place = "on the cue"
+    elif ((near := grown(box, 0.05))[:2] <= peak).all() and (peak <= near[2:]).all():
+        place = f"at the {_ninth(peak, box)} of the {area}"
+    else:
+        place = f"outside the box, {_around(peak, scene)}"
+    return f"strongest in several places, above all {place}" if several else f"strongest {place}"
+
+
+def _ninth(point: np.ndarray, box: np.ndarray) -> str:
+    thirds = 3 * (point - box[:2]) / np.maximum(box[2:] - box[:2], 1e-9)
+    column, row = np.clip(thirds, 0, 2).astype(int)
+    return _PLACES[row][column]
+
+
+def _around(point: np.ndarray, scene: Scene) -> str:
+    """Where a point lies, seen from the box."""
+    box = np.array(scene.target.xyxy)
+    column, row = np.greater(point, box[2:]).astype(int) - np.less(point, box[:2])
+    words = ("", "below", "above")[row], ("", "to the right", "to the left")[column]
+    return " and ".join(filter(None, words)) or "at its edge"
+
+
+def fill_names(fills: Sequence[str]) -> str:
+    return f"{fills[0]} only" if len(fills) == 1 else f"{', '.join(fills[:-1])} and {fills[-1]}"
+
+
+def tested_regions(scene: Scene) -> list[tuple[str, str, np.ndarray, bool]]:
+    """Each test by hiding: its title, its result, its region, and whether that stays shown."""
+    tested = [
+        ("Only the cue hidden", outcome(cue.becomes), cue.mask, False) for cue in scene.cues[:1]
+    ]
+    if scene.surroundings is not None:
+        result = f"confidence {alone_range(scene)}"
+        tested.append(("Surroundings hidden", result, ~scene.surroundings, True))
+    if scene.kept is not None:
+        tested.append(("Showing only this keeps it", percent(scene.kept.mean()), scene.kept, True))
+    if scene.removed is not None:
+        tested.append(("Hiding this ends it", percent(scene.removed.mean()), scene.removed, False))
+    return tested

@@ -7,6 +7,7 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.io.files import atomic_write
+from detexplain.viz import overlay
 from detexplain.viz.wording import sentence
 from tests import toys
 
@@ -33,8 +34,9 @@ def test_interactions_name_the_pair_and_its_place(xor):
 def test_saving_keeps_every_field(xor, tmp_path):
     xor.save(tmp_path / "new" / "a.npz")
     loaded = dx.load_explanation(tmp_path / "new" / "a.npz")
-    for ours, theirs in ((xor, loaded), (xor.sampling, loaded.sampling)):
-        for name in {field.name for field in fields(ours)} - {"sampling", "regions"}:
+    parts = {"sampling", "regions", "context", "status"}
+    for ours, theirs in [(xor, loaded), *((getattr(xor, p), getattr(loaded, p)) for p in parts)]:
+        for name in {field.name for field in fields(ours)} - parts:
             assert type(getattr(theirs, name)) is type(getattr(ours, name)), name
             np.testing.assert_equal(getattr(theirs, name), getattr(ours, name))
     assert loaded._repr_png_() == xor._repr_png_()
@@ -75,7 +77,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
 def test_the_figure_shows_a_label_as_text(xor, tmp_path):
     label = r"$\nope{$ <b>"
     figure = replace(xor, target=dx.Target(xor.target.xyxy, label)).plot(tmp_path / "a.png")
-    assert figure.texts[0].get_text() == f"{label} (given box)"
+    assert figure.texts[0].get_text() == f"{label} (not detected)"
     assert "Strongest interactions" in [axes.get_title() for axes in figure.axes]
     with Image.open(tmp_path / "a.png") as image:
         assert image.width > 1500
@@ -96,14 +98,33 @@ def test_a_map_one_pixel_high_is_drawn(shape, tmp_path):
     assert one.plot(tmp_path / "a.png").axes[0].images
 
 
-def test_the_sentence_says_where_and_how_much_is_outside(xor):
+@pytest.mark.parametrize(
+    ("hot", "words"),
+    [
+        ([(32, 12, 38, 18, 3), (10, 30, 40, 40, 1)], "strongest at the top right of the box"),
+        (
+            [(60, 60, 66, 66, 3), (20, 20, 26, 26, 1)],
+            "strongest outside the box, below and to the right",
+        ),
+        ([(8, 8, 42, 42, 1)], "spread over the box, with no clear peak"),
+    ],
+)
+def test_the_sentence_names_the_peak_that_is_drawn(xor, hot, words):
     heat = np.zeros((70, 70), np.float32)
-    heat[12:18, 32:38], heat[60:66, 60:66] = 3, 1
+    for x0, y0, x1, y1, value in hot:
+        heat[y0:y1, x0:x1] = value
     scene = replace(xor, heat=heat, target=dx.Target((10, 10, 40, 40), "cat")).scene()
-    assert (
-        sentence(scene)
-        == "“cat” depends most on the top right of its box, and 25% of the map lies outside it."
-    )
+    assert sentence(replace(scene, miss=None)) == f"The map is {words}."
+
+
+@pytest.mark.parametrize("under_peak", [0, 128, 255])
+def test_the_peak_is_the_brightest_place_on_any_photo(xor, under_peak):
+    photo, heat = np.full((70, 70, 3), 255, np.uint8), np.zeros((70, 70), np.float32)
+    photo[10:30, 10:30], photo[60:] = under_peak, 0
+    heat[10:30, 10:30], heat[40:60, 40:60] = 1, 0.2
+    scene = replace(replace(xor, heat=heat, preview=photo).scene(), suppressing=None)
+    lightness = overlay.tinted(scene, np.array([0, 0, 70, 70.0]), 70) @ [0.3, 0.59, 0.11]
+    assert lightness[20, 20] > max(lightness[50, 50], lightness[5, 60])
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -8,11 +8,9 @@ from scipy.stats import spearmanr
 import detexplain as dx
 from detexplain.core.boxes import corners, iou
 from detexplain.core.frame import stretch
-from detexplain.data.load import image_seed
 from detexplain.io.images import read_image
 from detexplain.methods.focus import own_cells
 from detexplain.methods.hsic import NOISE
-from detexplain.methods.search.method import UNSTABLE
 from detexplain.metrics.curves import pixel_ranks
 from detexplain.perturb.box_cells import box_partition
 from detexplain.perturb.fills import FILLS, MAP_FILLS
@@ -56,7 +54,8 @@ def test_search_leaves_no_hole_in_the_box_for_a_gain_from_the_fill():
     model = toys.Scripted(lambda x: patch(x, *BOX) * (1 - 0.3 * patch(x, *hole)), BOX)
     [one] = dx.explain(model, IMAGE)
     ranks = pixel_ranks(one.heat)
-    assert 40 * 40 < patch(ranks, *hole) < 0.4 * ranks.size  # after the box, before far context
+    # After the rest of the box, and before far context.
+    assert 40 * 40 - 8 * 8 < patch(ranks, *hole) < 0.4 * ranks.size
 
 
 @BOTH
@@ -157,7 +156,7 @@ def test_a_region_that_only_black_makes_work_is_not_reported():
 
 def test_where_no_small_region_ends_it_that_is_said():
     model = toys.Scripted(lambda x: 0.5 + 0.4 * patch(x, *BOX), BOX)
-    assert "no small region ends it" in facts(dx.explain(model, IMAGE)[0].scene())[1]
+    assert "no small region ends it" in facts(dx.explain(model, IMAGE)[0].scene())[-1]
 
 
 @pytest.mark.parametrize("threshold", [0, 0.6])
@@ -209,16 +208,6 @@ def test_search_stability_is_near_the_real_agreement_between_seeds(fastest, phot
             said.append(one.stability)
             found.append(agreement(one, other))
     assert np.mean(said) == pytest.approx(np.mean(found), abs=0.15)
-
-
-def test_search_warns_of_a_box_on_which_seeds_disagree(fastest, photo):
-    # Their rows in results/search show a second seed agreeing at -0.39 and at 0.90.
-    shaky, steady = (
-        dx.explain(fastest, photo(number), seed=image_seed(0, number))[0]
-        for number in (255165, 5001)
-    )
-    assert UNSTABLE in shaky.warnings
-    assert UNSTABLE not in steady.warnings
 
 
 def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):

@@ -27,7 +27,11 @@ class SearchConfig:
     least_suppression: float = 0.03  # in confidence
     disagreement: float = 0.1  # these two scale it from redrawn orders to real seeds
     disagreement_per_confidence: float = 0.5
-    unstable_below: float = 0.65
+    concentrated: float = 0.9  # of the effect, that few cells must hold for it to be sharpened
+    no_effect: float = 0.001  # of the score
+    sharpening_steps: int = 7
+    largest_cue: float = 0.12  # of the image
+    cue_share: float = 0.22  # of a box's passes, that the search for cues may take
 
 
 CONFIG = SearchConfig()

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,11 +18,35 @@ class Request:
     """Masks over one box's own cells. The answer is a score for each."""
 
     masks: np.ndarray
-    # With a fill, the answer is the box's confidence after NMS, on the image under that fill.
-    fill: str | None = None
+    # With a fill for each mask, the answer is the box's confidence after NMS under that fill.
+    fills: tuple[str, ...] = ()
 
 
 Steps = Generator[Request, np.ndarray, T]  # a search, paused whenever it needs passes
+
+
+def _advanced(
+    searches: Sequence[Steps[T]], answers: dict[int, Any], results: dict[int, T]
+) -> dict[int, Request]:
+    """What each search asks next, given its answer. Those that end go into `results`."""
+    requests = {}
+    for index, answer in answers.items():
+        try:
+            requests[index] = searches[index].send(answer)
+        except StopIteration as stop:
+            results[index] = stop.value
+    return requests
+
+
+def together(*searches: Steps[T]) -> Steps[list[T]]:
+    """Searches of one box that each ask for one confidence at a time, which would idle a core."""
+    results: dict[int, T] = {}
+    requests = _advanced(searches, dict.fromkeys(range(len(searches))), results)
+    while requests:
+        masks = np.concatenate([request.masks for request in requests.values()])
+        answers = yield Request(masks, sum((request.fills for request in requests.values()), ()))
+        requests = _advanced(searches, dict(zip(requests, answers[:, None], strict=True)), results)
+    return [results[index] for index in range(len(searches))]
 
 
 class Lockstep:
@@ -42,32 +67,33 @@ class Lockstep:
 
     def run(self, searches: Sequence[Steps[T]]) -> list[T]:
         results: dict[int, T] = {}
-        answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
-        while answers:
-            requests = {}
-            for box, answer in answers.items():
-                try:
-                    requests[box] = searches[box].send(answer)
-                except StopIteration as stop:
-                    results[box] = stop.value
-            answers = self._answer(requests)
+        requests = _advanced(searches, dict.fromkeys(range(len(searches))), results)
+        while requests:
+            requests = _advanced(searches, self._answer(requests), results)
         return [results[box] for box in range(len(searches))]
 
     def _answer(self, requests: dict[int, Request]) -> dict[int, np.ndarray]:
         keys = {
-            box: [(request.fill, mask.tobytes()) for mask in request.masks[:, self._owners[box]]]
+            box: list(
+                zip(
+                    request.fills or repeat(None),
+                    (mask.tobytes() for mask in request.masks[:, self._owners[box]]),
+                    strict=False,
+                )
+            )
             for box, request in requests.items()
         }
         new = dict.fromkeys(
             key for box_keys in keys.values() for key in box_keys if key not in self._answers
         )
-        for fill in dict.fromkeys(fill for fill, _ in new):
-            batch = [key for key in new if key[0] == fill]
+        for batch in ([key for key in new if not key[0]], [key for key in new if key[0]]):
+            if not batch:
+                continue
             masks = np.array([np.frombuffer(bits, bool) for _, bits in batch])
-            if fill is None:
-                scores = self._probe.run_cells(self._joint, masks).scores
+            if fills := [fill for fill, _ in batch if fill]:
+                scores = self._probe.detect_cells(self._joint, masks, fills)
             else:
-                scores = self._probe.detect_cells(self._joint, masks, fill)
+                scores = self._probe.run_cells(self._joint, masks).scores
             self._answers.update(zip(batch, scores, strict=True))
         return {
             box: np.array([self._answers[key][box] for key in asked]) for box, asked in keys.items()
@@ -86,12 +112,11 @@ class Game:
     def passes(self) -> int:
         return len(self.seen) + self._confirming
 
+    def is_new(self, mask: np.ndarray) -> bool:
+        return mask.tobytes() not in self.seen and not mask.all()
+
     def scores(self, masks: np.ndarray) -> Steps[np.ndarray]:
-        new = {
-            key: mask
-            for mask in masks
-            if (key := mask.tobytes()) not in self.seen and not mask.all()
-        }
+        new = {mask.tobytes(): mask for mask in masks if self.is_new(mask)}
         if new:
             answers = yield Request(np.array(list(new.values())))
             self.seen.update(zip(new, answers.tolist(), strict=True))
@@ -99,4 +124,4 @@ class Game:
 
     def confidence(self, mask: np.ndarray, fill: str) -> Steps[float]:
         self._confirming += 1
-        return float((yield Request(mask[None], fill))[0])
+        return float((yield Request(mask[None], (fill,)))[0])

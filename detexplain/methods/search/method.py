@@ -1,4 +1,4 @@
-"""The search's stages: screen, eliminate, refine, confirm and render."""
+"""The search's stages: screen, test the context, eliminate, refine, confirm and render."""
 
 from dataclasses import replace
 from itertools import chain
@@ -11,6 +11,8 @@ from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.search.cells import CellTree, cell_tree
 from detexplain.methods.search.config import CONFIG
+from detexplain.methods.search.context import ContextTest
+from detexplain.methods.search.heat import UNIT, render, sharpened, with_cues
 from detexplain.methods.search.lockstep import Game, Lockstep, Steps
 from detexplain.methods.search.ordering import Elimination, Unit, most_damaging
 from detexplain.methods.search.regions import Confirmation
@@ -19,10 +21,7 @@ from detexplain.perturb.fills import MAP_FILLS
 from detexplain.probe.probe import Probe
 from detexplain.stats.correlation import correlation
 
-UNSTABLE = (
-    "Another seed may rank the parts of this box quite differently. Rely on the two regions, "
-    "which were tested, or compare with another --seed."
-)
+FILL = "grey"
 
 
 def total_passes(budget: int, boxes: int) -> int:
@@ -35,9 +34,13 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
     passes = min((total_passes(options.budget, count) - shared) // count, options.budget - shared)
     trees = [cell_tree(probe.frame, xyxy, options) for xyxy in probe.boxes]
     fills = (options.only_fill,) if options.only_fill else MAP_FILLS
-    searches = [
-        _search(probe, box, trees[box], screenings[box], fills, passes) for box in range(count)
-    ]
+    searches = []
+    for box, screened in enumerate(screenings):
+        test, before = ContextTest(probe, box, options.only_fill or FILL, fills), probe.passes
+        context = test.run(max(int(CONFIG.cue_share * passes), min(3, passes // 6)))
+        spent = probe.passes - before
+        screened = replace(screened, context=context, passes=screened.passes + spent)
+        searches.append(_search(probe, box, trees[box], screened, fills, passes, spent))
     return Lockstep(probe, [tree.finest for tree in trees]).run(searches)
 
 
@@ -55,6 +58,7 @@ def _search(
     screened: Attribution,
     fills: tuple[str, ...],
     passes: int,
+    spent: int,
 ) -> Steps[Attribution]:
     game = Game(tree.finest, float(probe.unmasked.scores[box]))
     sampled = np.asarray(screened.sampling.scores)
@@ -66,7 +70,12 @@ def _search(
     refining = int(CONFIG.refining_share * passes)
 
     prior = tree.finest.totals(density) / density.sum()
-    units = yield from Elimination(game, tree, prior, scale).run(passes - confirming - refining)
+    elimination, passes = Elimination(game, tree, prior, scale), passes - spent
+    units = yield from elimination.run(passes - confirming - refining)
+    if elimination.set_aside:
+        passes -= elimination.set_aside
+        # The prior has kept cells of the box among those few, though they did nothing.
+        units.sort(key=lambda unit: unit.effect <= CONFIG.no_effect * scale)
     order = yield from refine(game, tree, units, passes - confirming - game.passes)
     searched = np.array(list(game.seen.values()))
     if np.ptp(np.append(searched, sampled)) == 0:
@@ -75,16 +84,18 @@ def _search(
     confidence = float(probe.detected[box])
     regions = yield from confirmation.run(tree, units, order, confidence, probe.threshold_for(box))
 
+    heat, before = render(tree, units, order), probe.passes
+    if elimination.set_aside:
+        heat = sharpened(heat, probe, box, CONFIG.sharpening_steps)
     is_noise = bool(screened.warnings) and not _follows_masks(game, tree)
-    agreement = 0.0 if is_noise else stability(tree, units, density, scale, confidence)
-    warnings = [NOISE] if is_noise else [UNSTABLE] if agreement < CONFIG.unstable_below else []
     return replace(
         screened,
-        heat=render(tree, order, density),
-        passes=screened.passes + game.passes,
+        heat=with_cues(heat, screened.context.stored_cues, game.whole),
+        unit=UNIT,
+        passes=screened.passes + game.passes + probe.passes - before,
         regions=regions,
-        search_stability=agreement,
-        warnings=tuple(warnings),
+        search_stability=0.0 if is_noise else stability(tree, units, heat, scale, confidence),
+        warnings=(NOISE,) if is_noise else (),
     )
 
 
@@ -110,20 +121,12 @@ def refine(game: Game, tree: CellTree, units: list[Unit], passes: int) -> Steps[
     return list(dict.fromkeys(chain(first, *ordered)))
 
 
-def render(tree: CellTree, order: list[int], density: np.ndarray) -> np.ndarray:
-    """Histogram-match the HSIC map to the search's ranking."""
-    ranks = np.argsort(order)[tree.finest.labels] - 0.5 * tree.closeness
-    heat = np.empty(ranks.size, np.float32)
-    heat[np.argsort(ranks.ravel(), kind="stable")] = np.sort(density.ravel())[::-1]
-    return heat.reshape(ranks.shape)
-
-
 SEARCH = Method(
     attribute=attribute,
-    revision=2,
+    revision=3,
     budget=250,
     grid=4,
-    fill="grey",
+    fill=FILL,
     least_budget=lambda cells: 10,
     total_passes=total_passes,
     cells=("grid", "superpixels"),

@@ -22,6 +22,12 @@ class Unit:
     is_coarse: bool
     drop: float = 0.0  # in the score when it is hidden, as last measured or inherited
     drops: list[float] = field(default_factory=list)  # all that were measured
+    inherited: float = 0.0  # its share of the effect of the cell that it was cut from
+
+    @property
+    def effect(self) -> float:
+        """What hiding it costs the score, on average over the company that it was tried in."""
+        return float(np.mean(self.drops)) if self.drops else self.inherited
 
 
 class Elimination:
@@ -37,6 +43,7 @@ class Elimination:
         self._game, self._tree, self._prior, self._scale = game, tree, prior, scale
         self._closeness = tree.finest.totals(tree.closeness) / tree.finest.areas.sum()
         self._box_area = game.shares[tree.on_box].sum()
+        self.set_aside = 0  # passes, for finding the edges of an effect that few cells hold
 
     def run(self, passes: int) -> Steps[list[Unit]]:
         """The units, most important first."""
@@ -60,8 +67,12 @@ class Elimination:
             # New units are all tried, or one that matters would come off unmeasured.
             wanted = int(CONFIG.first_share * spare) if fresh else round(spare / max(steps, 1))
             if (count := min(wanted, spare, len(left))) > 0:
+                count = self._evened(count, left, spare)
                 yield from self._measure(left[:count], left)
                 left[:count] = self._cheapest_first(left[:count], left)
+            if not removed and fresh and spare > 100 and self._is_concentrated(left):
+                self.set_aside = 2 * CONFIG.sharpening_steps + 1
+                stop, spare = stop - self.set_aside, spare - self.set_aside
             fresh, cheapest = False, left.pop(0)
             if (
                 cheapest.is_coarse
@@ -76,10 +87,20 @@ class Elimination:
                 removed.append(cheapest)
         return [*left, *reversed(removed)]
 
+    def _is_concentrated(self, units: list[Unit]) -> bool:
+        drops = np.sort([abs(unit.drop) for unit in units])
+        return bool(drops[-4:].sum() > CONFIG.concentrated * drops.sum())
+
+    def _evened(self, count: int, left: list[Unit], spare: int) -> int:
+        """An odd number of passes would idle a core, which can try the next cheapest instead.
+
+        It doesn't depend on the machine, so that every machine gives the same map.
+        """
+        new = sum(map(self._game.is_new, _without_each(left[:count], left)))
+        return count + 1 if new % 2 and count < min(len(left), spare) else count
+
     def _measure(self, tried: list[Unit], left: list[Unit]) -> Steps[None]:
-        kept = np.any([unit.cells for unit in left], axis=0)
-        masks = np.array([kept, *(kept & ~unit.cells for unit in tried)])
-        scores = yield from self._game.scores(masks)
+        scores = yield from self._game.scores(_without_each(tried, left))
         for unit, drop in zip(tried, (scores[0] - scores[1:]).tolist(), strict=True):
             unit.drop = drop
             unit.drops.append(drop)
@@ -105,6 +126,7 @@ class Elimination:
         ]
         for part in parts:
             part.drop = unit.drop * part.area / unit.area
+            part.inherited = unit.effect * part.area / unit.area
         return parts
 
     def _unit(self, cells: np.ndarray, *, is_coarse: bool) -> Unit:
@@ -117,6 +139,12 @@ class Elimination:
             CONFIG.centre_penalty * size * nearness + CONFIG.prior_penalty * self._scale * prior
         )
         return Unit(cells, area, prior, penalty, nearness, on_box, is_coarse)
+
+
+def _without_each(tried: list[Unit], left: list[Unit]) -> np.ndarray:
+    """The mask of all that is left, and then that less each tried unit."""
+    kept = np.any([unit.cells for unit in left], axis=0)
+    return np.array([kept, *(kept & ~unit.cells for unit in tried)])
 
 
 def most_damaging(game: Game, cells: list[int], passes: int) -> Steps[list[int]]:

@@ -8,7 +8,7 @@ import numpy as np
 from detexplain.explanation.parts import Regions
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.lockstep import Game, Steps
+from detexplain.methods.search.lockstep import Game, Steps, together
 from detexplain.methods.search.ordering import Unit
 
 _GROWTH = 1.2  # in area, from one candidate to the next
@@ -22,8 +22,9 @@ class Confirmed:
 
 class Confirmation:
     def __init__(self, game: Game, fills: Sequence[str], passes: int) -> None:
-        self._game, self._fills, self._stop = game, list(fills), game.passes + passes
-        self._names = tuple(fills)
+        self._game, self._fills, self._left = game, tuple(fills), passes
+        # Apart for showing and hiding, with the fill that failed last in front.
+        self._order = {True: list(fills), False: list(fills)}
 
     def run(
         self,
@@ -39,13 +40,10 @@ class Confirmation:
         # A margin makes it likelier that a region holds under yet another fill.
         above = threshold + min(CONFIG.region_margin * threshold, (confidence - threshold) / 2)
         below = threshold * (1 - CONFIG.region_margin)
-        candidates, spare = self._top_shares(order), self._stop - self._game.passes
-        box = self._game.shares[tree.on_box].sum()
-        ends = yield from self._smallest(
-            candidates, 0.2 * box, False, lambda p: p <= below, self._stop - spare // 2
-        )
-        keeps = yield from self._smallest(
-            candidates, 0.8 * box, True, lambda p: p > above, self._stop
+        candidates, box = self._top_shares(order), self._game.shares[tree.on_box].sum()
+        ends, keeps = yield from together(
+            self._smallest(candidates, 0.2 * box, False, lambda p: p <= below),
+            self._smallest(candidates, 0.8 * box, True, lambda p: p > above),
         )
 
         gain = confidence + CONFIG.least_suppression
@@ -56,16 +54,14 @@ class Confirmation:
         ]
         lifts = None
         if suppressors and gain < 1:
-            lifts = yield from self._holds(
-                np.any(suppressors, axis=0), False, lambda p: p >= gain, self._stop
-            )
+            lifts = yield from self._holds(np.any(suppressors, axis=0), False, lambda p: p >= gain)
 
         def painted(region: Confirmed | None) -> np.ndarray | None:
             return tree.finest.paint(region.cells).view(bool) if region else None
 
         return Regions(
             threshold=threshold,
-            fills=self._names,
+            fills=self._fills,
             kept=painted(keeps),
             kept_confidence=min(keeps.confidences) if keeps else 0.0,
             removed=painted(ends),
@@ -86,14 +82,13 @@ class Confirmation:
         guess: float,
         show: bool,
         holds: Callable[[float], bool],
-        stop: int,
     ) -> Steps[Confirmed | None]:
         """By steps that double away from the area `guess`, and then by bisection."""
         areas = [self._game.shares[candidate].sum() for candidate in candidates]
         low, high, best = -1, len(candidates), None  # low fails, and high holds
         index, step = min(int(np.searchsorted(areas, guess)), high - 1), 3
-        while high - low > 1 and self._game.passes + len(self._fills) <= stop:
-            if confirmed := (yield from self._holds(candidates[index], show, holds, stop)):
+        while high - low > 1 and len(self._fills) <= self._left:
+            if confirmed := (yield from self._holds(candidates[index], show, holds)):
                 best, high = confirmed, index
             else:
                 low = index
@@ -104,16 +99,16 @@ class Confirmation:
         return best
 
     def _holds(
-        self, cells: np.ndarray, show: bool, holds: Callable[[float], bool], stop: int
+        self, cells: np.ndarray, show: bool, holds: Callable[[float], bool]
     ) -> Steps[Confirmed | None]:
-        if self._game.passes + len(self._fills) > stop:
+        fills, confidences = self._order[show], list[float]()
+        if len(fills) > self._left:
             return None
-        confidences = []
-        for fill in self._fills:
+        self._left -= len(fills)  # set aside, since the other region's search spends too
+        for fill in tuple(fills):
             confidences.append((yield from self._game.confidence(cells if show else ~cells, fill)))
             if not holds(confidences[-1]):
-                self._fills.sort(
-                    key=lambda other_fill: other_fill != fill
-                )  # it is likely to fail first again
+                fills.insert(0, fills.pop(fills.index(fill)))
+                self._left += len(fills) - len(confidences)
                 return None
         return Confirmed(cells, confidences)

@@ -19,7 +19,7 @@ _REDRAWS = 8
 
 
 def stability(
-    tree: CellTree, units: list[Unit], density: np.ndarray, scale: float, confidence: float
+    tree: CellTree, units: list[Unit], heat: np.ndarray, scale: float, confidence: float
 ) -> float:
     """The correlation, on the box, to expect between this map and another seed's."""
     rng, areas = np.random.default_rng(0), np.array([unit.area for unit in units])
@@ -27,7 +27,7 @@ def stability(
     if on_box.sum() < 2:
         return 0.0
     prior = np.array([unit.prior for unit in units])
-    masses = np.append(0, np.cumsum(np.sort(density.ravel())[::-1], dtype=float))
+    masses = np.append(0, np.cumsum(np.sort(heat.ravel())[::-1], dtype=float))
 
     def values(order: np.ndarray) -> np.ndarray:
         """Each unit's mean in the map that this order gives."""

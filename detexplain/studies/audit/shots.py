@@ -12,7 +12,7 @@ from detexplain.core.detections import DetectionTable, Proposals, Target
 from detexplain.core.frame import shrink, size_of
 from detexplain.evaluation.slices import REFERENCE_SIDE
 from detexplain.io.files import digest
-from detexplain.methods.cues import Cue, Region, search_cue
+from detexplain.methods.cues import Cue, Region, class_lead, search_cue
 from detexplain.perturb.edits import MEDIAN, Edits, Hide, Step, moved_boxes
 from detexplain.probe.probe import Probe
 from detexplain.runs.record import Record
@@ -20,7 +20,6 @@ from detexplain.runs.work import LoadedImage
 from detexplain.studies.audit.payload import AuditPayload, Sighting
 from detexplain.studies.audit.properties import measure
 
-_FAINT = 0.01
 _IN_VIEW = 0.8  # of a box
 
 
@@ -122,15 +121,10 @@ class AuditJob:
 
     def _search(self, probe: Probe, picture: np.ndarray, search: CueSearch) -> Cue | None:
         model, index = self.model, self.model.labels.index(search.label)
-        box = probe.frame.to_input(np.tile(size_of(picture), 2) * np.array([search.box]))
+        box = probe.frame.to_input(np.tile(size_of(picture), 2) * np.array(search.box))
 
         def lead(_: int, proposals: Proposals) -> float:
-            """Before NMS and the threshold, so that it moves smoothly."""
-            near = proposals[model.is_classifier | (iou(box, proposals.xyxy)[0] >= MATCH_IOU)]
-            best = (near.objectness[:, None] * near.probabilities).max(axis=0, initial=0)
-            best = best.clip(_FAINT, 1 - _FAINT)
-            best = np.log(best / (1 - best))  # in which the parts of a cue add up
-            return float(best[index] - np.delete(best, index).max(initial=np.log(_FAINT)))
+            return class_lead(proposals, None if model.is_classifier else box, index)
 
         def margins(regions: Sequence[Region]) -> np.ndarray:
             series = [(*search.steps, Hide(region, MEDIAN)) for region in regions]

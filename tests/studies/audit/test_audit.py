@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -179,18 +177,15 @@ def test_backgrounds_and_the_exit_code(cli, toy_weights, dataset, tmp_path):
 @pytest.mark.parametrize(
     ("model", "named"), [("stamp", "stop shortcut of armyworm moth"), ("clean", "")]
 )
-def test_real_networks_on_photos_with_a_date_stamp(optional_data, tmp_path, model, named):
-    plant = optional_data("moths") / "plant.py"
-    for name in {"stamp", model}:
-        subprocess.run([sys.executable, plant, name, tmp_path / name], check=True)
+def test_real_networks_on_photos_with_a_date_stamp(planted_moths, tmp_path, model, named):
     run = dx.audit(
-        tmp_path / model / "model.toml",
-        annotations=tmp_path / "stamp/data.yaml",
+        planted_moths(model) / "model.toml",
+        annotations=planted_moths("stamp") / "data.yaml",
         out=tmp_path / "run",
         limit=160,
         checks="surroundings,appearance",
         workers=1,
     )
-    result = described(run.summary, tmp_path / "stamp/cues")
+    result = described(run.summary, planted_moths("stamp") / "cues")
     assert result["named"] == named
     assert result["crops_on_cue"] >= 0.8 * result["crops"]

@@ -1,0 +1,80 @@
+"""The search's map: the measured effect of each part, in the order that the search found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from detexplain.core.boxes import Corners, as_corners
+from detexplain.core.frame import bounds_of, size_of
+from detexplain.explanation.parts import StoredCue
+from detexplain.methods.cues import narrowed
+from detexplain.methods.search.cells import CellTree
+from detexplain.methods.search.config import CONFIG
+from detexplain.methods.search.ordering import Unit
+from detexplain.perturb.views import Patch, hidden_mask
+from detexplain.probe.probe import Probe
+
+UNIT = "score lost per 1% of the image hidden"
+_SLOPE = 0.3  # of their level, from the first to the last of parts that measure alike
+_FLOOR = 1e-4  # of the peak: it keeps an order where nothing had an effect
+
+
+def render(tree: CellTree, units: list[Unit], order: list[int]) -> np.ndarray:
+    """The closest fit to the units' effects that never rises along their ranking.
+
+    Pooling the neighbours that disagree with the ranking also averages out their noise.
+    """
+    areas = np.array([unit.area for unit in units])
+    effects = np.array([unit.effect for unit in units]) / (100 * areas)
+    fit = scipy.optimize.isotonic_regression(effects, weights=areas, increasing=False)
+    levels, edges = (
+        np.maximum(fit.x[fit.blocks[:-1]], 0),
+        np.append(0, np.cumsum(areas))[fit.blocks],
+    )
+
+    ranks = np.argsort(order)[tree.finest.labels] - 0.5 * tree.closeness
+    places = (np.arange(ranks.size) + 0.5) / ranks.size
+    pool = np.clip(np.searchsorted(edges, places) - 1, 0, len(levels) - 1)
+    within = (places - edges[pool]) / np.diff(edges)[pool]
+    fall = np.minimum(_SLOPE * levels, levels - np.append(levels[1:], 0))
+    # Geometric, so that float32 still tells the last pixels apart.
+    floor = _FLOOR * (levels[0] or _FLOOR) * 1e-12**places
+    heat = np.empty(ranks.size, np.float32)
+    heat[np.argsort(ranks.ravel(), kind="stable")] = levels[pool] - fall[pool] * within + floor
+    return heat.reshape(ranks.shape)
+
+
+def sharpened(heat: np.ndarray, probe: Probe, box: int, steps: int) -> np.ndarray:
+    """Where a few cells hold all the effect, it moves into the part of them that has it."""
+    values = np.sort(heat.ravel())[::-1]
+    totals = np.cumsum(values, dtype=float)
+    start = as_corners(
+        bounds_of(heat >= values[np.searchsorted(totals, 0.97 * totals[-1])], (1, 1))
+    )
+
+    def harms(parts: list[Corners]) -> np.ndarray:
+        scores = probe.run(lambda index: ~_mask(parts[index], heat), len(parts)).scores
+        return probe.unmasked.scores[box] - scores[:, box]
+
+    [harm] = harms([start])
+    shortest = 8 / max(heat.shape)
+    part = narrowed(start, harms, CONFIG.concentrated * harm, steps, shortest=shortest)
+    inside, around = _mask(part, heat), _mask(start, heat)
+    if harm <= 0 or not inside.any():
+        return heat
+    kept = np.where(inside, heat, np.where(around, 1 - CONFIG.concentrated, 1) * heat)
+    gain = 1 + (heat.sum() - kept.sum()) / kept[inside].sum()
+    return np.where(inside, gain * kept, kept).astype(np.float32)
+
+
+def with_cues(heat: np.ndarray, cues: Sequence[StoredCue], score: float) -> np.ndarray:
+    """Hiding a cue costs the whole detection, however the search's cells cut it up."""
+    for cue in cues:
+        mask = cue.mask(size_of(heat))
+        heat = heat + mask * max(score / (100 * mask.mean()) - heat[mask].mean(), 0)
+    return heat.astype(np.float32)
+
+
+def _mask(xyxy: Corners, heat: np.ndarray) -> np.ndarray:
+    return hidden_mask([Patch(xyxy)], (1, 1), size_of(heat))
