@@ -88,5 +88,5 @@ def _figure(
             seed=explanation.seed,
             label=explanation.target.label if settings.get("classes") else None,
         )
-    lines = [values, *wording.facts(explanation.scene())[1:], *explanation.warnings]
+    lines = [values, *wording.facts(explanation.scene()), *explanation.warnings]
     return map_figure(name, explanation, frame=frame, lines=lines, command=command)

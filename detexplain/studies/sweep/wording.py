@@ -57,14 +57,18 @@ def sections(summary: Json) -> list[Section]:
 
 def _verdict(winner: Json) -> str:
     lead, title = winner["difference"], column_title(winner["metric"])
+    best, second = (
+        f"{name} (a control drawn from the box alone)" if name == CONTROL else name
+        for name in (winner["best"], winner["second"])
+    )
+    low, high = lead["low"], lead["high"]
+    if winner["metric"].startswith("deletion"):  # where lower is better
+        lead = {"mean": -lead["mean"], "low": high and -high, "high": low and -low}
     if winner["beyond_chance"]:
-        return (
-            f"{title}: {winner['best']} wins, by {interval_text(lead, '+')} against "
-            f"{winner['second']}, which is beyond chance."
-        )
+        return f"{title}: {best} beats {second} by {interval_text(lead)}, which is beyond chance."
     return (
-        f"{title}: no clear winner. {winner['best']} leads {winner['second']} by "
-        f"{interval_text(lead, '+')}, which may be chance."
+        f"{title}: no clear winner. {best} is better than {second} by {interval_text(lead)}, "
+        "which may be chance."
     )
 
 
