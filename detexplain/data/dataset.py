@@ -19,7 +19,17 @@ ImageId = int | str
 class TrueBox(NamedTuple):
     xyxy: tuple[float, float, float, float]
     label: str
-    crowd: bool
+    crowd: bool  # it is not scored, and nor is a detection of it
+
+    @property
+    def difficult(self) -> bool:
+        return isinstance(self, DifficultBox)
+
+
+class DifficultBox(TrueBox):
+    """VOC's: a `crowd` of one object, which excuses only a detection that matches it."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,9 @@ class ImageFolder:
         for start in range(len(parts)):
             if (ending := "/".join(parts[start:])) in self.files:
                 return 0, [ending]
+        if re.search("(?i)%5C|%2F", parts[-1]):  # a whole path inside an address
+            parts[-1:] = re.split("(?i)%5C|%2F", parts[-1])
+            return self.find("/".join(map(unquote, parts)))
         for looseness, candidates in enumerate(self.namesakes(parts[-1])):
             if candidates:
                 ending = "/" + "/".join(parts)

@@ -22,6 +22,11 @@ _OTHERS = {
     "the XML of MIT's LabelMe": r"^<.*<imagesize>",
     "a KITTI label file": rf"^[A-Za-z_]+( {_NUMBER}){{14,15}}\s",
     "a DOTA label file": rf"^imagesource:|^({_NUMBER} ){{8}}[A-Za-z]",
+    "a VisDrone label file": r"^(-?\d+,){7}\d+,?(\s|$)",
+    "a MOT Challenge label file": r"^\d+,-?\d+(,-?[\d.]+){7,8}(\s|$)",
+    "an ICDAR label file": r"^(-?\d+, ?){8}[^\d\s-]",
+    "a list of images with boxes, as keras-yolo3 takes": r"^\S+\.\w{3,4}( (\d+,){4}\d+)+(\s|$)",
+    "a WIDER FACE label file": r"^\S+\.jpg\s+\d+\s+(\d+ ){9}",
 }
 
 

@@ -59,8 +59,24 @@ def load_dataset(
         dataset = _from_one_file(export.files[0], export, folder, split, account, whole)
     else:
         dataset = _from_label_files(export, folder, split, account, whole)
+    if images is None and split is None:
+        _check_validation_split(export, account)
     check_mostly_read(account)
     return dataset
+
+
+def _check_validation_split(export: Export, account: Account) -> None:
+    """Whatever other images lie near an index would pass for its validation split."""
+    places = export.splits.get("val", ())
+    if (
+        places
+        and not any(isinstance(place, Path) for place in places)
+        and account.split not in ("val", "test")
+    ):
+        raise InputError(
+            f"{account.source} puts its validation images at {places[0]}, which is not there. "
+            "Correct that path, or give their folder with --images."
+        )
 
 
 def _open_account(account: Account, folder: ImageFolder) -> None:

@@ -154,6 +154,7 @@ def _one_file(
     for path in (path for path in files if splits[path] != chosen):
         account.leave_out("label file", OTHER_SPLIT, path)
     files = [path for path in files if splits[path] == chosen]
+    files = [path for path in files if "class-descriptions" not in path.name] or files
     # COCO and CVAT keep captions and keypoints beside the instances.
     boxes = [path for path in files if path.name.startswith("instances")] or files
     if len(boxes) > 1:

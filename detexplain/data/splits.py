@@ -8,7 +8,7 @@ from detexplain.core.errors import InputError
 from detexplain.data.account import Account
 
 _NAMES = {"val": "val", "valid": "val", "validation": "val", "test": "test", "train": "train"}
-_NAMES |= {"testing": "test", "training": "train", "trainval": "trainval"}
+_NAMES |= {"testing": "test", "training": "train", "validate": "val", "trainval": "trainval"}
 _FOLDER = re.compile(r"(?:obj_)?([a-z]+)(?:\d{4}|_data|_images|_labels)?")
 _PREFERRED = ("val", "test", "trainval", "train")
 

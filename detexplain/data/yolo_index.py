@@ -9,7 +9,7 @@ from detexplain.core.errors import InputError
 from detexplain.data import formats
 from detexplain.data.account import Account
 from detexplain.data.folder import is_image, walk
-from detexplain.data.splits import folder_split
+from detexplain.data.splits import folder_split, path_split
 from detexplain.io.files import read_text, text_start
 from detexplain.io.names import read_names
 from detexplain.io.validation import read_yaml
@@ -95,14 +95,27 @@ def declared_splits(index: Path) -> dict[str, list[Path | str]]:
         starts = [index.parent, Path(), index.parent / "datasets"]
         if root := located(str(table.get("path", "")), starts):
             bases.insert(0, root)
-    return {
-        split: [
-            located(str(place), bases) or str(place)
-            for place in (value if isinstance(value, list) else [value])
-        ]
+    stated = {
+        split: list(map(str, value if isinstance(value, list) else [value]))
         for key, value in table.items()
         if (split := folder_split(key)) and value not in ("", "null", "~", [])
     }
+    found = {text: located(text, bases) for texts in stated.values() for text in texts}
+
+    def place(text: str) -> Path | str:
+        """A path's end may not stand for it where that leads to the images of another split."""
+        if (path := found[text]) is None:
+            return text
+        parts = [part for part in re.split(r"[/\\]", text.strip()) if part not in ("", ".", "..")]
+        if not path.is_dir() or list(path.parts[-len(parts) :]) == parts:
+            return path
+        named = path_split(parts[:-3:-1])
+        if named and named != path_split(path.absolute().parts[:-3:-1]):
+            return text
+        others = (other for name, other in found.items() if other and name != text)
+        return text if any(other.is_relative_to(path) for other in others) else path
+
+    return {split: list(map(place, texts)) for split, texts in stated.items()}
 
 
 def list_lines(path: Path) -> list[str]:

@@ -65,10 +65,16 @@ class ScoredImage:
     def matches(self) -> np.ndarray:
         """(IOUS, detections): the index of the true box that each finds, UNMATCHED or IGNORED."""
         boxes = self.detections.xyxy
-        crowds = self.same_class & np.array([box.crowd for box in self.truth], bool)
+        crowds = self.same_class & np.array([b.crowd and not b.difficult for b in self.truth], bool)
         in_crowd = (overlap(boxes, self.true_boxes) * crowds).max(axis=1, initial=0) / area(boxes)
         matches = np.where((in_crowd >= IOUS[:, None]) | self.unchecked, IGNORED, UNMATCHED)
         overlaps = self.overlaps * self.same_class
+        if (difficult := np.array([box.difficult for box in self.truth], bool)).any():
+            # As VOC's devkit does, a detection goes to the box that it overlaps most.
+            fits = (iou(boxes, self.true_boxes) * self.same_class * difficult).max(axis=1)
+            fits *= fits > overlaps.max(axis=1)
+            matches[fits >= IOUS[:, None]] = IGNORED
+            overlaps = overlaps * (fits == 0)[:, None]
         free = np.ones((len(IOUS), len(self.truth)), bool)
         for row in np.flatnonzero(overlaps.max(axis=1, initial=0) >= IOUS[0]):
             offers = overlaps[row] * free

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from detexplain.core.detections import DetectionTable
 from detexplain.core.frame import Size
-from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.data.dataset import DifficultBox, ImageId, TrueBox
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.explanation.explanation import Explanation, pack, unpack
 from detexplain.io.archive import Json, read_archive, write_archive
@@ -114,6 +114,13 @@ def records_digest(records: Sequence[Record[Any]]) -> str:
     return digest([(record.image, record.sha256, record.truth) for record in records])
 
 
+def _true_boxes(rows: Sequence[Any], difficult: Sequence[int]) -> tuple[TrueBox, ...]:
+    return tuple(
+        (DifficultBox if index in difficult else TrueBox)(tuple(xyxy), label, crowd)
+        for index, (xyxy, label, crowd) in enumerate(rows)
+    )
+
+
 def write_record(path: Path, record: Record[Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
 
@@ -139,6 +146,7 @@ def write_record(path: Path, record: Record[Any]) -> None:
         return None if table is None else store(table.to_rows().astype(dtype))
 
     header = {name: getattr(record, name) for name in (*_PLAIN_FIELDS, "notes", "truth", "size")}
+    header["difficult"] = [index for index, box in enumerate(record.truth or ()) if box.difficult]
     header |= {
         "format": "detexplain record",
         "version": FORMAT_VERSION,
@@ -181,7 +189,7 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
             map_keys=tuple(header["maps"]),
             notes=tuple(header["notes"]),
             size=header["size"] and tuple(header["size"]),
-            truth=None if truth is None else tuple(TrueBox(tuple(b), *rest) for b, *rest in truth),
+            truth=None if truth is None else _true_boxes(truth, header.get("difficult", ())),
             checked=None if checked is None else frozenset(checked),
             detections=table(header["detections"]),
             tables=tables,

@@ -175,6 +175,9 @@ def _rounded(truth: tuple[TrueBox, ...] | None) -> list[TrueBox]:
 def _same_labels(record: Record[P], sample: Sample) -> bool:
     both_known = (record.truth is None) == (sample.truth is None)
     same_boxes = _rounded(record.truth) == _rounded(sample.truth)
+    same_boxes &= [b.difficult for b in record.truth or ()] == [
+        b.difficult for b in sample.truth or ()
+    ]
     return both_known and same_boxes and record.checked == sample.checked
 
 

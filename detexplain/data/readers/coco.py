@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import (
     AliasChoices,
+    AliasPath,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -16,7 +17,7 @@ from pydantic import (
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account
 from detexplain.data.dataset import Entry, ImageId, TrueBox
-from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stated_size
+from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stated_size, turned
 
 MAX_BYTES = 1 << 30
 
@@ -49,6 +50,7 @@ class _Annotation(_Entry):
     category_id: Id | None = None
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = None
+    rotation: FiniteFloat | None = Field(None, validation_alias=AliasPath("attributes", "rotation"))
 
 
 class _Category(_Entry):
@@ -94,7 +96,7 @@ def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]
                 names[annotation.category_id],
                 bool(annotation.iscrowd),
             )
-            entries[annotation.image_id].boxes.append(box)
+            entries[annotation.image_id].boxes.append(turned(box, annotation.rotation))
     if 0 < largest <= 1:
         raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
     if any(image.not_exhaustive_category_ids is not None for image in file.images):

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
+from detexplain.core.boxes import as_corners, enclosing
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 from detexplain.data.account import Account
@@ -67,6 +69,16 @@ def stated_size(width: Any, height: Any) -> Size | None:
 def box_around(points: Iterable[Iterable[Any]], label: str, crowd: bool = False) -> TrueBox:
     xs, ys = zip(*((number(x), number(y)) for x, y in points), strict=True)
     return TrueBox((min(xs), min(ys), max(xs), max(ys)), label, crowd)
+
+
+def turned(box: TrueBox, degrees: Any) -> TrueBox:
+    """The upright box around it. CVAT's exports give a box before it is turned, and its angle."""
+    if not (angle := math.radians(number(degrees or 0))):
+        return box
+    low, high = np.reshape(box.xyxy, (2, 2))
+    return box._replace(
+        xyxy=as_corners(enclosing(np.array([*(low + high) / 2, *high - low, angle])))
+    )
 
 
 def check_mostly_read(account: Account) -> None:

@@ -1,11 +1,12 @@
 """CVAT's own XML, for images or for a video's frames."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from detexplain.core.boxes import enclosing
 from detexplain.data.account import Account
 from detexplain.data.dataset import Entry, TrueBox
 from detexplain.data.readers.common import (
@@ -16,10 +17,12 @@ from detexplain.data.readers.common import (
     number,
     read_xml,
     stated_size,
+    turned,
 )
 from detexplain.data.splits import usual_name
 
 MAX_BYTES = 256 << 20
+_MOST_FRAMES = 1_000_000
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
@@ -36,10 +39,33 @@ def read(path: Path, account: Account) -> list[Entry]:
         for shape in image:
             _add(entry, shape, shape.get("label"), account)
     for track in root.iterfind("track"):
-        for shape in (shape for shape in track if shape.get("outside") != "1"):
-            entry = entry_of(f"frame_{shape.get('frame', ''):0>6}", track)
-            _add(entry, shape, track.get("label"), account)
+        for shape in track:
+            entry = entry_of(_frame_name(shape.get("frame", "")), track)
+            if shape.get("outside") != "1":
+                _add(entry, shape, track.get("label"), account)
+    if root.find("image") is None:
+        named = {name for name, _ in entries}
+        for name, split in _frames(root):
+            if name not in named:
+                entries[name, split] = Entry(name, split=split or None)
     return list(entries.values())
+
+
+def _frame_name(frame: str | int) -> str:
+    return f"frame_{frame:0>6}"
+
+
+def _frames(root: Element) -> Iterator[tuple[str, str]]:
+    """Every frame of a video's task, with its split. One with no shape is an empty scene."""
+    offset, with_split = 0, any(track.get("subset") for track in root.iterfind("track"))
+    for task in (*root.iterfind("meta/job"), *root.iterfind("meta//task")):
+        start, stop = (task.findtext(key, "").strip() for key in ("start_frame", "stop_frame"))
+        step = re.search(r"step\s*=\s*([1-9]\d*)", task.findtext("frame_filter", ""))
+        if start.isdecimal() and stop.isdecimal() and int(stop) - int(start) < _MOST_FRAMES:
+            split = usual_name(task.findtext("subset", "")) if with_split else ""
+            for frame in range(int(start), int(stop) + 1, int(step[1]) if step else 1):
+                yield _frame_name(offset + frame), split
+            offset += int(stop) + 1  # a project numbers its tasks' frames in a row
 
 
 def _add(entry: Entry, shape: Element, label: str | None, account: Account) -> None:
@@ -69,7 +95,5 @@ def _box(shape: Element, label: str) -> TrueBox:
         radii, centre = numbers("rx", "ry"), numbers("cx", "cy")
         half = np.hypot(radii * np.cos(angle), radii[::-1] * np.sin(angle))
         return box_around([centre - half, centre + half], label)
-    low, high = numbers("xtl", "ytl"), numbers("xbr", "ybr")
-    if angle:
-        low, high = enclosing(np.array([*(low + high) / 2, *high - low, angle])).reshape(2, 2)
-    return box_around([low, high], label)
+    corners = numbers("xtl", "ytl"), numbers("xbr", "ybr")
+    return turned(box_around(corners, label), shape.get("rotation"))

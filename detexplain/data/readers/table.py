@@ -8,7 +8,7 @@ from pathlib import Path
 
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account
-from detexplain.data.dataset import Entry, TrueBox, whole_image
+from detexplain.data.dataset import DifficultBox, Entry, TrueBox, whole_image
 from detexplain.data.folder import is_image
 from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, number, stated_size
 from detexplain.data.splits import usual_name
@@ -40,6 +40,10 @@ _CORNER_AND_SIZE = ("bboxx bboxy", "x y", "left top", "xmin ymin")
 _CENTRE_AND_SIZE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "xc yc")
 _SIZES = ("bboxwidth bboxheight", "bboxw bboxh", "w h", "width height")
 _RETINANET = ["file", "x1", "y1", "x2", "y2", "label"]  # keras-retinanet's, which has no header
+# Nor has AutoML's, which gives two or all four corners.
+_AUTOML = ["split", "file", "label", "xmin", "ymin", "", "", "xmax", "ymax", "", ""]
+_AUTOML_SPLITS = ("training", "train", "validation", "validate", "test", "unassigned")
+_THOUSANDS = r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 
 
 def classified(name: str, label: str) -> Entry:
@@ -48,12 +52,19 @@ def classified(name: str, label: str) -> Entry:
 
 
 def read(path: Path, account: Account) -> list[Entry]:
-    header, rows, decimal_comma = _table(path)
+    header, rows, delimiter = _table(path)
     file, label = (_column(path, header, names) for names in (_FILE, _LABEL))
     columns, form = _box_columns(header)
     if not columns:
         return _classes(path, header, rows, file, label, account)
     account.format = f"CSV of boxes, with {', '.join(columns)} as {form}"
+    places = [header.index(name) for name in columns]
+    with_comma = [cells[i] for _, cells in rows for i in places if "," in "".join(cells[i : i + 1])]
+    # Between commas, a quoted 1,250 is a thousand and more, unless another number shows otherwise.
+    thousands = delimiter == "," and all(re.fullmatch(_THOUSANDS, cell) for cell in with_comma)
+    if thousands and with_comma:
+        account.readings.append(f"Commas in numbers, as in {with_comma[0]}, are read as thousands.")
+    names = _open_images_names(path, account) if _has_ids(rows, header.index(label)) else {}
     entries: dict[str, Entry] = {}
     for line, cells in rows:
         row = dict(zip(header, cells + [""] * len(header), strict=False))
@@ -73,18 +84,18 @@ def read(path: Path, account: Account) -> list[Entry]:
         entry.split = usual_name(row.get("split") or row.get("subset") or "") or None
         if not any(row[name] for name in columns):
             continue  # an image with no object
-        crowd = (row.get("iscrowd") or row.get("isgroupof") or row.get("difficult") or "").lower()
+        crowd = (row.get("iscrowd") or row.get("isgroupof") or "").lower() in ("1", "true")
+        difficult = row.get("difficult", "").lower() in ("1", "true") and not crowd
         try:
-            values = [
-                number(row[n].replace(",", ".") if decimal_comma else row[n]) for n in columns
-            ]
+            values = [number(row[n].replace(",", "" if thousands else ".")) for n in columns]
         except ValueError:
             account.leave_out(
                 "box", UNREADABLE, f"{where}: expected numbers, found {[row[n] for n in columns]}"
             )
             continue
         if row[label]:
-            entry.boxes.append(_box(values, form, row[label], crowd in ("1", "true")))
+            box = _box(values, form, names.get(row[label], row[label]), crowd or difficult)
+            entry.boxes.append(DifficultBox(*box) if difficult else box)
         else:
             account.leave_out("box", NO_CLASS, where)
     if 0 < max((max(box.xyxy) for e in entries.values() for box in e.boxes), default=0) < 1.5:
@@ -92,6 +103,28 @@ def read(path: Path, account: Account) -> list[Entry]:
         for entry in entries.values():
             entry.in_fractions = True
     return list(entries.values())
+
+
+def _has_ids(rows: list[tuple[int, list[str]]], place: int) -> bool:
+    """Open Images gives a class as an id, such as /m/01g317."""
+    return any(
+        re.fullmatch(r"/[mg]/\w+", "".join(cells[place : place + 1])) for _, cells in rows[:9]
+    )
+
+
+def _open_images_names(path: Path, account: Account) -> dict[str, str]:
+    folders = path.parent, *path.absolute().parents[1:2], path.absolute().parent.parent / "metadata"
+    files = (file for folder in folders for file in sorted(folder.glob("*class*.csv")))
+    for file in (file for file in files if file.name != path.name):
+        rows = _rows(file, read_text(file, "file of class names", MAX_BYTES), ",")
+        if names := {cells[0]: cells[1] for _, cells in rows if len(cells) == 2}:
+            account.readings.append(f"Class ids are named by {file}.")
+            return names
+    account.readings.append(
+        "Its classes are Open Images' ids. To name them, put class-descriptions-boxable.csv "
+        f"beside {path}."
+    )
+    return {}
 
 
 def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
@@ -103,8 +136,8 @@ def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
     return TrueBox((x, y, x + third, y + fourth), label, crowd)
 
 
-def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], bool]:
-    """The header, each row with its line, and whether a comma in a number is a decimal point."""
+def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
+    """The header, each row with its line, and the delimiter."""
     text = read_text(path, "labels file", MAX_BYTES)
     delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in text[:4096].split("\n")))
     rows = [row for row in _rows(path, text, delimiter) if any(row[1])]
@@ -112,12 +145,15 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], bool]:
         header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
         if set(header) & set(_FILE) and sum(map(bool, header)) > 1:
             body = [row for row in rows[index + 1 :] if row[1] != cells]  # joined files repeat it
-            return header, body, delimiter != ","
+            return header, body, delimiter
         if len(cells) == 6 and is_image(cells[0]) and not cells[5].replace(".", "").isdecimal():
-            return _RETINANET, rows[index:], False
+            return _RETINANET, rows[index:], delimiter
+        if len(cells) in (9, 11) and cells[0].lower() in _AUTOML_SPLITS and is_image(cells[1]):
+            return _AUTOML, rows[index:], delimiter
     raise InputError(
-        f"{path} has no file column. Start it with the line file,label,xmin,ymin,xmax,ymax, or "
-        "with file,label for a classifier."
+        f"{path} has no file column. Put a line above its first row that names each "
+        "of its columns in their order: file, label, xmin, ymin, xmax and ymax, and any word for "
+        "the others. A classifier's needs only file and label."
     )
 
 

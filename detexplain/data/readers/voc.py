@@ -4,8 +4,15 @@ from pathlib import Path
 
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account
-from detexplain.data.dataset import Entry
-from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, read_xml, stated_size
+from detexplain.data.dataset import DifficultBox, Entry
+from detexplain.data.readers.common import (
+    NO_CLASS,
+    UNREADABLE,
+    box_around,
+    read_xml,
+    stated_size,
+    turned,
+)
 
 MAX_BYTES = 16 << 20
 
@@ -25,10 +32,11 @@ def read(path: Path, account: Account) -> Entry:
         corners = (
             [item.findtext(f"bndbox/{axis}{end}") for axis in "xy"] for end in ("min", "max")
         )
-        # VOC scores neither a difficult object nor a detection of it, as COCO treats a crowd.
         difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
         try:
-            entry.boxes.append(box_around(corners, label, difficult))
+            box = box_around(corners, label, difficult)
+            angle = item.findtext("attributes/attribute[name='rotation']/value")
+            entry.boxes.append(turned(DifficultBox(*box) if difficult else box, angle))
         except (TypeError, ValueError):
             account.leave_out("box", UNREADABLE, f"{where}: expected a bndbox of four numbers")
     return entry
