@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from detexplain.core.errors import InputError, Notice
 from detexplain.data.dataset import Sample
 from detexplain.data.load import load_dataset
 from detexplain.data_checks.backgrounds import background_results, count_backgrounds
+from detexplain.data_checks.coarse_scores import coarse_score_findings
 from detexplain.data_checks.leakage import Leakage, find_leakage, leakage_results
 from detexplain.data_checks.thin_classes import photos_by_class, thin_classes, thin_results
 from detexplain.evaluation.scoreboard import Scoreboard
@@ -136,6 +138,10 @@ def data_results(
     facts = current_facts(manifest, records) or DataFacts(
         records="", no_training="run the same command again to look for them."
     )
+    # A function's scores are as its author wrote them, and a classifier's often reach 1.
+    if manifest.given.model and not manifest.model.is_classifier:
+        tables = (record.detections for record in records if record.detections is not None)
+        yield from coarse_score_findings(np.concatenate([[], *(t.confidence for t in tables)]))
     if facts.leakage:
         yield from leakage_results(facts.leakage, board.images)
     else:
