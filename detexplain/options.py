@@ -86,7 +86,8 @@ class ModelOptions(OptionGroup):
     ] = None
     batch_size: Annotated[Count | None, Flag("Images in one call of the model.", "N", int)] = None
     engine: Annotated[
-        str | None, Flag("auto (default), onnxruntime, or tensorflow (also called keras).", "NAME")
+        str | None,
+        Flag("auto (default), onnxruntime, pytorch, or keras (also called tensorflow).", "NAME"),
     ] = None
     resize: Annotated[
         str | None, Flag("stretch or letterbox. Default: the model's own way.", "HOW")

@@ -26,6 +26,7 @@ SLOW_FILES = [
     "test_audit",
     "test_darknet_engines",
     "test_docs",
+    "test_export",
     "test_first_finding",
     "test_focus_and_search",
     "test_known_models",

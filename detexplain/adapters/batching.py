@@ -14,7 +14,8 @@ _GPU_MOST = 256
 # Each runtime has errors of its own, and JAX, PyTorch and ONNX Runtime raise general ones too.
 _NO_MEMORY = re.compile(
     "MemoryError|resource_?exhausted|out of memory|allocate memory|ALLOC_FAILED|bad.alloc"
-    "|Dst tensor is not initialized|No algorithm worked|find a valid cuDNN algorithm",
+    "|Dst tensor is not initialized|No algorithm worked|find a valid cuDNN algorithm"
+    "|unable to find an engine|Invalid buffer size",
     re.IGNORECASE,
 )
 

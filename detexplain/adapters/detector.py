@@ -31,6 +31,7 @@ class Rules:
     max_detections: int = MAX_DETECTIONS
     multi_label: bool | None = None  # None leaves it to the layout
     clip: bool = False  # whether boxes end at the image's edge
+    one_class_per_place: bool = False  # whether NMS also drops boxes of other classes
     own_validation: bool = False  # whether its AP is measured as `yolo val` does
 
 
@@ -41,6 +42,7 @@ class InputSettings:
     size: Size | None = None
     resize: str | None = None  # "stretch" or "letterbox"
     channels: str | None = None  # "rgb" or "bgr"
+    layout: str | None = None  # of a classifier, if it is one of those that --layout names
 
 
 class Detector(ABC):
@@ -84,6 +86,15 @@ class Detector(ABC):
         changed = self._reloaded(changes)
         changed.take_options_of(self)
         return changed
+
+    def for_passes(self, passes: int) -> "Detector":
+        """The same model, on the engine that is fastest for a job of about this length."""
+        return self
+
+    @property
+    def takes_gpu(self) -> bool:
+        """Whether a worker would run it on a GPU of its own, even if this machine has none."""
+        return self.on_gpu or self.engine in ("tensorflow", "keras")
 
     def take_options_of(self, other: "Detector") -> None:
         """All that the user chose for the model that this one is made from."""
@@ -211,7 +222,8 @@ class Detector(ABC):
         exempt = 0 if top or self.is_classifier else int(np.count_nonzero(ranked > THRESHOLD))
         top = top or (5 if self.is_classifier else self.rules.max_detections)
         boxes = proposals.xyxy if proposals.oriented is None else proposals.oriented
-        order = order[suppress(boxes[rows[order]], classes[order], nms_iou, top, exempt)]
+        groups = classes[order] * (not self.rules.one_class_per_place)
+        order = order[suppress(boxes[rows[order]], groups, nms_iou, top, exempt)]
         xyxy = frame.to_image(proposals.xyxy[rows[order]])
         if proposals.oriented is not None:  # scaled before it is turned, as Ultralytics does
             scale = np.tile(np.divide(frame.image_size, frame.size), 2)

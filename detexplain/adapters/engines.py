@@ -10,7 +10,8 @@ from detexplain.core.backend import Backend
 from detexplain.core.errors import InputError, first_line, notify, require
 
 # Two names for one engine: Keras 3, on TensorFlow unless KERAS_BACKEND says otherwise.
-ENGINES = {"auto": "auto", "onnxruntime": "onnxruntime", "tensorflow": "keras", "keras": "keras"}
+ENGINES = {name: name for name in ("auto", "onnxruntime", "pytorch", "keras")}
+ENGINES["tensorflow"] = "keras"
 _BACKENDS = ("tensorflow", "jax", "torch")
 
 
@@ -75,6 +76,8 @@ def check_keras_device(device: str | None, on_gpu: bool) -> None:
 
 
 def choose_engine(engine: str, device: str | None = None) -> str:
+    if engine == "pytorch":
+        raise InputError("A Darknet model runs on onnxruntime or keras. Leave out --engine.")
     if engine != "auto":
         return ENGINES[engine]
     if device == "cpu":

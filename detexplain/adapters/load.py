@@ -68,8 +68,9 @@ def load_model(
         layout: How to prepare the input and read the output, such as "yolov8".
         size: The model's input, as one side, (width, height) or "WIDTHxHEIGHT".
         batch_size: Images in one call of the model.
-        engine: For Darknet, "onnxruntime"; "tensorflow" or "keras", which both mean Keras on its
-            backend; or "auto": Keras if that sees a GPU.
+        engine: "onnxruntime"; for a PyTorch model, "pytorch"; for Darknet, "keras" or "tensorflow".
+            With "auto", a long job runs a PyTorch model on a CPU through its ONNX export, and
+            Darknet runs on Keras if that sees a GPU.
         resize: "stretch" or "letterbox", in place of the model's own way.
         channels: "rgb" or "bgr", the order in which the model gets them.
         tiles: Also run on this many overlapping tiles along each side, for small objects.
@@ -158,7 +159,8 @@ def _detector(loaded: Detector | Runner, request: Request) -> Detector:
         return loaded
     if request.decode is not None:
         loaded = with_decoder(loaded, request.decode, request)
-    return TensorModel(loaded, request)
+    model = TensorModel(loaded, request)
+    return model.for_passes(1) if request.engine == "onnxruntime" else model
 
 
 def _load_pretrained(source: str | Path, request: Request) -> Runner:

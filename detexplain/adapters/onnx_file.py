@@ -136,7 +136,8 @@ def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
         ) from error
     if preparation is None:
         return replace(runner, labels=labels)
-    decoding = LOGITS
+    multi_label = config.get("problem_type") == "multi_label_classification"
+    decoding = LOGITS.model_copy(update={"activation": "sigmoid"}) if multi_label else LOGITS
     if detects:
         softmax = config.get("model_type") in _SOFTMAX_DETECTORS
         decoding = LAYOUTS["detr" if softmax else "deformable-detr"].output

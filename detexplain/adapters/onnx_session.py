@@ -17,7 +17,10 @@ from detexplain.system.threads import usable_cores
 
 Builder = Callable[[Graph], list[Value]]  # adds the nodes, and returns the outputs
 MAX_THREADS = 8
-_GPU_INSTALL = 'Run: pip uninstall -y onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"'
+# The two builds share their files, so removing only one leaves the other broken.
+_GPU_INSTALL = (
+    'Run: pip uninstall -y onnxruntime onnxruntime-gpu && pip install "onnxruntime-gpu[cuda,cudnn]"'
+)
 _CUDA = "CUDAExecutionProvider"
 _GPU_PROVIDERS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
 

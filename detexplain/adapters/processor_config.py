@@ -38,7 +38,8 @@ def read_processor(
     if None in size:
         return None
     if settings.get("do_center_crop"):
-        crop = dict(settings["crop_size"])
+        crop = settings["crop_size"]
+        crop = {"width": crop, "height": crop} if isinstance(crop, int) else dict(crop)
         table |= {"resize": "crop", "crop": min(crop["height"] / size[1], 1)}
         size = crop["width"], crop["height"]
     elif "max_height" in sizes:

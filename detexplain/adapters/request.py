@@ -32,14 +32,17 @@ class Request:
     output: dict[str, Any] = field(default_factory=dict)
 
     def with_input(self, changes: InputSettings) -> "Request":
-        return replace(self, **{key: value for key, value in vars(changes).items() if value})
+        given = {key: value for key, value in vars(changes).items() if value}
+        layout = parse_layout(given.pop("layout", None)) or self.layout
+        return replace(self, **given, layout=layout)
 
     def refuse(self, what: str, *options: str, engine: str = "auto") -> None:
         """An option that has no meaning for this kind of model is an error, never ignored."""
         for option in options:
             if getattr(self, option):
                 raise InputError(f"{what} has no use for {option}. Leave it out.")
-        if ENGINES[self.engine] not in ("auto", ENGINES.get(engine)):
+        exported = "onnxruntime" if engine == "pytorch" else None
+        if ENGINES[self.engine] not in ("auto", ENGINES.get(engine), exported):
             raise InputError(f"{what} can't run on {self.engine}. Leave out --engine.")
 
 

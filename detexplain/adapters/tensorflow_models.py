@@ -1,7 +1,9 @@
 """Users' Keras models and files, and SavedModels."""
 
+import contextlib
 import hashlib
 import re
+import shlex
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -98,6 +100,13 @@ def load_keras(source: Any, request: Request) -> Runner:
             # Safe mode refuses Lambda layers, which hold code.
             model = keras.saving.load_model(source, compile=False, safe_mode=True)
         except Exception as error:  # from zip, HDF5, JSON or any layer
+            if version := _older_keras(source):
+                raise InputError(
+                    f"{source} was saved by Keras {version}, and Keras 3 can't read it. If you "
+                    "trust it, convert it, and give the folder saved_model: pip install tf-keras "
+                    "&& python -c 'import sys, tf_keras; tf_keras.models.load_model(sys.argv[1], "
+                    f'compile=False).save("saved_model")\' {shlex.quote(str(source))}'
+                ) from error
             raise InputError(
                 f"Can't load {source} with Keras. If it has custom or Lambda layers, load it "
                 f"yourself and pass the model to load_model. ({first_line(error)})"
@@ -125,6 +134,14 @@ def load_keras(source: Any, request: Request) -> Runner:
         origin=model.name,
         **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
     )
+
+
+def _older_keras(path: Path) -> str | None:
+    h5py = require("h5py", "tensorflow")
+    with contextlib.suppress(OSError), h5py.File(path) as file:
+        version = str(np.array(file.attrs.get("keras_version", "")).astype(str))
+        return version if version.startswith(("1.", "2.")) else None
+    return None
 
 
 def application_layout(model_name: str) -> Layout | None:
@@ -171,6 +188,10 @@ def load_saved_model(path: Path, request: Request) -> Runner:
         else None,
         usual_batch=8,
         on_gpu=on_gpu,
+        # Teachable Machine's head has the names of TensorFlow.js's layers.
+        classifier_layout=LAYOUTS["classifier-signed"]
+        if any("dense_Dense" in variable.name for variable in saved.signature.variables)
+        else None,
         **image_input(str(path), shape, image.dtype.name),
     )
     if (metadata := path / "metadata.yaml").is_file():

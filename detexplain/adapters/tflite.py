@@ -28,11 +28,12 @@ _POST_PROCESSED = Layout(
 
 
 class _Interpreter:
-    def __init__(self, content: bytes) -> None:
-        self._content = content
+    def __init__(self, content: bytes, truncates: bool = False) -> None:
+        """Ultralytics `truncates` a quantised input, where others round it."""
+        self._content, self.truncates = content, truncates
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Interpreter, (self._content,)
+        return _Interpreter, (self._content, self.truncates)
 
     @cached_property
     def runtime(self) -> Any:
@@ -73,7 +74,8 @@ class _Interpreter:
         if self.takes_pixels:
             tensor = tensor.astype(np.int16) + np.iinfo(dtype).min
         elif scale:
-            tensor = np.rint(tensor / scale + zero).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            tensor = (np.trunc if self.truncates else np.rint)(tensor / scale + zero)
+            tensor = tensor.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         self.runtime.set_tensor(self.image["index"], tensor.astype(dtype, copy=False))
         self.runtime.invoke()
         arrays = list(map(self._dequantised, self.outputs))
@@ -133,6 +135,9 @@ def load_tflite(path: Path, request: Request) -> Runner:
         classifier_layout=LAYOUTS["classifier-0-1"] if unit or dtype == "uint8" else None,
         **image_input(str(path), inputs[0]["shape"].tolist(), dtype),
     )
+    # Teachable Machine's head has the names of TensorFlow.js's layers.
+    if dtype != "uint8" and not unit and b"dense_Dense" in content:
+        runner = replace(runner, classifier_layout=LAYOUTS["classifier-signed"])
     if interpreter.post_processes:
         layout = (
             replace(_POST_PROCESSED, input=LAYOUTS["classifier-0-1"].input)
@@ -156,7 +161,7 @@ def _with_attachments(runner: Runner, content: bytes) -> Runner:
         texts = {entry.filename: archive.read(entry).decode(errors="replace") for entry in small}
     for text in texts.values():
         if isinstance(metadata := literal(text), dict) and "names" in metadata:
-            return with_metadata(runner, metadata)
+            return with_metadata(replace(runner, run=_Interpreter(content, True)), metadata)
     for name, text in texts.items():
         if name.endswith(".txt") and (
             labels := [line.strip() for line in text.strip().splitlines()]

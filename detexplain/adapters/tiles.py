@@ -49,6 +49,17 @@ class Tiled(Detector):
     def _reloaded(self, changes: InputSettings) -> Detector:
         return Tiled(self._inner.with_input(changes), self.tiles)
 
+    @property
+    def takes_gpu(self) -> bool:
+        return self._inner.takes_gpu
+
+    def for_passes(self, passes: int) -> Detector:
+        if (inner := self._inner.for_passes(passes * self.passes_per_image)) is self._inner:
+            return self
+        tiled = Tiled(inner, self.tiles)
+        tiled.take_options_of(self)
+        return tiled
+
     def prepare(self, image: np.ndarray) -> Frame:
         # No tile could use more pixels than this.
         longest, size = self.tiles * max(self._inner.prepare(image).size), size_of(image)

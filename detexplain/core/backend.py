@@ -53,15 +53,25 @@ class Backend:
             cv2.split(image, list(out))  # several times faster than a transposed copy
         return planes
 
-    def scaled(self, tensor: Tensor, factors: np.ndarray) -> Tensor:
-        """As float32. On the host, this thread's next call overwrites it."""
-        values = _reused("scaled", tensor.shape, np.float32)
-        if tensor.dtype != np.uint8 or factors.ndim != 3:
-            return np.multiply(tensor, factors, out=values)
-        for planes, outs in zip(tensor, values, strict=True):
-            for plane, out, factor in zip(planes, outs, factors.ravel().tolist(), strict=True):
-                # Python's one way to OpenCV's convertTo, which is twice as fast as a product.
-                cv2.normalize(plane, out, factor * int(plane.max()), 0, cv2.NORM_INF, cv2.CV_32F)
+    def normalised(self, pixels: Tensor, steps: np.ndarray) -> Tensor:
+        """As float32. On the host, this thread's next call overwrites it.
+
+        `steps` holds a divisor, a mean and a deviation for each channel. They are applied as
+        libraries do, since a quantised model can tell a division from a product.
+        """
+        if pixels.dtype != np.uint8:
+            return (pixels / steps[0] - steps[1]) / steps[2]
+        values, (divisor, mean, deviation) = (
+            _reused("values", pixels.shape, np.float32),
+            steps.reshape(3, -1),
+        )
+        table = (np.arange(256, dtype=np.float32)[:, None] / divisor - mean) / deviation
+        for image, out in zip(pixels, values, strict=True):
+            if steps.ndim == 2:  # channels last
+                cv2.LUT(np.ascontiguousarray(image), table[None], out)
+                continue
+            for plane, out_plane, column in zip(image, out, table.T.copy(), strict=True):
+                cv2.LUT(plane, column, out_plane)
         return values
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -84,8 +94,9 @@ class DeviceBackend(Backend):
     def channels_first(self, images: Tensor) -> Tensor:
         return self.transpose(images, (0, 3, 1, 2))
 
-    def scaled(self, tensor: Tensor, factors: np.ndarray) -> Tensor:
-        return self.cast(tensor, "float32") * self.constant(factors)
+    def normalised(self, pixels: Tensor, steps: np.ndarray) -> Tensor:
+        divisor, mean, deviation = map(self.constant, steps)
+        return (self.cast(pixels, "float32") / divisor - mean) / deviation
 
 
 NUMPY = Backend()

@@ -29,7 +29,12 @@ def read_names(path: PathLike) -> tuple[str, ...]:
             f"Line {lines.index('') + 1} of the names file {path} is blank. "
             "Give one class name a line, in the model's order."
         )
-    return tuple(lines)
+    # Teachable Machine numbers its lines.
+    numbers, _, names = zip(*(line.partition(" ") for line in lines), strict=True)
+    numbered = numbers == tuple(map(str, range(len(lines)))) and len(set(names) - {""}) == len(
+        lines
+    )
+    return tuple(map(str.strip, names)) if numbered else tuple(lines)
 
 
 def _yaml_names(path: PathLike) -> tuple[str, ...]:

@@ -159,6 +159,7 @@ def explain_targets(
     start = time.perf_counter()
     method = find_method(options.method)
     total, fill = method.total_passes(options.budget, len(targets)), fill or method.fill
+    model = model.for_passes(total)
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
         probe = Probe(
             model,

@@ -11,7 +11,7 @@ from detexplain.core.detections import Proposals
 from detexplain.core.frame import size_of
 from detexplain.perturb.masks import Masks
 from detexplain.perturb.painter import Painter, blend
-from detexplain.probe.score import TargetArrays, score
+from detexplain.probe.score import Scores, TargetArrays, score
 
 T = TypeVar("T")
 
@@ -35,6 +35,9 @@ class DeviceProbe:
         xp = self._device.backend
 
         def read(proposals: Proposals) -> np.ndarray:
+            count, rows = proposals.objectness.shape
+            if not rows:
+                return np.zeros((count, len(self._targets.classes), Scores.COLUMNS), np.float32)
             fields = proposals.xyxy, proposals.objectness, proposals.probabilities
             return xp.fetch(xp.fused(score)(*fields, self._targets))
 

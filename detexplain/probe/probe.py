@@ -93,7 +93,8 @@ class Probe:
         """As `detect` would report them, or 0. NMS is per class, so other classes can't matter."""
         arrays, confidences = self._scorer.target_arrays, np.zeros(len(self.targets))
         wanted = np.isin(np.arange(len(self.model.labels)), arrays.classes)
-        if self.model.multi_label and not self.model.max_detections:
+        per_class = self.model.multi_label and not self.model.rules.one_class_per_place
+        if per_class and not self.model.max_detections:
             proposals = replace(proposals, probabilities=proposals.probabilities * wanted)
         top = self.model.max_detections or len(proposals.xyxy) + len(wanted)
         boxes = self.model.select(proposals, self.frame, threshold=self._floor, top=top)

@@ -87,9 +87,7 @@ class RayPool:
                     f"Can't reach a Ray cluster at {address!r}. Check the address, or start one "
                     "with `ray start --head` and use --ray auto."
                 ) from error
-        # Keras takes a worker's GPU even if this machine has none.
-        able = job.model.on_gpu or job.model.engine in ("tensorflow", "keras")
-        on_gpu = able and _may_have_gpus(ray)
+        on_gpu = job.model.takes_gpu and _may_have_gpus(ray)
         self._resource = "GPU" if on_gpu else "CPU"
         self._key, self._job = uuid.uuid4().hex, ray.put(_serialize(job))
         # max_calls=0 keeps a GPU worker, and so its model, from one image to the next.

@@ -85,6 +85,10 @@ class RunSettings(ModelOptions, Seeded, StudySettings, _DatasetOptions):
     ray: Annotated[str | None, Flag("Run on the Ray cluster there, or auto.", "ADDRESS")] = None
     shard: Annotated[str | None, Flag("Do part I of N of the images, from 0 to N-1.", "I/N")] = None
 
+    def rough_passes(self, images: int) -> int:
+        """Enough to tell whether a faster engine repays its start."""
+        return 250 * images
+
     def model_options(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in ModelOptions.model_fields}
         return {name: value for name, value in values.items() if value is not None}

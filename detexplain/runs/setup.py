@@ -67,7 +67,6 @@ class Setup(Generic[P]):
         self.data_changed = False  # since the last command
         with noting(self._notes):
             model, dataset = self._predicted(predictions) if predictions else self._loaded(truth)
-        self.model = model
         self.threshold = model.threshold if settings.threshold is None else settings.threshold
         self.classes = sorted({model.labels[find_label(c, model.labels)] for c in settings.classes})
         self.is_whole = settings.images is None or settings.images.is_dir()
@@ -78,6 +77,7 @@ class Setup(Generic[P]):
         self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
         self.chosen = choose_samples(self.dataset, settings.ids, settings.limit, settings.seed)
         self.samples = self.chosen[shard]  # this shard's
+        self.model = model.for_passes(settings.rough_passes(len(self.samples)))
 
     def _loaded(self, truth: TargetsLike | None) -> tuple[Detector, Dataset]:
         settings, dataset = self.settings, None

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import detexplain as dx
+from detexplain.core.detections import Proposals
 from detexplain.core.frame import letterbox
 from detexplain.io.images import read_image, sample_photo
 from detexplain.legacy.models import as_first_released
@@ -204,3 +205,43 @@ def test_a_real_exports_ap_is_that_of_yolo_val(optional_data, tmp_path, monkeypa
     both_scores = pytest.importorskip("scripts.check_yolo_val").both_scores
     ours, theirs = both_scores(str(tmp_path / "data.yaml"), str(ppe / "published.onnx"))
     assert ours == pytest.approx(theirs, abs=0.005)
+
+
+@pytest.mark.parametrize("family", ["yolo11n", "yolo26n-seg"])
+def test_a_checkpoint_gives_the_same_boxes_through_our_export(
+    checkpoint, family, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DETEXPLAIN_HOME", str(tmp_path))
+    model = dx.load_model(checkpoint(family)).for_passes(10_000)
+    model.detect(PHOTO)  # the first of a shape is the check
+    monkeypatch.setattr(model, "_run", None)
+    assert_own_boxes(model, predict(checkpoint(family)))
+
+
+def test_a_classifier_gets_the_transforms_that_it_stores(checkpoint):
+    steps = pytest.importorskip("torchvision.transforms")
+    yolo = ultralytics.YOLO(checkpoint("yolo11n-cls"))
+    own = [
+        steps.Resize((SIDE, SIDE)),
+        steps.ToTensor(),
+        steps.Normalize((0.5, 0.4, 0.3), (0.2,) * 3),
+    ]
+    for layer in yolo.model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.running_var.clamp_(min=0.01)  # or another input gives one class everything
+    plain = dx.load_model(yolo).detect(PHOTO)
+    yolo.model.transforms = steps.Compose(own)
+    ours = dx.load_model(yolo).detect(PHOTO)
+    theirs = yolo.predict(PHOTO[..., ::-1].copy(), verbose=False)[0].probs.top5conf.numpy()
+    np.testing.assert_allclose(ours.confidence, theirs, rtol=1e-3)
+    assert not np.allclose(plain.confidence, theirs, rtol=1e-3)
+    yolo.model.transforms = steps.Compose([steps.Grayscale(3), *own])
+    with pytest.raises(dx.InputError, match=r"transforms of its own.*Grayscale"):
+        dx.load_model(yolo)
+
+
+def test_yoloe_keeps_one_class_for_a_place():
+    model = dx.load_model(ultralytics.YOLOE("yoloe-11n.yaml"), size=64)
+    boxes = np.array([[0, 0, 40, 40], [1, 1, 40, 40]], "f")
+    proposals = Proposals(boxes, np.array([0.9, 0.8], "f"), np.eye(2, len(model.labels), dtype="f"))
+    assert len(model.select(proposals, model.prepare(PHOTO))) == 1

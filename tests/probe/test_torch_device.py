@@ -69,3 +69,20 @@ def test_a_device_that_is_not_there_is_one_message():
         dx.load_model(Squares(), device="cuda:99", **OPTIONS)
     with pytest.raises(dx.InputError, match="device is auto, cpu"):
         dx.load_model(Squares(), device="gpu", **OPTIONS)
+
+
+def test_a_batch_with_no_box_scores_zero_as_on_the_host():
+    class Filtered(torch.nn.Module):
+        def forward(self, images):
+            rows = torch.tensor([[8.0, 8, 40, 40, 0.9, 0]]).expand(len(images), 1, 6)
+            return rows[:, : int(images.max() > 0.5)]
+
+    options = {"layout": "end2end", "size": 64, "names": ["a"], "batch_size": 1}
+    image = toys.white(64)
+    for model in (
+        dx.load_model(Filtered(), **options),
+        on_device(dx.load_model(Filtered(), **options)),
+    ):
+        [explanation] = dx.explain(model, image, method="box-prior")
+        [measured] = dx.evaluate(model, image, explanation, metrics=["insertion"], steps=2)
+        assert measured.insertion_curve == pytest.approx([0, 0.9, 0.9])

@@ -85,4 +85,5 @@ def _transformers(source: str | Path, config: dict[str, Any]) -> tuple[Any, Any]
     )
     if any("classifier" in key for key in report["missing_keys"]):
         raise InputError(f"{source} has no trained head. Give a detector or an image classifier.")
-    return module, own_processor(source, kind)
+    # A CPU is slow in half precision, whose scores are also too coarse for a map.
+    return module.float(), own_processor(source, kind)

@@ -1,5 +1,6 @@
 """Telling which library a PyTorch module is from."""
 
+from dataclasses import replace
 from typing import Any
 
 from detexplain.adapters.pytorch.module import module_runner, placed
@@ -12,7 +13,7 @@ from detexplain.adapters.tensors.runner import Runner
 
 def load_module(module: Any, request: Request, processor: Any = None, name: str = "") -> Runner:
     """A `name` marks a module that we loaded, and so may move."""
-    request.refuse("A PyTorch module", "cfg")
+    request.refuse("A PyTorch module", "cfg", engine="pytorch")
     module, name = placed(module, request.device, ours=bool(name)), name or type(module).__name__
     homes = {kind.__module__.split(".")[0] for kind in type(module).__mro__}
     if "transformers" in homes:
@@ -22,5 +23,6 @@ def load_module(module: Any, request: Request, processor: Any = None, name: str 
     if type(getattr(module, "transform", None)).__name__ == "GeneralizedRCNNTransform":
         return detector_runner(module, name)
     if "torchvision" in homes or hasattr(processor, "crop_size"):
-        return classifier_runner(module, name, processor)
+        runner = classifier_runner(module, name, processor)
+        return replace(runner, gains_by_export="torchvision" in homes)
     return module_runner(module, name)

@@ -33,4 +33,5 @@ def timm_runner(module: Any, name: str) -> Runner:
         layout=Layout("timm", preparation, LOGITS),
         usual_size=tuple(config["input_size"][:0:-1]),
         labels=tuple(labels or ()),
+        gains_by_export=True,
     )

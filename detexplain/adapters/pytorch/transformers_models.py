@@ -50,6 +50,7 @@ def transformers_runner(module: Any, name: str, processor: Any, request: Request
         layout=Layout("transformers", preparation, decoding),
         usual_size=size,
         origin=settings,
+        gains_by_export=True,
         labels=tuple(str(config.id2label.get(i, i)) for i in range(config.num_labels)),
     )
     if pad := pad_size(settings):

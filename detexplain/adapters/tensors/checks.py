@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from detexplain.adapters.tensors.decoding import DENSE_ROWS, Decoding, Outputs
+from detexplain.adapters.tensors.decoding import DENSE_ROWS, Outputs
 from detexplain.core.detections import MAX_CONFIDENCE, Proposals
 from detexplain.core.errors import InputError
 
@@ -39,16 +39,18 @@ def check_values(
         )
 
 
-def check_export(decoding: Decoding, trial: Outputs, name: str) -> None:
+def check_export(outputs: Outputs, name: str) -> None:
     """Scores of 0 on one photo prove nothing, but a step too coarse for any score does."""
-    if decoding.boxes is None or decoding.classes is None:
-        return
-    scores, boxes = (decoding.rows(trial, source) for source in (decoding.classes, decoding.boxes))
-    if len(boxes) < DENSE_ROWS or scores.any() or len(levels := np.unique(boxes)) < 16:
-        return
-    if (step := np.diff(levels).min()) > 1:
-        raise InputError(
-            f"This export looks broken: every class score of {name} is 0. Its boxes and scores "
-            f"were quantised together, in steps of {step:.1f}, so any score rounds to 0. Export it "
-            "again in float, or leave the head's last nodes out of the quantisation."
-        )
+    for values in map(np.asarray, outputs.values()):
+        rows = values.squeeze()
+        # Boxes and scores in one table, with pixels among its few levels.
+        if rows.ndim != 2 or max(rows.shape) < DENSE_ROWS or min(rows.shape) < 5:
+            continue
+        levels = np.unique(rows)
+        if 16 <= len(levels) <= 256 and (step := np.diff(levels).min()) > 0.5 and step % 1:
+            raise InputError(
+                f"This export is broken: the boxes and scores of {name} were quantised together, "
+                f"in steps of {step:.1f}, so no score from 0 to 1 survives. Export it again in "
+                "float, or leave the nodes after the head's last convolutions out of the "
+                "quantisation (nodes_to_exclude in ONNX Runtime)."
+            )

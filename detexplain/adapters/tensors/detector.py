@@ -1,25 +1,29 @@
 """A detector from a runner, a preparation and a decoding."""
 
+import copy
+import math
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from detexplain.adapters.batching import Batches, gpu_batch
 from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.device import Device
+from detexplain.adapters.exported import REPAYS_FROM, Exported
+from detexplain.adapters.onnx_session import Session
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.checks import check_export, check_values
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.fitting import as_requested, input_size, refined
 from detexplain.adapters.tensors.infer import FRACTION, infer_layout
-from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
+from detexplain.adapters.tensors.layouts import CLASSIFIERS, LAYOUTS, Layout
 from detexplain.adapters.tensors.runner import Runner
 from detexplain.core.backend import NUMPY, Backend, Tensor
 from detexplain.core.detections import Proposals
-from detexplain.core.errors import InputError, notify
+from detexplain.core.errors import InputError, first_line, notify
 from detexplain.core.frame import Frame, padded_by_half_a_stride, size_of
 from detexplain.core.labels import coco_slots
 from detexplain.io.files import digest
@@ -37,16 +41,18 @@ class TensorModel(Detector):
         self.name, self.engine, self.rules = runner.name, runner.engine, runner.rules
         self.checksum_is_complete = not runner.runs_python
         self.runner, self.request, self._assumptions = runner, request, list[str]()
+        self._exported: Exported | None = None
+        self._export: Session | Literal["failed"] | None = None  # from the first job that needs it
         photo = read_image(sample_photo())
         self._size = input_size(runner, request)
         layout = (None if request.decode else request.layout) or runner.layout or self._infer(photo)
         self._layout: Layout = as_requested(layout, runner, request)
         pixels = self.prepare(photo).pixels[None]
         [trial] = self._outputs(pixels)
+        check_export(trial, self.name)
         self._layout = refined(self._layout, trial, self._size, request)
 
         decoding = self._layout.output
-        check_export(decoding, trial, self.name)
         self.labels = self._labels(request, decoding.class_count(trial))
         self.class_term = (
             "probability" if decoding.boxes is None else "cosine" if decoding.classes else "one-hot"
@@ -69,13 +75,62 @@ class TensorModel(Detector):
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("device", "_backend")}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if place := self.runner.place:
+            was_on_gpu, self.runner = self.on_gpu, place(self.runner, self.request.device)
+            if self.on_gpu != was_on_gpu:
+                self._exported, self.engine = None, self.runner.engine
+                self._batches = Batches(self._wanted_batch(self.request))
+
+    def __copy__(self) -> "TensorModel":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def for_passes(self, passes: int) -> Detector:
+        runner, engine = self.runner, self.request.engine
+        repays = runner.gains_by_export and passes * math.prod(self._size) >= REPAYS_FROM
+        if self._exported or not (engine == "onnxruntime" or (engine == "auto" and repays)):
+            return self
+        if self.on_gpu or self.device or runner.precision != "float32":
+            return self
+        if not (session := self._exported_session()):
+            return self
+        faster = copy.copy(self)
+        faster._run_on(Exported(self.name, session))
+        return faster
+
+    def _exported_session(self) -> Session | None:
+        if self._export is None and self.runner.export:
+            example = self.tensor(self.prepare(read_image(sample_photo())).pixels[None])
+            try:
+                self._export = self.runner.export(self.runner, example, self.checksum)
+            except Exception as error:  # from any layer, the exporter or ONNX Runtime
+                self._export = "failed"
+                notify(
+                    f"{self.name} can't be exported to ONNX, so it stays on PyTorch, which is "
+                    f"slower. ({first_line(error)})"
+                )
+        return self._export if isinstance(self._export, Session) else None
+
+    def _run_on(self, exported: Exported) -> None:
+        self._exported, self.engine = exported, "onnxruntime"
+        self._batches, self._batch_in_doubt = Batches(1), False
+
+    @property
+    def takes_gpu(self) -> bool:
+        may_move = self.runner.place is not None and self.request.device != "cpu"
+        return super().takes_gpu or (may_move and self.request.engine != "onnxruntime")
+
     @property
     def batch_size(self) -> int:
         return self._batches.size
 
     @property
     def threads(self) -> int:
-        return self.runner.session.threads if self.runner.session else 1
+        session = self._exported.session if self._exported else self.runner.session
+        return session.threads if session else 1
 
     @property
     def on_gpu(self) -> bool:
@@ -105,7 +160,7 @@ class TensorModel(Detector):
         how = f"{self._layout.input.resize} to {self._size[0]}x{self._size[1]}"
         if self._layout.input.channels == "bgr":
             how += ", BGR"
-        dtype = self.runner.form.dtype
+        dtype = self.runner.precision or self.runner.form.dtype
         return f"layout {self._layout.name}, {how}, {dtype}, batch {self.batch_size}"
 
     @property
@@ -114,12 +169,18 @@ class TensorModel(Detector):
         own_size = self.runner.size or preparation.resize == "shrink"  # then it resizes for itself
         channels = None if self.runner.form.grey else preparation.channels
         return InputSettings(
-            None if own_size else self._size, _RESIZES.get(preparation.resize), channels
+            None if own_size else self._size,
+            _RESIZES.get(preparation.resize),
+            channels,
+            self._layout.name if self._layout.name in CLASSIFIERS else None,
         )
 
     def _reloaded(self, changes: InputSettings) -> Detector:
         request = replace(self.request, names=self.labels, layout=self._layout)
-        return TensorModel(self.runner, request.with_input(changes))
+        changed = TensorModel(self.runner, request.with_input(changes))
+        if self._exported:
+            changed._run_on(self._exported)
+        return changed
 
     def prepare(self, image: np.ndarray) -> Frame:
         return self._layout.input.prepare(image, self._size)
@@ -174,8 +235,12 @@ class TensorModel(Detector):
         ]
 
     def _fetched(self, batch: np.ndarray) -> Outputs:
+        tensor = self._input(NUMPY, batch)
+        return self._exported.run(tensor, self._run) if self._exported else self._run(tensor)
+
+    def _run(self, array: np.ndarray) -> Outputs:
         xp = self._backend
-        tensor = xp.cast(xp.send(self._input(NUMPY, batch)), self.runner.form.dtype)
+        tensor = xp.cast(xp.send(array), self.runner.form.dtype)
         return {name: xp.fetch(values) for name, values in self.runner.run(tensor).items()}
 
     def _outputs(self, batch: np.ndarray) -> list[Outputs]:
@@ -192,6 +257,7 @@ class TensorModel(Detector):
     def _infer(self, photo: np.ndarray) -> Layout:
         runner, self._layout = self.runner, LAYOUTS["classifier-0-1"]  # the plainest input
         outputs = self._fetched(self.prepare(photo).pixels[None])
+        check_export(outputs, self.name)
         if runner.layout_for and (declared := runner.layout_for(outputs, self._size)):
             return declared
         name = infer_layout(self.name, outputs, self._size, runner.form.channels_last)
@@ -206,7 +272,7 @@ class TensorModel(Detector):
         )
         self._assumptions.append(
             f"{self.name} doesn't say how it was trained, so it gets {what}. To confirm or change "
-            f"that, give --layout: {', '.join(n for n in LAYOUTS if n.startswith('classifier'))}."
+            f"that, give --layout: {', '.join(CLASSIFIERS)}. A diagnosis tries them all."
         )
         return LAYOUTS[guess]
 

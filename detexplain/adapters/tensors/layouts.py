@@ -58,6 +58,7 @@ _TABLES: dict[str, tuple[Table, Table]] = {
     ),
 }
 LAYOUTS = {name: Layout(name, Preparation(**i), Decoding(**o)) for name, (i, o) in _TABLES.items()}
+CLASSIFIERS = tuple(name for name in LAYOUTS if name.startswith("classifier"))
 # Other names that users know the same layouts by.
 ALIASES = {
     "yolov7": "yolov5",

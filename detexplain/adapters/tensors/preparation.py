@@ -1,7 +1,6 @@
 """How an image becomes a model's input: resized before masking, and normalised after."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -83,11 +82,10 @@ class Preparation(BaseModel):
             batch = xp.flip(batch, 3 if form.channels_last else 1)
         if form.dtype == "uint8":  # such a model normalises for itself
             return xp.cast(batch, "uint8")
-        factors, offsets = _normalisation(self.divide, self.mean, self.deviation, form)
-        values = xp.scaled(batch, factors)
-        if any(self.mean):
-            values -= xp.constant(offsets)
-        return xp.cast(values, form.dtype)
+        steps = np.array([(self.divide,) * 3, self.mean, self.deviation], np.float32)
+        steps = steps[:, : 1 if form.grey else 3]
+        steps = steps if form.channels_last else steps[:, :, None, None]
+        return xp.cast(xp.normalised(batch, steps), form.dtype)
 
     def _resized(self, original: Size, size: Size) -> Size:
         if self.resize in ("stretch", "processor"):  # a subclass has the processor
@@ -110,16 +108,6 @@ class Preparation(BaseModel):
         )
         limit = _LONGEST_CROPPED * shorter
         return min(max(width, 1), limit), min(max(height, 1), limit)
-
-
-@lru_cache(maxsize=16)
-def _normalisation(
-    divide: float, mean: Channels, deviation: Channels, form: InputForm
-) -> tuple[np.ndarray, np.ndarray]:
-    """What pixels are multiplied by, and what is then taken off."""
-    shape, count = (-1,) if form.channels_last else (-1, 1, 1), 1 if form.grey else 3
-    means, deviations = (np.array(v[:count], np.float32).reshape(shape) for v in (mean, deviation))
-    return 1 / (divide * deviations), means / deviations
 
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "deviation": (0.229, 0.224, 0.225)}

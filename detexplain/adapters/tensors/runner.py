@@ -36,4 +36,9 @@ class Runner:
     layout_for: Callable[[Outputs, Size], Layout | None] | None = None  # from a trial's outputs
     classifier_layout: Layout | None = None  # to use if it turns out to be a classifier
     rules: Rules = field(default_factory=Rules)
+    precision: str | None = None  # that it computes in, where its input doesn't show that
+    # For PyTorch: its export to ONNX from an example, and its move to a device in a worker.
+    export: Callable[["Runner", Any, str], Session] | None = None
+    gains_by_export: bool = False  # as measured for its kind, and so done unasked
+    place: Callable[["Runner", str | None], "Runner"] | None = None
     origin: Any = None  # what its loader chose its input from, such as a file or a processor

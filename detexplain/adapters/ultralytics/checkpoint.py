@@ -70,7 +70,8 @@ def _check_origin(path: Path) -> None:
     if any(name.endswith("constants.pkl") for name in names):
         raise InputError(
             f"{path} is TorchScript, which holds code. Give the model's .pt or .onnx. Or, if you "
-            "trust it, open it with torch.jit.load and pass the module to load_model."
+            "trust it, open it with torch.jit.load(file, map_location=DEVICE), and pass the module "
+            "to load_model with layout= and size=."
         )
     if b"ultralytics" not in pickled and b"models.yolo" not in pickled:
         raise InputError(

@@ -15,6 +15,7 @@ from detexplain.adapters.tensors.preparation import InputForm, Preparation
 from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.ultralytics.conventions import CLASSIFIER, head_decoding, task_rules
 from detexplain.core.errors import InputError
+from detexplain.core.frame import Size
 from detexplain.io.names import resolve_labels
 
 # By the classes of a head, most particular first.
@@ -33,7 +34,7 @@ def network_runner(
     network: Any, name: str, settings: Mapping[str, Any], request: Request
 ) -> Runner:
     """`settings` are Ultralytics' own arguments, such as imgsz. The network is left as it is."""
-    request.refuse("An Ultralytics model", "cfg")
+    request.refuse("An Ultralytics model", "cfg", engine="pytorch")
     layers = getattr(network, "model", None)
     head = layers[-1] if isinstance(layers, torch.nn.Sequential) else network
     kinds = {kind.__name__ for kind in type(head).__mro__}
@@ -50,8 +51,12 @@ def network_runner(
     network = placed(network.fuse(verbose=False), request.device, ours=True)
     labels, stride = resolve_labels(network.names, None), max(int(network.stride.max()), 32)
     rules, rectangle = task_rules(name, task), Preparation(resize="rectangle", stride=stride)
+    size = settings.get("imgsz") or (224 if task == "classify" else 640)
+    size = parse_size(size if isinstance(size, int) else tuple(size[::-1]))
+    if "YOLOEDetect" in kinds:
+        rules = replace(rules, one_class_per_place=True)  # as its predictor sets
     if task == "classify":
-        layout, stride = CLASSIFIER, 1
+        layout, stride = _classifier_layout(name, network, request.size or size), 1
     elif "RTDETRDecoder" in kinds:
         head.postprocess = _every_query
         layout, rules = LAYOUTS["rtdetr"], replace(rules, multi_label=True, clip=False)
@@ -62,17 +67,59 @@ def network_runner(
     else:
         head.xyxy = False
         layout = Layout("ultralytics", rectangle, head_decoding(task, len(labels), transposed=True))
-    size = settings.get("imgsz") or (224 if task == "classify" else 640)
     return module_runner(
         network,
         name,
         _forward,
         form=InputForm(grey=network.yaml.get("channels") == 1),
         layout=layout,
-        usual_size=parse_size(size if isinstance(size, int) else tuple(size[::-1])),
+        usual_size=size,
         stride=stride,
         labels=labels,
         rules=rules,
+        gains_by_export=True,
+    )
+
+
+def _classifier_layout(name: str, network: Any, size: Size | None) -> Layout:
+    """Its predictor uses the transforms that training stored, if they are for this size."""
+    stored = getattr(network, "transforms", None)
+    steps = {type(step).__name__: step for step in getattr(stored, "transforms", ())}
+    first = getattr(next(iter(steps.values()), None), "size", None)
+    sides = (first, first) if isinstance(first, int) else first and tuple(first[::-1])
+    if stored is None or sides not in (None, size):
+        return CLASSIFIER
+    resize, crop = steps.get("Resize"), steps.get("CenterCrop")
+    filters = {"bilinear": "antialias", "bicubic": "bicubic"}
+    usual = [
+        "Resize",
+        *["CenterCrop"] * bool(crop),
+        "ToTensor",
+        *["Normalize"] * ("Normalize" in steps),
+    ]
+    crops = bool(crop and isinstance(first, int) and tuple(crop.size) == sides)
+    stretches = not isinstance(first, int) and (not crop or tuple(crop.size) == tuple(first or ()))
+    if list(steps) != usual or not (
+        resize and resize.interpolation.value in filters and (crops or stretches)
+    ):
+        raise InputError(
+            f"{name} has transforms of its own, which can't be followed: {', '.join(steps)}. Write "
+            "a function that applies them and calls the model, and give that to load_model."
+        )
+    table: dict[str, Any] = {
+        "resize": "crop" if crops else "stretch",
+        "interpolation": filters[resize.interpolation.value],
+    }
+    if normalize := steps.get("Normalize"):
+        table |= {
+            "mean": tuple(map(float, normalize.mean)),
+            "deviation": tuple(map(float, normalize.std)),
+        }
+    preparation = CLASSIFIER.input.model_copy(update=table)
+    return (
+        CLASSIFIER
+        if preparation.model_dump() == CLASSIFIER.input.model_dump()
+        else Layout("ultralytics", preparation, CLASSIFIER.output)
     )
 
 

@@ -13,6 +13,7 @@ _VERBS = {
     "tiles": "Also run on tiles",
     "resize": "Resize the other way",
     "channels": "Swap the red and blue channels",
+    "layout": "Give it another range of values",
     "nms": "Change the overlap that NMS allows",
     "threshold": "Change the threshold",
     TOGETHER: "Change these settings together",

@@ -25,6 +25,7 @@ _FAULTS = {
     "tiles": "Small objects are lost at its input size",
     "resize": "The way that its images are resized is costing it",
     "channels": "It seems to get its colour channels swapped, BGR for RGB",
+    "layout": "It seems to get its pixels in the wrong range of values",
     "nms": "Its NMS is costing it",
 }
 

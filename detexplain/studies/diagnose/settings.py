@@ -37,11 +37,14 @@ class DiagnosisSettings(MapOptions, RunSettings):
     trials: Annotated[
         Words | None,
         Flag(
-            "Changes to try: all, none, or some of size, tiles, resize, channels, nms and "
-            "threshold. Default: all, or none with --explain 0.",
+            "Changes to try: all, none, or some of size, tiles, resize, channels, layout, nms "
+            "and threshold. Default: all, or none with --explain 0.",
             "A,B",
         ),
     ] = None
+
+    def rough_passes(self, images: int) -> int:
+        return super().rough_passes(images) if self.explain or self.trials else 2 * images
 
     def check_source(self) -> None:
         if self.model is None and self.predictions is None:

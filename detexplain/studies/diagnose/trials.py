@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from detexplain.adapters.detector import Detector, InputSettings
+from detexplain.adapters.tensors.layouts import CLASSIFIERS
 from detexplain.adapters.tiles import Tiled
 from detexplain.core.errors import InputError, Notice, check_choice, first_line
 from detexplain.io.archive import Json
@@ -13,7 +14,7 @@ from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 
-KINDS = ("size", "tiles", "resize", "channels", "nms", "threshold")
+KINDS = ("size", "tiles", "resize", "channels", "layout", "nms", "threshold")
 TOGETHER = "together"  # the kind of the trial that joins the best of the others
 MAX_IMAGES = 200
 _SCALES = (0.7, 1.4, 2)
@@ -77,7 +78,7 @@ def joined(model: Detector, trials: Sequence[Trial]) -> Trial:
     by_kind = {trial.kind: trial for trial in trials}
     changes = {
         kind: getattr(by_kind[kind].model.input_settings, kind)
-        for kind in ("size", "resize", "channels")
+        for kind in ("size", "resize", "channels", "layout")
         if kind in by_kind
     }
     with warnings.catch_warnings():
@@ -133,6 +134,14 @@ def _channels(model: Detector) -> list[Trial]:
     return [Trial("channels", other, model.with_input(InputSettings(channels=other)))]
 
 
+def _layouts(model: Detector) -> list[Trial]:
+    """A classifier's file seldom says which range of values it was trained on."""
+    if (now := model.input_settings.layout) is None:
+        raise InputError("Its range of input values is known.")
+    others = (name for name in CLASSIFIERS if name != now)
+    return [Trial("layout", name, model.with_input(InputSettings(layout=name))) for name in others]
+
+
 def _nms(model: Detector) -> list[Trial]:
     if model.is_classifier or model.effective_nms_iou == 1:
         raise InputError("It needs no NMS, or does its own.")
@@ -146,7 +155,9 @@ def _threshold(model: Detector) -> list[Trial]:
     return []  # the stored detections already hold every threshold
 
 
-_PLANNERS = dict(zip(KINDS, (_sizes, _tiles, _resize, _channels, _nms, _threshold), strict=True))
+_PLANNERS = dict(
+    zip(KINDS, (_sizes, _tiles, _resize, _channels, _layouts, _nms, _threshold), strict=True)
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""A PyTorch module's ONNX export, which runs it faster on a CPU and is checked against it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.download import cache_folder
+from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.tensors.decoding import Outputs
+from detexplain.core.errors import InputError, first_line, notify
+from detexplain.io.files import atomic_write
+
+INPUT, OUTPUT = "images", "output_"  # the exporter takes no bare number as a name
+# An export takes about as long as this many pixels do on PyTorch. It is no timing, so that a
+# command runs on the same engine every time.
+REPAYS_FROM = 200 * 224**2
+_TOLERANCE = 2e-3
+
+
+def cached_session(key: str, export: Callable[[], bytes]) -> Session:
+    """The graph is exported only if the cache has no sound copy of it."""
+    path = cache_folder() / "exports" / f"{key}.onnx"
+    if path.is_file():
+        with contextlib.suppress(Exception):  # it is damaged, or too new for this runtime
+            return _started(path.read_bytes())
+    session = _started(graph := export())
+    try:
+        with atomic_write(path) as file:
+            file.write(graph)
+    except InputError as error:
+        notify(f"The export can't be kept, so each command makes it again. {error}")
+    return session
+
+
+def _started(graph: bytes) -> Session:
+    session = Session(graph, device="cpu")
+    session.runtime.get_outputs()
+    return session
+
+
+class Exported:
+    """Each shape of input first runs on both engines, since a trace can fix a size in silence."""
+
+    def __init__(self, name: str, session: Session) -> None:
+        self._name, self.session = name, session
+        self._agrees: dict[tuple[int, ...], bool] = {}
+        self._lock = threading.Lock()  # a module takes one call at a time
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Exported, (self._name, self.session)
+
+    def run(self, tensor: np.ndarray, on_module: Callable[[np.ndarray], Outputs]) -> Outputs:
+        if not self._agrees.get(tensor.shape[1:]):
+            with self._lock:
+                if not self._agrees.get(tensor.shape[1:]):
+                    return self._checked(tensor, on_module(tensor))
+        return self._run(tensor)
+
+    def _run(self, tensor: np.ndarray) -> Outputs:
+        names = [entry.name.removeprefix(OUTPUT) for entry in self.session.runtime.get_outputs()]
+        rows = [self.session.run(**{INPUT: image[None]}) for image in tensor]
+        return dict(zip(names, map(_joined, zip(*rows, strict=True)), strict=True))
+
+    def _checked(self, tensor: np.ndarray, expected: Outputs) -> Outputs:
+        if (shape := tensor.shape[1:]) in self._agrees:
+            return expected
+        try:
+            outputs = self._run(tensor)
+            same = all(_close(outputs[name], values) for name, values in expected.items())
+            fault = None if same else "gives other results"
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            fault = f"fails ({first_line(error)})"
+        if fault and all(self._agrees.values()):
+            notify(
+                f"The ONNX export of {self._name} {fault} at {shape[-1]}x{shape[-2]}, so such "
+                "inputs stay on PyTorch, which is slower."
+            )
+        self._agrees[shape] = not fault
+        return expected if fault else outputs
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _close(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE)
