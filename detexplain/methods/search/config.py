@@ -8,6 +8,7 @@ class SearchConfig:
     further_box_share: float = 0.65  # of the budget, that each box after the first adds
     screening_share: float = 0.1  # of the budget; and for each further box,
     further_screening_share: float = 0.015
+    ranking_share: float = 0.77  # of the budget, at most, for one box after the screening
     confirming_share: float = 0.125  # of a box's own passes; what it leaves is not spent
     refining_share: float = 0.03
     survivors: int = 6  # coarse cells that are left when all are split

@@ -40,7 +40,9 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
         context = test.run(max(int(CONFIG.cue_share * passes), min(3, passes // 6)))
         spent = probe.passes - before
         screened = replace(screened, context=context, passes=screened.passes + spent)
-        searches.append(_search(probe, box, trees[box], screened, fills, passes, spent))
+        # A lone box's ranking gets little more than one of several does. The rest is for cues.
+        allowed = min(passes, int(CONFIG.ranking_share * options.budget) + spent)
+        searches.append(_search(probe, box, trees[box], screened, fills, allowed, spent))
     return Lockstep(probe, [tree.finest for tree in trees]).run(searches)
 
 
