@@ -31,6 +31,7 @@ SLOW_FILES = [
     "test_focus_and_search",
     "test_known_models",
     "test_libraries",
+    "test_live_page",
     "test_on_device",
     "test_onnx",
     "test_report",
@@ -82,6 +83,14 @@ def planted_moths(optional_data, tmp_path_factory):
         return folder
 
     return plant
+
+
+@pytest.fixture(scope="session")
+def stamp_audit(planted_moths, tmp_path_factory):
+    """Copy it before you change it."""
+    folder = planted_moths("stamp")
+    places = {"annotations": folder / "data.yaml", "out": tmp_path_factory.mktemp("audit")}
+    return dx.audit(folder / "model.toml", **places, limit=160, checks="surroundings", workers=1)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """Explanations as files, as JSON and as lines in the terminal."""
 
-import hashlib
-import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,8 +11,7 @@ from detexplain.cli.output import box_text, say, show, show_table
 from detexplain.core.errors import InputError
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
-from detexplain.io.files import slug, write_text
-from detexplain.report.explanations import RESULT_VERSION, write_explanations_report
+from detexplain.report.explanations import result_name, write_explanations_report, write_result
 from detexplain.viz.wording import facts
 
 
@@ -41,14 +38,7 @@ def write_results(
 ) -> list[Json]:
     results = []
     for index, explanation in enumerate(maps, 1):
-        # Named by content too, so that another image, model or setting overwrites nothing.
-        content = (
-            explanation.preview.tobytes()
-            + explanation.heat.tobytes()
-            + repr((explanation.target, explanation.method)).encode()
-        )
-        tag = hashlib.sha256(content).hexdigest()[:6]
-        name = f"{slug(Path(image).stem)}-{index}-{slug(explanation.target.label)}-{tag}"
+        name = result_name(explanation, image, index)
         explanation.save(out / f"{name}.npz")
         explanation.plot(out / f"{name}.png")
         result = {
@@ -76,8 +66,7 @@ def write_results(
         }
         if interactions:
             result["interactions"] = [asdict(pair) for pair in explanation.interactions()]
-        stamp = {"format": "detexplain result", "version": RESULT_VERSION}
-        write_text(out / f"{name}.json", json.dumps(stamp | result, indent=1))
+        write_result(out / f"{name}.json", result)
         results.append(result)
         for warning in explanation.warnings:
             say(f"Note: box {index} ({explanation.target.label}): {warning}")

@@ -241,6 +241,7 @@ class Explanation(Attribution):
             target=self.target,
             has_box=has_box,
             miss=miss,
+            confidence=self.target.confidence or status.detected_confidence,
             threshold=status.detection_threshold,
             heat=heat,
             signed=signed,

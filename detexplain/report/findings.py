@@ -14,7 +14,7 @@ def finding_line(finding: Json) -> Cell:
     )
 
 
-def findings_section(summary: Json, opening: str) -> Section:
+def findings_section(summary: Json, opening: str, page_text: str | None = None) -> Section:
     """The gravest few, after an `opening` that says which model and data they are of."""
     findings = summary["findings"]
     lines: list[str] = [finding_line(finding) for finding in findings[:MAX_FINDINGS]]
@@ -22,17 +22,17 @@ def findings_section(summary: Json, opening: str) -> Section:
         lines.append(f'{counted(more, "lesser finding")}: see "More findings" in the report.')
     if not findings:
         lines.append("No finding. That covers only what was checked.")
-    return Section("Findings", opening, lines=lines, findings=findings[:MAX_FINDINGS], wide=True)
+    return Section(
+        "Findings", opening, lines=lines, findings=findings[:MAX_FINDINGS], page_text=page_text
+    )
 
 
 def more_findings_section(summary: Json) -> Section:
     findings = summary["findings"][MAX_FINDINGS:]
     lines = list(map(finding_line, findings))
-    return Section(
-        "More findings", "", lines=lines, findings=findings, wide=True, in_terminal=False
-    )
+    return Section("More findings", "", lines=lines, findings=findings, in_terminal=False)
 
 
 def checked_section(summary: Json) -> Section:
     lines = [f"{check['status'].capitalize()}: {check['text']}" for check in summary["checked"]]
-    return Section("What was checked", "", lines=lines, wide=True)
+    return Section("What was checked", "", lines=lines)

@@ -74,6 +74,11 @@ class Photo:
             return np.full((8, 8, 3), 128, np.uint8)
         return unpack_photo(self._pictures[_PHOTO]) if self._pixels is None else self._pixels
 
+    def is_coarse_at(self, frame: np.ndarray) -> bool:
+        """Whether a small copy of a large photo would lose what a close-up of this frame shows."""
+        scale = _PHOTO_SIDE / max(self.size)
+        return scale < 0.7 and scale * (frame[2:] - frame[:2]).max() < CROP_SIDE
+
     def crop(self, frame: np.ndarray) -> np.ndarray:
         """From the smallest close-up that holds the frame, if any does."""
         pixels, covers = self.pixels, np.array([0, 0, *self.size])

@@ -7,6 +7,8 @@ from typing import Self
 
 from detexplain.io.archive import Json
 
+FINDINGS, DATA = "Findings", "Data"
+
 
 class Cell(str):
     """A table's text, to which the page adds a bar, or a link to the boxes that it counts."""
@@ -39,6 +41,24 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class KeyFigure:
+    name: str
+    value: str
+    interval: str  # or nothing
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a page is of, and its main figures."""
+
+    title: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+    figures: Sequence[KeyFigure] = ()
+    command: str | None = None  # that made the run
+
+
+@dataclass(frozen=True)
 class Panel:
     """A chart beside its pictures."""
 
@@ -57,7 +77,9 @@ class Section:
     charts: Sequence[Chart] = ()  # on the page only
     panels: Sequence[Panel] = ()  # likewise
     findings: Sequence[Json] = ()  # which the page shows as cards, in place of `lines`
-    wide: bool = False  # it takes the page's whole width
+    tab: str = FINDINGS  # of the page
+    is_matrix: bool = False  # its cells are shaded by their bars, under a header that is turned
+    page_text: str | None = None  # in place of `text`, where the page's heading says the rest
     in_terminal: bool = True
 
     @property

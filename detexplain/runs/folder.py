@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import ImageId
@@ -62,12 +62,14 @@ class RunFolder(Generic[P]):
             write_text(self._manifest, json.dumps(content, indent=1))
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, seconds: float = -1) -> Iterator[None]:
         """The system frees this lock when its process dies, so it is never stale."""
         lock = FileLock(self.path / _LOCK)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
+            lock.acquire(seconds)
+        except Timeout as error:
+            raise InputError(f"Another command is writing to {self.path}.") from error
         except OSError as error:
             raise InputError(
                 f"Can't write in {self.path}: {error.strerror}. Choose another --out."

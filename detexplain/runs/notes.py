@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from detexplain.data.account import Account, counted
 from detexplain.io.archive import Json
-from detexplain.report.sections import Section
+from detexplain.report.sections import DATA, Section
 
 _EXAMPLES = 3
 _ENOUGH_DETECTIONS = 10
@@ -55,10 +55,10 @@ def closing_sections(summary: Json) -> list[Section]:
         account = Account.model_validate(summary["dataset"])
         first, *rest = account.overview()
         lines = [*rest, *account.cautions()]
-        sections.append(Section("Data", first.removeprefix("Data: "), lines=lines, wide=True))
+        sections.append(Section("Data", first.removeprefix("Data: "), lines=lines, tab=DATA))
     if rows := [
         (str(failure["image"]), failure["file"], failure["error"]) for failure in summary["failed"]
     ]:
         text = "The same command tries them again."
-        sections.append(Section("Failed images", text, ("id", "file", "cause"), rows))
+        sections.append(Section("Failed images", text, ("id", "file", "cause"), rows, tab=DATA))
     return sections

@@ -35,8 +35,8 @@ def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
         raise InputError(f"{run} was made from stored predictions. Diagnose again with --model.")
     if given is None and source is None:
         raise InputError(
-            f"The model of {run} was a Python object, so it can't be loaded again. Pass it in "
-            "Python: for dx.compare, as models=(a, b)."
+            f"The model of {run} was a Python object, so it can't be loaded again. Pass it to "
+            "dx.view as model=, or to dx.compare as models=(a, b)."
         )
     for name in _FILE_OPTIONS:
         if isinstance(options.get(name), str):

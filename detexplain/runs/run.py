@@ -18,12 +18,14 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
 from detexplain.io.tables import write_table
+from detexplain.report.explanations import open_saved, requested_gallery
 from detexplain.report.gallery import Gallery
-from detexplain.report.page import notebook_html, write_page
+from detexplain.report.page import Page, notebook_html
 from detexplain.report.photos import Photo
-from detexplain.report.sections import Section, markdown
+from detexplain.report.sections import Heading, Section, markdown
 from detexplain.runs import reopen
 from detexplain.runs.folder import RunFolder
+from detexplain.runs.heading import run_heading
 from detexplain.runs.manifest import Manifest, read_manifest
 from detexplain.runs.notes import condensed, confidence_floor, floor_note
 from detexplain.runs.record import P, Record
@@ -59,9 +61,19 @@ class Run(ABC, Generic[P]):
     def title(self) -> str:
         return f"{self.manifest.kind.capitalize()} of {self.manifest.model.name}"
 
-    def gallery(self) -> Gallery | None:
+    def heading(self) -> Heading:
+        return run_heading(self.title, self.manifest, self.summary)
+
+    def gallery(self) -> Gallery:
         """The boxes of its page."""
-        return None
+        return Gallery([], open_saved)
+
+    def page_sections(self) -> list[Section]:
+        return self.sections()
+
+    def page(self) -> Page:
+        gallery = self.gallery().plus(requested_gallery(self.path))
+        return Page(self.path, self.heading(), self.page_sections(), gallery)
 
     def write_extras(self) -> None:
         """Any files of the study's own."""
@@ -123,17 +135,17 @@ class Run(ABC, Generic[P]):
         """For a page. `record` is read whole."""
         return reopen.photo_of(self.path, self.manifest, record)
 
-    def write(self) -> Self:
-        """Write the tables, the summary and the report."""
+    def write(self, *, patience: float = -1) -> Self:
+        """Write the tables, the summary and the report. `patience` bounds the wait for its lock."""
         # Under the lock, so that the last of several runs on one folder sums up all of them.
-        with self.folder.locked():
+        with self.folder.locked(patience):
             write_table(self.boxes, self.path / "boxes")
             write_text(
                 self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False)
             )
             write_text(self.path / "summary.md", markdown(self.sections()))
             self.write_extras()
-            write_page(self.path, self.title, self.sections(), self.gallery())
+            self.page().write()
         return self
 
     @cached_property

@@ -148,7 +148,11 @@ class Setup(Generic[P]):
             settings=stored,
             defaults=declared | usual | {"levels": None} | (defaults or {}),
             requests=[self.request],
-            details={"notes": self._notes, "dataset": self.dataset.account.model_dump(mode="json")},
+            details={
+                "model": model.details.partition(", batch")[0],
+                "notes": self._notes,
+                "dataset": self.dataset.account.model_dump(mode="json"),
+            },
             given=Invocation(
                 model=model.source.model,
                 options=model.source.options,

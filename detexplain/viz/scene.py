@@ -36,6 +36,7 @@ class Scene:
     target: Target
     has_box: bool  # a classifier's is the whole image
     miss: Miss | None  # if the model doesn't detect it
+    confidence: float | None  # as detected, where that is known
     threshold: float
     heat: np.ndarray  # as it is drawn: zero wherever chance could have made it
     signed: bool

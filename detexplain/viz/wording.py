@@ -30,8 +30,8 @@ def title(scene: Scene) -> str:
         return f"{name} (not detected)"
     return (
         f"{name} (given box)"
-        if target.confidence is None
-        else f"{name} (confidence {target.confidence:.2f})"
+        if scene.confidence is None
+        else f"{name} (confidence {scene.confidence:.2f})"
     )
 
 

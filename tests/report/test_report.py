@@ -11,24 +11,25 @@ import pytest
 from PIL import Image
 
 import detexplain as dx
-from detexplain.report import commands, gallery
+from detexplain.report import commands, embedding
 from tests import toys
+from tests.report.browsers import BROKEN_TEXT, open_tab
 from tests.report.pages import page_data
 from tests.studies.diagnose import blobs, zoo
 
 NAMES = ('</script><img src=x onerror="document.title=1">', "=\"'><b>{{7*7}}$x$")
 # Follows every link, and gives its text, the gallery's own count and the number of tiles.
 FOLLOW_LINKS = """async () => {
-  const found = [];
+  const found = [], settled = () => new Promise((done) => setTimeout(done));
   for (const link of document.querySelectorAll("a.boxes")) {
     if (link.hash !== location.hash) await new Promise((done) => {
       addEventListener("hashchange", done, { once: true });
       link.click();
     });
     const more = document.getElementById("more");
-    while (!more.hidden) more.click();
+    for (await settled(); !more.hidden; await settled()) more.click();
     const status = document.getElementById("count").textContent;
-    found.push([link.textContent, status, document.querySelectorAll(".tile").length]);
+    found.push([link.textContent, status, document.querySelectorAll("#tiles .tile").length]);
   }
   return found;
 }"""
@@ -39,14 +40,30 @@ def check_counts(page, least):
     links, sampled = page.evaluate(FOLLOW_LINKS), 0
     assert len(links) >= least
     for text, status, tiles in links:
-        total, *sample = (
-            int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", status)
-        )
-        assert text == "See them" or int(text.replace(",", "")) == total
+        total, *sample = (int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", status))
+        assert int(text.removeprefix("See all ").replace(",", "")) == total
         assert tiles == (sample[0] if sample else total)
         assert tiles > 0
         sampled += bool(sample)
     return sampled
+
+
+def check_first_screen(page, words):
+    """Its main finding and a picture are in view, with no scrolling."""
+    for part in (page.get_by_text(words).first, page.locator(".strip img").first.locator("..")):
+        place = part.bounding_box()
+        assert 0 < place["y"] < place["y"] + place["height"] < 800
+
+
+def check_text_is_whole(page):
+    for width in (1280, 380):
+        page.set_viewport_size({"width": width, "height": 800})
+        for name in page.locator("#tabs a").all_inner_texts():
+            assert open_tab(page, name).evaluate(BROKEN_TEXT) == []
+        open_tab(page, "Findings").locator(".strip button").first.click()
+        page.locator("#stage img").first.wait_for()
+        assert page.evaluate(BROKEN_TEXT) == []
+        page.keyboard.press("Escape")
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +91,9 @@ def test_every_count_of_a_real_diagnosis_leads_to_its_boxes(
         trials="none",
         workers=1,
     )
-    assert check_counts(visit(run.path), 100) == 0
+    check_first_screen(page := visit(run.path), run.summary["findings"][0]["text"])
+    check_text_is_whole(page)
+    assert check_counts(page, 100) == 0
     cards = page_data(run.path)["cards"].values()
     assert len(cards) >= sum(run.summary["errors_at_threshold"].values())
     for card in cards:  # each box, as far as it lies in the image, is wholly in its crop
@@ -86,85 +105,143 @@ def test_every_count_of_a_real_diagnosis_leads_to_its_boxes(
 def test_a_large_run_states_its_sample_and_serves_every_link(
     visit, diagnosis, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(gallery, "MAX_PICTURES", 30)
+    monkeypatch.setattr(embedding, "MAX_CARDS", 20)
     run = dx.load_run(shutil.copytree(diagnosis, tmp_path / "run")).write()
     assert check_counts(visit(run.path), 10) > 0
 
 
 def test_filters_survive_back_and_reload(visit, diagnosis):
-    page = visit(diagnosis)
+    page = open_tab(visit(diagnosis), "Boxes")
 
     def expect(count, kind):
-        page.wait_for_function("n => document.querySelectorAll('.tile').length === n", arg=count)
-        assert page.get_by_label("type").first.input_value() == kind
+        page.wait_for_function("n => tiles.children.length === n", arg=count)
+        assert page.locator("select[name=type]").input_value() == kind
 
     expect(30, "")
-    page.get_by_label("type").first.select_option("false alarm")
+    page.locator("select[name=type]").select_option("false alarm")
     expect(5, "false alarm")
-    page.locator("#filters label", has_text="true class").locator("select").select_option(NAMES[0])
+    assert page.locator("select[name='true class']").is_hidden()  # no false alarm has one
+    page.locator("#least").fill("0.99")
+    page.locator("#least").press("Enter")
     expect(0, "false alarm")
     assert "Clear one" in page.inner_text("#count")
     page.go_back()
     expect(5, "false alarm")
     page.reload()
     expect(5, "false alarm")
-    page.go_back()
+    page.locator("#tiles button").first.click()
+    page.locator("#next").click()
+    page.locator("#close").click()
+    page.wait_for_function("() => !location.hash.includes('box=')")
+    page.go_back()  # undoes the filter, and opens no box again
     expect(30, "")
+    assert page.locator("dialog[open]").count() == 0
+
+
+def test_the_viewer_makes_the_evidence_largest_and_labels_its_boxes(visit, tmp_path):
+    red, sticker = ((20, 20, 80, 80), "red"), ((160, 120, 170, 130), "sticker")
+    inputs = blobs.write_dataset(tmp_path, [[red, sticker]], [[red]])
+    page = open_tab(visit(dx.diagnose(blobs.detector(), **inputs, trials="none").path), "Boxes")
+    page.locator(".tile", has_text="confirmed cause").click()
+    before, after = page.locator("#stage figure").all()
+    assert (before.locator("figcaption").inner_text(), after.inner_text()[:5]) == (
+        "Before",
+        "After",
+    )
+    assert before.locator(".tag").all_inner_texts() == ["label: red", "blue 0.90", "the region"]
+    assert after.locator(".tag").all_inner_texts() == ["label: red", "red 0.90", "hidden"]
+    assert after.bounding_box()["width"] > 400
+    place, box = page.locator("#next").bounding_box(), before.locator(".box").first
+    first = box.bounding_box()
+    page.mouse.move(first["x"], first["y"])
+    page.mouse.wheel(0, -100)
+    page.wait_for_function(
+        "w => stage.querySelector('.box').offsetWidth > 1.1 * w", arg=first["width"]
+    )
+    page.mouse.down()
+    page.mouse.move(first["x"] + 40, first["y"])
+    page.mouse.up()
+    assert box.bounding_box()["x"] == pytest.approx(first["x"] + 40, abs=3)
+    page.locator("#views button", has_text="Map").first.click()
+    assert page.locator("#stage .scale").is_visible()
+    assert page.locator("#next").bounding_box() == place
 
 
 def test_it_works_by_keyboard(visit, diagnosis):
     page = visit(diagnosis)
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator("#tabs").get_by_text("Classes").press("Enter")
     page.locator("section", has_text="Confusions").locator("a.boxes").press("Enter")
-    page.wait_for_function("() => document.activeElement.id === 'gallery'")
+    page.wait_for_function("() => document.activeElement.dataset.tab === 'Boxes'")
     page.locator("#clear").focus()
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     dialog = page.locator("dialog[open]")
     assert dialog.locator("h2").inner_text() == f"{NAMES[0]} called {NAMES[1]} 0.80"
-    assert "no edit" in dialog.locator("table").inner_text()
-    for key in ("Tab", "Enter"):
-        page.keyboard.press(key)
-    dialog.get_by_text("Copied").wait_for()
-    assert f"--versus={NAMES[0]}" in shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert f"--versus={NAMES[0]}" in shlex.split(dialog.locator("code").inner_text())
+    width, address = dialog.locator(".box").first.bounding_box()["width"], page.url
+    page.keyboard.press("+")
+    assert dialog.locator(".box").first.bounding_box()["width"] == pytest.approx(1.3 * width, abs=1)
+    page.keyboard.press("v")
+    assert dialog.locator("#views [aria-pressed=true]").inner_text() == "Photo"
+    page.keyboard.press("ArrowRight")
+    page.wait_for_function("old => location.href !== old", arg=address)
     page.keyboard.press("Escape")
     page.wait_for_function("() => !location.hash.includes('box=')")
     assert page.evaluate("document.activeElement.parentElement.className") == "tile"
 
 
-def test_ticked_labels_are_saved_as_a_csv(visit, diagnosis):
-    page = visit(diagnosis)
+def test_ticked_labels_are_kept_and_saved_as_a_csv(visit, diagnosis):
+    page = open_tab(visit(diagnosis), "Data")
     page.locator("section", has_text="Labels to review").locator("a.boxes").first.click()
-    page.locator(".tile input").nth(1).press("Space")
+    page.locator("#tiles button").nth(1).click()
+    page.locator("#about input").wait_for()
+    page.keyboard.press("x")
+    page = open_tab(visit(diagnosis), "Boxes")
+    page.locator("select[name=show]").select_option("labels to review")
     with page.expect_download() as download:
         page.locator("#save").press("Enter")
     [row] = csv.DictReader(download.value.path().read_text().splitlines())
-    assert (row["label"], row["true_label"], row["kind"]) == (
-        f"'{NAMES[1]}",
-        NAMES[0],
-        "wrong class",
-    )
+    assert (row["label"], row["true_label"]) == (f"'{NAMES[1]}", NAMES[0])
 
 
 def test_hostile_labels_stay_text_on_a_narrow_dark_page(visit, diagnosis):
     page = visit(diagnosis)
-    page.set_viewport_size({"width": 380, "height": 700})
     page.emulate_media(color_scheme="dark")
-    page.locator(".tile button").first.click()
-    page.locator("dialog[open]").wait_for()
+    check_text_is_whole(page)
     assert (page.title(), page.locator("b").count()) == ("Diagnosis of detect", 0)
-    assert page.evaluate(
-        "[document.documentElement, detail].map(e => e.scrollWidth <= e.clientWidth)"
-    ) == [True, True]
-    assert (
-        page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
-        == "rgb(17, 20, 24)"
-    )
+    ground = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
+    assert ground == "rgb(17, 20, 24)"
     assert "<b>" not in dx.load_run(diagnosis)._repr_html_()
     assert "Findings" in dx.load_run(diagnosis)._repr_html_()
-    assert not any(
-        card["warnings"] for card in page_data(diagnosis)["cards"].values() if not card["figures"]
-    )
+    cards = page_data(diagnosis)["cards"].values()
+    assert not any("warnings" in card for card in cards if "figures" not in card)
+
+
+def test_a_duplicate_shows_the_better_box_and_the_curve_agrees_with_ap(tmp_path):
+    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(6))
+
+    def twice(images):
+        found = map(blobs.detector(least=20).detect, images)
+        return [
+            ([*f.xyxy, *(f.xyxy + 1)], [*(0.9 * f.class_vectors), *(0.6 * f.class_vectors)])
+            for f in found
+        ]
+
+    run = dx.diagnose(dx.load_model(twice, names=blobs.NAMES, nms_iou=1), **inputs, explain=0)
+    cards = [card for card in page_data(run.path)["cards"].values() if "duplicate" in card["title"]]
+    assert {card["boxes"][-1][1].partition(",")[0] for card in cards} == {"the better box"}
+    for row in run.summary["per_class"]:
+        assert np.mean(row["precision_by_recall"]) == pytest.approx(row["ap50"], abs=0.02)
+
+
+def test_an_audits_pictures_lead_and_open_large(visit, stamp_audit):
+    check_first_screen(page := visit(stamp_audit.path), stamp_audit.summary["findings"][0]["text"])
+    page.locator(".strip button").first.press("Enter")
+    first = page.inner_text("#viewer-title")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#viewer-title") != first
+    page.keyboard.press("Escape")
+    check_text_is_whole(page)
 
 
 def test_a_small_box_in_a_large_photo_keeps_a_sharp_crop_and_notes_reach_the_page(tmp_path):
@@ -209,17 +286,20 @@ def test_a_sweep_names_its_winner_and_shows_maps_side_by_side(visit, toy, tmp_pa
     )
     page, [winner] = visit(run.path), run.summary["winners"]
     assert winner["difference"] == run.compare(winner["best"], winner["second"], "deletion")
-    assert f"{winner['difference']['mean']:+.3f}" in page.inner_text(".findings section")
-    assert "top pixels are hidden" in page.inner_text("main")
-    assert page.locator("#featured figcaption").all_inner_texts() == ["hsic-search", "box-prior"]
+    check_first_screen(page, f"by {-winner['difference']['mean']:.3f}")
+    assert "top pixels are hidden" in open_tab(page, "Curves").inner_text("main")
+    open_tab(page, "Findings").locator(".strip button").first.click()
+    assert page.locator("#stage figcaption").all_inner_texts() == ["hsic-search", "box-prior"]
+    command = shlex.split(page.locator("#about code").first.text_content())
+    page.keyboard.press("Escape")
     check_counts(page, 2)
 
-    command = shlex.split(page.locator("#featured code").first.text_content())
     again = json.loads(cli(*command[1:], "--out", tmp_path / "again", "--json")[1])[0]
     assert np.array_equal(
         dx.load_explanation(again["explanation"]).heat, run.explanations(1)["hsic-search"][0].heat
     )
-    assert "keeps it" in visit(tmp_path / "again").inner_text("#featured")
+    check_first_screen(page := visit(tmp_path / "again"), again["facts"][0])
+    check_text_is_whole(page)
 
 
 def test_a_comparisons_counts_lead_to_its_boxes(visit, tmp_path):
@@ -230,10 +310,14 @@ def test_a_comparisons_counts_lead_to_its_boxes(visit, tmp_path):
         for name, model in zip("ab", models, strict=True)
     ]
     page = visit(dx.compare(*runs, out=tmp_path / "c", explain=1, models=models).path)
-    assert [text[:2] for text in page.locator("#featured figcaption").all_inner_texts()] == [
-        "A:",
-        "B:",
-    ]
+    check_first_screen(page, "A is the model")
+    check_text_is_whole(page)
+    open_tab(page, "Boxes").locator("#tiles button").first.click()
+    page.locator("#views").get_by_text("A and B").click()
+    a, b = page.locator("#stage figure").all()
+    assert (a.inner_text()[:2], b.inner_text()[:2]) == ("A:", "B:")
+    assert (a.locator(".box.predicted").count(), b.locator(".box.predicted").count()) == (1, 0)
+    page.keyboard.press("Escape")
     check_counts(page, 6)
 
 
@@ -258,7 +342,7 @@ def test_a_folder_of_saved_explanations_with_one_damaged(cli, toy, tmp_path):
 def test_even_noise_fits_its_share_of_the_page():
     noise = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
     assert (
-        len(gallery.encode(noise, 640, 28_000))
+        len(embedding.encode(noise, 640, 28_000))
         < 28_000 * 4 / 3 + 30
-        < len(gallery.encode(noise, 640, 10**6))
+        < len(embedding.encode(noise, 640, 10**6))
     )

@@ -16,6 +16,7 @@ from detexplain.io.archive import Json
 from detexplain.io.files import PathLike
 from detexplain.io.tables import record_batch
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
+from detexplain.report.gallery import Gallery
 from detexplain.report.sections import Chart, Panel, Section, score
 from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.runs.record import Record, records_digest
@@ -23,6 +24,7 @@ from detexplain.runs.run import Run
 from detexplain.stats.bootstrap import Resamples
 from detexplain.studies.audit.checks.conditions import CONDITIONS, rounded
 from detexplain.studies.audit.checks.limits import LOST
+from detexplain.studies.audit.gallery import HARDLY_FOUND, missed_gallery
 from detexplain.studies.audit.payload import AuditPayload
 from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, CheckResult
 
@@ -110,7 +112,11 @@ class Audit(Run[AuditPayload]):
         summary = self.summary
         parts = more_findings_section(summary), checked_section(summary), _limits(summary)
         details = (section for section in parts if not section.is_empty)
-        return [findings_section(summary, _opening(summary)), *details, *closing_sections(summary)]
+        first = findings_section(summary, _opening(summary), _verdict(summary))
+        return [first, *details, *closing_sections(summary)]
+
+    def gallery(self) -> Gallery:
+        return missed_gallery(self)
 
 
 def _blind_spots(board: Scoreboard, threshold: float) -> Iterator[Finding]:
@@ -134,6 +140,7 @@ def _blind_spots(board: Scoreboard, threshold: float) -> Iterator[Finding]:
             action="Run detexplain diagnose on the same data, which says why.",
             classes=worst,
             figures={"missed": missed},
+            boxes=HARDLY_FOUND,
             cost=0.15 + missed / len(board.found_at) / 5,
         )
 
@@ -160,8 +167,12 @@ def _opening(summary: Json) -> str:
         text += f": AP50 {score(summary, 'ap50')}"
     elif summary["images"]:
         text += " with no labels, so its own confident boxes stand in for them"
+    return f"{text}. {_verdict(summary)}"
+
+
+def _verdict(summary: Json) -> str:
     gravest = summary["findings"][0]["severity"] if summary["findings"] else "note"
-    return " ".join([f"{text}.", _VERDICTS[gravest], *headline_notes(summary)])
+    return " ".join([_VERDICTS[gravest], *headline_notes(summary)])
 
 
 def _limits(summary: Json) -> Section:
@@ -187,6 +198,6 @@ def _limits(summary: Json) -> Section:
         "Limits",
         "Of the objects that it finds steadily.",
         panels=panels,
-        wide=True,
+        tab="Limits",
         in_terminal=False,
     )

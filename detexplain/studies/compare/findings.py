@@ -8,6 +8,12 @@ from detexplain.findings.finding import Checked, Finding
 from detexplain.io.archive import Json
 
 _MOVED = ("better", "worse")
+_SHOWN_BY = {
+    ("recall", "worse"): "object lost",
+    ("recall", "better"): "object gained",
+    ("precision", "worse"): "false alarm, new",
+    ("precision", "better"): "false alarm, gone",
+}
 
 
 def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
@@ -23,6 +29,7 @@ def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
                 f"Overall {name} {moves} from {before:.0%} to {after:.0%}.",
                 figures={"a": before, "b": after},
                 cost=1,
+                boxes={"change": _SHOWN_BY[key, verdict]},
             )
     groups = [(objects_called(row["name"]), row) for row in summary["slices"]]
     groups += [(f"the class {r['label']}", r) for r in summary["per_class"]]
@@ -36,6 +43,8 @@ def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
                 classes=[row["label"]] if "label" in row else [],
                 figures={"a": before, "b": after, "lost": row["lost"], "gained": row["gained"]},
                 cost=abs(row["lost"] - row["gained"]) / summary["objects"],
+                boxes={"change": _SHOWN_BY["recall", row["verdict"]]}
+                | ({"class": row["label"]} if "label" in row else {"slice": row["name"]}),
             )
     if thin := sum(row["verdict"] == TOO_FEW for row in summary["per_class"]):
         text = f"{thin:,} of the {len(summary['per_class']):,} classes, for lack of objects."

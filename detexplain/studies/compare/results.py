@@ -1,15 +1,29 @@
 """A comparison's run folder, for reading."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from detexplain.core.boxes import MATCH_IOU, iou
+from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
+from detexplain.evaluation.errors import BACKGROUND_IOU
 from detexplain.io.archive import Json
 from detexplain.report.commands import box_flag, explain_command
-from detexplain.report.gallery import Card, Entry, Gallery, map_figure
+from detexplain.report.gallery import (
+    EVIDENCE,
+    Card,
+    Drawn,
+    Entry,
+    Figure,
+    Gallery,
+    Subject,
+    map_figure,
+)
 from detexplain.report.photos import Photo
-from detexplain.report.sections import Section
+from detexplain.report.sections import Heading, Section
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.compare import wording
@@ -30,6 +44,9 @@ class Comparison(Run[ComparePayload]):
     def sections(self) -> list[Section]:
         return wording.sections(self.summary)
 
+    def heading(self) -> Heading:
+        return wording.heading(self.manifest, self.summary)
+
     def gallery(self) -> Gallery:
         entries = []
         for record in self.folder.records():
@@ -41,12 +58,14 @@ class Comparison(Run[ComparePayload]):
                 ]
                 if change.truth is not None:
                     tags += [("slice", name) for name in record.payload.slices[change.truth]]
+                tags += [(EVIDENCE, "map")] if change.key in record.map_keys else []
                 entries.append(
                     Entry(
                         record.image,
                         change,
                         tuple(tags),
                         figures=2 if change.key in record.map_keys else 0,
+                        confidence=max(change.confidences),
                     )
                 )
         entries.sort(
@@ -56,7 +75,7 @@ class Comparison(Run[ComparePayload]):
                 -abs(entry.key.confidences[1] - entry.key.confidences[0]),
             )
         )
-        return Gallery(entries, self._open, featured=any(entry.figures for entry in entries))
+        return Gallery(entries, self._open)
 
     def _open(self, image: ImageId) -> tuple[Photo, Callable[[BoxChange], Card]]:
         record = self.folder.read(image, maps=True, pictures=True)
@@ -72,19 +91,31 @@ class Comparison(Run[ComparePayload]):
             )
             for flags in self.manifest.details["flags"]
         ]
-        maps, figures = record.maps.get(change.key, []), []
-        for side, name, explanation, command in zip("AB", names, maps, commands, strict=False):
-            frame = overlay.map_frame(maps[0].scene())
+        label: list[Drawn] = (
+            [] if change.truth is None else [("true", f"label: {change.label}", change.xyxy)]
+        )
+        thresholds = self.manifest.settings["threshold_a"], self.manifest.threshold
+        sides: list[dict[str, Any]] = [
+            {"boxes": label + self._boxes_at(record, side, threshold, change), "command": command}
+            for side, threshold, command in zip("AB", thresholds, commands, strict=True)
+        ]
+        titles = [f"{side}: {name}" for side, name in zip("AB", names, strict=True)]
+        figures, maps = [], record.maps.get(change.key, [])
+        for title, side, explanation in zip(titles, sides, maps, strict=False):
+            frame, lines = overlay.map_frame(maps[0].scene()), facts(explanation.scene())
             figures.append(
                 map_figure(
-                    f"{side}: {name}",
+                    title,
                     explanation,
+                    view="Maps",
                     frame=frame,
-                    lines=[*facts(explanation.scene()), *explanation.warnings],
-                    command=command,
+                    lines=[*lines, *explanation.warnings],
+                    **side,
                 )
             )
-        style = ("predicted", "predicted") if change.truth is None else ("true", "labelled")
+        for title, side in zip(titles, sides, strict=True):
+            lines = ["It has no box there."] * (len(side["boxes"]) == len(label))
+            figures.append(Figure(title=title, view="A and B", lines=lines, **side))
         title = f"{change.label} {change.kind}: {before:.2f} to {after:.2f}"
         said = f"Its confidence is {before:.2f} with A and {after:.2f} with B."
         if change.instead:
@@ -94,8 +125,19 @@ class Comparison(Run[ComparePayload]):
         return Card(
             title=title,
             file=record.file,
-            boxes=[(style[0], f"{style[1]} {change.label}", change.xyxy)],
+            boxes=label or [("predicted", change.label, change.xyxy)],
             lines=[f"{change.name.capitalize()}. {said}"],
             figures=figures,
-            command=commands[1],
+            subject=Subject(record.image, Target(change.xyxy, change.label)),
         )
+
+    def _boxes_at(
+        self, record: Record[ComparePayload], side: str, threshold: float, change: BoxChange
+    ) -> list[Drawn]:
+        """One model's boxes on the place of a change: of its class, or any that fit it well."""
+        image = record.scored(self.manifest.model.labels, side).above(threshold)
+        fits = iou(np.array([change.xyxy]), image.detections.xyxy)[0]
+        least = [BACKGROUND_IOU if label == change.label else MATCH_IOU for label in image.called]
+        rows = sorted(np.flatnonzero(fits >= least).tolist(), key=lambda row: -fits[row])[:2]
+        boxes = (image.detections.target(row, image.labels) for row in rows)
+        return [("predicted", f"{box.label} {box.confidence:.2f}", box.xyxy) for box in boxes]

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from detexplain.adapters.source import UNNAMED
 from detexplain.data.account import counted
 from detexplain.findings.finding import names_in_words
 from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
-from detexplain.report.sections import Cell, Section, count, points
+from detexplain.report.sections import Cell, Heading, KeyFigure, Section, count, points
+from detexplain.report.terms import TERMS, interval
+from detexplain.runs.manifest import Manifest
 from detexplain.studies.compare.changes import MARGINAL
 from detexplain.studies.compare.summary import KINDS
 
@@ -21,13 +24,43 @@ _VERDICTS = {
 
 def sections(summary: Json) -> list[Section]:
     groups = (("By slice", "slice", "name", "slices"), ("By class", "class", "label", "per_class"))
+    details = [_changes(summary), *(_group(summary, *group) for group in groups)]
     return [
         _verdict(summary),
         *(s for s in (more_findings_section(summary), checked_section(summary)) if not s.is_empty),
         _totals(summary),
-        replace(_changes(summary), in_terminal=False),
-        *(replace(_group(summary, *group), in_terminal=False) for group in groups),
+        *(replace(section, in_terminal=False) for section in details if section.rows),
     ]
+
+
+def heading(manifest: Manifest, summary: Json) -> Heading:
+    names, flags = manifest.details["names"], manifest.details["flags"]
+    thresholds = manifest.settings["threshold_a"], manifest.threshold
+    facts = {
+        side: (" ".join(given[1:]) if given and given[1] != UNNAMED else name)
+        + f", threshold {threshold:g}"
+        for side, name, given, threshold in zip("AB", names, flags, thresholds, strict=True)
+    }
+    facts["Data"] = (
+        f"{counted(summary['images'], 'image')}, {counted(summary['objects'], 'object')}"
+    )
+    figures = [
+        KeyFigure(
+            f"{title}, B minus A",
+            points(change["mean"]),
+            interval((change["low"], change["high"]), "+"),
+            f"from {100 * summary[key][0]:.1f} to {100 * summary[key][1]:.1f}: {TERMS[title]}",
+        )
+        for title, key in _figure_keys(summary).items()
+        if (change := summary[f"{key}_change"])["mean"] is not None and None not in summary[key]
+    ]
+    return Heading(f"Comparison of {manifest.model.name}", facts, figures)
+
+
+def _figure_keys(summary: Json) -> dict[str, str]:
+    if summary["classifiers"]:
+        return {"accuracy": "recall", "AP50": "ap50"}
+    return {"AP50": "ap50", "AP": "ap", "precision": "precision", "recall": "recall"}
 
 
 def _verdict(summary: Json) -> Section:
@@ -46,23 +79,20 @@ def _verdict(summary: Json) -> Section:
     if not any(row["boxes"] for row in summary["changes"]):
         text += " No object and no false alarm changes."
     models = f"A is the model “{first}”, and B is “{second}”."
-    if (differences := summary["differences"]) is not None:
+    if (differences := summary["differences"]) not in (None, ["the model"]):
         what = names_in_words(differences, 6) if differences else "nothing that their runs record"
         models += f" They differ in {what}."
     return findings_section(summary, " ".join([models, text, *summary["notes"]]))
 
 
 def _totals(summary: Json) -> Section:
-    figures = {"AP50": "ap50", "AP": "ap", "precision": "precision", "recall": "recall"}
-    if summary["classifiers"]:
-        figures = {"accuracy": "recall", "AP50": "ap50"}
     rows = [
         (
             title,
             *("-" if value is None else f"{100 * value:.1f}" for value in summary[key]),
             points(*summary[f"{key}_change"].values()),
         )
-        for title, key in figures.items()
+        for title, key in _figure_keys(summary).items()
     ]
     return Section(
         "Overall", "With 95% intervals, paired by image.", ("", "A", "B", "change"), rows
@@ -71,7 +101,7 @@ def _totals(summary: Json) -> Section:
 
 def _changes(summary: Json) -> Section:
     rows = []
-    for row in summary["changes"]:
+    for row in (row for row in summary["changes"] if row["boxes"]):
         near, link = row["marginal"], {"change": row["change"]}
         real = count(row["boxes"] - near, link | {"margin": REAL})
         rows.append(
@@ -111,4 +141,4 @@ def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
         if tag == "slice"
         else "Changes in points, with the most lost first, and any that did not change last."
     )
-    return Section(title, text, header, rows, wide=True)
+    return Section(title, text, header, rows, tab="Classes" if tag == "class" else "Slices")

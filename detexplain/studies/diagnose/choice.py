@@ -16,7 +16,7 @@ Place = tuple[ImageId, str]  # an error's image and its key there
 @dataclass(frozen=True)
 class Choice:
     error: Error
-    reason: Literal["random", "confusion", "class"] = "random"
+    reason: Literal["random", "confusion", "class", "asked"] = "random"
 
     @property
     def place(self) -> Place:

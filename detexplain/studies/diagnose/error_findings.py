@@ -1,8 +1,8 @@
 """A finding for each costly type of error, with its classes, conditions and action."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from detexplain.evaluation.slices import SLICES, objects_called
 from detexplain.findings.finding import Finding, names_in_words
 from detexplain.studies.diagnose.group_causes import EDITS, GroupCause
 from detexplain.studies.diagnose.standing import Standing
-from detexplain.studies.diagnose.tags import TROUBLE
+from detexplain.studies.diagnose.tags import NOT_FOUND, TROUBLE
 
 LEAST_ERRORS = 3
 _LEAST_COST, _WARN_COST = 0.01, 0.03  # in F1
@@ -38,6 +38,7 @@ class Story:
     text: str
     action: str
     classes: Sequence[str]
+    shown: Mapping[str, str] = field(default_factory=dict)  # the page's filters for its main part
 
 
 def error_findings(
@@ -64,7 +65,7 @@ def error_findings(
                 f"{cause.errors} "
                 f"{cause.group} (a slight shift alone: {cause.fixed_unedited})."
             )
-            story = Story(text, EDITS[str(cause.edit)][1], story.classes)
+            story = replace(story, text=text, action=EDITS[str(cause.edit)][1])
         yield Finding(
             kind=name,
             severity="warn" if cost >= _WARN_COST else "note",
@@ -73,7 +74,7 @@ def error_findings(
             classes=story.classes,
             figures={"errors": len(errors), "f1_cost": costs[name]},
             cost=cost,
-            boxes={TROUBLE: name},
+            boxes={TROUBLE: name, **story.shown},
         )
 
 
@@ -95,6 +96,7 @@ def _nothing_found(standing: Standing) -> Finding:
         action=action,
         figures={"found": standing.right, "objects": standing.objects},
         cost=0.9,
+        boxes=NOT_FOUND,
     )
 
 
@@ -113,8 +115,9 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
         action = f"Train with more examples like those{'' if classes else ', or train for longer'}."
         return Story(f"{text}{most_often}.{_by_size(standing, errors)}", action, classes)
     (tag, name, group, members), *others = standing.weak_spots
+    shown = {"slice" if tag == "slice" else "true class": name}
     if tag == "class" and (blind := _blind_spots(standing, name)):
-        return replace(blind, text=f"{text}. {blind.text}")
+        return replace(blind, text=f"{text}. {blind.text}", shown=shown)
     called = name if tag == "class" else f"{objects_called(name)} ({SLICES[name].meaning})"
     rest = (len(errors) - len(members)) / (standing.objects - group.objects)
     text += (
@@ -125,7 +128,9 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
     if also := [label for kind, label, *_ in others if kind == "class"]:
         text += f" It is also weak on {names_in_words(also, 2)}."
     more = f"Train with more {f'examples of {name}' if tag == 'class' else objects_called(name)}."
-    return Story(text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes)
+    return Story(
+        text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes, shown
+    )
 
 
 def _blind_spots(standing: Standing, weakest: str) -> Story | None:

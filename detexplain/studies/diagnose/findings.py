@@ -17,6 +17,7 @@ from detexplain.studies.diagnose.gains import Gain, best_of_each_kind, best_sett
 from detexplain.studies.diagnose.group_causes import GroupCause
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.standing import Standing
+from detexplain.studies.diagnose.tags import FOUND_WITH, NOT_FOUND, TROUBLE
 
 MAJOR_GAIN = 0.05  # from which the errors of the present setting are not worth telling
 _FIRST = 0.02  # a gain in AP50 that is told before any error
@@ -89,6 +90,7 @@ def _setting_finding(manifest: Manifest, setting: Gain, gains: Sequence[Gain]) -
             "ap_gain": setting.ap_gain,
         },
         cost=1 if gain >= _FIRST else gain,
+        boxes={FOUND_WITH: " ".join(setting.flags)},
     )
 
 
@@ -110,6 +112,7 @@ def _likely_faults(manifest: Manifest, gains: Sequence[Gain]) -> Iterator[Findin
                 command=_command(manifest, gain.flags),
                 figures={"gain": gain.gain, "low": gain.low, "high": gain.high},
                 cost=0.95,
+                boxes={FOUND_WITH: " ".join(gain.flags)},
             )
 
 
@@ -145,6 +148,9 @@ def _threshold_finding(
             "high": gain.high,
         },
         cost=0.92 if is_major else gain.gain or 0,
+        boxes={TROUBLE: "false-alarms"}
+        if best.threshold > manifest.threshold
+        else NOT_FOUND | {"miss": "under the threshold"},
     )
 
 

@@ -4,25 +4,22 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from detexplain.core.boxes import iou
-from detexplain.core.detections import Target
-from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.core.boxes import area
+from detexplain.data.dataset import ImageId
 from detexplain.evaluation.errors import Error
 from detexplain.io.archive import Json
-from detexplain.io.packing import unpack_photo
-from detexplain.report.commands import box_flag, explain_command
-from detexplain.report.gallery import Card, Entry, Figure, Gallery, Tag, map_figure
+from detexplain.report.gallery import EVIDENCE, Card, Entry, Gallery, Tag
 from detexplain.report.photos import Photo
-from detexplain.report.sections import Section
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
-from detexplain.studies.diagnose.case_wording import TYPE_NAMES, outcome
+from detexplain.studies.diagnose.cards import error_card, review_card
+from detexplain.studies.diagnose.case_wording import TYPE_NAMES
 from detexplain.studies.diagnose.payload import DiagnosisPayload, miss_statuses, traits
 from detexplain.studies.diagnose.standing import TROUBLES
 from detexplain.studies.diagnose.summary import review_rows
 from detexplain.studies.diagnose.survey import shown_errors
-from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW, TROUBLE
+from detexplain.studies.diagnose.tags import ERRORS, FOUND_WITH, NOT_FOUND, REVIEW, TROUBLE
 
 Stored = Record[DiagnosisPayload]
 
@@ -30,11 +27,16 @@ Stored = Record[DiagnosisPayload]
 def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
     manifest, summary = run.manifest, run.summary
     sampled = {(case["image"], case["key"]) for case in summary["cases"] if case["in_sample"]}
-    entries = [e for record in run.folder.records() for e in _entries(record, manifest, sampled)]
-    entries.sort(key=_explained_then_confident)
+    settings = {(finding["boxes"] or {}).get(FOUND_WITH) for finding in summary["findings"]}
+    records = run.folder.records()
+    entries = [e for record in records for e in _entries(record, manifest, sampled, settings)]
+    entries.sort(key=_most_telling)
     for suspicion, row in zip(summary["label_review"], review_rows(summary), strict=True):
-        tags = (*REVIEW.items(), ("suspicion", suspicion["kind"]))
-        entries.append(Entry(suspicion["image"], (suspicion, row), tags))
+        tags = [*REVIEW.items(), ("suspicion", suspicion["kind"]), ("called", row["label"])]
+        tags += [("true class", row["true_label"])] if row["true_label"] else []
+        entries.append(
+            Entry(suspicion["image"], (suspicion, row), tuple(tags), 0, row["confidence"])
+        )
     explained = {case["image"] for case in summary["cases"]}
 
     def open_image(image: ImageId) -> tuple[Photo, Callable[[Error | tuple[Json, Json]], Card]]:
@@ -43,26 +45,29 @@ def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
 
         def card(key: Error | tuple[Json, Json]) -> Card:
             if isinstance(key, Error):
-                return _error_card(key, record, manifest)
-            return _review_card(*key, record, manifest)
+                return error_card(key, record, manifest)
+            return review_card(*key, record, manifest)
 
         return run.photo(record), card
 
     return Gallery(entries, open_image, start=ERRORS)
 
 
-def _explained_then_confident(entry: Entry) -> tuple[bool, float]:
-    predicted = entry.key.predicted
-    return not entry.figures, -predicted.confidence if predicted else 0
+def _most_telling(entry: Entry) -> tuple[bool, bool, float]:
+    """Those with evidence, then the most confident boxes, and the largest objects missed."""
+    size = 0 if entry.confidence else float(area(np.array(entry.key.targets[0].xyxy)))
+    confirmed = (EVIDENCE, "confirmed cause") in entry.tags
+    return not confirmed, not entry.figures, -(entry.confidence or -1 / (1 + size))
 
 
 def _entries(
-    record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]]
+    record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]], settings: set[str | None]
 ) -> Iterator[Entry]:
     if record.detections is None:
         return
     image, objects = record.scored(manifest.model.labels), traits(record)
     statuses = miss_statuses(record, image, manifest.threshold)
+    tried = {name: record.scored(image.labels, name) for name in record.tables if name in settings}
     for error in shown_errors(image, manifest.threshold):
         tags: list[Tag] = (
             [] if error.ignored else [*ERRORS.items(), ("type", TYPE_NAMES[error.kind])]
@@ -75,124 +80,16 @@ def _entries(
         if error.unfound is not None:
             tags += [*NOT_FOUND.items(), ("miss", statuses[error.unfound])]
             tags += [("slice", name) for name in objects[error.unfound].slices]
+            tags += [
+                (FOUND_WITH, name)
+                for name, other in tried.items()
+                if other.found_at[error.unfound] > manifest.threshold
+            ]
         figures = 0
         if case := record.payload.cases.get(error.key):
             tags.append(("cause", case.cause or "not sought"))
             tags += [("sample", "random")] if (record.image, error.key) in sampled else []
-            figures = len(case.maps) + 2
-        yield Entry(record.image, error, tuple(tags), figures)
-
-
-def _boxes(
-    predicted: Target | None, truth: TrueBox | None
-) -> list[tuple[str, str, tuple[float, ...]]]:
-    boxes: list[tuple[str, str, tuple[float, ...]]] = (
-        [("true", f"labelled {truth.label}", truth.xyxy)] if truth else []
-    )
-    if predicted:
-        boxes.append(
-            ("predicted", f"predicted {predicted.label} {predicted.confidence:.2f}", predicted.xyxy)
-        )
-    return boxes
-
-
-def _command(
-    record: Stored, manifest: Manifest, predicted: Target | None, truth: TrueBox | None
-) -> str | None:
-    if manifest.model.is_predictions:
-        return None
-    box, versus = predicted or truth, None
-    assert box is not None
-    if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
-        versus = truth.label
-    return explain_command(
-        record.path or record.file,
-        manifest.given.flags,
-        box=box_flag(box.xyxy),
-        label=box.label,
-        versus=versus,
-    )
-
-
-def _error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
-    title, what = _described(error)
-    lines, figures, evidence = [what], [], None
-    if case := record.payload.cases.get(error.key):
-        lines.append(outcome(case))
-        if case.remedy:
-            titles = {"before": "Before", "after": f"After {case.remedy.text}"}
-            said = (
-                f"It then sees {case.after.label} {case.after.confidence:.2f}."
-                if case.after and case.after.label
-                else "The box is gone."
-            )
-            for name, text in titles.items():
-                pixels = unpack_photo(record.pictures[f"{error.key}/{name}"])
-                figures.append(
-                    Figure(title=text, pixels=pixels, lines=[said] if name == "after" else [])
-                )
-        for name, explanation in zip(case.maps, record.maps[error.key], strict=True):
-            name = case.question if explanation.target.versus else name
-            figures.append(
-                map_figure(
-                    f"Map: {name}",
-                    explanation,
-                    signed=True,
-                    lines=[f"{explanation.fill.capitalize()} fill."],
-                )
-            )
-        rows = [
-            (
-                t.stage,
-                t.edit,
-                f"{t.fixed} of {t.views}",
-                "" if t.p_value is None else f"{t.p_value:.2g}",
-            )
-            for t in sorted(case.evidence, key=lambda trial: trial.stage in ("screen", "search"))
-        ]
-        evidence = Section("", "", ("stage", "edit", "views fixed", "p"), rows) if rows else None
-    elif error.kind == "missed" and record.payload.best_confidences:
-        best = record.payload.best_confidences[error.truth_index or 0]
-        lines.append(f"Its best confidence on it is {best:.2f}.")
-    return Card(
-        title=title,
-        file=record.file,
-        boxes=_boxes(error.predicted, error.truth),
-        lines=lines,
-        warnings=case.warnings if case else (),
-        figures=figures,
-        evidence=evidence,
-        command=_command(record, manifest, error.predicted, error.truth),
-    )
-
-
-def _described(error: Error) -> tuple[str, str]:
-    """A title, and a sentence with the quantity that is wrong."""
-    predicted, truth = error.predicted, error.truth
-    if not predicted or error.ignored:
-        return f"{truth and truth.label}, not found", "No box over the threshold matches it."
-    said = f"{predicted.label} {predicted.confidence:.2f}"
-    if not truth:
-        return f"{said}, false alarm", "Nothing is labelled there."
-    overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
-    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
-    if error.kind == "localization":
-        return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
-    if error.kind == "duplicate":
-        return f"{said}, duplicate", "A better box has found this object already."
-    return f"{truth.label} called {said}", f"The class is wrong, on a box with {fit}."
-
-
-def _review_card(suspicion: Json, row: Json, record: Stored, manifest: Manifest) -> Card:
-    predicted = Target(**suspicion["predicted"])
-    truth = suspicion["truth"] and TrueBox(
-        suspicion["truth"]["xyxy"], suspicion["truth"]["label"], False
-    )
-    return Card(
-        title=f"{(truth or predicted).label}: {suspicion['kind']}?",
-        file=record.file,
-        boxes=_boxes(predicted, truth),
-        lines=[suspicion["text"]],
-        command=_command(record, manifest, predicted, truth),
-        row=row,
-    )
+            tags.append((EVIDENCE, "confirmed cause" if case.remedy else "map"))
+            figures = len(case.maps) + bool(case.remedy)
+        confidence = error.predicted.confidence if error.predicted else None
+        yield Entry(record.image, error, tuple(tags), figures, confidence)

@@ -102,13 +102,15 @@ class Case(BaseModel):
     objects: list[BlamedObject]
     intervention: InterventionResult
     warnings: list[str]
-    chosen: str  # "random"; "confusion" as an example of a confused pair; "class" by --classes
+    chosen: str  # "random"; "confusion" as an example of a confused pair; "class" by --classes;
+    # "asked" on a live page
     cause: str | None = None
     also: list[str] = []
     remedy: Remedy | None = None
     region: NamedRegion | None = None
     evidence: list[EditTest] = []
     after: BestBox | None = None  # in the picture of the remedy
+    after_boxes: dict[str, Corners] = {}  # "true", "predicted" and "region", in its pixels
     model_pixels: tuple[float, float] | None = None  # the box's sides, as the model gets it
     passes: int = 0  # beside the map's
 

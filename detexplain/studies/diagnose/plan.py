@@ -265,7 +265,8 @@ class DiagnosisPlan:
             for choice in (c for request in requests for c in self._choices(request)):
                 reasons[choice.error.image.id].setdefault(choice.error.key, choice.reason)
             for record in folder.records():
-                wanted = reasons[record.image]
+                asked = (k for k, case in record.payload.cases.items() if case.chosen == "asked")
+                wanted = dict.fromkeys(asked, "asked") | reasons[record.image]
                 if any(wanted.get(k) != case.chosen for k, case in record.payload.cases.items()):
                     path = folder.record_path(record.image)
                     folder.replace(

@@ -13,6 +13,7 @@ from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose import wording
 from detexplain.studies.diagnose.gallery import diagnosis_gallery
+from detexplain.studies.diagnose.page_tables import class_curves, confusion_matrix
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.summary import (
     REVIEW_SCHEMA,
@@ -36,6 +37,11 @@ class Diagnosis(Run[DiagnosisPayload]):
 
     def sections(self) -> list[Section]:
         return wording.sections(self.summary)
+
+    def page_sections(self) -> list[Section]:
+        more = confusion_matrix(self.summary, self.boxes), class_curves(self.summary)
+        first, *rest = self.sections()
+        return [first, *(section for section in more if not section.is_empty), *rest]
 
     def gallery(self) -> Gallery:
         return diagnosis_gallery(self)

@@ -152,10 +152,19 @@ def _per_class(
             "precision": overall(counts),
             "ap": float(np.mean(by_iou)) if by_iou else None,
             "ap50": by_iou[0] if by_iou else None,
+            "precision_by_recall": _precision_by_recall(board, label, recall.objects),
             "best_threshold": thresholds[label].threshold if label in thresholds else None,
         }
         rows.append({"label": label} | asdict(recall) | figures)
     return sorted(rows, key=lambda row: (row["found"] - row["objects"], row["label"]))
+
+
+def _precision_by_recall(board: Scoreboard, label: str, objects: int) -> list[float]:
+    """The best that any threshold gives at each recall from 0 to 1, in steps of 0.02."""
+    right = np.cumsum(board.hit[board.shown(0) & (board.called == label)])
+    best = np.maximum.accumulate((right / np.arange(1, len(right) + 1))[::-1])[::-1]
+    places = np.searchsorted(right, np.arange(51) * objects / 50)
+    return np.append(best, 0)[places].round(3).tolist()
 
 
 def _error_counts(board: Scoreboard, at_threshold: list[Error]) -> Json:
@@ -203,7 +212,7 @@ def _cause_shares(queues: dict[str, list[Error]], cases: list[Json]) -> list[Jso
     explained = {
         (case["image"], case["key"]): case
         for case in cases
-        if case["cause"] and case["chosen"] != "class"
+        if case["cause"] and case["chosen"] not in ("class", "asked")
     }
     rows = []
     for kind, queue in queues.items():

@@ -7,7 +7,7 @@ from detexplain.data.account import counted
 from detexplain.evaluation.errors import TYPES
 from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
-from detexplain.report.sections import Cell, Chart, Section, count, points, score, share
+from detexplain.report.sections import DATA, Cell, Chart, Section, count, points, score, share
 from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES, title
 from detexplain.studies.diagnose.payload import Case
@@ -26,28 +26,32 @@ _TROUBLE_NAMES = {
 
 def sections(summary: Json) -> list[Section]:
     brief = (troubles, more_findings_section, checked_section)
-    parts = (
-        groups,
-        sizes,
-        causes,
-        cause_shares,
-        classes,
-        slices,
-        threshold_curve,
-        trials,
-        confusions,
-        labels,
-        error_types,
-    )
+    tabs = {
+        "Classes": (classes, confusions),
+        "Curves": (threshold_curve,),
+        "Slices": (sizes, slices),
+        "Trials": (trials,),
+        "Causes": (groups, causes, cause_shares, error_types),
+        DATA: (labels,),
+    }
     for_boxes = (sizes, threshold_curve, error_types) if _is_classifier(summary) else ()
-    details = [part(summary) for part in parts if part not in for_boxes]
+    details = [
+        replace(part(summary), tab=tab)
+        for tab, parts in tabs.items()
+        for part in parts
+        if part not in for_boxes
+    ]
     closing = closing_sections(summary)
     built = [
         *(part(summary) for part in brief),
         *(replace(section, in_terminal=False) for section in details),
         *(replace(section, in_terminal=section.title != "Data") for section in closing),
     ]
-    return [findings_section(summary, _opening(summary)), *(s for s in built if not s.is_empty)]
+    notes = headline_notes(summary)
+    if not (summary["images"] and summary["enough_data"]):
+        notes.insert(0, overall_sentence(summary, summary["settings"]["threshold"]))
+    first = findings_section(summary, _opening(summary), " ".join(notes))
+    return [first, *(s for s in built if not s.is_empty)]
 
 
 def _is_classifier(summary: Json) -> bool:
@@ -140,7 +144,7 @@ def trials(summary: Json) -> Section:
         lines=[
             f"Skipped {row['kind']}: {row['skipped']}"
             for row in summary["trials"]
-            if row["skipped"]
+            if row["skipped"] and rows
         ],
     )
 
@@ -226,9 +230,9 @@ def classes(summary: Json) -> Section:
     if _is_classifier(summary):
         header[1:4] = "images", "called something else", "wrongly called this"
     if not any(row["best_threshold"] for row in summary["per_class"]):
-        return Section("Classes", text, header, [row[:-1] for row in rows], wide=True)
+        return Section("Classes", text, header, [row[:-1] for row in rows])
     text += " A class has a threshold where that raises its F1 beyond chance."
-    return Section("Classes", text, [*header, "best threshold"], rows, wide=True)
+    return Section("Classes", text, [*header, "best threshold"], rows)
 
 
 def slices(summary: Json) -> Section:
@@ -307,6 +311,7 @@ def error_types(summary: Json) -> Section:
             count(summary["errors_at_threshold"][kind], {"type": TYPE_NAMES[kind]}),
         )
         for kind in TYPES
+        if summary["errors_at_threshold"][kind]
     ]
     text = 'As TIDE types them. Under Errors, "wrong class and bad box" counts as a false alarm.'
     return Section("Error types", text, ("type", "at the threshold"), rows)

@@ -8,7 +8,7 @@ import numpy as np
 from detexplain.data.dataset import ImageId
 from detexplain.methods.resolve import find_method
 from detexplain.report.commands import explain_command
-from detexplain.report.gallery import Card, Entry, Figure, Gallery, map_figure
+from detexplain.report.gallery import Card, Drawn, Entry, Figure, Gallery, Subject, map_figure
 from detexplain.report.photos import Photo
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
@@ -27,6 +27,7 @@ def sweep_gallery(run: Run[SweepPayload]) -> Gallery:
             box,
             (("class", target.label), ("size", size_of_box(target.xyxy))),
             figures=len(record.payload.results),
+            confidence=target.confidence,
         )
         for record in run.folder.records()
         for box, target in enumerate(record.payload.targets)
@@ -39,7 +40,7 @@ def sweep_gallery(run: Run[SweepPayload]) -> Gallery:
             run.manifest, record, box
         )
 
-    return Gallery(entries, open_image, featured=True)
+    return Gallery(entries, open_image)
 
 
 def _card(manifest: Manifest, record: Record[SweepPayload], box: int) -> Card:
@@ -50,7 +51,8 @@ def _card(manifest: Manifest, record: Record[SweepPayload], box: int) -> Card:
     return Card(
         title=f"{target.label} {target.confidence:.2f}",
         file=record.file,
-        boxes=[("predicted", "predicted", target.xyxy)],
+        boxes=[("predicted", target.label, target.xyxy)],
+        subject=Subject(record.image, target),
         figures=[_figure(manifest, record, box, key, name, frame) for key, name in names.items()],
     )
 
@@ -89,4 +91,7 @@ def _figure(
             label=explanation.target.label if settings.get("classes") else None,
         )
     lines = [values, *wording.facts(explanation.scene()), *explanation.warnings]
-    return map_figure(name, explanation, frame=frame, lines=lines, command=command)
+    boxes: list[Drawn] = [("predicted", explanation.target.label, explanation.target.xyxy)]
+    return map_figure(
+        name, explanation, view="Maps", boxes=boxes, frame=frame, lines=lines, command=command
+    )

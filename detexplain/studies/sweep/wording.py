@@ -1,5 +1,7 @@
 """A sweep's summary in words and tables."""
 
+from dataclasses import replace
+
 from detexplain.core.boxes import SIZES
 from detexplain.io.archive import Json
 from detexplain.report.sections import Chart, Section, count, interval_text
@@ -44,13 +46,13 @@ def sections(summary: Json) -> list[Section]:
     if summary["images"] and not summary["boxes"]:
         text += " No detection was chosen: try a lower --threshold or other --classes."
     lines = [_verdict(winner) for winner in summary["winners"]]
-    parts = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines, wide=True)]
+    parts = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines)]
     if summary["boxes"]:
         methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
         parts += [
             *_quality(methods, summary["metrics"]),
-            *_metrics(methods, summary),
-            _cost(methods),
+            *(replace(section, tab="Curves") for section in _metrics(methods, summary)),
+            replace(_cost(methods), tab="Cost"),
         ]
     return parts + closing_sections(summary)
 
@@ -95,11 +97,7 @@ def _metrics(methods: Json, summary: Json) -> list[Section]:
         for name in dict.fromkeys(COLUMNS[c][0] for c in columns)
     ]
     text = "Hidden pixels are black, unless a column names another fill."
-    return (
-        [Section("What the metrics mean", text, lines=lines, charts=charts, wide=True)]
-        if lines
-        else []
-    )
+    return [Section("What the metrics mean", text, lines=lines, charts=charts)] if lines else []
 
 
 def _cost(methods: Json) -> Section:
@@ -146,7 +144,7 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
         title: str, text: str, chosen: list[str], rows: list[tuple[str, ...]], *first: str
     ) -> list[Section]:
         header = ("method", *first, *map(column_title, chosen))
-        return [Section(title, text, header, rows, wide=True)] if chosen and rows else []
+        return [Section(title, text, header, rows)] if chosen and rows else []
 
     def means(chosen: list[str]) -> list[tuple[str, ...]]:
         return [

@@ -13,6 +13,8 @@ from detexplain.studies.diagnose.causes.intervention import Intervention
 from detexplain.studies.diagnose.payload import BestBox, Case
 from detexplain.viz.outlines import PREDICTED, REGION, TRUE, outlined
 
+_SIDE = 720
+
 
 def cell_effects(explanation: Explanation) -> np.ndarray:
     """What showing each cell adds to the score. Least squares takes out the other cells' part."""
@@ -42,6 +44,8 @@ def with_cause(
     if remedy and remedy.cause == "region":
         region = regions.describe(intervention, remedy.edit.hidden)
 
+    drawn: dict[str, Corners] = {}
+
     def picture(edit: Edit, jitter: Jitter, detected: Corners | None, in_input: bool) -> bytes:
         view, matrix = intervention.viewer.render(edit, jitter)
         boxes = [(error.truth.xyxy, TRUE)] if error.truth else []
@@ -52,7 +56,13 @@ def with_cause(
         moved = [(transform_boxes(matrix, np.array([xyxy]))[0], style) for xyxy, style in boxes]
         if detected and in_input:
             moved.append((intervention.model.prepare(view).to_image(np.array(detected)), PREDICTED))
-        return pack_photo(outlined(view, moved), quality=80)
+        photo = outlined(view, moved, _SIDE, 2)
+        names, scale = {TRUE: "true", PREDICTED: "predicted"}, len(photo) / len(view)
+        drawn.clear()
+        drawn.update({names[c]: as_corners(scale * xyxy) for xyxy, c in moved if c in names})
+        if hidden := [scale * xyxy for xyxy, colour in moved if colour == REGION]:
+            drawn["region"] = as_corners([*np.min(hidden, 0)[:2], *np.max(hidden, 0)[2:]])
+        return pack_photo(photo, quality=80)
 
     predicted = error.predicted.xyxy if error.predicted else None
     pictures = {"before": picture(Edit(), Jitter(), predicted, in_input=False)}
@@ -71,6 +81,7 @@ def with_cause(
         "region": region,
         "evidence": cause.evidence,
         "after": after,
+        "after_boxes": drawn if after else {},
         "model_pixels": (x1 - x0, y1 - y0),
         # The map makes a pass with no mask, and so does the look at why a box is missed.
         "passes": intervention.passes + 1 + (case.missed is not None),

@@ -1,0 +1,56 @@
+"""The words of the field that a page explains where they stand, and its key figures."""
+
+import re
+from collections.abc import Iterable
+
+from detexplain.io.archive import Json
+from detexplain.report.sections import KeyFigure, Section
+
+TERMS = {
+    "AP50": "mean precision, over all thresholds",
+    "AP": "like AP50, but it asks for tighter boxes",
+    "recall": "the share of objects that it finds",
+    "precision": "the share of its boxes that are right",
+    "accuracy": "the share of images that it names rightly",
+    "F1": "one score for recall and precision together",
+    "IoU": "the overlap of two boxes, from 0 to 1",
+    "NMS": "the step that drops the weaker of two overlapping boxes",
+    "slice": "the objects that share a trait, such as being dark",
+    "suppressed": "a stronger box took its place",
+    "never proposed": "it has no box there at any confidence",
+    "borderline": "a slight shift of the image is enough to change it",
+    "box-prior": "a control, drawn from the box alone with no pass",
+    "passes": "runs of the model on one image each",
+    "TIDE": "a standard way to sort a detector's errors",
+}
+
+
+def terms_in(section: Section) -> dict[str, str]:
+    texts = [section.text if section.page_text is None else section.page_text, *section.header]
+    texts += [*(row[0] for row in section.rows), *section.lines]
+    text = " ".join(texts)
+    return {term: meaning for term, meaning in TERMS.items() if re.search(rf"\b{term}\b", text)}
+
+
+def key_figures(summary: Json) -> list[KeyFigure]:
+    """Of one model, from an overview's keys."""
+    if "accuracy" in summary:
+        return _figures(summary, {"accuracy": "recall"})
+    return _figures(summary, {name: name.lower() for name in ("AP50", "AP", "recall", "precision")})
+
+
+def _figures(summary: Json, keys: dict[str, str]) -> list[KeyFigure]:
+    return [
+        KeyFigure(
+            name,
+            f"{100 * summary[key]:.1f}{'' if name.startswith('AP') else '%'}",
+            interval(summary[f"{key}_interval"]),
+            TERMS[name],
+        )
+        for name, key in keys.items()
+        if summary.get(key) is not None
+    ]
+
+
+def interval(ends: Iterable[float | None], sign: str = "") -> str:
+    return " to ".join(f"{100 * end:{sign}.1f}" for end in ends if end is not None)

@@ -1,0 +1,39 @@
+"""An audit's boxes on its page: the missed objects of any class that the model hardly finds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from detexplain.core.detections import Target
+from detexplain.data.dataset import ImageId
+from detexplain.report.gallery import Card, Entry, Gallery, Subject
+from detexplain.report.photos import Photo
+from detexplain.runs.run import Run
+from detexplain.studies.audit.payload import AuditPayload
+
+HARDLY_FOUND = {"show": "objects not found"}
+
+
+def missed_gallery(run: Run[AuditPayload]) -> Gallery:
+    weak = {c for f in run.summary["findings"] if f["kind"] == "weak-class" for c in f["classes"]}
+    entries = []
+    for record in run.folder.records() if weak else ():
+        if record.detections is not None:
+            image = record.scored(run.manifest.model.labels)
+            missed = image.counted & (image.found_at <= run.manifest.threshold)
+            for index in np.flatnonzero(missed).tolist():
+                if (box := image.truth[index]).label in weak:
+                    tags = *HARDLY_FOUND.items(), ("true class", box.label)
+                    entries.append(Entry(record.image, Target(box.xyxy, box.label), tags))
+
+    def open_image(image: ImageId) -> tuple[Photo, Callable[[Target], Card]]:
+        record = run.folder.read(image, pictures=True)
+        assert record is not None
+        return run.photo(record), lambda box: Card(
+            title=f"{box.label}, not found",
+            file=record.file,
+            boxes=[("true", f"label: {box.label}", box.xyxy)],
+            subject=Subject(image, box),
+        )
+
+    return Gallery(entries, open_image)

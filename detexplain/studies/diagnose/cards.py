@@ -1,0 +1,167 @@
+"""What a diagnosis's page shows of one error, or of one label to review."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detexplain.core.boxes import MATCH_IOU, iou
+from detexplain.core.detections import Target
+from detexplain.data.dataset import TrueBox
+from detexplain.evaluation.errors import BACKGROUND_IOU, Error
+from detexplain.evaluation.matching import ScoredImage
+from detexplain.io.archive import Json
+from detexplain.io.packing import unpack_photo
+from detexplain.report.commands import box_flag, explain_command
+from detexplain.report.gallery import Card, Drawn, Figure, Subject, map_figure
+from detexplain.report.sections import Section
+from detexplain.runs.manifest import Manifest
+from detexplain.runs.record import Record
+from detexplain.studies.diagnose.case_wording import outcome
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+
+Stored = Record[DiagnosisPayload]
+_PAIR = "Before and after"
+
+
+def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
+    title, what = _described(error)
+    boxes, lines = _boxes(error.predicted, error.truth), [what]
+    if error.kind == "missed" and record.payload.best_confidences:
+        best = record.payload.best_confidences[error.truth_index or 0]
+        lines.append(f"Its best confidence on it is {best:.2f}.")
+    if other := _other_box(error, record.scored(manifest.model.labels), manifest.threshold):
+        boxes.append(other)
+    case = record.payload.cases.get(error.key)
+    return Card(
+        title=title,
+        file=record.file,
+        boxes=boxes,
+        lines=[*lines, outcome(case)] if case else lines,
+        warnings=case.warnings if case else (),
+        figures=list(_figures(error, case, record, boxes)) if case else (),
+        evidence=_evidence(case) if case else None,
+        command=_command(record, manifest, error.predicted, error.truth),
+        subject=Subject(record.image, error.targets[0], None if case else error.key),
+    )
+
+
+def _other_box(error: Error, image: ScoredImage, threshold: float) -> Drawn | None:
+    """The better box of a duplicate; or what took a missed object's place, or came near it."""
+    if error.kind not in ("duplicate", "missed") or (index := error.truth_index) is None:
+        return None
+    fits = image.overlaps[:, index] * image.same_class[:, index]
+    shown = image.detections.confidence > threshold
+    choices = {"the better box": image.matches[0] == index}
+    if error.kind == "missed":
+        choices = {
+            "under the threshold": ~shown & (fits >= MATCH_IOU),
+            "a neighbour's box": shown & (fits >= BACKGROUND_IOU),
+        }
+    for words, rows in choices.items():
+        if rows.any():
+            box = image.detections.target(int(rows.argmax()), image.labels)
+            return "other", f"{words}, {box.confidence:.2f}", box.xyxy
+    return None
+
+
+def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> Iterator[Figure]:
+    if case.remedy:
+        after = case.after
+        seen = f"{after.label} {after.confidence:.2f}" if after and after.label else None
+        places, lines = case.after_boxes, [f"It then sees {seen}." if seen else "The box is gone."]
+        drawn: list[Drawn] = []
+        if "true" in places and error.truth:
+            drawn.append(("true", f"label: {error.truth.label}", places["true"]))
+        if "predicted" in places:
+            drawn.append(("predicted", seen or "", places["predicted"]))
+        if not places:
+            lines.append("Green is the label, and yellow the model's box.")
+        before = boxes
+        if case.region:
+            before = [*boxes, ("cue", "the region", case.region.xyxy)]
+            drawn += [("cue", "hidden", places["region"])] if "region" in places else []
+        yield Figure(title="Before", view=_PAIR, boxes=before)
+        pixels = unpack_photo(record.pictures[f"{error.key}/after"])
+        yield Figure(
+            title=f"After {case.remedy.text}", view=_PAIR, pixels=pixels, boxes=drawn, lines=lines
+        )
+    for name, explanation in zip(case.maps, record.maps[error.key], strict=True):
+        name = case.question if explanation.target.versus else name
+        yield map_figure(f"Map: {name}", explanation, signed=True, boxes=boxes)
+
+
+def _evidence(case: Case) -> Section | None:
+    rows = [
+        (
+            test.stage,
+            test.edit,
+            f"{test.fixed} of {test.views}",
+            "" if test.p_value is None else f"{test.p_value:.2g}",
+        )
+        for test in sorted(case.evidence, key=lambda test: test.stage in ("screen", "search"))
+    ]
+    return Section("", "", ("stage", "edit", "copies fixed", "p"), rows) if rows else None
+
+
+def _boxes(predicted: Target | None, truth: TrueBox | None) -> list[Drawn]:
+    boxes: list[Drawn] = [("true", f"label: {truth.label}", truth.xyxy)] if truth else []
+    if predicted:
+        boxes.append(("predicted", f"{predicted.label} {predicted.confidence:.2f}", predicted.xyxy))
+    return boxes
+
+
+def _command(
+    record: Stored, manifest: Manifest, predicted: Target | None, truth: TrueBox | None
+) -> str | None:
+    if manifest.model.is_predictions:
+        return None
+    box, versus = predicted or truth, None
+    assert box is not None
+    if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
+        versus = truth.label
+    return explain_command(
+        record.path or record.file,
+        manifest.given.flags,
+        box=box_flag(box.xyxy),
+        label=box.label,
+        versus=versus,
+    )
+
+
+def _described(error: Error) -> tuple[str, str]:
+    """A title, and a sentence with the quantity that is wrong."""
+    predicted, truth = error.predicted, error.truth
+    if not predicted or error.ignored:
+        return f"{truth and truth.label}, not found", "No box over the threshold matches it."
+    said = f"{predicted.label} {predicted.confidence:.2f}"
+    if not truth:
+        return f"{said}, false alarm", "Nothing is labelled there."
+    overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
+    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
+    if error.kind == "localization":
+        return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
+    if error.kind == "duplicate":
+        return f"{said}, duplicate", "A better box has found this object already."
+    if error.kind == "both":
+        return f"{said}, false alarm", f"It only touches a {truth.label}, with {fit}."
+    return f"{truth.label} called {said}", f"The class is wrong, on a box with {fit}."
+
+
+def review_card(suspicion: Json, row: Json, record: Stored, manifest: Manifest) -> Card:
+    predicted = Target(**suspicion["predicted"])
+    truth = suspicion["truth"] and TrueBox(
+        suspicion["truth"]["xyxy"], suspicion["truth"]["label"], False
+    )
+    boxes = _boxes(predicted, truth)
+    for box in () if truth else record.truth or ():
+        if iou(np.array([box.xyxy]), np.array([predicted.xyxy]))[0, 0] >= BACKGROUND_IOU:
+            boxes.append(("other", f"nearby label: {box.label}", box.xyxy))
+    return Card(
+        title=f"{(truth or predicted).label}: {suspicion['kind']}?",
+        file=record.file,
+        boxes=boxes,
+        lines=[suspicion["text"]],
+        command=_command(record, manifest, predicted, truth),
+        row=row,
+        subject=Subject(record.image, predicted),
+    )

@@ -1,0 +1,42 @@
+"""The cause of one error that a diagnosis did not choose itself."""
+
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.core.errors import InputError
+from detexplain.data.dataset import ImageId
+from detexplain.methods.resolve import resolve_options
+from detexplain.report.gallery import Card
+from detexplain.runs.run import Run
+from detexplain.runs.work import LoadedImage
+from detexplain.studies.diagnose.cards import error_card
+from detexplain.studies.diagnose.cases import CaseJob, map_options
+from detexplain.studies.diagnose.choice import Choice
+from detexplain.studies.diagnose.payload import DiagnosisPayload
+from detexplain.studies.diagnose.survey import shown_errors
+
+
+def find_cause(
+    run: Run[DiagnosisPayload], model: Detector, pixels: np.ndarray, image: ImageId, key: str
+) -> Card:
+    """With the run's own settings, and stored in it."""
+    manifest, settings = run.manifest, run.manifest.settings
+    record = run.folder.read(image, maps=True, pictures=True)
+    errors = shown_errors(record.scored(model.labels), manifest.threshold) if record else []
+    if not (record and (error := next((error for error in errors if error.key == key), None))):
+        raise InputError("The run no longer has this error. Reload the page.")
+    budget: dict[str, Any] = (
+        {"budget": "auto", "cap": settings["budget"]}
+        if settings.get("auto")
+        else {"budget": settings.get("budget")}
+    )
+    options = resolve_options(
+        "hsic-focus", grid=settings.get("grid"), seed=settings.get("seed", 0), **budget
+    )
+    wanted, fill = {image: [Choice(error, "asked")]}, settings.get("fill") or "black"
+    job = CaseJob(model, wanted, map_options(options), fill, manifest.threshold)
+    record = job.extend(record, LoadedImage(model, pixels))
+    run.folder.add(record)
+    return error_card(error, record, manifest)

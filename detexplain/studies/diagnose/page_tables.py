@@ -1,0 +1,68 @@
+"""What only a diagnosis's page has room for: the confusion matrix and each class's curve."""
+
+from collections import Counter
+
+import pyarrow as pa
+
+from detexplain.io.archive import Json
+from detexplain.report.sections import Cell, Chart, Section, count
+from detexplain.studies.diagnose.case_wording import TYPE_NAMES
+from detexplain.studies.diagnose.standing import TROUBLES
+from detexplain.studies.diagnose.tags import TROUBLE
+
+_MOST_CLASSES = 12
+_MOST_CURVES = 7
+
+
+def confusion_matrix(summary: Json, errors: pa.Table) -> Section:
+    rows = errors.select(["type", "true_label", "label"]).to_pylist()
+    trouble_of = {kind: name for name, kinds in TROUBLES.items() for kind in kinds}
+    cells = Counter((trouble_of[row["type"]], row["true_label"], row["label"]) for row in rows)
+    alarms = Counter(row["label"] for row in rows if trouble_of[row["type"]] == "false-alarms")
+    found = {row["label"]: row["found"] for row in summary["per_class"]}
+    by_errors = Counter(name for row in rows for name in {row["true_label"], row["label"]} if name)
+    every = sorted(found.keys() | by_errors.keys(), key=lambda name: (-by_errors[name], name))
+    names, most = sorted(every[:_MOST_CLASSES]), max([1, *cells.values(), *alarms.values()])
+
+    def cell(number: int, boxes: dict[str, str]) -> Cell:
+        return count(number, boxes, (number / most) ** 0.5) if number else Cell("")
+
+    def row_of(truth: str) -> list[str]:
+        link = {"type": TYPE_NAMES["class"], "true class": truth}
+        called = [
+            Cell(f"{found.get(truth, 0):,}", bar=-0.5)
+            if name == truth
+            else cell(cells["wrong-class", truth, name], link | {"called": name})
+            for name in names
+        ]
+        missed = cell(cells["missed", truth, None], {TROUBLE: "missed", "true class": truth})
+        return [truth, *called, missed]
+
+    background = [cell(alarms[n], {TROUBLE: "false-alarms", "called": n}) for n in names]
+    text = (
+        "A row is a true class, and a column what the model called it. Green counts the objects "
+        "found. The background row counts false alarms."
+    )
+    if len(every) > len(names):
+        text += f" These are the {len(names)} of {len(every):,} classes with most errors."
+    body = [*map(row_of, names), ["background", *background, ""]] if rows else []
+    header = ["true class", *names, "nothing"]
+    return Section("Confusion matrix", text, header, body, tab="Classes", is_matrix=True)
+
+
+def class_curves(summary: Json) -> Section:
+    rows = sorted(summary["per_class"], key=lambda row: -row["objects"])
+    lines = {
+        row["label"]: row["precision_by_recall"] for row in rows[:_MOST_CURVES] if row["objects"]
+    }
+    if not lines or "accuracy" in summary:
+        return Section("Precision and recall", "")
+    points = len(next(iter(lines.values())))
+    chart = Chart(
+        "The best precision at each recall",
+        "recall",
+        [n / (points - 1) for n in range(points)],
+        lines,
+    )
+    text = f"The {len(lines)} classes with most objects." if len(rows) > len(lines) else ""
+    return Section("Precision and recall, by class", text, charts=[chart], tab="Curves")
