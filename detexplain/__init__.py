@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from detexplain.jobs import diagnose as diagnose
     from detexplain.jobs import load_run as load_run
     from detexplain.jobs import sweep as sweep
+    from detexplain.jobs import view as view
     from detexplain.methods.explain import explain as explain
     from detexplain.metrics.evaluate import evaluate as evaluate
     from detexplain.stats.hsic import hsic as hsic
@@ -39,6 +40,7 @@ _HOMES = {
     "load_model": "adapters.load",
     "load_run": "jobs",
     "sweep": "jobs",
+    "view": "jobs",
 }
 __all__ = list(_HOMES)
 

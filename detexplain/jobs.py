@@ -1,7 +1,10 @@
 """The long jobs as Python functions. Each ends by writing its tables and its report."""
 
+import contextlib
 import functools
 import inspect
+import time
+import webbrowser
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -186,6 +189,31 @@ def load_run(path: PathLike) -> Any:
         True
     """
     return open_run(Path(path))
+
+
+def view(run: Any, *, model: Any = None, port: int | None = None, browser: bool = True) -> None:
+    """Serve a run's page on this machine, with its model loaded, until it is interrupted.
+
+    Args:
+        run: A run, or its folder.
+        model: The run's model, if that can't be loaded again from its file.
+        port: By default, a free one.
+        browser: Whether to open the page.
+
+    Examples:
+        >>> run = dx.diagnose("yolov4-tiny", images="val2017", annotations="instances.json",
+        ...                   out="runs/errors", explain=0)
+        >>> dx.view(run)  # doctest: +SKIP
+    """
+    from detexplain.live.server import serve
+
+    with serve(Path(getattr(run, "path", run)), model, port) as address:
+        print(address, flush=True)
+        if browser:
+            webbrowser.open(address)
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(1)
 
 
 def _run(study: Study, arguments: Mapping[str, Any], progress: bool) -> Any:

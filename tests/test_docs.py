@@ -107,7 +107,7 @@ def test_the_reference_and_the_code_have_the_same_surface():
     assert set(re.findall(r"`(--[\w-]+)`", text)) - {"--help"} == set().union(*flags.values())
     assert [name for name in dx.__all__ if not re.search(rf"`{name}\b", text)] == []
     calls = re.findall(r"^\| `(\w+)\((.*?)\)` \|(.*?)\|", text, re.MULTILINE)
-    assert len(calls) == 11
+    assert len(calls) == 12
     for name, positional, keywords in calls:
         listed = {*positional.split(", "), *re.findall(r"`(\w+)`", keywords)} - {name}
         if "the flags of" in keywords:

@@ -19,6 +19,7 @@ LAYERS = [
     "runs",
     "data_checks",
     "studies",
+    "live",
     "jobs",
     "cli __init__",
     "__main__",

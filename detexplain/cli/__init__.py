@@ -13,7 +13,7 @@ from detexplain.cli.explain import explain
 from detexplain.cli.flags import Command
 from detexplain.cli.models import models
 from detexplain.cli.output import say
-from detexplain.cli.runs import report, study_command
+from detexplain.cli.runs import report, study_command, view
 from detexplain.core.errors import InputError, Notice
 from detexplain.studies.table import STUDIES
 
@@ -29,7 +29,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_options)
     commands: list[Command] = [demo, models, detect, explain]
-    for command in (*commands, *map(study_command, STUDIES.values()), report):
+    for command in (*commands, *map(study_command, STUDIES.values()), report, view):
         # Given whole, since the list of commands would otherwise cut it short.
         app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
     return app

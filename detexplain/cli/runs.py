@@ -56,6 +56,17 @@ def report(
     show(str(run / "report.html"))
 
 
+def view(
+    run: Annotated[Path, typer.Argument(help="The --out folder of a run.")],
+    port: Annotated[int | None, flags.flag("Default: a free one.", "N")] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
+) -> None:
+    """Serve a run's page with its model, to explain any box and try edits. Ctrl-C stops it."""
+    dx.view(run, port=port, browser=not no_browser)
+
+
 def _show_run(run: Any, as_json: bool) -> None:
     if as_json:
         show_json(run.summary)

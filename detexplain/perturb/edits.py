@@ -43,7 +43,7 @@ class Move:
     degrees: float = 0.0
     about: tuple[float, float] = (0.5, 0.5)
 
-    def _matrix(self, size: tuple[int, int]) -> np.ndarray:
+    def matrix(self, size: tuple[int, int]) -> np.ndarray:
         matrix = cv2.getRotationMatrix2D(
             np.multiply(self.about, size).tolist(), self.degrees, self.scale
         )
@@ -54,11 +54,11 @@ class Move:
         size = size_of(picture)
         if self.scale < 0.9:  # or fine detail would alias
             picture = cv2.GaussianBlur(picture, (0, 0), 0.4 * (self.scale**-2 - 1) ** 0.5)
-        return cv2.warpAffine(picture, self._matrix(size), size, borderValue=_PADDING)
+        return cv2.warpAffine(picture, self.matrix(size), size, borderValue=_PADDING)
 
     def boxes(self, xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """In pixels. A turned box is that of its ellipse: objects seldom fill their corners."""
-        matrix = self._matrix(size)
+        matrix = self.matrix(size)
         centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 @ matrix[:, :2].T + matrix[:, 2]
         halves = np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) / 2) ** 2 @ (matrix[:, :2] ** 2).T)
         return np.hstack([centres - halves, centres + halves])
@@ -82,6 +82,21 @@ class Hide:
             fill = large_fill(self.fill, picture)
         mask = hidden_mask(self.patches, (1, 1), size_of(picture))
         return cv2.copyTo(fill, mask.view(np.uint8), picture.copy())
+
+
+@dataclass(frozen=True)
+class Paint:
+    """Each stroke has a width, in the picture's longer side, and its points."""
+
+    strokes: Sequence[tuple[float, Sequence[tuple[float, float]]]]
+    fill: str
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        size, mask = size_of(picture), np.zeros(picture.shape[:2], np.uint8)
+        for width, points in self.strokes:
+            line = np.rint(np.multiply([points[0], *points], size)).astype(np.int32)
+            cv2.polylines(mask, [line], False, 1, max(round(width * max(size)), 1))
+        return cv2.copyTo(large_fill(self.fill, picture), mask, picture.copy())
 
 
 @dataclass(frozen=True, repr=False, eq=False)

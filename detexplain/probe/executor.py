@@ -12,7 +12,7 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.detections import Proposals
 from detexplain.perturb.perturbation import Perturbation
-from detexplain.system.progress import Advance, ignore
+from detexplain.system.progress import WATCHER, Advance, ignore
 from detexplain.system.threads import one_blas_thread
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class Executor:
     def __init__(self, model: Detector, advance: Advance = ignore) -> None:
         self.model = model
         self.passes = 0
-        self._advance = advance
+        self._advance = WATCHER.get() or advance
         self._lock = threading.Lock()
 
     def count(self, passes: int) -> None:

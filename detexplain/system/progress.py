@@ -4,9 +4,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 Advance = Callable[[int], None]
 _LOG_SECONDS = 15
+# Told of every batch of passes that this context starts. It may wait, or raise to stop the work.
+WATCHER: ContextVar[Advance | None] = ContextVar("watcher", default=None)
 
 
 def ignore(count: int) -> None:

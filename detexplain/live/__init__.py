@@ -1,0 +1,1 @@
+"""`detexplain view`: a run's page, served with its model loaded."""

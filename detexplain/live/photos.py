@@ -1,0 +1,83 @@
+"""The photos of a live page: the run's own, and those that are dropped on it."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detexplain.core.errors import InputError
+from detexplain.data.dataset import ImageId
+from detexplain.data.folder import is_image
+from detexplain.io.files import atomic_write, slug
+from detexplain.io.images import decode_image, read_image
+from detexplain.io.levels import parse_levels
+from detexplain.runs.run import Run
+
+_UPLOADS = "uploads"
+
+
+class UnknownPhoto(InputError):
+    """A request names something that is not among the run's images."""
+
+
+@dataclass(frozen=True)
+class Known:
+    name: str
+    path: str  # for commands
+    image: ImageId | None = None  # of its record, unless it was dropped on the page
+
+
+class Photos:
+    """A request names a photo by a key in this table, and never by a path."""
+
+    def __init__(self, run: Run[Any]) -> None:
+        self._run, self._levels = run, parse_levels(run.manifest.settings.get("levels"))
+        uploads = (
+            path for path in sorted(run.path.glob(f"{_UPLOADS}/[!.]*")) if not path.is_symlink()
+        )
+        self.known = {f"{_UPLOADS}/{path.name}": Known(path.name, str(path)) for path in uploads}
+        for record in run.folder.records():
+            self.known[str(record.image)] = Known(
+                record.file, run.located(record.path), record.image
+            )
+
+    def __getitem__(self, key: str) -> Known:
+        if key not in self.known:
+            raise UnknownPhoto("The run has no such image. Reload the page.")
+        return self.known[key]
+
+    def pixels(self, key: str) -> np.ndarray:
+        """As the model got them."""
+        if (known := self[key]).image is None:
+            return read_image(known.path, self._levels)
+        record = self._run.folder.read(known.image)
+        if (pixels := self._run.open_image(record) if record else None) is None:
+            raise InputError(
+                f"{known.path} is gone, or is no longer the file that the run saw. Put it back, or "
+                "run the same command on its new place, to try the model on it."
+            )
+        return pixels
+
+    def shown(self, key: str) -> np.ndarray:
+        """Those, or else whatever the run kept of them."""
+        try:
+            return self.pixels(key)
+        except InputError:
+            image = self[key].image
+            if image is None or not (
+                record := self._run.folder.read(image, maps=True, pictures=True)
+            ):
+                raise
+            return self._run.photo(record).pixels
+
+    def add(self, name: str, content: bytes) -> str:
+        decode_image(io.BytesIO(content), name, None, self._levels)
+        suffix = Path(name).suffix.lower() if is_image(name) else ".png"
+        stem = f"{slug(Path(name).stem)}-{hashlib.sha256(content).hexdigest()[:8]}"
+        with atomic_write(path := self._run.path / _UPLOADS / f"{stem}{suffix}") as file:
+            file.write(content)
+        self.known[key := f"{_UPLOADS}/{path.name}"] = Known(path.name, str(path))
+        return key

@@ -1,0 +1,62 @@
+"""Serving a session on this machine alone."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from detexplain.core.errors import InputError, check_count, notify
+from detexplain.live.guard import Guard
+from detexplain.live.routes import build_app
+from detexplain.live.session import Session
+
+_LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def serve(run: Path, model: Any = None, port: int | None = None) -> Iterator[str]:
+    """Yields the page's address. It runs in a thread, since a notebook has its own event loop."""
+    if run.is_dir() and not (run / "run.json").exists():
+        raise InputError(
+            f"{run} holds no run. Give the --out of audit, diagnose, compare or sweep."
+        )
+    with _listening(port) as listener, closing(Session(run, model)) as session:
+        if session.no_model:
+            notify(session.no_model)
+        token = secrets.token_urlsafe(24)
+        config = uvicorn.Config(
+            Guard(build_app(session), token),
+            log_config=None,
+            access_log=False,  # its lines would hold the token
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={token}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listening(port: int | None) -> socket.socket:
+    port = 0 if port is None else check_count("port", port, 0, 65535)
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        raise InputError(
+            f"Can't listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port, "
+            "or leave it out for a free one."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+    return listener

@@ -1,0 +1,1 @@
+from tests.report.browsers import browser, visit  # noqa: F401
