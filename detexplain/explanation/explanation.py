@@ -221,6 +221,8 @@ class Explanation(Attribution):
                 suppressing = Partition(self.partition).paint(cells).view(bool)
         if miss and self._is_faint:
             heat, suppressing, pairs = np.zeros_like(heat), None, []
+        elif miss and miss.confidence < _FAINT and not signed:
+            heat, pairs = np.zeros_like(heat), []  # scaled to its peak, noise would look like a map
         elif signed and self.bandwidth is not None:
             heat = self._beyond_chance()
         fills, scale = regions.fills or (self.fill,), np.tile(self.image_size, 2)

@@ -97,7 +97,7 @@ def _templates() -> Environment:
 def _breakable(text: str) -> Markup:
     """A long path then wraps at its slashes, and a flag stays whole."""
     parts = re.split(r"(?<=\w/)(?=\w)", text) if re.search(r"/\S{12,}", text) else [text]
-    escaped = Markup("<wbr>").join(parts)
+    escaped = str(Markup("<wbr>").join(parts))
     return Markup(re.sub(r"(?<= )--[a-z][a-z-]*", r'<span class="flag">\g<0></span>', escaped))
 
 

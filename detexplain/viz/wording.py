@@ -76,7 +76,7 @@ def facts(scene: Scene) -> list[str]:
         )
         lines.append(f"{keeps}, and {ends} (tested with {fill_names(scene.fills)}).")
     if scene.suppressing is not None:
-        lines.append(f"{percent(scene.suppressing.mean())} suppresses it.")
+        lines.append(f"Hiding a certain {percent(scene.suppressing.mean())} raises its score.")
     return lines
 
 

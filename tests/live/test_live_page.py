@@ -50,6 +50,7 @@ def test_painting_over_the_stamp_changes_the_class_and_a_map_is_kept(
         page.locator("#explain").click()
         page.locator("#about").get_by_text("depends on a cue").wait_for(timeout=120_000)
         command = shlex.split(page.locator("#about code").inner_text())
+        page.close()
     [kept] = map(dx.load_explanation, folder.glob("explained/*.npz"))
     [result] = json.loads(cli(*command[1:], "--out", tmp_path / "again", "--json")[1])
     assert kept.seed == 3

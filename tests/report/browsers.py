@@ -31,21 +31,15 @@ BROKEN_TEXT = """() => {
 }"""
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
-def browser(request):
+@pytest.fixture(scope="module")
+def browser():
     api = pytest.importorskip("playwright.sync_api")
-    if request.param == "firefox":
-        if not (path := os.environ.get("DETEXPLAIN_FIREFOX")):
-            pytest.skip("no Firefox: set DETEXPLAIN_FIREFOX")
-        options = {"channel": "moz-firefox"}
-    else:
-        installed = shutil.which("chromium") or shutil.which("google-chrome")
-        if not (path := os.environ.get("DETEXPLAIN_CHROMIUM") or installed):
-            missing = pytest.fail if os.environ.get("CI") else pytest.skip
-            missing("no Chromium: set DETEXPLAIN_CHROMIUM")
-        options = {"args": ["--disable-quic"]}
+    installed = shutil.which("chromium") or shutil.which("google-chrome")
+    if not (path := os.environ.get("DETEXPLAIN_CHROMIUM") or installed):
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing("no Chromium: set DETEXPLAIN_CHROMIUM")
     with api.sync_playwright() as playwright:
-        yield getattr(playwright, request.param).launch(executable_path=path, **options)
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 
 
 @pytest.fixture

@@ -208,6 +208,7 @@ def test_hostile_labels_stay_text_on_a_narrow_dark_page(visit, diagnosis):
     page = visit(diagnosis)
     page.emulate_media(color_scheme="dark")
     check_text_is_whole(page)
+    assert "<span" not in page.text_content("main")
     assert (page.title(), page.locator("b").count()) == ("Diagnosis of detect", 0)
     ground = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
     assert ground == "rgb(17, 20, 24)"

@@ -184,8 +184,9 @@ def _limits(summary: Json) -> Section:
         lines = {"share lost": [0, *limit["lost"]], "a fifth": [LOST] * len(x)}
         text = limit["text"][0].upper() + limit["text"][1:]
         if limit["limit"] is not None:
-            end = "beyond what was tried" if limit["high"] is None else rounded(limit["high"])
-            text += f" (95% interval: from {rounded(limit['low'])} to {end})"
+            ends = sorted(end for end in (limit["low"], limit["high"]) if end is not None)
+            words = [*map(rounded, ends), "beyond what was tried"]
+            text += f" (95% interval: {words[0]} to {words[1]})"
         chart = Chart(
             f"{text}.",
             condition.phrase.format("x"),
