@@ -51,6 +51,7 @@ class _Look(_Asked):
 
 class _Confirm(_Look):
     box: Corners
+    label: str | None = None
 
 
 class _Explain(_Asked):
@@ -106,9 +107,7 @@ def build_app(session: Session) -> Starlette:
         _route("/upload", "POST", upload, MAX_UPLOAD),
         _question("/cards", _Cards, lambda a: {"cards": session.cards(a.version, a.numbers)}),
         _question("/look", _Look, lambda a: session.look(a.image, a.change, a.box)),
-        _question(
-            "/confirm", _Confirm, lambda a: {"job": session.confirm(a.image, a.change, a.box)}
-        ),
+        _question("/confirm", _Confirm, lambda a: {"job": session.confirm(**dict(a))}),
         _question("/explain", _Explain, lambda a: {"job": session.explain(**a.model_dump())}),
         _question("/cause", _Cause, lambda a: {"job": session.cause(a.image, a.error)}),
         _question("/job", _Job, progress),

@@ -1,5 +1,6 @@
 """What a live page can ask of a run and its model. It knows nothing of HTTP."""
 
+import contextlib
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -34,6 +35,7 @@ from detexplain.studies.table import open_run
 _PARTS = ("run.json", "records", "extended", ON_REQUEST)  # whose times tell that a run has changed
 _VERSIONS = 4  # that open tabs can still ask about
 _PATIENCE = 3  # seconds, for the lock of a run that another command writes
+_QUIET = 5  # seconds after the last tick, when the report is written again
 _LONG_JOB = 10_000  # passes
 
 
@@ -51,6 +53,7 @@ class Session:
     def __init__(self, path: Path, model: Any = None) -> None:
         self._path, self._versions, self._lock = path, dict[str, Version](), threading.Lock()
         self.jobs, self._ticking, self._report_is_behind = Jobs(), threading.Lock(), False
+        self._catching_up = threading.Timer(_QUIET, self._catch_up)
         self._what_if = lru_cache(4)(self._start_what_if)
         self._model: Detector | None = None
         self.no_model: str | None = None  # why
@@ -128,13 +131,23 @@ class Session:
         with self._ticking:
             write_tick(self._path, key, row)
             self._report_is_behind = True
+            # Soon, and not only at the end, which a closed terminal never reaches.
+            self._catching_up.cancel()
+            self._catching_up = threading.Timer(_QUIET, self._catch_up)
+            self._catching_up.start()
+
+    def _catch_up(self) -> None:
+        with contextlib.suppress(InputError):  # `close` tries again, and says why it can't
+            self._write()
 
     def look(self, image: str, change: Change, box: Corners | None) -> Json:
         with self.jobs.turns.turn(urgent=True):
             return self._what_if(image).look(change, box)
 
-    def confirm(self, image: str, change: Change, box: Corners) -> str:
-        return self.jobs.start(lambda: self._what_if(image).confirm(change, box), CONFIRMING_PASSES)
+    def confirm(self, image: str, change: Change, box: Corners, label: str | None) -> str:
+        return self.jobs.start(
+            lambda: self._what_if(image).confirm(change, box, label), CONFIRMING_PASSES
+        )
 
     def explain(self, image: str, box: Corners, label: str, versus: str | None, seed: int) -> str:
         passes = resolve_options(None, signed=versus is not None, seed=seed).budget
@@ -162,6 +175,7 @@ class Session:
         )
 
     def close(self) -> None:
+        self._catching_up.cancel()
         self.jobs.close()
         if self._report_is_behind:
             self._write()
@@ -199,9 +213,11 @@ class Session:
         command = explain_command(path, model.source.flags, box=typed, **how)
         origin = {"image": self.photos[image].name, "image_id": image, "command": command}
         card, name = explanation_card(explanation, origin), result_name(explanation, path)
+        kept = 'It is kept under Boxes, among those "explained on request".'
         try:
             write_result(self._path / ON_REQUEST / f"{name}.json", origin)
             explanation.save(self._path / ON_REQUEST / f"{name}.npz")
+            card = replace(card, lines=[*card.lines, kept])
         except InputError as error:
             card = replace(card, warnings=[*card.warnings, f"This is not kept in the run. {error}"])
         return {"card": self._card(card, Photo.of([explanation]), has_own_photo=True)}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -98,20 +98,21 @@ class WhatIf:
             ],
         }
 
-    def confirm(self, change: Change, box: Corners) -> Json:
+    def confirm(self, change: Change, box: Corners, label: str | None = None) -> Json:
         """On slightly shifted copies, against the same copies with no edit."""
+        labels_of = partial(self._labels, box=box, chosen=label)
         about, rng = self._centre(box), np.random.default_rng(0)
         steps, shifts = change.steps(about), [nudge(rng) for _ in range(COPIES)]
-        was, now = self._labels([[], steps], box)
+        was, now = labels_of([[], steps])
         if was == now:
             text = f"The edit leaves it as it was, {_named(was)}, so there is nothing to confirm."
             return {"confirmed": False, "text": text}
 
         def changed(labels: list[str | None]) -> int:
-            return sum(label != was if was else label == now for label in labels)
+            return sum(seen != was if was else seen == now for seen in labels)
 
-        outcomes = self._labels([[*steps, shift] for shift in shifts], box)
-        hits, control = changed(outcomes), changed(self._labels([[shift] for shift in shifts], box))
+        outcomes = labels_of([[*steps, shift] for shift in shifts])
+        hits, control = changed(outcomes), changed(labels_of([[shift] for shift in shifts]))
         confirmed = (
             hits >= _LEAST_SHARE * COPIES and fisher_p(hits, COPIES, control, COPIES) <= ALPHA
         )
@@ -123,14 +124,13 @@ class WhatIf:
         if not confirmed:
             return {"confirmed": False, "text": f"{text} That may be a near-tie."}
         if was:
-            others = Counter(label for label in outcomes if label != was).most_common()
-            text += f" It becomes {names_in_words([f'{_named(o)} in {n}' for o, n in others])}."
+            others = Counter(seen for seen in outcomes if seen != was).most_common()
+            counts = names_in_words([f"{_named(seen)} in {count}" for seen, count in others])
+            text += f" The model then sees {counts}."
         if change.strokes:
             fills = [fill for fill in MAP_FILLS if fill != change.fill]
             repainted = [change.model_copy(update={"fill": fill}).steps(about) for fill in fills]
-            again = changed(
-                self._labels([[*repainted[i % 2], s] for i, s in enumerate(shifts)], box)
-            )
+            again = changed(labels_of([[*repainted[i % 2], s] for i, s in enumerate(shifts)]))
             text += f" Painted with {' or '.join(fills)}, that holds in {again} of {COPIES}"
             text += (
                 "."
@@ -139,12 +139,17 @@ class WhatIf:
             )
         return {"confirmed": True, "text": text}
 
-    def _labels(self, series: Sequence[Sequence[Step]], box: Corners) -> list[str | None]:
-        """The best class on the box, if any is over the threshold."""
+    def _labels(
+        self, series: Sequence[Sequence[Step]], box: Corners, chosen: str | None
+    ) -> list[str | None]:
+        """The chosen class while it is detected on the box, or else the best that is, if any."""
         probe, edits = self._probe(), Edits(self._picture, series, self._model.prepare)
 
         def read(index: int, proposals: Proposals) -> str | None:
             scores = self._scores(probe, edits.move(index, self._placed(box))[0], proposals)
+            own = scores[np.equal(self._model.labels, chosen or "")].max(initial=0)
+            if own > self._threshold and not self._model.is_classifier:
+                return chosen
             return self._model.labels[scores.argmax()] if scores.max() > self._threshold else None
 
         return probe.read_each(edits, read)

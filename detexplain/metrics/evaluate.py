@@ -86,7 +86,8 @@ def evaluate(
         return []
     distinct = list(dict.fromkeys(boxes))
     per_map, shared = metric_passes(metrics, steps)
-    with progress_bar("evaluate", per_map * len(items) + shared, "passes", progress) as advance:
+    model = model.for_passes(passes := per_map * len(items) + shared)
+    with progress_bar("evaluate", passes, "passes", progress) as advance:
         evaluator = MetricEvaluator(
             Probe(model, model.prepare(pixels), distinct, fill, advance), fractions, seed
         )

@@ -11,6 +11,7 @@ from PIL import Image
 
 from detexplain.core.frame import shrink, size_of
 from detexplain.io.archive import Json
+from detexplain.io.files import digest
 from detexplain.report.gallery import Card, Drawn, Entry, Figure, Gallery, Tag
 from detexplain.report.photos import CROP_SIDE, Photo, crop_frame
 from detexplain.viz.scene import Box
@@ -62,6 +63,7 @@ def index_data(gallery: Gallery) -> Json:
     entries = gallery.entries
     tags = [[numbers.setdefault(tag, len(numbers)) for tag in entry.tags] for entry in entries]
     return {
+        "edition": digest(ascii([(entry.source, entry.tags) for entry in entries]))[:6],
         "tags": list(numbers),
         "entries": tags,
         "confidences": [entry.confidence and round(entry.confidence, 3) for entry in entries],

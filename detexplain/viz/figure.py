@@ -16,7 +16,7 @@ from detexplain.viz.picture import PALETTE, Picture, fonts_for
 from detexplain.viz.scene import Box, Scene
 
 _OUTLINE = [patheffects.withStroke(linewidth=2.4, foreground="black")]
-_BLUE = overlay.coloured(np.array(0.6), np.array(-overlay.SUPPRESSING_LEVEL)) / 255
+_BLUE = overlay.coloured(np.array(0.8), np.array(-overlay.SUPPRESSING_LEVEL)) / 255
 # In inches.
 _MAP, _SMALL, _GAP, _TITLE, _LINE = 5.0, 2.15, 0.25, 0.5, 0.2
 

@@ -13,7 +13,7 @@ from detexplain.viz.scene import Box, Scene
 _SUPPORT = (160, 24, 48), (240, 72, 24), (255, 168, 24), (255, 248, 112)
 _SUPPRESSION = (32, 64, 192), (40, 144, 255), (152, 232, 255)
 CUE = "#ff4dff"
-SUPPRESSING_LEVEL = 0.45  # a region that was only confirmed has no measured strength
+SUPPRESSING_LEVEL = 0.22  # a region that was only confirmed has no measured strength
 _SURROUNDINGS = 0.35  # of the box's sides, shown on each side
 _MATTERS = 0.4  # of the map's peak, from which context is brought into the frame
 

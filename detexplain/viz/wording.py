@@ -7,7 +7,7 @@ import numpy as np
 
 from detexplain.core.boxes import clipped, coverage, grown
 from detexplain.core.frame import size_of
-from detexplain.viz.overlay import drawn_levels
+from detexplain.viz.overlay import drawn_levels, map_frame
 from detexplain.viz.scene import Scene, SceneCue
 
 _PLACES = (
@@ -15,6 +15,7 @@ _PLACES = (
     ("left side", "middle", "right side"),
     ("bottom left", "bottom", "bottom right"),
 )
+_NEAR_THRESHOLD = 0.1
 _PEAK = 0.75  # of the strongest colour
 _SPREAD = 0.45  # of the box, from which a peak is no place
 
@@ -124,6 +125,8 @@ def _alone(scene: Scene) -> str:
             f"(confidence {alone_range(scene)})."
         )
     cues = " No small cue among them was confirmed." if scene.cues_searched else ""
+    if (scene.confidence or 1) < scene.threshold + _NEAR_THRESHOLD:
+        cues += " It is so near the threshold that a slight shift may end it too."
     if survived.any():
         return (
             f"{label} may need its surroundings: with them hidden, it is detected in "
@@ -153,20 +156,22 @@ def _sides(scene: Scene) -> str:
 
 def _where(scene: Scene, sign: int) -> str | None:
     """Of the colours as they are drawn, so that the words agree with the picture."""
-    whole = np.array([0, 0, *scene.image_size], float)
-    levels = np.maximum(sign * drawn_levels(scene, whole, 720), 0)
+    frame = map_frame(scene)
+    levels = np.maximum(sign * drawn_levels(scene, frame, 480), 0)
     if levels.max() < 0.1:
         return None
-    scale = np.divide(levels.shape[::-1], scene.image_size)
-    box = clipped(scene.target.xyxy, scene.image_size)
-    covered = coverage(np.tile(scale, 2) * box, size_of(levels))
+    scale, box = (
+        size_of(levels) / (frame[2:] - frame[:2]),
+        clipped(scene.target.xyxy, scene.image_size),
+    )
+    covered = coverage(np.tile(scale, 2) * (box - np.tile(frame[:2], 2)), size_of(levels))
     strong, area = levels >= _PEAK * levels.max(), "box" if scene.has_box else "image"
     if (strong * covered).sum() > _SPREAD * covered.sum():
         return f"spread over the {area}, with no clear peak"
     _, parts, _, centres = cv2.connectedComponentsWithStats(strong.view(np.uint8))
     masses = np.bincount(parts.ravel(), (levels * strong).ravel())
-    peak = (centres[masses.argmax()] + 0.5) / scale
-    several = masses.max() < 0.6 * masses.sum()
+    peak = frame[:2] + (centres[masses.argmax()] + 0.5) / scale
+    several = masses.max() < 0.75 * masses.sum()
     if any((cue.xyxy[:2] <= peak).all() and (peak <= cue.xyxy[2:]).all() for cue in scene.cues):
         place = "on the cue"
     elif ((near := grown(box, 0.05))[:2] <= peak).all() and (peak <= near[2:]).all():

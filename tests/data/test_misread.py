@@ -89,6 +89,7 @@ _HEADER = "file,label,xmin,ymin,xmax,ymax\n"
         {"a.csv": _HEADER + 'a.jpg,cat,200,10,"1,500",50'},
         {"a.csv": _HEADER + "/data/local-files/?d=Users%5Cme%5Ca.jpg,cat,200,10,1500,50"},
         {"a.csv": "VALIDATION,gs://bucket/a.jpg,cat,0.1,0.1,,,0.75,0.5,,"},
+        {"a.csv": "TEST;a.jpg;cat;0,1;0,1;;;0,75;0,5;;;"},
         {
             "a.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/01yrx,0.1,0.75,0.1,0.5",
             "class-descriptions-boxable.csv": "/m/01yrx,cat\n/m/0bt9lr,dog",

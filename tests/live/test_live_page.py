@@ -92,6 +92,11 @@ def test_a_drawn_box_a_cause_and_a_dropped_photo(visit, served, tmp_path):
     page.locator("#tiles button").first.click()
     page.get_by_role("button", name="Find its cause").click()
     page.locator("#about").get_by_text("too small").wait_for()
+    page.locator("#about").get_by_role("button", name="Explain").click()
+    page.locator("#about").get_by_text("does not detect").wait_for()
+    page.keyboard.press("ArrowRight")  # to a box of the same title, which has neither
+    page.get_by_role("button", name="Find its cause").wait_for()
+    assert "too small" not in page.inner_text("#about")
     page.get_by_role("button", name="What if").click()
     page.locator("#easel img").wait_for()
     page.get_by_role("button", name="Draw a box").click()

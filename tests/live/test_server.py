@@ -213,3 +213,12 @@ def test_a_zoomed_box_is_followed():
     assert answer["box"] == pytest.approx([78, 48, 114, 84], abs=0.1)
     assert answer["scores"][0]["before"] < 0.3 < answer["scores"][0]["after"]
     assert what_if.confirm(Change(zoom=3), (90, 60, 102, 72))["confirmed"]
+
+
+def test_confirm_follows_the_chosen_class_of_a_box_with_two():
+    def two_labels(images):
+        return [([(8, 8, 56, 56)], [[0.9, 0.7 * image.mean() / 255]]) for image in images]
+
+    what_if = WhatIf(dx.load_model(two_labels, names=["a", "b"]), toys.white(64), 0.3)
+    verdicts = (what_if.confirm(Change(light=0.2), (8, 8, 56, 56), label) for label in "ab")
+    assert [verdict["confirmed"] for verdict in verdicts] == [False, True]

@@ -139,7 +139,8 @@ def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
 def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
     """The header, each row with its line, and the delimiter."""
     text = read_text(path, "labels file", MAX_BYTES)
-    delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in text[:4096].split("\n")))
+    # A comma comes last, since every line has one where it is the decimal mark.
+    delimiter = max(";\t|,", key=lambda mark: sum(mark in line for line in text[:4096].split("\n")))
     rows = [row for row in _rows(path, text, delimiter) if any(row[1])]
     for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
         header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
@@ -148,7 +149,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
             return header, body, delimiter
         if len(cells) == 6 and is_image(cells[0]) and not cells[5].replace(".", "").isdecimal():
             return _RETINANET, rows[index:], delimiter
-        if len(cells) in (9, 11) and cells[0].lower() in _AUTOML_SPLITS and is_image(cells[1]):
+        if len(cells) >= 9 and cells[0].lower() in _AUTOML_SPLITS and is_image(cells[1]):
             return _AUTOML, rows[index:], delimiter
     raise InputError(
         f"{path} has no file column. Put a line above its first row that names each "

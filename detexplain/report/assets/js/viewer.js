@@ -1,7 +1,7 @@
 // One box, with its evidence as large as the screen allows.
 import { go, state } from "./address.js";
 import { button, byId, commandRow, make, paragraphs, showTrouble } from "./dom.js";
-import { cardsOf, hasCard } from "./source.js";
+import { cardsOf, data, hasCard } from "./source.js";
 import { pan, resetZoom, showFigures, zoomBy } from "./stage.js";
 import { tickBox } from "./ticks.js";
 
@@ -9,6 +9,12 @@ import { tickBox } from "./ticks.js";
 export const cardActions = [];
 let neighbours = []; // the numbers of the boxes that Previous and Next step through
 let step = () => {};
+let opened = {}; // the card on the screen, and how it was opened
+
+// If it is still the one on the screen.
+export function replaceCard(card, newer) {
+  if (byId("viewer").open && opened.card === card) showCard(newer, { ...opened, view: null });
+}
 
 function viewsOf(card) {
   const views = Map.groupBy(card.figures ?? [], (figure) => figure.view || figure.title);
@@ -43,7 +49,7 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
     }),
   );
   showTrouble("");
-  step = onStep;
+  [step, opened] = [onStep, { card, onStep, ends }];
   [byId("previous").ariaDisabled, byId("next").ariaDisabled] = ends;
   byId("viewer-title").textContent = card.title;
   byId("views").replaceChildren(...buttons);
@@ -68,13 +74,19 @@ let wantedView = null;
 // Opening a box is no step of the history, so that Back undoes a filter.
 export function openBox(number, among, view = null) {
   [neighbours, wantedView] = [among, view];
-  go({ box: number }, { replace: true });
+  go({ box: `${number}-${data.edition}` }, { replace: true });
+}
+
+// In a page that was written again, the number may be another box's.
+export function addressedBox() {
+  const [number, edition] = (state().get("box") ?? "").split("-");
+  return edition === data.edition ? Number(number) : null;
 }
 
 export async function showAddressedBox(shown) {
   const asked = state().get("box");
-  const number = Number(asked);
-  if (asked === null || !hasCard(number)) return byId("viewer").close();
+  const number = addressedBox();
+  if (number === null || !hasCard(number)) return byId("viewer").close();
   const among = neighbours.includes(number) ? neighbours : shown;
   const [card] = await cardsOf([number]);
   if (state().get("box") !== asked) return;

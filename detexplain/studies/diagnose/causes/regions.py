@@ -158,9 +158,9 @@ def _bounds(patches: Sequence[Patch], size: Size) -> Corners:
 
 def describe(intervention: Intervention, patches: Sequence[Patch]) -> NamedRegion:
     """With the annotated object that it fits best, of those that it shares half of either with."""
-    size = intervention.viewer.image_size
+    size, error = intervention.viewer.image_size, intervention.error
     mask, fits = _mask(patches, size), {}
-    for box in intervention.error.image.truth:
+    for box in error.image.truth:
         covered = _mask([Patch(box.xyxy)], size)
         shared = np.count_nonzero(mask & covered)
         if shared and 2 * shared >= min(mask.sum(), covered.sum()):
@@ -170,5 +170,6 @@ def describe(intervention: Intervention, patches: Sequence[Patch]) -> NamedRegio
         xyxy=_bounds(patches, size),
         area=float(mask.mean()),
         object=best.label if best else None,
-        on_itself=best is not None and best == intervention.error.truth,
+        # The true box of a "both" error is only one that the false alarm touches.
+        on_itself=best is not None and best == error.truth and error.kind != "both",
     )

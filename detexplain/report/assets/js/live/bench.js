@@ -1,9 +1,8 @@
 // One photo with the model at hand: choose a box, edit the photo, and ask why.
-import { state } from "../address.js";
 import { button, byId, make, showTrouble } from "../dom.js";
 import { sidesOf } from "../picture.js";
 import { ask, keepCard, live } from "../source.js";
-import { cardActions, showCard } from "../viewer.js";
+import { addressedBox, cardActions, replaceCard, showCard } from "../viewer.js";
 import { runJob } from "./jobs.js";
 import { followPointer, showSeen, unmoved, unmovedBox } from "./paint.js";
 
@@ -71,7 +70,7 @@ function choose(box) {
   byId("chosen").replaceChildren(
     ...bench.offered.map((other) => new Option(words(other), "", false, other === box)),
   );
-  if (live.labels.includes(box?.label)) byId("label").value = box.label;
+  [byId("label").value, byId("versus").value] = [box?.label ?? "", ""];
   if (box) look();
 }
 
@@ -113,20 +112,35 @@ export function openBench(image, name, chosen) {
   return resetEdits();
 }
 
-function actionsOf({ image, subject, file, title }) {
+// A box's card with an explanation's figures and words added.
+function withExplanation(card, { figures, lines, warnings, command }) {
+  const both = (first = [], second = []) => [...new Set([...first, ...second])];
+  const isNew = (old) => !figures.some((figure) => figure.title === old.title);
+  return {
+    ...card,
+    command,
+    figures: both(figures, card.figures?.filter(isNew)),
+    lines: both(card.lines, lines),
+    warnings: both(card.warnings, warnings),
+  };
+}
+
+function actionsOf(card) {
+  const { image, subject, file, title } = card;
   if (!subject || !live.labels) return [];
-  const number = state().get("box");
-  const isStillOpen = () => byId("viewer").open && byId("viewer-title").textContent === title;
-  const job = (text, path, question, keep) =>
+  const number = addressedBox();
+  const job = (text, path, question, newer) =>
     button(text, ({ target }) =>
-      runJob(path, { image, ...question }, target, ({ card }) => {
-        if (keep) keepCard(Number(number), card);
-        if (isStillOpen()) showCard(card);
+      runJob(path, { image, ...question }, target, title, (result) => {
+        const changed = newer(result.card);
+        if (number !== null) keepCard(number, changed);
+        replaceCard(card, changed);
       }),
     );
+  const box = { box: subject.xyxy, label: subject.label };
   return [
-    job("Explain", "explain", { box: subject.xyxy, label: subject.label }),
-    subject.error && job("Find its cause", "cause", { error: subject.error }, true),
+    job("Explain", "explain", box, (explained) => withExplanation(card, explained)),
+    subject.error && job("Find its cause", "cause", { error: subject.error }, (found) => found),
     button("What if, or why not", () => openBench(image, file, subject)),
   ];
 }
@@ -154,12 +168,19 @@ byId("reset").onclick = resetEdits;
 byId("leave").onclick = () => byId("bench").close();
 byId("confirm").onclick = ({ target }) => {
   const asked = edits;
-  return runJob("confirm", question(), target, ({ text }) => {
+  const edit = { ...question(), label: bench.chosen.label };
+  return runJob("confirm", edit, target, "The edit", ({ text }) => {
     if (asked === edits) byId("verdict").textContent = text;
   });
 };
 byId("explain").onclick = ({ target }) => {
   const [label, versus, seed] = ["label", "versus", "seed"].map((id) => byId(id).value);
   const asked = { image: bench.image, box: bench.chosen.xyxy, label, versus: versus || null };
-  return runJob("explain", { ...asked, seed: +seed }, target, ({ card }) => showCard(card));
+  if (!label || label === versus)
+    return showTrouble("Choose a class, and another or none after it.");
+  const of = bench;
+  return runJob("explain", { ...asked, seed: +seed }, target, label, ({ card }) => {
+    if (byId("bench").open && of === bench) showCard(card);
+  });
 };
+addEventListener("popstate", () => byId("bench").close());

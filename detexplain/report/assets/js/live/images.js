@@ -1,5 +1,5 @@
 // Every image of the run, and any photo that is dropped on the page.
-import { byId, counted, make } from "../dom.js";
+import { byId, counted, make, showTrouble } from "../dom.js";
 import { ask, live, serverAddress } from "../source.js";
 import { showCard } from "../viewer.js";
 import { openBench } from "./bench.js";
@@ -39,14 +39,19 @@ function showImages() {
 }
 
 async function addPhotos(files) {
-  let first = null;
+  const [added, refusals] = [[], []];
   for (const file of files) {
-    const { image, name } = await ask("upload", file, { name: file.name });
-    live.images = [[image, name], ...live.images.filter(([known]) => known !== image)];
-    first ??= [image, file.name];
-    showImages();
+    try {
+      const { image, name } = await ask("upload", file, { name: file.name });
+      live.images = [[image, name], ...live.images.filter(([known]) => known !== image)];
+      added.push([image, file.name]);
+    } catch (error) {
+      refusals.push(`${file.name}: ${error.message}`);
+    }
   }
-  if (first) await openBench(...first);
+  showImages();
+  if (added.length) await openBench(...added[0]);
+  showTrouble(refusals.join(" "));
 }
 
 if (live.labels) {

@@ -4,8 +4,9 @@ import { ask } from "../source.js";
 
 const POLL_MS = 150;
 
-// `show` gets the result, unless the job fails or is cancelled. `from` is the button that asked.
-export async function runJob(path, question, from, show) {
+// `show` gets the result, unless the job fails or is cancelled. `from` is the button that
+// asked, and `subject` names what it asked about.
+export async function runJob(path, question, from, subject, show) {
   showTrouble("");
   from.disabled = true;
   let cancel = false;
@@ -13,7 +14,7 @@ export async function runJob(path, question, from, show) {
   const stop = button("Cancel", () => {
     cancel = true;
   });
-  const words = make("span", {}, "Waiting for the model. ");
+  const words = make("span", {}, `${subject}: waiting for the model. `);
   const panel = make("p", { className: "job warning", role: "status" }, bar, words, stop);
   from.closest("aside").prepend(panel);
   stop.focus();
@@ -22,7 +23,7 @@ export async function runJob(path, question, from, show) {
     for (let isShown = false; ; ) {
       const status = await ask("job", { job, cancel });
       bar.value = status.passes / status.most_passes;
-      if (status.passes) words.textContent = `${status.passes} passes so far. `;
+      if (status.passes) words.textContent = `${subject}: ${status.passes} passes so far. `;
       if (status.result && !isShown) {
         isShown = true;
         panel.remove();
