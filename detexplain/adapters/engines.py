@@ -10,7 +10,7 @@ from detexplain.core.backend import Backend
 from detexplain.core.errors import InputError, first_line, notify, require
 
 # Two names for one engine: Keras 3, on TensorFlow unless KERAS_BACKEND says otherwise.
-ENGINES = {name: name for name in ("auto", "onnxruntime", "pytorch", "keras")}
+ENGINES = {name: name for name in ("auto", "onnxruntime", "tensorflow", "keras", "pytorch")}
 ENGINES["tensorflow"] = "keras"
 _BACKENDS = ("tensorflow", "jax", "torch")
 

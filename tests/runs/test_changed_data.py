@@ -95,7 +95,10 @@ def outcome(run):
     summary = {key: value for key, value in run.summary.items() if key != "passes"}
     pictures = sorted(path.name for path in run.path.glob("causes/*"))
     page = page_data(run.path)
-    commands = sorted((card["title"], card["command"]) for card in page["cards"].values())
+    commands = sorted(
+        (card["title"], [part.get("command") or "" for part in (card, *card.get("figures", ()))])
+        for card in page["cards"].values()
+    )
     return summary, run.boxes.to_pylist(), pictures, commands, page["photos"]
 
 

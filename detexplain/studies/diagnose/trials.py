@@ -136,6 +136,8 @@ def _channels(model: Detector) -> list[Trial]:
 
 def _layouts(model: Detector) -> list[Trial]:
     """A classifier's file seldom says which range of values it was trained on."""
+    if not model.is_classifier:
+        return []
     if (now := model.input_settings.layout) is None:
         raise InputError("Its range of input values is known.")
     others = (name for name in CLASSIFIERS if name != now)
