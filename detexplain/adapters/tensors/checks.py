@@ -49,8 +49,8 @@ def check_export(outputs: Outputs, name: str) -> None:
         levels = np.unique(rows)
         if 16 <= len(levels) <= 256 and (step := np.diff(levels).min()) > 0.5 and step % 1:
             raise InputError(
-                f"This export looks broken: the boxes and scores of {name} were quantised together, "
-                f"in steps of {step:.1f}, so no score from 0 to 1 survives. Export it again in "
-                "float, or leave the nodes after the head's last convolutions out of the "
+                f"This export looks broken: the boxes and scores of {name} were quantised "
+                f"together, in steps of {step:.1f}, so no score from 0 to 1 survives. Export it "
+                "again in float, or leave the nodes after the head's last convolutions out of the "
                 "quantisation (nodes_to_exclude in ONNX Runtime)."
             )
