@@ -40,7 +40,7 @@ def main() -> None:
                 ).new_page()
                 start = time.perf_counter()
                 tab.goto(page.as_uri())
-                tab.wait_for_selector(".tile")
+                tab.wait_for_selector(".strip .tile")
                 opening = time.perf_counter() - start
             print(
                 f"{count:,} images, {run.boxes.num_rows:,} errors: "

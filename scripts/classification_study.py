@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import detexplain as dx
 from detexplain.adapters.engines import import_keras
@@ -18,6 +19,7 @@ from detexplain.data.load import image_seed
 from detexplain.io.archive import Json
 from detexplain.io.files import slug, write_text
 from detexplain.io.images import read_image, resize_map
+from detexplain.io.tables import write_csv
 from detexplain.report.sections import Section, interval_text, markdown
 from detexplain.stats.bootstrap import mean_interval
 from detexplain.studies.sweep.results import SweepRun
@@ -27,6 +29,7 @@ CONFIG = Path(__file__).parents[1] / "configs" / "paper-classification.toml"
 MODELS = "MobileNet,ResNet50,EfficientNetB0,VGG16"
 METRICS = ("deletion", "insertion", "mu_fidelity")
 STEPS = 80
+YARDSTICK = "Integrated Gradients"
 Gradient = Callable[[np.ndarray, int], np.ndarray]  # of a class's probability, for a batch
 
 
@@ -70,7 +73,7 @@ def integrated_gradients(
     return resize_map(heat, frame.image_size)
 
 
-def yardstick(model: Any, gradient: Gradient, run: SweepRun) -> Json:
+def yardstick(model: Any, gradient: Gradient, run: SweepRun) -> list[Json]:
     """Its metrics on the sweep's own images, classes and μFidelity subsets."""
     settings, rows = run.summary["settings"], []
     for record in run.folder.records():
@@ -83,9 +86,19 @@ def yardstick(model: Any, gradient: Gradient, run: SweepRun) -> Json:
             [evaluation] = dx.evaluate(
                 model, image, heat, targets=target, steps=settings["steps"], seed=seed
             )
-            rows.append([getattr(evaluation, name) for name in METRICS])
-    columns = zip(METRICS, np.array(rows).T, strict=True)
-    return {name: mean_interval(values, np.arange(len(rows))) for name, values in columns}
+            row = {"method": YARDSTICK, "image": str(record.image), "passes": STEPS}
+            rows.append(row | {name: getattr(evaluation, name) for name in METRICS})
+    return rows
+
+
+def table_of(name: str, rows: list[Json]) -> str:
+    lines = []
+    for method in dict.fromkeys(row["method"] for row in rows):
+        values = np.array([[r[m] for m in METRICS] for r in rows if r["method"] == method], float)
+        means = (mean_interval(column, np.arange(len(values))) for column in values.T)
+        lines.append((method, *map(interval_text, means)))
+    header, images = ("method", *map(column_title, METRICS)), {row["image"] for row in rows}
+    return markdown([Section(name, f"Images: {len(images)}.", header, lines)])
 
 
 def open_network(name: str, size: int | None, random_weights: bool) -> tuple[Any, Gradient]:
@@ -115,16 +128,10 @@ def main(words: list[str] | None = None) -> None:
         chosen = {key: getattr(arguments, key) for key in ("config", "images", "methods", "limit")}
         run = dx.sweep(model, **chosen, out=arguments.out / slug(name), workers=1)
         if set(METRICS) <= set(run.summary["metrics"]):
-            methods = run.summary["methods"] | {
-                "Integrated Gradients": yardstick(model, gradient, run)
-            }
-            rows = [
-                (method, *(interval_text(entry[m]) for m in METRICS))
-                for method, entry in methods.items()
-            ]
-            header = ("method", *map(column_title, METRICS))
-            table = markdown([Section(name, f"Images: {run.summary['images']}.", header, rows)])
-            write_text(run.path / "study.md", table)
+            rows = run.boxes.select(["method", "image", "passes", *METRICS]).to_pylist()
+            rows += yardstick(model, gradient, run)
+            write_csv(pa.Table.from_pylist(rows), run.path / "study.csv")
+            write_text(run.path / "study.md", table := table_of(name, rows))
             print(table)
 
 

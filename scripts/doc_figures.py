@@ -4,6 +4,8 @@ python -m scripts.doc_figures DATA
 """
 
 import argparse
+import contextlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,6 +70,44 @@ def draw_audit(data: Path, folder: Path) -> None:
     figure.savefig(IMAGES / "audit.jpg", dpi=130)
 
 
+def draw_pages(data: Path, folder: Path) -> None:
+    """After `draw_audit`, in the same folder. It needs playwright and Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    from detexplain.live.server import serve
+
+    with contextlib.chdir(data):  # so that the page names no path of this machine
+        run = dx.diagnose(
+            "moths/models/published.onnx", annotations="moths/data.yaml", out=folder / "moths"
+        )
+    moth = dx.load_run(folder / "audit").summary["findings"][0]["pictures"][0]["image"]
+    with serve(folder / "audit") as address, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.goto((run.path / "report.html").as_uri())
+        page.screenshot(path=IMAGES / "report.jpg", quality=70)
+        page.goto(f"{address}#tab=Images")
+        page.locator("#image-name").fill(moth)
+        page.locator("#image-tiles button").click()
+        page.locator("#scores td").first.wait_for()
+        page.locator("#explain").click()
+        page.locator("#stage img").first.wait_for(timeout=120_000)
+        page.evaluate("about.querySelector('.command').remove()")  # it names a temporary folder
+        page.screenshot(path=IMAGES / "viewer.jpg", quality=70)
+        page.locator("#close").click()
+        page.get_by_role("button", name="Paint").click()
+        place = page.locator("#easel img").bounding_box()
+        assert place is not None
+        for share, press in ((0.66, page.mouse.down), (0.99, page.mouse.up)):
+            page.mouse.move(
+                place["x"] + share * place["width"], place["y"] + 0.94 * place["height"]
+            )
+            press()
+        page.locator("#confirm").click()
+        page.get_by_text("Confirmed").wait_for()
+        page.screenshot(path=IMAGES / "view.jpg", quality=70)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -76,6 +116,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         draw_cause(data, Path(folder))
         draw_audit(data, Path(folder))
+        draw_pages(data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import argparse
 import csv
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
@@ -20,7 +20,6 @@ import numpy as np
 
 from detexplain.io.archive import Json
 from detexplain.io.files import write_text
-from detexplain.methods.search.config import CONFIG
 from detexplain.report.sections import interval_text
 from detexplain.stats.bootstrap import mean_interval
 from detexplain.stats.correlation import correlation
@@ -42,7 +41,13 @@ _COLUMNS = {
 }
 _MAIN = ("deletion", "insertion", "mu_fidelity", "insertion_unseen")
 _GAP = "gap_unseen"
-_NAMES = {"hsic-search": "`hsic-search` of 0.1.0"}
+_RIVALS = {
+    "hsic:budget=1536": "`hsic` at 1,536",
+    "drise:budget=8000:grid=7": "RISE at 8,000",
+    "sobol:budget=3264": "Sobol at 3,264",
+    "Integrated Gradients": "Integrated Gradients",
+    "hsic-search": "The default",
+}
 _ERRORS = {"class": "Wrong class", "localization": "Bad box"}
 
 
@@ -77,7 +82,9 @@ def searched(model: str) -> list[Json]:
 def sum_up_baselines(path: Path) -> None:
     rows, ours = read(path), searched("yolo-fastest-1.1")
     methods = {
-        m: [r for r in rows if r["method"] == m] for m in dict.fromkeys(r["method"] for r in rows)
+        m: [r for r in rows if r["method"] == m]
+        for m in dict.fromkeys(r["method"] for r in rows)
+        if m != "hsic-search"  # an earlier revision
     }
     summary = {
         name: {
@@ -95,7 +102,7 @@ def baselines() -> Json:
     return json.loads((RESULTS / "search" / "baselines.json").read_text("utf-8"))
 
 
-def faithfulness(columns: Sequence[str], show: Callable[[Json], str], most: bool = True) -> Table:
+def faithfulness(columns: Sequence[str], show: Callable[[Json], str]) -> Table:
     ours = searched("yolo-fastest-1.1")
     methods = {
         "`hsic-search`, the default": {
@@ -103,11 +110,7 @@ def faithfulness(columns: Sequence[str], show: Callable[[Json], str], most: bool
             "means": means(ours),
         }
     }
-    methods |= {
-        _NAMES.get(n, f"`{n}`"): baseline
-        for n, baseline in baselines().items()
-        if most or n not in _NAMES
-    }
+    methods |= {f"`{name}`": baseline for name, baseline in baselines().items()}
     rows = [
         (name, f"{entry['passes']:,.0f}", *(show(entry["means"][c]) for c in columns))
         for name, entry in methods.items()
@@ -118,7 +121,7 @@ def faithfulness(columns: Sequence[str], show: Callable[[Json], str], most: bool
 def differences() -> Table:
     rows = [
         (
-            _NAMES.get(name, f"`{name}`"),
+            f"`{name}`",
             *(interval_text(baseline["ours_minus"][c], "+") for c in _COLUMNS),
         )
         for name, baseline in baselines().items()
@@ -136,29 +139,87 @@ def papers_claims() -> Table:
 
 
 def regions() -> Table:
-    def cells(rows: list[Json], gap: Json | None) -> list[str]:
+    def cells(rows: list[Json]) -> list[str]:
         cells = [str(len(rows)), f"{column(rows, 'passes').mean():.0f}"]
-        for region in ("keeps", "ends"):
+        for region in ("keeps", "ends", "cues"):
             holds = np.prod([column(rows, f"{region}_{fill}") for fill in UNSEEN], axis=0)
-            cells.append(f"{np.mean(~np.isnan(holds)):.0%} / {np.nanmean(holds):.0%}")
-        size = f"{np.nanmedian(column(rows, 'ends_of_box')):.0%}"
-        return [*cells, size, interval_text(gap, "+") if gap else ""]
+            cells.append(f"{np.sum(~np.isnan(holds))} / {np.nansum(holds):.0f}")
+        return [*cells, f"{np.nanmedian(column(rows, 'ends_of_box')):.0%}"]
 
-    fastest, tiny, first = map(searched, ("yolo-fastest-1.1", "yolov4-tiny", "yolov4-tiny-0.1.0"))
+    given = (f"`{region}`: given / holds" for region in ("keeps", "ends", "cues"))
     return [
-        (
-            "Model",
-            "Boxes",
-            "Passes behind a map",
-            "`keeps`: given / holds",
-            "`ends`: given / holds",
-            "Median `ends`, of its box's area",
-            "Insertion minus Deletion, unseen, against 0.1.0",
-        ),
-        ("YOLO-Fastest", *cells(fastest, baselines()["hsic-search"]["ours_minus"][_GAP])),
-        ("YOLOv4-tiny", *cells(tiny, means(tiny, first)[_GAP])),
-        ("YOLOv4-tiny, release 0.1.0", *cells(first, None)),
+        ("Model", "Boxes", "Passes behind a map", *given, "Median `ends`, of its box's area"),
+        ("YOLO-Fastest", *cells(searched("yolo-fastest-1.1"))),
+        ("YOLOv4-tiny", *cells(searched("yolov4-tiny"))),
     ]
+
+
+def _cued(path: str) -> dict[tuple[str, ...], list[Json]]:
+    rows = read(RESULTS / "cues" / path)
+    groups = groupby(rows, lambda row: (row["method"], row["model"], row["data"]))
+    return {key: list(group) for key, group in groups}
+
+
+def cues() -> Table:
+    lines = [
+        (
+            f"`{model}`",
+            data,
+            str(len(rows)),
+            _share(rows, lambda row: float(row["covered"]) >= 0.5),
+            _share(rows, lambda row: row["cues"] != "0" and float(row["covered"]) < 0.5),
+        )
+        for (_, model, data), rows in _cued("default.csv").items()
+    ]
+    return [("Network", "Photos with a", "Boxes", "`cues` covers it", "Another cue only"), *lines]
+
+
+def ground_truth() -> Table:
+    groups = _cued("methods.csv")
+    sets = [("stamp", "stamp"), ("ruler", "ruler"), ("clean", "stamp"), ("clean", "ruler")]
+    lines = [
+        (
+            f"`{method}`",
+            f"{column(groups[method, *sets[0]], 'passes').mean():,.0f}",
+            *(
+                f"{column(rows, 'peak_on_cue').sum():.0f} of {len(rows)}"
+                for rows in (groups[method, *pair] for pair in sets)
+            ),
+        )
+        for method in dict.fromkeys(key[0] for key in groups)
+    ]
+    uses = "Stamp, used ↑", "Ruler, used ↑", "Stamp, unused ↓", "Ruler, unused ↓"
+    return [("Method", "Passes", *uses), *lines]
+
+
+def classifiers() -> Table:
+    lines = []
+    for path in sorted(RESULTS.glob("classifiers/*.csv")):
+        rows = read(path)
+        for method in dict.fromkeys(row["method"] for row in rows if row["method"] != "box-prior"):
+            its = [row for row in rows if row["method"] == method]
+            figures = (f"{np.nanmean(column(its, name)):.3f}" for name in _MAIN[:3])
+            passes, name = f"{column(its, 'passes').mean():,.0f}", method.partition(":")[0]
+            lines.append(
+                (path.stem, str(len(its)), name.replace("drise", "RISE"), passes, *figures)
+            )
+    return [("Model", "Images", "Method", "Passes", *map(_COLUMNS.__getitem__, _MAIN[:3])), *lines]
+
+
+def classifier_claims() -> Table:
+    """Pooled over the models that ran at the paper's budgets, with an image as the unit."""
+    by_method = defaultdict(list)
+    for path in sorted(RESULTS.glob("classifiers/*.csv")):
+        for row in read(path):
+            by_method[row["method"]].append(row | {"model": path.stem})
+    ours, lines = {(row["image"], row["model"]): row for row in by_method["hsic"]}, []
+    for method, name in _RIVALS.items():
+        theirs = by_method[method]
+        paired = [ours[row["image"], row["model"]] for row in theirs]
+        images = np.array([row["image"] for row in theirs])
+        gaps = (mean_interval(column(paired, c) - column(theirs, c), images) for c in _MAIN[:3])
+        lines.append((name, str(len(theirs)), *(interval_text(gap, "+") for gap in gaps)))
+    return [("`hsic` at 764 minus", "Maps", *map(_COLUMNS.__getitem__, _MAIN[:3])), *lines]
 
 
 def stability() -> Table:
@@ -167,8 +228,6 @@ def stability() -> Table:
     )
     names = "Lowest third", "Middle third", "Highest third"
     groups = dict(zip(names, np.array_split(np.argsort(said), 3), strict=True))
-    warned = said < CONFIG.unstable_below
-    groups[f"The {warned.mean():.0%} that get a warning"] = np.flatnonzero(warned)
     return [
         ("Boxes, by `stability`", "Mean `stability`", "Mean agreement with another seed"),
         *(
@@ -343,13 +402,15 @@ def limits() -> Table:
 
 
 TABLES: dict[str, Callable[[], Table]] = {
-    "headline": partial(
-        faithfulness, _MAIN, lambda interval: f"{interval['mean']:.3f}", most=False
-    ),
+    "headline": partial(faithfulness, _MAIN, lambda interval: f"{interval['mean']:.3f}"),
     "faithfulness": partial(faithfulness, _MAIN, interval_text),
     "differences": differences,
     "paper": papers_claims,
     "regions": regions,
+    "cues": cues,
+    "classifiers": classifiers,
+    "classifier claims": classifier_claims,
+    "ground truth": ground_truth,
     "stability": stability,
     "real causes": real_causes,
     "planted causes": planted_causes,

@@ -1,8 +1,6 @@
 """detexplain's cases. Models are loaded, and have run once, before any clock starts."""
 
-import shutil
 import sys
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -12,8 +10,6 @@ from detexplain.io.archive import Json
 from scripts.benchmarks import engines
 from scripts.benchmarks.inputs import PASSES, Inputs
 from scripts.benchmarks.timing import run_process, seconds, timed
-
-_FIRST_RELEASE = "25c66f9"
 
 
 def hsic(inputs: Inputs, boxes: str) -> Json:
@@ -60,21 +56,6 @@ def startup(inputs: Inputs) -> Json:
     return {
         name: median([run_process([*start, *words])[1] for _ in range(6)][1:])
         for name, words in commands.items()
-    }
-
-
-def against_release(inputs: Inputs, case: str, model: str) -> Json:
-    """A case of release.py on release 0.1.0, from this checkout's history, and then on this
-    code."""
-    script, old = Path(__file__).with_name("release.py"), inputs.out / "release"
-    root, archive = script.parents[2], inputs.out / "release.tar"
-    run_process(["git", "-C", root, "archive", "-o", archive.absolute(), _FIRST_RELEASE])
-    shutil.unpack_archive(archive, old, filter="data")
-    command = [sys.executable, script, case, inputs.data / "models" / model, inputs.image]
-    trees = {"released": old, "seconds": root}
-    return {
-        key: float(run_process(command, {"PYTHONPATH": str(tree)})[0])
-        for key, tree in trees.items()
     }
 
 

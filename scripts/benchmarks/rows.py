@@ -8,17 +8,7 @@ Results = dict[str, list[dict[str, float]]]  # by case, an entry for each repeat
 MODELS = {"yolov4-tiny": 16, "yolo-fastest-1.1": 160, "yolov4": 4}  # with the passes in one turn
 _FORWARD = [f"engines.forward {name} {passes}" for name, passes in MODELS.items()]
 _OVERHEAD = ["own.overhead yolov4-tiny 1", "own.overhead yolo-fastest-1.1 5"]
-_RELEASE = {
-    "own.against_release five_boxes yolov4-tiny": ("The default method on five boxes, s", 1),
-    "own.against_release host_path ultralytics/yolov8n_int8.onnx": (
-        "A pass around a free 640 px model with 3,500 proposals, ms",
-        1000,
-    ),
-    "own.against_release host_path_sparse ultralytics/yolov8n_int8.onnx": (
-        "The same with only those over 0.05, ms",
-        1000,
-    ),
-}
+_VALIDATE = [f"checkpoint.validate {suffix}" for suffix in (".onnx", ".pt")]
 
 
 @dataclass(frozen=True)
@@ -121,12 +111,26 @@ def _forward(figures: Figures) -> Iterator[list[str]]:
         yield [case.split()[1], *times, _times(ratio)]
 
 
-def _release(figures: Figures) -> Iterator[list[str]]:
-    yield ["Job", "Release 0.1.0", "Now", "Share of the time"]
-    for case, (name, scale) in _RELEASE.items():
-        ratio = median(entry["seconds"] / entry["released"] for entry in figures.results[case])
-        times = (figures.text(case, key, scale) for key in ("released", "seconds"))
-        yield [name, *times, f"**{ratio:.2f}**"]
+def _checkpoint(figures: Figures) -> Iterator[list[str]]:
+    case = "checkpoint.explain"
+    names = {
+        "onnx": "Its own ONNX export",
+        "seconds": "The `.pt`, once exported",
+        "first": "The `.pt`, the first time",
+        "pytorch": "The `.pt` with `--engine pytorch`",
+    }
+    yield ["Model", "Seconds", "Against the export"]
+    for key, name in names.items():
+        ratio = median(entry[key] / entry["onnx"] for entry in figures.results[case])
+        yield [name, figures.text(case, key), _times(ratio)]
+
+
+def _validate(figures: Figures) -> Iterator[list[str]]:
+    yield ["Model", "`yolo val`, s", "`diagnose --explain 0`, s", "Share of the time"]
+    for case in _VALIDATE:
+        ratio = median(entry["seconds"] / entry["yolo"] for entry in figures.results[case])
+        times = figures.text(case, "yolo"), figures.text(case)
+        yield [f"`{case.split()[1]}`", *times, f"**{ratio:.2f}**"]
 
 
 def _startup(figures: Figures) -> Iterator[list[str]]:
@@ -151,7 +155,8 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     ),
     "estimator": (["own.hsic 1", "own.estimator", "peers.xplique_estimator"], _estimator),
     "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
-    "release": (list(_RELEASE), _release),
+    "checkpoint": (["checkpoint.explain"], _checkpoint),
+    "validate": (_VALIDATE, _validate),
     "overhead": (_OVERHEAD, _overhead),
     "forward": (_FORWARD, _forward),
     "startup": (["own.startup"], _startup),
