@@ -32,6 +32,8 @@ nav:
       - explain.md
       - diagnose.md
       - compare.md
+      - report.md
+      - view.md
       - sweep.md
       - reproduce.md
       - models.md
