@@ -16,6 +16,8 @@ from detexplain.findings.finding import Checked, Finding, Picture, names_in_word
 
 LEAST_PHOTOS = 5
 _NOTABLE_PULL = 0.03  # of AP50
+# Of the classes. Their few boxes may happen to score as the rest do, and pull nothing this time.
+_NOTABLE_SHARE = 0.2
 
 
 def photos_by_class(images: Iterable[tuple[str, Sequence[TrueBox] | None]]) -> dict[str, int]:
@@ -56,11 +58,14 @@ def thin_results(
     rest = [value for label, value in by_class.items() if label not in thin]
     ap50, without = float(np.mean(list(by_class.values()))), float(np.mean(rest)) if rest else None
     pull, it = 1 if without is None else abs(ap50 - without), "it" if len(thin) == 1 else "them"
+    share = len(thin) / len(by_class)
     if len(thin) == 1:
         boxes = counted(Counter(board.object_class)[thin[0]], "validation box")
         text = f"{thin[0]} can't be judged: it has {boxes}"
         if in_training is not None:
             text += f", and {counted(in_training.get(thin[0], 0), 'training photo')}"
+        if share >= _NOTABLE_SHARE:
+            text += f", yet it counts for {share:.0%} of AP"
     else:
         text = (
             f"{len(thin):,} of {len(by_class):,} classes are in under {LEAST_PHOTOS} validation "
@@ -70,7 +75,7 @@ def thin_results(
         text += f". AP50 is {100 * ap50:.1f} with {it} and {100 * without:.1f} without"
     yield Finding(
         kind="thin-class",
-        severity="warn" if pull >= _NOTABLE_PULL else "note",
+        severity="warn" if pull >= _NOTABLE_PULL or share >= _NOTABLE_SHARE else "note",
         text=f"{text}.",
         action=(
             f"Collect 20 or more validation photos of {'it' if len(thin) == 1 else 'each'}, or "

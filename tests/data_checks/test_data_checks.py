@@ -118,8 +118,14 @@ def test_the_story_of_the_published_moths_data(optional_data, tmp_path):
         workers=1,
     )
     findings = {finding["kind"]: finding for finding in run.summary["findings"]}
-    assert findings["thin-class"]["classes"] == ["Asian Corn Borer Larvae"]
-    assert "78.6 with it and 93.7 without" in findings["thin-class"]["text"]
+    thin = findings["thin-class"]
+    assert (thin["severity"], thin["classes"]) == ("warn", ["Asian Corn Borer Larvae"])
+    assert "1 validation box, and 8 training photos, yet it counts for 25% of AP" in thin["text"]
+    # The model is int8. Its one box has an AP of a third on CPUs with VNNI, and of 1 on the rest.
+    ap50, without = thin["figures"]["ap50"], thin["figures"]["ap50_without"]
+    assert without == pytest.approx(0.935, abs=0.005)
+    assert round(4 * ap50 - 3 * without, 2) in (0.33, 1)
+    assert f"{100 * ap50:.1f} with it and {100 * without:.1f} without" in thin["text"]
     assert (findings["no-backgrounds"]["severity"], findings["leakage"]["severity"]) == (
         "warn",
         "note",
