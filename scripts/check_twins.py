@@ -11,6 +11,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -100,7 +101,10 @@ def accuracy(data: Path, folder: Path) -> Iterator[Json]:
 
 
 def scale(data: Path, folder: Path, counts: list[int]) -> Iterator[Json]:
-    """Mosaics of four random crops, with a tenth as many in validation as in training."""
+    """Mosaics of four random crops, with a tenth as many in validation as in training.
+
+    The first 50 in validation have a twin in training, ten of each kind.
+    """
     photos, rng = [shrink(photo, 240) for photo in photos_of(data)], np.random.default_rng(0)
 
     def mosaic(path: Path) -> Path:
@@ -108,14 +112,20 @@ def scale(data: Path, folder: Path, counts: list[int]) -> Iterator[Json]:
         parts = [cv2.resize(cropped(cropped(photo, rng), rng), (160, 120)) for photo in chosen]
         return saved(np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:])]), path)
 
-    paths = [mosaic(folder / f"{number}.jpg") for number in range(max(counts) * 11 // 10)]
+    training = [mosaic(folder / f"t{number}.jpg") for number in range(max(counts))]
+    validation = [mosaic(folder / f"v{number}.jpg") for number in range(max(counts) // 10)]
+    planted = list(zip(validation[:50], cycle(TWINS.values())))
+    for number, (path, change) in enumerate(planted):
+        saved(change(read_image(path), rng), training[number])
     for count in counts:
         start = time.process_time()
-        TwinFinder(paths[-count // 10 :]).search(paths[:count])
+        found = TwinFinder(validation[: count // 10]).search(training[:count]).twins
         yield {
             "training": count,
             "validation": count // 10,
             "seconds": round(time.process_time() - start, 1),
+            "planted": min(len(planted), count // 10),
+            "found": sum(image == twin.other < len(planted) for image, twin in found.items()),
         }
 
 

@@ -385,8 +385,16 @@ def twins() -> Table:
 
 def twins_scale() -> Table:
     rows = read(RESULTS / "audit" / "twins-scale.csv")
-    lines = [(f"{int(r['training']):,}", f"{int(r['validation']):,}", r["seconds"]) for r in rows]
-    return [("Training images", "Validation images", "Seconds of one core"), *lines]
+    lines = [
+        (
+            *(f"{int(row[split]):,}" for split in ("training", "validation")),
+            row["seconds"],
+            f"{row['found']} of {row['planted']}",
+        )
+        for row in rows
+    ]
+    header = "Training images", "Validation images", "Seconds of one core", "Twins found"
+    return [header, *lines]
 
 
 def limits() -> Table:

@@ -15,6 +15,7 @@ import numpy as np
 
 from detexplain.core.errors import InputError
 from detexplain.core.frame import fit, size_of
+from detexplain.data_checks.keypoint_index import DESCRIPTOR_BYTES, KeypointIndex
 from detexplain.io.images import small_grey
 from detexplain.system.progress import Advance, ignore
 from detexplain.system.threads import usable_cores
@@ -62,12 +63,7 @@ class TwinFinder:
             _no_keypoints() if descriptors is None else descriptors for descriptors in described
         ]
         self._owners = np.repeat(np.arange(len(paths)), [len(part) for part in parts])
-        # The index reads this array in place, so it must live as long.
-        self._descriptors = np.concatenate([_no_keypoints(), *parts])
-        if len(self._owners) >= _NEIGHBOURS:
-            cv2.setRNGSeed(0)
-            hashing = {"algorithm": 6, "table_number": 16, "key_size": 22, "multi_probe_level": 0}
-            self._index = cv2.flann.Index(self._descriptors, hashing)  # type: ignore[arg-type]
+        self._index = KeypointIndex([_no_keypoints(), *parts])
 
     def search(self, others: Sequence[Path], advance: Advance = ignore) -> Search:
         """For each held image, its best twin among `others`."""
@@ -93,11 +89,11 @@ class TwinFinder:
             return Search({image: twin for image, twin in twins if twin}, unreadable)
 
     def _votes(self, descriptors: np.ndarray) -> Iterator[tuple[int, float]]:
-        neighbours, distances = self._index.knnSearch(descriptors, _NEIGHBOURS, params={})
-        near = (neighbours >= 0) & (distances <= _NEAR_BITS)
+        neighbours, distances = self._index.nearest(descriptors, _NEIGHBOURS)
+        near = distances <= _NEAR_BITS
         # A keypoint votes once for an image, however many of its own resemble it.
         ballots = np.unique(
-            np.column_stack([np.nonzero(near)[0], self._owners[neighbours[near].astype(int)]]),
+            np.column_stack([np.nonzero(near)[0], self._owners[neighbours[near]]]),
             axis=0,
         )
         keypoints, voted = ballots.T
@@ -109,7 +105,7 @@ class TwinFinder:
 
 
 def _no_keypoints() -> np.ndarray:
-    return np.empty((0, 32), np.uint8)
+    return np.empty((0, DESCRIPTOR_BYTES), np.uint8)
 
 
 def _described(paths: Sequence[Path], *, mirror: bool) -> Iterator[np.ndarray | None]:
