@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import detexplain as dx
 from detexplain.core.boxes import overlap
@@ -56,6 +56,19 @@ def test_a_colour_cast_needs_both_the_mark_and_its_use(tmp_path):
         field.detector("colour"), **field.write(tmp_path / "plain"), checks="appearance"
     )
     assert kinds(unmarked, "appearance") == []
+
+
+def test_a_mark_that_no_edit_undoes_is_not_passed(tmp_path):
+    inputs = field.write(tmp_path)
+    for number in range(0, 40, 2):
+        path = tmp_path / f"images/val/{number}.png"
+        Image.open(path).filter(ImageFilter.GaussianBlur(2)).save(path)
+    run = dx.audit(field.detector(), **inputs, checks="appearance")
+    assert run.summary["findings"] == []
+    [passed] = [c["text"] for c in run.summary["checked"] if c["status"] == "passed"]
+    assert "brightness" in passed
+    assert "sharpness" not in passed
+    assert "photos of pest to be more blurred than the rest" in untested(run)
 
 
 def test_a_limit_lies_where_the_model_goes_blind_and_needs_no_labels(tmp_path):

@@ -22,6 +22,7 @@ _LEAST_AUC = 0.75
 _MOST_MARKS = 6
 _FIRST, _SUBJECTS = 10, 32  # on each side
 _LEAST_MOVED = 0.25
+_LEAST_REACH = 2 / 3  # of the difference in the data. Sharpening undoes only half of a blur
 _GRAVE_AUC, _GRAVE_MOVED = 0.85, 0.3
 
 
@@ -46,6 +47,7 @@ class Shift:
 
     subjects: list[Subject]
     edit: Adjust
+    reach: float  # the share of the difference in the data that the edit makes up
     moved: np.ndarray  # whether each changed its class, to or from the marked one
     by_control: np.ndarray
 
@@ -79,6 +81,8 @@ def check(lab: Lab) -> Iterator[Finding | Checked]:
         ]
         if sure:
             used.append((mark, shifts, max(sure, key=lambda shift: shift.effect)))
+    # No effect of an edit that falls short is no sign that the model does without the mark.
+    unsettled = [mark for mark, (_, undone) in tried if undone.reach < _LEAST_REACH]
     if used:
         # One camera changes several properties, and marks the other classes by their absence. The
         # finding is of the clearest property, and of the class that it draws most objects to.
@@ -89,15 +93,28 @@ def check(lab: Lab) -> Iterator[Finding | Checked]:
         opposite = [other.label for other, *_ in alike if other.difference * mark.difference < 0]
         yield _finding(lab, mark, shifts, best, opposite, is_grave=is_grave)
     else:
-        text = "no colour cast, brightness, contrast, saturation, vignette, sharpness or noise "
-        text += "both marks a class and moves its labels." if marks else "marks a class."
-        yield Checked("appearance", "passed", text)
+        yield from _without_finding(marks, unsettled)
     if untried := marks[len(tried) :]:
         text = (
             f"{len(untried)} weaker marks of appearance, such as the {untried[0].trait.name} of "
             f"{untried[0].label}."
         )
         yield Checked("appearance", "not tested", text)
+
+
+def _without_finding(marks: list[Mark], unsettled: list[Mark]) -> Iterator[Checked]:
+    if unsettled:
+        mark = unsettled[0]
+        text = (
+            f"whether it needs photos of {mark.label} to be {mark.directions[0].words} than the "
+            f"rest, as they are in {mark.auc:.0%} of pairs. No edit undoes that, so try it on "
+            f"photos of {mark.label} that were taken like the rest."
+        )
+        yield Checked("appearance", "not tested", text)
+    left = {mark.trait for mark in unsettled}
+    traits = names_in_words([p.name for p in PROPERTIES if p not in left], len(PROPERTIES), "or")
+    outcome = "both marks a class and moves its labels" if marks else "marks a class"
+    yield Checked("appearance", "passed", f"no {traits} {outcome}.")
 
 
 def _marks(lab: Lab) -> list[Mark] | None:
@@ -148,12 +165,12 @@ def _shifts(lab: Lab, mark: Mark) -> list[Shift]:
         ([s for s in group if s.image not in with_it] for group in subjects.values()), _SUBJECTS
     )
     ours = subjects[label][:_SUBJECTS]
-    toward, away = (
+    (toward, reach_toward), (away, reach_away) = (
         _edit(lab, mark, way, sample or ours)
         for way, sample in zip(mark.directions, (others, ours), strict=True)
     )
 
-    def shift(sample: list[Subject], edit: Adjust, control: Adjust) -> Shift:
+    def shift(sample: list[Subject], edit: Adjust, reach: float, control: Adjust) -> Shift:
         def moved(objects: list[Subject], step: Adjust) -> np.ndarray:
             called = lab.labels([subject.look(step) for subject in objects])
             if sample is others:
@@ -161,16 +178,17 @@ def _shifts(lab: Lab, mark: Mark) -> list[Shift]:
             return np.array([name not in (label, None) for name in called], bool)
 
         if not (first := moved(sample[:_FIRST], edit)).any():
-            return Shift(sample[:_FIRST], edit, first, first)
-        return Shift(
-            sample, edit, np.append(first, moved(sample[_FIRST:], edit)), moved(sample, control)
-        )
+            return Shift(sample[:_FIRST], edit, reach, first, first)
+        by_edit = np.append(first, moved(sample[_FIRST:], edit))
+        return Shift(sample, edit, reach, by_edit, moved(sample, control))
 
-    return [shift(others, toward, away), shift(ours, away, toward)]
+    return [shift(others, toward, reach_toward, away), shift(ours, away, reach_away, toward)]
 
 
-def _edit(lab: Lab, mark: Mark, direction: Direction, sample: Sequence[Subject]) -> Adjust:
-    """As strong as the difference in the data, and no more."""
+def _edit(
+    lab: Lab, mark: Mark, direction: Direction, sample: Sequence[Subject]
+) -> tuple[Adjust, float]:
+    """As strong as the difference in the data, and no more. With the share that it reaches."""
 
     def change(subject: Subject, strength: float) -> float:
         record, name = lab.records[subject.image], mark.trait.name
@@ -184,7 +202,8 @@ def _edit(lab: Lab, mark: Mark, direction: Direction, sample: Sequence[Subject])
         np.median([change(s, strength) for s in sample[:5]]) for strength in direction.strengths
     ]
     strength = np.interp(abs(mark.difference), np.maximum.accumulate(changes), direction.strengths)
-    return Adjust(direction.adjustment, round(float(strength), 3))
+    reach = float(max(changes) / abs(mark.difference)) if max(changes) < abs(mark.difference) else 1
+    return Adjust(direction.adjustment, round(float(strength), 3)), reach
 
 
 def _finding(
