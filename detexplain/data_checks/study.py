@@ -154,8 +154,14 @@ def data_results(
     if len(records) == 1:
         return  # the user asked about one photo, and knows how little that is
     photos = photos_by_class((record.file, record.truth) for record in records)
+    in_split = manifest.details.get("dataset", {}).get("images", 0)
     yield from thin_results(
-        board, photos, facts.training_photos, manifest.model.labels, facts.thin_pictures
+        board,
+        photos,
+        facts.training_photos,
+        manifest.model.labels,
+        facts.thin_pictures,
+        not_run=max(0, in_split - len(records)),
     )
     if not manifest.model.is_classifier:
         validation = count_backgrounds([record.truth for record in records])

@@ -43,7 +43,10 @@ def thin_results(
     in_training: Mapping[str, int] | None,
     labels: Sequence[str],
     pictures: Sequence[Picture],
+    *,
+    not_run: int,
 ) -> Iterator[Finding | Checked]:
+    """`not_run` counts the split's other images, as those that --limit leaves out."""
     if absent := [label for label in dict.fromkeys(labels) if label not in photos]:
         text = f"{names_in_words(absent)}: no such object is labelled in these images."
         yield Checked("classes", "not tested", text)
@@ -73,14 +76,17 @@ def thin_results(
         )
     if without is not None:
         text += f". AP50 is {100 * ap50:.1f} with {it} and {100 * without:.1f} without"
+    action = (
+        f"Collect 20 or more validation photos of {'it' if len(thin) == 1 else 'each'}, or "
+        f"leave {it} out."
+    )
+    if not_run > len(board.images) / 10:
+        action = f"Run the split's other {counted(not_run, 'image')} before you collect more."
     yield Finding(
         kind="thin-class",
         severity="warn" if pull >= _NOTABLE_PULL or share >= _NOTABLE_SHARE else "note",
         text=f"{text}.",
-        action=(
-            f"Collect 20 or more validation photos of {'it' if len(thin) == 1 else 'each'}, or "
-            f"leave {it} out."
-        ),
+        action=action,
         classes=thin,
         figures={"classes": len(thin), "ap50": ap50, "ap50_without": without},
         cost=min(pull, 0.3) / 3,

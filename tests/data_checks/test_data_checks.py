@@ -102,6 +102,17 @@ def test_a_fixed_camera_is_told_from_a_copy(photos, tmp_path):
     assert "Split by video" in run.summary["findings"][0]["action"]
 
 
+def test_a_class_that_is_thin_only_in_a_sample_is_not_sent_out_for_photos(photos, tmp_path):
+    inputs = write(tmp_path, val=dict(zip("abcd", photos, strict=False)), train={})
+
+    def action(**chosen):
+        run = dx.audit(remembers(photos), **inputs, **chosen, checks="data", out=tmp_path / "run")
+        return next(f["action"] for f in run.summary["findings"] if f["kind"] == "thin-class")
+
+    assert action(limit=2).startswith("Run the split's other 2 images")
+    assert action().startswith("Collect 20 or more")
+
+
 def test_augmented_copies_are_one_photo():
     box = TrueBox((0, 0, 1, 1), "a", False)
     names = "one_jpg.rf.12ab.jpg", "one_jpg.rf.34cd.jpg", "two_jpg.rf.56ef.jpg"
