@@ -1,6 +1,6 @@
 """The size of a large diagnosis's page, and the time to write and open it.
 
-    python -m scripts.benchmark_report RUN 500 5000      (needs playwright and Chromium)
+    python -m scripts.benchmark_report RUN 3000      (needs playwright and Chromium)
 
 RUN is a diagnosis, whose records are repeated under new ids to reach each number of images.
 """
