@@ -286,6 +286,19 @@ def real_causes() -> Table:
     ]
 
 
+def group_causes() -> Table:
+    def best(fault: str, ids: str) -> str:
+        its = [row for row in rows if (row["fault"], row["ids"]) == (fault, ids)]
+        row = max(its, key=lambda row: int(row["fixed"]) - int(row["fixed_unedited"]))
+        text = f"{row['group']}, {row['edit']}: {row['fixed']} of {row['errors']}"
+        return f"**{text}**" if row["confirmed"] == "True" else text
+
+    rows = read(RESULTS / "groups.csv")
+    faults = dict.fromkeys(row["fault"] for row in rows)
+    lines = [(fault, best(fault, "odd"), best(fault, "even")) for fault in faults]
+    return [("Done to every photo", "Odd ids", "Even ids"), *lines]
+
+
 def planted_causes() -> Table:
     def named(row: Json) -> bool:
         if row["check"] != "sticker":
@@ -421,6 +434,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "ground truth": ground_truth,
     "stability": stability,
     "real causes": real_causes,
+    "group causes": group_causes,
     "planted causes": planted_causes,
     "label review": label_review,
     "verdicts": verdicts,
