@@ -42,12 +42,16 @@ def main() -> None:
                 progress=False,
             ).summary
 
-    print("sound:", [" ".join(advice["flags"]) for advice in diagnose("channels")["advice"]])
+    def settings_found(summary: Any) -> list[str]:
+        return [f["text"] for f in summary["findings"] if f["kind"] == "setting"]
+
+    print("sound:", settings_found(diagnose("channels")))
     for name, fault in faults.items():
         before = diagnose(arguments.trials, **fault)
-        print(f"{name}:", *(advised["text"] for advised in before["advice"]), sep="\n  ")
-        if before["advice"] and before["advice"][0]["metric"] == "AP50":
-            flag, value = before["advice"][0]["flags"]
+        first = before["findings"][0]
+        print(f"{name}: {first['text']} {first['action']}")
+        if first["kind"] == "setting":
+            flag, value = first["boxes"]["found with"].split()[:2]
             after = diagnose("none", **fault | {flag[2:].replace("-", "_"): value})
             print(
                 f"  Applied, the first gains {100 * (after['ap50'] - before['ap50']):+.1f}.",
