@@ -8,8 +8,8 @@ from detexplain.system.progress import duration
 from detexplain.system.threads import usable_cores
 
 # The work beside the model, in units of `pace`'s sum. Fitted with scripts/check_cost.py.
-_PER_IMAGE, _PER_TRIAL, _PER_VIEW, _PER_PHASE, _PER_SUMMARY_IMAGE = 14, 2, 1.5, 900, 12
-_USUAL_SHARE = 0.7  # of the passes that trials, groups and causes may take
+_PER_IMAGE, _PER_TRIAL, _PER_VIEW, _PER_PHASE, _PER_SUMMARY_IMAGE = 20, 3, 2, 1300, 17
+_USUAL_SHARE = 0.75  # of the passes that trials, groups and causes may take
 
 
 @dataclass(frozen=True)
