@@ -2,7 +2,7 @@
 
     python -m scripts.check_causes DATA MODEL OUT.csv [--ids odd] [--checks real planted sticker]
 
-It writes a row for each error. scripts/tables.py sums them up.
+It writes a row for each error. scripts.tables sums them up.
 """
 
 import argparse

@@ -21,7 +21,7 @@ from detexplain.adapters.onnx_graph import Graph
 from detexplain.adapters.tensors.layouts import LAYOUTS
 from detexplain.cli import build_app
 from detexplain.options import ModelOptions
-from scripts.tables import with_tables
+from scripts.tables.pages import with_tables
 from tests import toys
 from tests.adapters.exports import save_named
 from tests.adapters.test_function import blobs

@@ -1,0 +1,50 @@
+"""Each table by its name, and its place in a page."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+
+from detexplain.report.sections import interval_text
+from scripts.benchmarks.rows import ROWS, Figures
+from scripts.tables import audits, diagnoses, maps
+from scripts.tables.stored import RESULTS, Table
+
+
+def benchmark(row: str) -> Table:
+    stored = json.loads((RESULTS / "benchmarks.json").read_text("utf-8"))
+    return list(ROWS[row][1](Figures(stored["results"])))
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    "headline": partial(maps.faithfulness, maps.MAIN, lambda interval: f"{interval['mean']:.3f}"),
+    "faithfulness": partial(maps.faithfulness, maps.MAIN, interval_text),
+    "differences": maps.differences,
+    "paper": maps.papers_claims,
+    "regions": maps.regions,
+    "cues": maps.cues,
+    "classifiers": maps.classifiers,
+    "classifier claims": maps.classifier_claims,
+    "ground truth": maps.ground_truth,
+    "stability": maps.stability,
+    "real causes": diagnoses.real_causes,
+    "group causes": diagnoses.group_causes,
+    "planted causes": diagnoses.planted_causes,
+    "label review": diagnoses.label_review,
+    "verdicts": diagnoses.verdicts,
+    "audit": partial(audits.audits, "planted", "coco"),
+    "audit held out": partial(audits.audits, "held-out"),
+    "twins": audits.twins,
+    "twins scale": audits.twins_scale,
+    "limits": audits.limits,
+    **{f"benchmark {row}": partial(benchmark, row) for row in ROWS},
+}
+
+
+def with_tables(text: str) -> str:
+    def written(match: re.Match[str]) -> str:
+        header, *rows = TABLES[match[1]]()
+        lines = (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+        return "\n".join([f"<!-- table: {match[1]} -->", "", *lines, "", "<!-- end -->"])
+
+    return re.sub(r"<!-- table: (.*?) -->.*?<!-- end -->", written, text, flags=re.DOTALL)
