@@ -47,7 +47,6 @@ class Shift:
 
     subjects: list[Subject]
     edit: Adjust
-    reach: float  # the share of the difference in the data that the edit makes up
     moved: np.ndarray  # whether each changed its class, to or from the marked one
     by_control: np.ndarray
 
@@ -70,9 +69,14 @@ def check(lab: Lab) -> Iterator[Finding | Checked]:
         yield Checked("appearance", "not tested", text)
         return
     tried: list[tuple[Mark, list[Shift]]] = []
+    unsettled = []
     for mark in marks[:_MOST_MARKS]:
         if lab.passes_left >= 4 * _SUBJECTS + 2:
-            tried.append((mark, _shifts(lab, mark)))
+            shifts, undone = _shifts(lab, mark)
+            tried.append((mark, shifts))
+            # No effect of an edit that falls short is no sign that the model does without the mark.
+            if undone < _LEAST_REACH:
+                unsettled.append(mark)
     p_values = np.reshape(holm([s.p_value for _, shifts in tried for s in shifts]), (-1, 2))
     used = []
     for (mark, shifts), pair in zip(tried, p_values, strict=True):
@@ -81,8 +85,6 @@ def check(lab: Lab) -> Iterator[Finding | Checked]:
         ]
         if sure:
             used.append((mark, shifts, max(sure, key=lambda shift: shift.effect)))
-    # No effect of an edit that falls short is no sign that the model does without the mark.
-    unsettled = [mark for mark, (_, undone) in tried if undone.reach < _LEAST_REACH]
     if used:
         # One camera changes several properties, and marks the other classes by their absence. The
         # finding is of the clearest property, and of the class that it draws most objects to.
@@ -155,8 +157,11 @@ def _auc(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return test.statistic / (len(ours) * len(theirs)), np.nan_to_num(test.pvalue, nan=1)
 
 
-def _shifts(lab: Lab, mark: Mark) -> list[Shift]:
-    """Other classes made to look like its photos, and its own made to look like theirs."""
+def _shifts(lab: Lab, mark: Mark) -> tuple[list[Shift], float]:
+    """Other classes made to look like its photos, and its own made to look like theirs.
+
+    With the share of the mark that the latter undoes.
+    """
     subjects, label = lab.subjects(), mark.label
     with_it = {
         image for image, objects in lab.objects.items() if any(s.label == label for s in objects)
@@ -165,12 +170,12 @@ def _shifts(lab: Lab, mark: Mark) -> list[Shift]:
         ([s for s in group if s.image not in with_it] for group in subjects.values()), _SUBJECTS
     )
     ours = subjects[label][:_SUBJECTS]
-    (toward, reach_toward), (away, reach_away) = (
+    (toward, _), (away, undone) = (
         _edit(lab, mark, way, sample or ours)
         for way, sample in zip(mark.directions, (others, ours), strict=True)
     )
 
-    def shift(sample: list[Subject], edit: Adjust, reach: float, control: Adjust) -> Shift:
+    def shift(sample: list[Subject], edit: Adjust, control: Adjust) -> Shift:
         def moved(objects: list[Subject], step: Adjust) -> np.ndarray:
             called = lab.labels([subject.look(step) for subject in objects])
             if sample is others:
@@ -178,11 +183,11 @@ def _shifts(lab: Lab, mark: Mark) -> list[Shift]:
             return np.array([name not in (label, None) for name in called], bool)
 
         if not (first := moved(sample[:_FIRST], edit)).any():
-            return Shift(sample[:_FIRST], edit, reach, first, first)
+            return Shift(sample[:_FIRST], edit, first, first)
         by_edit = np.append(first, moved(sample[_FIRST:], edit))
-        return Shift(sample, edit, reach, by_edit, moved(sample, control))
+        return Shift(sample, edit, by_edit, moved(sample, control))
 
-    return [shift(others, toward, reach_toward, away), shift(ours, away, reach_away, toward)]
+    return [shift(others, toward, away), shift(ours, away, toward)], undone
 
 
 def _edit(
