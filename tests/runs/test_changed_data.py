@@ -222,9 +222,11 @@ def test_comparing_again_after_the_images_changed_is_as_a_fresh_comparison(toy_w
     data.relocate()
     again = compare("again")
     assert again == compare("fresh")
-    commands = [command for _, of_card in again[0][3] for command in of_card if command]
-    assert commands
-    assert all(str(data.root) + "/" in command for command in commands)
+    cards = [commands for _, commands in again[0][3]]
+    assert cards
+    for commands in cards:
+        assert any(commands)
+        assert all(str(data.root) + "/" in command for command in commands if command)
 
 
 def test_a_run_opens_its_model_and_images_with_its_options_from_anywhere(
