@@ -9,7 +9,7 @@ import json
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,50 +21,31 @@ from detexplain.io.archive import Json
 from detexplain.io.files import write_text
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
+from detexplain.perturb.views import transform_boxes
+from scripts.check_causes import PLANTED, plant
 
-Changed = tuple[np.ndarray, np.ndarray]  # a photo, and its boxes as x, y, width and height
-
-
-def darkened(photo: np.ndarray, boxes: np.ndarray) -> Changed:
-    return (255 * (photo / 255) ** 2 / 4).astype(np.uint8), boxes
-
-
-def shrunk(photo: np.ndarray, boxes: np.ndarray) -> Changed:
-    small, frame = np.asarray(Image.fromarray(photo).reduce(4)), np.full_like(photo, 114)
-    frame[: small.shape[0], : small.shape[1]] = small
-    return frame, boxes / 4
-
-
-def upside_down(photo: np.ndarray, boxes: np.ndarray) -> Changed:
-    corners = photo.shape[1::-1] - boxes[:, :2] - boxes[:, 2:]
-    return photo[::-1, ::-1], np.hstack([corners, boxes[:, 2:]])
-
-
-FAULTS: dict[str, Callable[[np.ndarray, np.ndarray], Changed]] = {
-    "Nothing": lambda photo, boxes: (photo, boxes),
-    "Darkened": darkened,
-    "Shrunk": shrunk,
-    "Upside down": upside_down,
-}
+_SOUND = "nothing"
 
 
 def write_spoiled(coco: Path, fault: str, folder: Path) -> Path:
     content = json.loads((coco / "annotations/instances_val2017.json").read_text("utf-8"))
     for image in content["images"]:
-        labels = [label for label in content["annotations"] if label["image_id"] == image["id"]]
-        photo, boxes = FAULTS[fault](
-            read_image(coco / "val2017" / image["file_name"]),
-            np.reshape([label["bbox"] for label in labels], (-1, 4)),
-        )
+        photo = read_image(coco / "val2017" / image["file_name"])
+        photo, matrix = (photo, np.eye(3)) if fault == _SOUND else plant(fault, photo, turns=2)
         Image.fromarray(photo).save(folder / image["file_name"], quality=95)
-        for label, box in zip(labels, boxes.tolist(), strict=True):
-            label.update(bbox=box, area=box[2] * box[3])
+        for label in content["annotations"]:
+            if label["image_id"] == image["id"]:
+                x, y, width, height = label["bbox"]
+                [box] = transform_boxes(matrix, np.array([[x, y, x + width, y + height]]))
+                left, top, right, bottom = box.tolist()
+                width, height = right - left, bottom - top
+                label.update(bbox=[left, top, width, height], area=width * height)
     write_text(folder / "labels.json", json.dumps(content))
     return folder / "labels.json"
 
 
 def causes(data: Path, model: str) -> Iterator[Json]:
-    for fault in FAULTS:
+    for fault in (_SOUND, *PLANTED):
         with tempfile.TemporaryDirectory() as folder:
             labels = write_spoiled(data / "coco", fault, Path(folder))
             for ids in ("odd", "even"):
