@@ -57,5 +57,6 @@ nav:
       - reference.md
       - api.md
       - formats.md
+      - privacy.md
       - upgrade.md
       - contributing.md

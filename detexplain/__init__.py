@@ -3,7 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+from detexplain.system import telemetry as _telemetry
+
+__version__ = "0.4.0"
+
+_telemetry.opt_out()  # before any library that reads those variables is imported
 
 if TYPE_CHECKING:
     from detexplain.adapters.load import load_model as load_model

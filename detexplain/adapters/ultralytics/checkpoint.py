@@ -1,19 +1,16 @@
 """Opening a .pt through Ultralytics' weights-only loader, which builds its own layers and runs no
 other code."""
 
-import contextlib
 import inspect
-import io
-import os
 import shlex
 import shutil
 import tempfile
 import zipfile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+from detexplain.adapters.ultralytics.importing import import_tasks
 from detexplain.core.errors import InputError, first_line, require
 
 _LARGEST_PICKLE = 16 << 20  # the tensors lie beside it
@@ -27,7 +24,7 @@ def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
         f"model={shlex.quote(str(path))} format=onnx`, and give the .onnx."
     )
     try:
-        tasks = _import_tasks()
+        tasks = import_tasks()
     except InputError as error:
         raise InputError(f"{error} Or: {export}") from error
     torch = require("torch", "ultralytics")
@@ -39,8 +36,10 @@ def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
             f"Or: {export}"
         )
     try:
-        # Ultralytics rewrites paths that hold quotes, and downloads files whose names it knows.
-        with tempfile.TemporaryDirectory() as folder:
+        # Ultralytics takes only names that end in .pt. Its downloader, which every path goes
+        # through, strips quotes from the path and fetches files whose names it knows.
+        no_download = patch("ultralytics.utils.downloads.attempt_download_asset", str)
+        with tempfile.TemporaryDirectory() as folder, no_download:
             copy = shutil.copyfile(path, Path(folder, "checkpoint.pt"))
             content, _ = tasks.torch_safe_load(copy, safe_only=True)
     except Exception as error:  # from the unpickler, or any layer
@@ -84,11 +83,3 @@ def _check_origin(path: Path) -> None:
             f"that repository, run `python export.py --weights {quoted} --include onnx` (for "
             "YOLOv7, --grid in place of --include onnx), and give the .onnx."
         )
-
-
-def _import_tasks() -> ModuleType:
-    require("torch", "ultralytics")  # first, since Ultralytics would limit it to one thread
-    # On import it looks for the network, may print to stdout, and sets variables for its own use.
-    quiet = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
-    with patch.dict(os.environ, quiet), contextlib.redirect_stdout(io.StringIO()):
-        return require("ultralytics.nn.tasks", "ultralytics")

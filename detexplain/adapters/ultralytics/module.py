@@ -14,6 +14,7 @@ from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.preparation import InputForm, Preparation
 from detexplain.adapters.tensors.runner import Runner
 from detexplain.adapters.ultralytics.conventions import CLASSIFIER, head_decoding, task_rules
+from detexplain.adapters.ultralytics.importing import import_tasks
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 from detexplain.io.names import resolve_labels
@@ -70,7 +71,7 @@ def network_runner(
     return module_runner(
         network,
         name,
-        _forward,
+        _Forward(),
         form=InputForm(grey=network.yaml.get("channels") == 1),
         layout=layout,
         usual_size=size,
@@ -127,8 +128,20 @@ def _every_query(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
     return torch.cat([boxes, scores], dim=-1)
 
 
-def _forward(network: Any, images: torch.Tensor) -> Outputs:
-    output = network(images)
-    while isinstance(output, tuple | list):  # with masks' prototypes, and what the loss needs
-        output = output[0]
-    return {"output": output}
+class _Forward:
+    """Calls an Ultralytics network, and returns its one tensor of boxes or classes."""
+
+    def __call__(self, network: Any, images: torch.Tensor) -> Outputs:
+        output = network(images)
+        while isinstance(output, tuple | list):  # with masks' prototypes, and what the loss needs
+            output = output[0]
+        return {"output": output}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _forward_in_worker, ()
+
+
+def _forward_in_worker() -> _Forward:
+    """Import Ultralytics offline in a worker, before unpickling the network imports it online."""
+    import_tasks()
+    return _Forward()
