@@ -20,13 +20,24 @@ REPAYS_FROM = 200 * 224**2
 _TOLERANCE = 2e-3
 
 
-def cached_session(key: str, export: Callable[[], bytes]) -> Session:
-    """The graph is exported only if the cache has no sound copy of it."""
+def cached_session(
+    key: str, export: Callable[[], bytes], example: np.ndarray, expected: Outputs
+) -> Session:
+    """Return a session of the cached graph, or export the module again if that graph is unsound.
+
+    `expected` is the module's output for `example`. The key covers the weights but not the module's
+    attributes or code, so only a comparison can show that the cached graph is out of date.
+    """
     path = cache_folder() / "exports" / f"{key}.onnx"
     if path.is_file():
         with contextlib.suppress(Exception):  # it is damaged, or too new for this runtime
-            return _started(path.read_bytes())
-    session = _started(graph := export())
+            session = Session(path.read_bytes(), device="cpu")
+            if _agree(_outputs(session, example), expected):
+                return session
+    graph = export()
+    session = Session(graph, device="cpu")
+    if not _agree(_outputs(session, example), expected):
+        raise InputError("Its export gives other results than the module.")
     try:
         with atomic_write(path) as file:
             file.write(graph)
@@ -35,10 +46,15 @@ def cached_session(key: str, export: Callable[[], bytes]) -> Session:
     return session
 
 
-def _started(graph: bytes) -> Session:
-    session = Session(graph, device="cpu")
-    session.runtime.get_outputs()
-    return session
+def _outputs(session: Session, tensor: np.ndarray) -> Outputs:
+    """Run an exported graph on a batch, one image at a time."""
+    names = [entry.name.removeprefix(OUTPUT) for entry in session.runtime.get_outputs()]
+    rows = [session.run(**{INPUT: image[None]}) for image in tensor]
+    return dict(zip(names, map(_joined, zip(*rows, strict=True)), strict=True))
+
+
+def _agree(outputs: Outputs, expected: Outputs) -> bool:
+    return all(_close(outputs[name], values) for name, values in expected.items())
 
 
 class Exported:
@@ -57,20 +73,14 @@ class Exported:
             with self._lock:
                 if not self._agrees.get(tensor.shape[1:]):
                     return self._checked(tensor, on_module(tensor))
-        return self._run(tensor)
-
-    def _run(self, tensor: np.ndarray) -> Outputs:
-        names = [entry.name.removeprefix(OUTPUT) for entry in self.session.runtime.get_outputs()]
-        rows = [self.session.run(**{INPUT: image[None]}) for image in tensor]
-        return dict(zip(names, map(_joined, zip(*rows, strict=True)), strict=True))
+        return _outputs(self.session, tensor)
 
     def _checked(self, tensor: np.ndarray, expected: Outputs) -> Outputs:
         if (shape := tensor.shape[1:]) in self._agrees:
             return expected
         try:
-            outputs = self._run(tensor)
-            same = all(_close(outputs[name], values) for name, values in expected.items())
-            fault = None if same else "gives other results"
+            outputs = _outputs(self.session, tensor)
+            fault = None if _agree(outputs, expected) else "gives other results"
         except Exception as error:  # ONNX Runtime's errors share no base class
             fault = f"fails ({first_line(error)})"
         if fault and all(self._agrees.values()):

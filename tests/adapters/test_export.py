@@ -120,3 +120,22 @@ def test_torchscript_opens_as_the_refusal_advises(tmp_path):
 
 def test_a_module_in_half_precision_says_so():
     assert "bfloat16" in str(dx.load_model(timm.create_model("test_resnet").bfloat16()))
+
+
+def test_a_cached_export_is_replaced_when_an_attribute_of_the_module_changes(exports):
+    class Tempered(torch.nn.Module):
+        temperature = 1.0
+
+        def forward(self, images):
+            return (images.mean((2, 3)) / self.temperature).softmax(1)
+
+    module = Tempered()
+    options = {"layout": "classifier-0-1", "size": 32, "names": ["r", "g", "b"]}
+    dx.load_model(module, engine="onnxruntime", **options)
+    [path] = exports()
+    stale = path.read_bytes()
+    module.temperature = 0.05
+    with warnings.catch_warnings(action="error", category=dx.Notice):
+        exported = dx.load_model(module, engine="onnxruntime", **options)
+        np.testing.assert_allclose(scores(exported), scores(dx.load_model(module, **options)), 1e-4)
+    assert (exported.engine, path.read_bytes() == stale) == ("onnxruntime", False)

@@ -33,8 +33,8 @@ def _first_parameter(module: Any) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class _Call:
+    forward: Forward  # first, so that it can prepare a worker for unpickling the module
     module: Any
-    forward: Forward
 
     def __call__(self, images: torch.Tensor) -> Outputs:
         # The caller's module is left in the mode that it came in.
@@ -52,7 +52,7 @@ class _Call:
         # A worker may have another GPU or none, so it gets the weights on the CPU.
         now = _first_parameter(self.module).device
         module = self.module if now.type == "cpu" else copy.deepcopy(self.module).cpu()
-        return _Call, (module, self.forward)
+        return _Call, (self.forward, module)
 
 
 def placed(module: Any, device: str | None, *, ours: bool) -> Any:
@@ -92,7 +92,7 @@ def module_runner(module: Any, name: str, forward: Forward = _plain, **known: An
         name=name,
         engine="pytorch",
         checksum=weights.hexdigest(),
-        run=_Call(module, forward),
+        run=_Call(forward, module),
         backend=partial(TorchBackend, device),
         on_gpu=device.type != "cpu",
         usual_batch=4,
@@ -119,10 +119,12 @@ def _export(runner: Runner, example: np.ndarray, variant: str) -> Session:
     if not isinstance(call := runner.run, _Call):
         raise InputError("It runs Python code after its module.")
     key = digest(runner.checksum, variant, call.module, torch.__version__)
-    return cached_session(key, partial(to_onnx, call.module, call.forward, example))
+    expected = {name: as_array(values) for name, values in call(torch.tensor(example)).items()}
+    export = partial(to_onnx, call.module, call.forward, example)
+    return cached_session(key, export, example, expected)
 
 
 def with_forward(runner: Runner, forward: Forward) -> Callable[[torch.Tensor], Outputs]:
     """A module runner's `run`, calling its module another way."""
     assert isinstance(runner.run, _Call)
-    return _Call(runner.run.module, forward)
+    return _Call(forward, runner.run.module)
