@@ -35,6 +35,8 @@ SLOW_FILES = [
     "test_live_page",
     "test_on_device",
     "test_onnx",
+    "test_onnx_session",
+    "test_privacy",
     "test_report",
     "test_scale",
     "test_scripts",
@@ -46,6 +48,7 @@ SLOW_FILES = [
     "test_torch",
     "test_torch_device",
     "test_ultralytics",
+    "test_ultralytics_predictions",
     "test_verdicts",
 ]
 

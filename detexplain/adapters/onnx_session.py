@@ -4,15 +4,17 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
 
 from detexplain.adapters.onnx_graph import Graph, Value
 from detexplain.core.errors import InputError
+from detexplain.system.telemetry import onnx_runtime_opted_out
 from detexplain.system.threads import usable_cores
 
 Builder = Callable[[Graph], list[Value]]  # adds the nodes, and returns the outputs
@@ -23,6 +25,37 @@ _GPU_INSTALL = (
 )
 _CUDA = "CUDAExecutionProvider"
 _GPU_PROVIDERS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
+
+if onnx_runtime_opted_out():
+    onnxruntime.disable_telemetry_events()  # the variable comes too late if it was imported first
+
+
+@cache
+def int8_sums_overflow() -> bool:
+    """Return whether ONNX Runtime's fast 8-bit kernels lose part of a sum on this CPU.
+
+    On x86-64 without VNNI they add pairs of products in 16 bits, which saturates.
+    """
+    length = 64
+    weights = numpy_helper.from_array(np.full((length, length), 127, np.int8), "weights")
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["values", "weights"], ["sums"])],
+        "overflow",
+        [helper.make_tensor_value_info("values", TensorProto.UINT8, [length, length])],
+        [helper.make_tensor_value_info("sums", TensorProto.INT32, [length, length])],
+        [weights],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    runtime = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    [sums] = runtime.run(None, {"values": np.full((length, length), 255, np.uint8)})
+    return bool((sums != 255 * 127 * length).any())
+
+
+def _is_quantised(graph: bytes | Path) -> bool:
+    operators = (b"QuantizeLinear", b"DequantizeLinear", b"QLinear", b"MatMulInteger")
+    return isinstance(graph, bytes) and any(operator in graph for operator in operators)
 
 
 def gpu_providers(device: str | None = None) -> list[str]:
@@ -82,7 +115,21 @@ class Session:
         return self._start(graph.serialize(self._graph(graph)))
 
     def _start(self, graph: bytes | Path) -> Any:
+        if not (_is_quantised(graph) and int8_sums_overflow()):
+            return self._new_runtime(graph, exact_int8=False)
+        try:
+            return self._new_runtime(graph, exact_int8=True)
+        except InputError:
+            raise
+        except Exception:  # ONNX Runtime's errors share no base class
+            # Its exact mode can't rewrite some graphs. Without fusion, a graph's quantisation
+            # nodes run one by one in float, which is slower but can't overflow.
+            return self._new_runtime(graph, exact_int8=False, fuse_int8=False)
+
+    def _new_runtime(self, graph: bytes | Path, *, exact_int8: bool, fuse_int8: bool = True) -> Any:
         options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.x64quantprecision", str(int(exact_int8)))
+        options.add_session_config_entry("session.disable_quant_qdq", str(int(not fuse_int8)))
         options.log_severity_level = 4  # its errors are raised, and reported once
         # The count includes the calling thread, and all threads share the others.
         options.intra_op_num_threads = max(1, usable_cores() - self._max_threads + 1)

@@ -9,7 +9,7 @@ import typer
 
 import detexplain as dx
 from detexplain import options
-from detexplain.cli.output import say
+from detexplain.cli.output import results_alone_on_stdout, say
 from detexplain.options import Flag, ModelOptions
 
 Command = Callable[..., None]
@@ -37,7 +37,8 @@ def with_flags(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
                     del values[name]
                 elif declared.parse:
                     values[name] = declared.parse(values[name])
-            command(**values)
+            with results_alone_on_stdout():
+                command(**values)
 
         declared_parameters = inspect.signature(command).parameters.values()
         parameters = [
