@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +30,14 @@ from detexplain.io.names import resolve_labels
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+# Inputs that tell a graph the photo's size, so that it can scale its boxes. Each gets the value,
+# from the input's width and height, that leaves the boxes in the input's pixels.
+_SIZE_INPUTS: dict[str, Callable[[int, int], tuple[int, int]]] = {
+    "orig_target_sizes": lambda width, height: (width, height),  # RT-DETR, D-FINE and DEIM
+    "im_shape": lambda width, height: (height, width),  # PaddleDetection
+    "scale_factor": lambda width, height: (1, 1),
+}
+_RTDETR_OUTPUTS = {"labels", "boxes", "scores"}
 _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 
 
@@ -40,9 +49,13 @@ class _Graph:
     mask: tuple[int | None, ...] | None  # the shape of transformers' pixel_mask, if it takes one
     outputs: list[str]
     pad: Size | None = None
+    size_inputs: tuple[tuple[str, str], ...] = ()  # each one's name and NumPy type
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
         inputs = {self.image: tensor}
+        for name, dtype in self.size_inputs:
+            value = _SIZE_INPUTS[name](tensor.shape[3], tensor.shape[2])
+            inputs[name] = np.tile(np.array(value, dtype), (len(tensor), 1))
         if self.mask or self.pad:
             inputs[self.image], mask = padded(NUMPY, tensor, self.pad)
         if self.mask:
@@ -93,28 +106,36 @@ def graph_runner(path: Path, request: Request, *, lower: bool) -> Runner:
         ) from error
     inputs = {entry.name: entry for entry in runtime.get_inputs()}
     mask = inputs.pop("pixel_mask", None)
+    size_inputs = tuple(
+        (name, _numpy_type(inputs.pop(name).type)) for name in _SIZE_INPUTS if name in inputs
+    )
     if len(inputs) != 1:
         raise InputError(
             f"{path} takes {list(inputs)}, not one image. Load a function that wraps it."
         )
     [image] = inputs.values()
-    dtype = _TYPES.get(image.type, image.type.removeprefix("tensor(").removesuffix(")"))
+    dtype = _numpy_type(image.type)
     mask_shape = mask and tuple(side if isinstance(side, int) else None for side in mask.shape)
-    graph = _Graph(
-        path.stem, session, image.name, mask_shape, [o.name for o in runtime.get_outputs()]
-    )
+    outputs = [output.name for output in runtime.get_outputs()]
+    graph = _Graph(path.stem, session, image.name, mask_shape, outputs, size_inputs=size_inputs)
+    is_rtdetr = "orig_target_sizes" in dict(size_inputs) and set(outputs) == _RTDETR_OUTPUTS
     return Runner(
         name=path.stem,
         engine="onnxruntime",
         checksum=hashlib.sha256(content).hexdigest(),
         run=graph,
         runs_python=False,
-        usual_size=_usual_size(graph.outputs),
+        usual_size=(640, 640) if is_rtdetr else _usual_size(outputs),
+        layout=LAYOUTS["rtdetr-boxes"] if is_rtdetr else None,
         session=session,
         origin=path,
         on_gpu=session.on_gpu,
         **image_input(str(path), image.shape, dtype),
     )
+
+
+def _numpy_type(onnx_type: str) -> str:
+    return _TYPES.get(onnx_type, onnx_type.removeprefix("tensor(").removesuffix(")"))
 
 
 def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:

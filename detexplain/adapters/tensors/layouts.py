@@ -36,6 +36,7 @@ _TABLES: dict[str, tuple[Table, Table]] = {
     "yolox-decoded": (_YOLOX, _V5),
     "rtdetr": ({}, _V8 | _QUERIES),
     "rtdetr-top1": ({}, _CENTRES | _QUERIES | _TOP_1),
+    "rtdetr-boxes": ({}, {"boxes": "boxes", "score": "scores", "label": "labels", "nms": False}),
     "detr": (_DETR, _LOGITS | {"activation": "softmax", "background": "last"}),
     "deformable-detr": (_DETR, _LOGITS),
     "rtdetr-logits": ({"interpolation": "antialias"}, _LOGITS),
