@@ -1,6 +1,7 @@
 """Reading text, writing atomically, and keeping users' text out of paths."""
 
 import codecs
+import errno
 import hashlib
 import os
 import re
@@ -74,10 +75,20 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Can't write {path}: {error.strerror or error}. "
-            "Free some space or choose another place."
-        ) from error
+        cause = error.strerror or error
+        raise InputError(f"Can't write {path}: {cause}. {_write_advice(error, path)}") from error
+
+
+def _write_advice(error: OSError, path: Path) -> str:
+    """Return what the user can do about the error of a failed write."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Free some space or choose another place."
+    if isinstance(error, PermissionError) and os.path.isfile(path):  # noqa: PTH113
+        return (
+            "If it is open in another program, such as Excel, close it and run the same command "
+            "again. Otherwise make the file and its folder writable."
+        )
+    return "Choose a folder that you can write in."
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -107,3 +118,14 @@ def encodable(text: str) -> str:
 def printable(text: str) -> str:
     """Control characters in a label or a file name would otherwise drive the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def like_typed(path: Path, typed: Path) -> Path:
+    """Return a path that was found by way of `typed`, and make it relative if that one is.
+
+    Pages are forwarded, and an absolute path would tell their readers the user's name and folders.
+    """
+    try:
+        return path if typed.is_absolute() else Path(os.path.relpath(path))
+    except ValueError:  # it is on another drive
+        return path

@@ -46,8 +46,10 @@ def to_bytes(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
             "the image as it is before normalisation, or clip it, or stretch it with --levels auto."
         )
     if top == 65535 and 0 < high - low < _NARROW * top:
+        # Scaled from the whole 16-bit range, a thermal or 12-bit image would be nearly flat.
         notify(
-            f"The 16-bit values of {name}, {low:.0f}-{high:.0f}, became only {low / 257:.0f}-"
-            f"{high / 257:.0f} of 255. Stretch them with --levels auto, or with --levels LOW,HIGH."
+            f"The 16-bit values of {name}, {low:.0f}-{high:.0f}, are stretched from black to "
+            "white. For a fixed range, as the model was trained with, give --levels LOW,HIGH."
         )
+        return to_bytes(array, name, "auto")
     return np.rint(array * np.float32(255 / top)).astype(np.uint8)

@@ -123,8 +123,8 @@ def test_pillows_global_limit_is_never_changed(tmp_path, monkeypatch):
 def test_levels_stretch_a_narrow_16_bit_file(tmp_path, channels):
     ramp = np.arange(256).reshape(16, 16, 1).repeat(channels, axis=2)
     cv2.imwrite(path := str(tmp_path / "a.png"), (7000 + 2 * ramp).astype(np.uint16))
-    with pytest.warns(dx.Notice, match="7000-7510, became only 27-29"):
-        read_image(path)
+    with pytest.warns(dx.Notice, match="7000-7510, are stretched"):
+        assert (read_image(path) == ramp).all()
     assert (read_image(path, "auto") == ramp).all()
     assert (read_image(path, (7000, 7255)) == np.minimum(2 * ramp, 255)).all()
 
