@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detexplain.evaluation.groups import TOO_FEW, can_be_judged
-from detexplain.evaluation.paired import Change, Paired, recall_p, share_change, share_p
+from detexplain.evaluation.paired import Change, Counts, Paired, recall_p, share_change, share_p
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.slices import slice_members
-from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
+from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm, least_two_sided_p
 
 # How the 5% is shared among all of a comparison's verdicts.
 _FOR_AP50, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.4, 0.3, 0.3
@@ -19,6 +19,7 @@ _FOR_AP50, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.4, 0.3, 0.3
 class Judged:
     figure: Change
     p_value: float | None  # None where there is too little data
+    images: int = 0  # that could show a change
 
     @property
     def verdict(self) -> str:
@@ -55,23 +56,23 @@ def compare_boards(
 
     def recall(objects: np.ndarray, testable: bool) -> Judged:
         counts = [board.recall_counts(threshold, objects) for board, threshold in sides]
-        return Judged(
-            share_change(paired.resamples, *counts), recall_p(*counts) if testable else None
-        )
+        change = share_change(paired.resamples, *counts)
+        return Judged(change, recall_p(*counts) if testable else None, _images_with(counts))
 
     counts = [board.precision_counts(threshold) for board, threshold in sides]
     p_value = share_p(*counts, two_sided=True) if enough else None
     members = slice_members(slices)
     groups = [*(first.object_class == label for label in first.classes), *members.values()]
     overall = (
-        Judged(share_change(paired.resamples, *counts), p_value),
+        Judged(share_change(paired.resamples, *counts), p_value, _images_with(counts)),
         recall(np.ones_like(before), enough),
     )
     by_group = _with_allowance([recall(g, can_be_judged(first, g)) for g in groups], _FOR_GROUPS)
     lost, gained = before & ~after, after & ~before
     sizes = [GroupChange(int(g.sum()), int(lost[g].sum()), int(gained[g].sum())) for g in groups]
     rows, classes = list(zip(sizes, by_group, strict=True)), len(first.classes)
-    ap50 = Judged(paired.change(Scoreboard.ap50), paired.ap50_p(two_sided=True) if enough else None)
+    ap50_p = paired.ap50_p(two_sided=True) if enough else None
+    ap50 = Judged(paired.change(Scoreboard.ap50), ap50_p, overall[1].images)
     precision, overall_recall = _with_allowance(overall, _FOR_PRECISION_AND_RECALL)
     return Comparison(
         _with_allowance([ap50], _FOR_AP50)[0],
@@ -82,6 +83,24 @@ def compare_boards(
     )
 
 
+def _images_with(sides: Sequence[Counts]) -> int:
+    """Count the images in which either model has something to count."""
+    return int(np.count_nonzero(sum(totals for _, totals in sides)))
+
+
 def _with_allowance(tests: Sequence[Judged], share: float) -> list[Judged]:
-    adjusted = iter(holm([test.p_value / share for test in tests if test.p_value is not None]))
-    return [t if t.p_value is None else replace(t, p_value=next(adjusted)) for t in tests]
+    """Correct the p-values of tests that together get this share of the 5%.
+
+    A test loses its p-value if it would have failed even had every image moved the same way, since
+    "no clear change" would then say nothing of the models.
+    """
+    p_values = [test.p_value / share for test in tests if test.p_value is not None]
+    adjusted = iter(holm(p_values))
+    corrected = []
+    for test in tests:
+        p_value = None if test.p_value is None else next(adjusted)
+        out_of_reach = least_two_sided_p(test.images) * len(p_values) / share > ALPHA
+        if p_value is not None and p_value > ALPHA and out_of_reach:
+            p_value = None
+        corrected.append(replace(test, p_value=p_value))
+    return corrected

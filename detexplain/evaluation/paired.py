@@ -9,7 +9,7 @@ import numpy as np
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.scoreboard import Scoreboard, overall, share
 from detexplain.stats.bootstrap import Interval, Resamples, interval
-from detexplain.stats.exact import sign_flip_p, swap_p
+from detexplain.stats.exact import ALPHA, sign_flip_p, swap_p
 
 Counts = tuple[np.ndarray, np.ndarray]
 _SHARE_PERMUTATIONS = 19_999  # they are cheap, and an allowance for many needs small p-values
@@ -81,15 +81,18 @@ def recall_p(before: Counts, after: Counts) -> float:
     return sign_flip_p(after[0] - before[0])
 
 
-def share_p(before: Counts, after: Counts, *, two_sided: bool) -> float:
-    """For precision or F1, whose totals differ too."""
+def share_p(before: Counts, after: Counts, *, two_sided: bool, level: float = ALPHA) -> float:
+    """Test a change in precision or F1, whose totals differ too, by swapping whole images."""
     first, second = np.array(before, float), np.array(after, float)
+    changes = (second - first).T[(first != second).any(axis=0)]
 
     def difference(swapped: np.ndarray) -> np.ndarray:
-        moved = swapped @ (second - first).T
+        moved = swapped @ changes
         top, bottom = (second.sum(axis=1) - moved).T
         other_top, other_bottom = (first.sum(axis=1) + moved).T
         return top / np.maximum(bottom, 1) - other_top / np.maximum(other_bottom, 1)
 
-    differs = (first != second).any(axis=0)
-    return swap_p(difference, differs, two_sided=two_sided, resamples=_SHARE_PERMUTATIONS)
+    differs = np.ones(len(changes), bool)
+    return swap_p(
+        difference, differs, two_sided=two_sided, resamples=_SHARE_PERMUTATIONS, level=level
+    )

@@ -45,13 +45,15 @@ def class_thresholds(
 ) -> dict[str, BestThreshold]:
     """Of the classes that another threshold serves better, beyond chance."""
     labels = [label for label in board.classes if can_be_judged(board, board.object_class == label)]
-    bests = {label: best for label in labels if (best := _best(board, now, resamples, label))}
+    level = ALPHA / max(len(labels), 1)
+    candidates = {label: _best(board, now, resamples, label, level) for label in labels}
+    bests = {label: best for label, best in candidates.items() if best}
     p_values = holm([best.p_value for best in bests.values()])
     return {c: best for (c, best), p in zip(bests.items(), p_values, strict=True) if p <= ALPHA}
 
 
 def _best(
-    board: Scoreboard, now: float, resamples: Resamples, label: str | None
+    board: Scoreboard, now: float, resamples: Resamples, label: str | None, level: float = ALPHA
 ) -> BestThreshold | None:
     f1 = {
         value: overall(board.f1_counts(value, label)) or 0
@@ -68,5 +70,5 @@ def _best(
         overall(board.recall_counts(best, label is None or board.object_class == label)),
         f1[best],
         share_change(resamples, *counts).change,
-        min(share_p(*counts, two_sided=False) * len(f1), 1),
+        min(share_p(*counts, two_sided=False, level=level / len(f1)) * len(f1), 1),
     )

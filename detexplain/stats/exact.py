@@ -9,6 +9,7 @@ import scipy  # its submodules take a second, and load when first used
 ALPHA = 0.05
 LEAST_IMAGES = 6  # for a verdict: the fewest whose agreement has under a 2.5% chance
 _DRAWS = 15
+_DRAWS_AT_LEVEL = 5  # as extreme as the data, that a p-value at its level should rest on
 _BATCH_SWAPS = 250_000  # images times permutations, that a statistic is given at once
 
 
@@ -47,11 +48,15 @@ def swap_p(
     *,
     two_sided: bool,
     resamples: int = 1999,
+    level: float = ALPHA,
 ) -> float:
     """The chance of so large a difference, if each image's two results could as well be swapped.
 
     `difference` takes (rows, images) of 1 where an image is swapped, and gives a value a row. Only
     the images that `differs` marks are swapped, so the test is exact where those are few.
+
+    A sampled p-value can't be under 1 / resamples. `level` is the one that it will be held to, and
+    more swaps are drawn if the first ones can't tell whether it is reached.
     """
     count = int(differs.sum())
     if count < 2:
@@ -63,18 +68,28 @@ def swap_p(
         values = np.nan_to_num(difference(rows)).round(12).reshape(swapped.shape[:-1])
         return np.abs(values) if two_sided else values
 
-    return float(
-        scipy.stats.permutation_test(
+    def sampled(draws: int) -> float:
+        test = scipy.stats.permutation_test(
             (np.zeros(count), np.ones(count)),
             statistic,
             permutation_type="samples",
             vectorized=True,
-            n_resamples=resamples,
+            n_resamples=draws,
             batch=max(_BATCH_SWAPS // len(differs), 1),
             alternative="greater",
             rng=np.random.default_rng(0),
-        ).pvalue
-    )
+        )
+        return float(test.pvalue)
+
+    p_value, needed = sampled(resamples), round(_DRAWS_AT_LEVEL / level)
+    if needed > resamples and p_value <= _DRAWS_AT_LEVEL / resamples:
+        return sampled(needed)
+    return p_value
+
+
+def least_two_sided_p(images: int) -> float:
+    """Return the p-value of a paired test when every one of this many images moves the same way."""
+    return min(2.0 ** (1 - images), 1)
 
 
 def group_p(

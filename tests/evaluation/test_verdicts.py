@@ -16,6 +16,7 @@ from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.overview import overview_of
 from detexplain.evaluation.paired import Paired, share_p
 from detexplain.evaluation.scoreboard import Scoreboard, average_precision
+from detexplain.evaluation.thresholds import class_thresholds
 from detexplain.stats.bootstrap import Resamples
 from detexplain.stats.exact import group_p, holm, sign_flip_p
 from scripts.check_verdicts import FAMILIES, World, count, finds_the_weak_class
@@ -104,3 +105,36 @@ def test_resamples_of_many_detections_of_one_class_take_bounded_memory():
         return most
 
     assert peak(250) < 2 * peak(25)
+
+
+def one_object_each(confidences, labels=("a",)):
+    """An image for each class and confidence, with one object and one box on it."""
+    return [
+        ScoredImage(
+            [BOX._replace(label=label)], DetectionTable.from_rows([*BOX.xyxy, p, index]), labels
+        )
+        for index, label in enumerate(labels)
+        for p in confidences
+    ]
+
+
+def test_a_class_threshold_is_found_among_many_classes():
+    labels = [f"class {number}" for number in range(60)]
+    images = one_object_each([0.9] * 25, labels)
+    images[:25] = one_object_each([0.2] * 25, labels)[:25]
+    found = class_thresholds(Scoreboard(images), 0.3, Resamples(len(images), 0))
+    assert {label: best.threshold for label, best in found.items()} == {"class 0": 0.15}
+
+
+@pytest.mark.parametrize(
+    ("images", "after", "verdict"),
+    [
+        (6, 0.1, "too few to tell"),
+        (8, 0.1, "too few to tell"),
+        (9, 0.1, "worse"),
+        (9, 0.9, "no clear change"),
+    ],
+)
+def test_a_comparison_that_could_not_have_shown_a_loss_says_so(images, after, verdict):
+    paired = Paired(one_object_each([0.9] * images), one_object_each([after] * images))
+    assert compare_boards(paired, (0.3, 0.3), [()] * images).recall.verdict == verdict

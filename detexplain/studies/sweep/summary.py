@@ -79,7 +79,8 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
         best = max(leads, key=lambda name: min(leads[name].values()))
         second = min(leads[best], key=leads[best].__getitem__)
         lead = paired_difference(rows[best], rows[second], column)
-        p_value = _lead_p(*_differences(rows[best], rows[second], column), sign)
+        level = ALPHA / (len(leads) * len(metrics))
+        p_value = _lead_p(*_differences(rows[best], rows[second], column), sign, level)
         # Any method could have come out best, and it must then beat every other.
         p_value = min(p_value * len(leads), 1) if leads[best][second] > 0 else 1
         winner = {"metric": column, "best": best, "second": second, "difference": lead}
@@ -91,10 +92,12 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
     ]
 
 
-def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int) -> float:
+def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int, level: float) -> float:
     groups = np.unique(images, return_inverse=True)[1]
     leads = sign * np.bincount(groups, np.nan_to_num(differences))
-    return swap_p(lambda swapped: (1 - 2 * swapped) @ leads, leads != 0, two_sided=False)
+    return swap_p(
+        lambda swapped: (1 - 2 * swapped) @ leads, leads != 0, two_sided=False, level=level
+    )
 
 
 def method_rows(table: pa.Table, method: str) -> Columns:
