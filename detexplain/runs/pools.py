@@ -13,10 +13,12 @@ from typing import Any, Protocol
 
 import cloudpickle
 from loky import ProcessPoolExecutor
+from loky.backend import get_context
 
 from detexplain.core.errors import InputError, require
 from detexplain.runs.record import Record
 from detexplain.runs.work import Job, Task, process
+from detexplain.system.gpus import visible_gpus
 from detexplain.system.threads import THREADS_VARIABLE, usable_cores
 
 _jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
@@ -54,6 +56,8 @@ class LocalPool:
     def __init__(self, job: Job, workers: int) -> None:
         self.capacity = workers
         self._job = _serialize(job)
+        chosen = str(job.model.source.options.get("device", "")).startswith("cuda:")
+        self._gpus = visible_gpus() if job.model.on_gpu and not chosen else []
         self._executor = self._start()
 
     def submit(self, task: Task) -> Future[Record[Any]]:
@@ -68,7 +72,12 @@ class LocalPool:
 
     def _start(self) -> Any:
         threads = max(1, usable_cores() // self.capacity)
-        arguments = self._job, threads, os.getpid()
+        gpus = None
+        if len(self._gpus) > 1:
+            gpus = get_context().Queue()
+            for gpu in self._gpus:
+                gpus.put(gpu)
+        arguments = self._job, threads, os.getpid(), gpus
         return ProcessPoolExecutor(self.capacity, initializer=_start_worker, initargs=arguments)
 
 
@@ -79,6 +88,8 @@ class RayPool:
         self._ray = ray = require("ray", "ray")
         self._connected_here = not ray.is_initialized()
         if self._connected_here:
+            if address.startswith("ray://"):
+                require("grpc", "ray")
             try:
                 _check_reachable(address)
                 ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
@@ -131,10 +142,14 @@ def open_pool(
 
 
 def _may_have_gpus(ray: Any) -> bool:
-    """Now, or once the autoscaler starts a group that is at zero."""
-    # Ray has no public call for its autoscaler's limits, and older releases have none at all.
-    limits: Any = getattr(ray._private.state.state, "get_max_resources_from_cluster_config", dict)()
-    return bool(ray.cluster_resources().get("GPU") or (limits or {}).get("GPU"))
+    """Return whether the cluster has a GPU, or its autoscaler may start a node with one."""
+    if ray.cluster_resources().get("GPU"):
+        return True
+    # Ray has no public call for its autoscaler's limits. Older releases have none at all, and a
+    # client that connects through ray:// can't make the private one.
+    with contextlib.suppress(Exception):
+        return bool(ray._private.state.state.get_max_resources_from_cluster_config().get("GPU"))
+    return False
 
 
 def _check_reachable(address: str) -> None:
@@ -169,7 +184,9 @@ def _load(key: str, job: bytes, threads: int) -> None:
     _jobs[key] = cloudpickle.loads(job)
 
 
-def _start_worker(job: bytes, threads: int, parent: int) -> None:
+def _start_worker(job: bytes, threads: int, parent: int, gpus: Any) -> None:
+    """Load the job in a new worker. `gpus` is a queue from which workers take GPUs in turn."""
+
     def follow_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -179,6 +196,10 @@ def _start_worker(job: bytes, threads: int, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=follow_parent, daemon=True).start()
+    if gpus is not None:
+        gpu = gpus.get()
+        gpus.put(gpu)
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     _load("", job, threads)
 
 

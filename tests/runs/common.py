@@ -56,3 +56,13 @@ class Watched(Detector):
             (self.log / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return self.inner.propose(batch)
+
+
+class TakesGpu(Watched):
+    """A model that claims to be on a GPU, and logs which ones each worker can see."""
+
+    on_gpu = True
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        (self.log / f"gpu-{os.getpid()}").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", ""))

@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 
 import detexplain as dx
 from tests import toys
-from tests.runs.common import QUICK, Watched, results, wait_until
+from tests.runs.common import QUICK, TakesGpu, Watched, results, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 IMAGES = 8
@@ -104,13 +105,22 @@ def test_ray_with_two_nodes_and_a_killed_worker(toy, inputs, expected, tmp_path,
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))  # for the Watched class
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-    cluster = cluster_utils.Cluster(True, head_node_args=node | {"include_dashboard": False})
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        client_port = free.getsockname()[1]
+    head = {"include_dashboard": False, "ray_client_server_port": client_port}
+    cluster = cluster_utils.Cluster(True, head_node_args=node | head)
     try:
         cluster.add_node(**node)
         model = Watched(toy, tmp_path / "log", fatal=[1500])
         dx.sweep(model, **inputs, out=tmp_path / "run", ray=cluster.address)
         options = {key: inputs[key] for key in ("images", "annotations")} | {"checks": "limits"}
         audited = dx.audit(toy, **options, out=tmp_path / "audit", ray=cluster.address).summary
+        as_client = dx.audit(
+            TakesGpu(toy, tmp_path / "client-log"),
+            **options,
+            out=tmp_path / "client",
+            ray=f"ray://127.0.0.1:{client_port}",
+        ).summary
     finally:
         cluster.shutdown()
     assert (tmp_path / "log" / "killed").exists()
@@ -121,4 +131,12 @@ def test_ray_with_two_nodes_and_a_killed_worker(toy, inputs, expected, tmp_path,
     )  # two nodes' workers, and the one that took the dead one's place
     assert set(loads) == {"x"}
     assert audited["limits"]
+    assert as_client["limits"] == audited["limits"]
     assert audited == dx.audit(toy, **options, out=tmp_path / "here", workers=1).summary
+
+
+def test_local_workers_take_the_gpus_in_turn(toy, inputs, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    dx.sweep(TakesGpu(toy, tmp_path / "log"), **inputs, out=tmp_path / "run", workers=4)
+    taken = sorted(path.read_text() for path in tmp_path.glob("log/gpu-*"))
+    assert taken == ["4", "4", "5", "5"]
