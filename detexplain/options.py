@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from detexplain.core.errors import InputError
+from detexplain.core.name_lists import spell_names
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Flag:
     metavar: str
     kind: Any = str  # what the command line reads. A Path in a TOML file starts from its folder
     parse: Callable[[Any], Any] | None = None  # from that to the option's value
+    spell: Callable[[Any], list[str]] | None = None  # and back, where that is not its plain text
     positional: bool = False
     stored: bool = False  # a run keeps it, and refuses to resume with another value
 
@@ -75,7 +77,12 @@ class ModelOptions(OptionGroup):
     ] = None
     names: Annotated[
         Path | tuple[str, ...] | dict[int, str] | None,
-        Flag("Class names, one per line, or prompts. Default: the model's own.", "FILE", Path),
+        Flag(
+            "Class names or prompts: a file with one on each line, or A,B. Default: the model's.",
+            "FILE",
+            Path,
+            spell=lambda names: [spell_names(names)],
+        ),
     ] = None
     layout: Annotated[
         str | None, Flag("How to feed and read the model, like yolov8. Default: inferred.", "NAME")

@@ -64,6 +64,12 @@ class Detector(ABC):
     max_detections: int | None = None
     levels: Levels = None  # how images of over 8 bits are read for it
     tiles = 1  # along a side
+    most_objects = 0  # in any image of the dataset, where that is over the library's cap on boxes
+
+    @property
+    def validation_cap(self) -> int:
+        """The most boxes of an image in `yolo val`, which raises its cap to fit the dataset."""
+        return self.max_detections or max(self.rules.max_detections, self.most_objects)
 
     @property
     def effective_nms_iou(self) -> float:
@@ -100,6 +106,7 @@ class Detector(ABC):
         """All that the user chose for the model that this one is made from."""
         self.name, self.source, self.levels = other.name, other.source, other.levels
         self.nms_iou, self.max_detections = other.nms_iou, other.max_detections
+        self.most_objects = other.most_objects
 
     def _reloaded(self, changes: InputSettings) -> "Detector":
         raise InputError(f"{self.name} prepares its own input, which can't be changed.")

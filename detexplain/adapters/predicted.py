@@ -18,8 +18,9 @@ class Predicted(Detector):
 
     engine, checksum, needs_nms = "none", PREDICTIONS_CHECKSUM, False
 
-    def __init__(self, name: str, labels: Sequence[str]) -> None:
+    def __init__(self, name: str, labels: Sequence[str], is_classifier: bool = False) -> None:
         self.name, self.labels = name, tuple(labels)
+        self.class_term = "probability" if is_classifier else "cosine"
 
     @property
     def passes_per_image(self) -> int:

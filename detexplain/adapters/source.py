@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from detexplain.core.name_lists import spell_names
+
 UNNAMED = "MODEL"  # in a command, for a model that was a Python object
 _OF_THIS_MACHINE = ("batch_size", "engine", "device")  # they change no result
 
@@ -17,7 +19,9 @@ class Source:
         words = ["--model", self.model or UNNAMED]
         for name, value in self.options.items():
             if name == "levels" and not isinstance(value, str):
-                value = "{:g},{:g}".format(*value)
-            if name not in _OF_THIS_MACHINE and not isinstance(value, list):
+                value = "{:.10g},{:.10g}".format(*value)
+            if name == "names":
+                value = spell_names(value)
+            if name not in _OF_THIS_MACHINE:
                 words += [f"--{name.replace('_', '-')}", str(value)]
         return words

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError, suggest
-from detexplain.core.frame import Size
+from detexplain.core.frame import Size, size_of
 from detexplain.core.labels import find_label, match_label
 from detexplain.data.account import Account, counted, listed
+from detexplain.data.sources import ImageFile, ImageSource
+from detexplain.io.levels import Levels
 
 ImageId = int | str
 
@@ -36,11 +40,33 @@ class DifficultBox(TrueBox):
 class Sample:
     id: ImageId
     name: str  # as the dataset gives it
-    path: Path | None  # None where the file is missing
+    source: ImageSource | None  # None where the file is missing
     size: Size | None  # that the boxes were drawn on
     truth: tuple[TrueBox, ...] | None  # None where nothing is known, unlike "no object"
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     predicted: DetectionTable | None = None  # where stored predictions stand for a model
+
+    @property
+    def path(self) -> Path | None:
+        """The image's file, if it is one."""
+        return self.source.path if isinstance(self.source, ImageFile) else None
+
+    @property
+    def location(self) -> str:
+        """The path that a command would name the image by, or "" if it has none."""
+        return self.source.location if self.source else ""
+
+    def pixels(self, levels: Levels) -> np.ndarray:
+        """Decode the image, and check that it is the one that its labels were drawn on."""
+        if self.source is None:
+            raise InputError(f"The image {self.name} is not in the image folder.")
+        pixels = self.source.pixels(self.name, self.size, levels)
+        if self.size not in (None, size_of(pixels)):
+            raise InputError(
+                f"The image {self.name} is {size_of(pixels)}, but its boxes were drawn on "
+                f"{self.size}. Use the image that was annotated."
+            )
+        return pixels
 
     def renamed(self, labels: Mapping[str, str]) -> "Sample":
         if self.truth is None:
@@ -74,6 +100,8 @@ class Dataset:
     account: Account = field(default_factory=Account)
     numbers: Mapping[str, int] = field(default_factory=dict)  # of classes that have no real name
     classes: Mapping[ImageId, str] = field(default_factory=dict)  # by id, if the labels give ids
+    declared: tuple[str, ...] = ()  # the splits that its index names, whether they are there or not
+    split_lists: tuple[Path, ...] = ()  # the files and folders that its index names, for any split
 
     def digest(self) -> str:
         """Equal for datasets with equal content, however their files were saved."""
@@ -104,7 +132,7 @@ class Dataset:
         account.classes = {name: matched.get(name) for name in used}
         for sample in self.samples:
             for box in sample.truth or ():
-                if box.label not in matched and sample.path and not box.crowd:
+                if box.label not in matched and sample.source and not box.crowd:
                     account.boxes -= 1
                     account.leave_out(
                         "box", "of a class that the model lacks", f"{box.label!r} in {sample.name}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from detexplain.core.errors import InputError
+from detexplain.io.files import like_typed
 from detexplain.io.images import SUFFIXES
 
 _UNREAD_SUFFIXES = (".dng", ".jp2", ".jxl", ".pfm", ".exr", ".dcm", ".svg", ".psd", ".tga")
@@ -86,8 +87,11 @@ class ImageFolder:
 
     @classmethod
     def of(cls, paths: Sequence[Path]) -> "ImageFolder":
-        paths = [Path(os.path.normpath(path.absolute())) for path in paths]
-        return cls(Path(os.path.commonpath({path.parent for path in paths})), paths)
+        """Gather files from anywhere, under the deepest folder that holds them all."""
+        absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
+        root = Path(os.path.commonpath({path.parent for path in absolute}))
+        shown_root = like_typed(root, paths[0])
+        return cls(shown_root, (shown_root.joinpath(*p.parts[len(root.parts) :]) for p in absolute))
 
     @cached_property
     def ids(self) -> dict[str, int | str]:

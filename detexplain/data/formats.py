@@ -10,12 +10,25 @@ from detexplain.io.files import text_start
 COCO, CVAT, TABLE, VOC, LABELME, YOLO = "COCO", "CVAT XML", "CSV", "Pascal VOC", "LabelMe", "YOLO"
 YAML, DARKNET, LIST, NAMES = "data.yaml", "Darknet's .data", "list of images", "names file"
 READ = "COCO, LVIS, YOLO, Pascal VOC, CVAT's XML, LabelMe's JSON, or a CSV of boxes"
+AS_CSV = (
+    "Write the boxes to a CSV with the header file,label,xmin,ymin,xmax,ymax, in pixels and one "
+    "box to a row, and give that as --annotations."
+)
 _NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
 # Formats that are named, so that the advice fits. Each is told by words near the start.
+_RESULTS = "a file of results, with a detector's boxes in place of true ones"
 _OTHERS = {
+    "BDD100K's or Scalabel's JSON": r'"box2d"\s*:',
+    "a SageMaker Ground Truth manifest": r'^\{.*"source-ref"\s*:',
+    "a Vertex AI file": r'^\{.*"imageGcsUri"\s*:',
+    "a Labelbox export": r'"(data_row|Labeled Data)"\s*:',
+    "CrowdHuman's .odgt": r'^\{.*"gtboxes"\s*:',
+    "a VoTT export": r'"asset"\s*:.*"regions"\s*:',
+    "a V7 Darwin export": r'"bounding_box"\s*:\s*\{',
+    "a Cityscapes file of polygons": r'^\{.*"imgHeight"\s*:',
     "Label Studio's own JSON": r'^\[.*"(result|rectanglelabels|annotation_id)"\s*:',
     "Create ML's JSON": r'^\[.*"coordinates"\s*:',
-    "a file of results, with a detector's boxes in place of true ones": r'^\[.*"score"\s*:',
+    _RESULTS: r'^\[.*"score"\s*:',
     "a VGG Image Annotator file": r'"(_via_\w+|shape_attributes)"\s*:',
     "a Supervisely file": r'"(classTitle|geometryType)"\s*:',
     "a Datumaro file": r'^\{.*"categories"\s*:\s*\{',
@@ -36,6 +49,8 @@ def kind_of(path: Path) -> str | None:
     if suffix in (".yaml", ".yml"):
         return YAML
     if start.startswith("{"):
+        if _other_format(start) and not re.search(r'"(category_id|imagePath)"\s*:', start):
+            return None
         if re.search(r'"shapes"\s*:', start):
             return LABELME
         # A long file may hold licences or categories for as far as is looked.
@@ -81,5 +96,10 @@ def refuse_if_named(path: Path) -> None:
         )
         raise InputError(f"{path} is {advice}.")
     name = "a TFRecord" if "record" in path.suffix.lower() else _other_format(start)
+    if name == _RESULTS:
+        raise InputError(f"{path} is {name}. Give it to diagnose as --predictions, beside labels.")
     if name:
-        raise InputError(f"{path} is {name}, which is not read. Export the labels as {READ}.")
+        raise InputError(
+            f"{path} is {name}, which is not read. If its tool can export COCO, YOLO or Pascal "
+            f"VOC, give that. If not: {AS_CSV}"
+        )

@@ -24,7 +24,8 @@ from detexplain.data.selection import (
     labels_of_split,
     split_before_images,
 )
-from detexplain.data.splits import choose_split, file_split, path_split
+from detexplain.data.sources import ImageFile
+from detexplain.data.splits import choose_split, file_split, folder_split, path_split, usual_name
 from detexplain.io.images import read_image
 from detexplain.io.names import read_names
 
@@ -33,9 +34,17 @@ _IMAGE_READERS = {formats.VOC: voc.read, formats.LABELME: labelme.read}
 
 
 def load_dataset(
-    images: Path | None, annotations: Any, classifier: bool = False, split: str | None = None
+    images: Path | None,
+    annotations: Any,
+    classifier: bool = False,
+    split: str | None = None,
+    *,
+    need_photos: bool = True,
 ) -> Dataset:
-    """`annotations` is a path, supervision's DetectionDataset, or None."""
+    """Open one split of a dataset. `annotations` is a path, a DetectionDataset, or None.
+
+    Without `need_photos`, an image that one file of labels describes is kept even if it is absent.
+    """
     if annotations is None:
         if images is None:
             raise InputError("Give --images, or --annotations that say where the images are.")
@@ -50,33 +59,50 @@ def load_dataset(
     account = Account(source=str(annotations))
     export = find_export(annotations, images, split, account)
     account.format, whole = export.format, images is None or images.is_dir()
-    folder = (
-        ImageFolder.at(images)
-        if images
-        else find_images(export, split_before_images(export, split))
-    )
+    wanted = split_before_images(export, split)
+    _check_declared(export, usual_name(split or "val"), account, lists_only=True)
+    try:
+        folder = ImageFolder.at(images) if images else find_images(export, wanted)
+    except InputError:
+        if images or need_photos or export.format not in ONE_FILE:
+            raise
+        folder = ImageFolder(export.root, ())
     if export.format in ONE_FILE:
-        dataset = _from_one_file(export.files[0], export, folder, split, account, whole)
+        dataset = _from_one_file(export, folder, split, account, whole, need_photos=need_photos)
     else:
         dataset = _from_label_files(export, folder, split, account, whole)
-    if images is None and split is None:
-        _check_validation_split(export, account)
+    # Whatever other images lie near an index would pass for the split that it names.
+    is_stand_in = split is None and account.split != "test"
+    _check_declared(export, account.split, account, lists_only=images is not None)
+    _check_declared(export, "val" if is_stand_in else None, account, lists_only=images is not None)
     check_mostly_read(account)
-    return dataset
+    places = (place for places in export.splits.values() for place in places)
+    split_lists = tuple(place for place in places if isinstance(place, Path))
+    return replace(dataset, declared=tuple(export.splits), split_lists=split_lists)
 
 
-def _check_validation_split(export: Export, account: Account) -> None:
-    """Whatever other images lie near an index would pass for its validation split."""
-    places = export.splits.get("val", ())
-    if (
-        places
-        and not any(isinstance(place, Path) for place in places)
-        and account.split not in ("val", "test")
-    ):
-        raise InputError(
-            f"{account.source} puts its validation images at {places[0]}, which is not there. "
-            "Correct that path, or give their folder with --images."
-        )
+def _check_declared(
+    export: Export, split: str | None, account: Account, *, lists_only: bool
+) -> None:
+    """Refuse an index that puts a split's images in a list or folder which is not there.
+
+    --images can stand in for a folder. Nothing can stand in for a list, which alone says which
+    images belong to the split.
+    """
+    for place in export.splits.get(split or "", ()):
+        if isinstance(place, Path):
+            continue
+        if place.lower().endswith(".txt"):
+            raise InputError(
+                f"{account.source} lists its {split} images in {place}, which is not there. "
+                "Restore that list, or correct its path."
+            )
+        if not lists_only:
+            images = "validation" if split == "val" else split
+            raise InputError(
+                f"{account.source} puts its {images} images at {place}, which is not there. "
+                "Correct that path, or give their folder with --images."
+            )
 
 
 def _open_account(account: Account, folder: ImageFolder) -> None:
@@ -86,31 +112,48 @@ def _open_account(account: Account, folder: ImageFolder) -> None:
 
 
 def _unlabelled(folder: ImageFolder, classifier: bool, split: str | None) -> Dataset:
-    """A classifier takes its labels from a folder for each class, if there are any."""
-    account, names = Account(source=str(folder.root)), list(folder.files)
+    """Open images that have no label files. A classifier takes its labels from their folders."""
+    account = Account(source=str(folder.root))
     _open_account(account, folder)
-    nested = classifier and all(n.count("/") > 1 and path_split([n.split("/")[0]]) for n in names)
-    if split or nested:
+    names = list(folder.files)
+    in_class_folders = [n for n in names if n.count("/") > 1 and folder_split(n.split("/")[0])]
+    nested = classifier and len(in_class_folders) > sum(
+        not folder_split(n.split("/")[0]) for n in names
+    )
+    if nested:
+        # A split of loose photos, as a competition's test set is, has no labels to score.
+        labelled_splits = {folder_split(name.split("/")[0]) or "" for name in in_class_folders}
+        default = choose_split(labelled_splits, None, Account())
+        names = images_of_split(folder, {}, split or default, account, is_default=split is None)
+        if account.split in labelled_splits:
+            for name in sorted(set(names) - set(in_class_folders)):
+                account.leave_out("image", "in no class's folder", name)
+            names = [name for name in names if name.count("/") > 1]
+    elif split:
         names = images_of_split(folder, {}, split, account)
-    if classifier and all("/" in name for name in names):
+    depth = 1 if nested else 0
+    if classifier and all(name.count("/") > depth for name in names):
         account.format = "a folder for each class"
-        entries = [table.classified(name, name.split("/")[1 if nested else 0]) for name in names]
+        entries = [table.classified(name, name.split("/")[depth]) for name in names]
         return Dataset(
             tuple(to_sample(e, e.name, folder.files[e.name], account) for e in entries), account
         )
     account.images = len(names)
     # By path, so that no id changes when the folder gains an image.
-    return Dataset(tuple(Sample(n, n, folder.files[n], None, None) for n in names), account)
+    samples = (Sample(name, name, ImageFile(folder.files[name]), None, None) for name in names)
+    return Dataset(tuple(samples), account)
 
 
 def _from_one_file(
-    path: Path,
     export: Export,
     folder: ImageFolder,
     split: str | None,
     account: Account,
     whole: bool,
+    *,
+    need_photos: bool,
 ) -> Dataset:
+    [path] = export.files
     account.label_files = 1
     if export.format == formats.COCO:
         entries, classes = coco.read(path, account)
@@ -137,19 +180,36 @@ def _from_one_file(
         for name in sorted(folder.files.keys() - of_split.files.keys()):
             account.leave_out("image", OTHER_SPLIT, name)
         of_split.unreadable, folder = folder.unreadable, of_split
-    return replace(_named(entries, folder, account, whole=whole), classes=classes)
+    dataset = _named(entries, folder, account, whole=whole, need_photos=need_photos)
+    return replace(dataset, classes=classes)
 
 
-def _named(entries: list[Entry], folder: ImageFolder, account: Account, *, whole: bool) -> Dataset:
-    """From entries that name their images. One whose file is missing stays, and fails in a run."""
+def _named(
+    entries: list[Entry],
+    folder: ImageFolder,
+    account: Account,
+    *,
+    whole: bool,
+    need_photos: bool = True,
+) -> Dataset:
+    """Pair entries that name their images. One whose file is missing stays, and fails in a run."""
     _open_account(account, folder)
-    paired, samples = pair_entries(entries, folder, account), []
+    has_photos = bool(folder.files) or not entries
+    paired = pair_entries(entries, folder, account) if has_photos else [None] * len(entries)
+    samples = []
     for entry, name in zip(entries, paired, strict=True):
-        if name or whole:
-            known_as = name if name and entry.id is None else entry.name
-            samples.append(to_sample(entry, known_as, folder.files.get(name or ""), account))
-            if name is None:
-                account.leave_out("image", "that the labels name but the folder lacks", entry.name)
+        if not (name or whole):
+            continue
+        known_as = name if name and entry.id is None else entry.name
+        path = folder.files.get(name or "")
+        sample = to_sample(entry, known_as, path, account, need_photo=need_photos)
+        samples.append(sample)
+        if sample.source is None:
+            account.leave_out("image", "that the labels name but the folder lacks", entry.name)
+        elif path is None:
+            account.adjust(
+                "image", "with no photo, and so with no pictures on the page", entry.name
+            )
     for name in sorted(folder.files.keys() - paired):
         account.leave_out("image", "that the labels don't name", name)
     return Dataset(tuple(samples), account)

@@ -10,6 +10,7 @@ from detexplain.data import formats, yolo_index
 from detexplain.data.account import OTHER_SPLIT, Account, listed
 from detexplain.data.folder import ImageFolder, files_in, is_image, walk
 from detexplain.data.splits import choose_split, file_split, folder_split, path_split
+from detexplain.io.files import like_typed
 
 ONE_FILE = (formats.COCO, formats.CVAT, formats.TABLE)
 _SUFFIXES = {formats.YOLO: ".txt", formats.VOC: ".xml", formats.LABELME: ".json"}
@@ -127,11 +128,9 @@ def yolo_labels(files: Iterable[Path]) -> list[Path]:
 
 
 def _places(root: Path, labels: list[Path]) -> list[Path]:
-    return [
-        root.absolute(),
-        *(p.absolute() for p in dict.fromkeys(p.parent for p in labels)),
-        *root.absolute().parents[:2],
-    ]
+    """Return the folders in which a names file may lie: the labels' own, and up to two above."""
+    above = (like_typed(folder, root) for folder in root.absolute().parents[:2])
+    return [root, *dict.fromkeys(path.parent for path in labels), *above]
 
 
 def _names(root: Path, labels: list[Path], account: Account) -> Path:

@@ -1,15 +1,19 @@
 """Pairing labels with images, clipping their boxes, and counting what is left over."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
+
+import numpy as np
 
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 from detexplain.data.account import Account, counted
 from detexplain.data.dataset import Entry, Sample, TrueBox, whole_image
 from detexplain.data.folder import ImageFolder, stem_of
+from detexplain.data.sources import AbsentPhoto, ImageFile, ImageSource
 from detexplain.data.splits import usual_name
 from detexplain.io.images import upright_size
 
@@ -133,9 +137,16 @@ def pair_entries(
     return paired
 
 
-def to_sample(entry: Entry, name: str, path: Path | None, account: Account) -> Sample:
+def to_sample(
+    entry: Entry, name: str, path: Path | None, account: Account, *, need_photo: bool = True
+) -> Sample:
+    """Make a sample of a reader's entry, and count its image and boxes in the account."""
     size = entry.size or (upright_size(path) if path else None)
-    lost = path is None or (size is None and entry.in_fractions)
+    source: ImageSource | None = ImageFile(path) if path else None
+    if not (path or need_photo) and (size or not entry.in_fractions):
+        reach = np.reshape([box.xyxy[2:] for box in entry.boxes], (-1, 2)).max(axis=0, initial=1)
+        source = AbsentPhoto(name, size or (math.ceil(reach[0]), math.ceil(reach[1])))
+    lost = source is None or (size is None and entry.in_fractions)
     # A missing image keeps its boxes, so that the dataset stays the same one without it.
     truth = fit_boxes(entry, name, size, Account() if lost else account)
     if not lost:
@@ -143,11 +154,11 @@ def to_sample(entry: Entry, name: str, path: Path | None, account: Account) -> S
         account.crowds += sum(box.crowd for box in truth)
     elif entry.boxes:
         account.leave_out("box", "whose image is missing or unreadable", name, len(entry.boxes))
-    if path:
+    if source:
         account.images += 1
     if size:
         truth += tuple(whole_image(size, label, crowd=True) for label in entry.incomplete)
-    return Sample(name if entry.id is None else entry.id, name, path, size, truth, entry.checked)
+    return Sample(name if entry.id is None else entry.id, name, source, size, truth, entry.checked)
 
 
 def fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> tuple[TrueBox, ...]:

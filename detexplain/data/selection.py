@@ -25,9 +25,17 @@ def split_before_images(export: Export, asked: str | None) -> str | None:
 
 
 def images_of_split(
-    folder: ImageFolder, declared: Mapping[str, Places], asked: str | None, account: Account
+    folder: ImageFolder,
+    declared: Mapping[str, Places],
+    asked: str | None,
+    account: Account,
+    *,
+    is_default: bool = False,
 ) -> list[str]:
-    """By the export's index, or else by folders' names. A split counts if it has images here."""
+    """By the export's index, or else by folders' names. A split counts if it has images here.
+
+    `is_default` says that the caller chose the split, and the user did not.
+    """
     missing: dict[str, list[str]] = {split: [] for split in declared}
     members = {
         split: _members(folder, places, missing[split]) for split, places in declared.items()
@@ -42,7 +50,7 @@ def images_of_split(
         return list(folder.files)
     there = {name for name, places in declared.items() if any(isinstance(p, Path) for p in places)}
     account.other_splits = sorted({*account.other_splits, *there} - {split})
-    if split == "train" and not asked:
+    if split == "train" and (is_default or not asked):
         account.readings.append(
             "These are training images, on which a model does better than on new ones."
         )

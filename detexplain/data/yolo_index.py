@@ -10,7 +10,7 @@ from detexplain.data import formats
 from detexplain.data.account import Account
 from detexplain.data.folder import is_image, walk
 from detexplain.data.splits import folder_split, path_split
-from detexplain.io.files import read_text, text_start
+from detexplain.io.files import like_typed, read_text, text_start
 from detexplain.io.names import read_names
 from detexplain.io.validation import read_yaml
 
@@ -76,10 +76,14 @@ def located(name: str, bases: Iterable[Path]) -> Path | None:
     Unlike pathlib, os.path takes a name that is too long or may not be searched for one not there.
     """
     parts = name.strip().replace("\\", "/").split("/")
-    if (path := Path(name)).is_absolute() and os.path.exists(path):  # noqa: PTH110
-        return path
     bases = list(bases)
-    endings = ("/".join(parts[start:]) for start in range(len(parts)) if parts[start])
+    path = Path(name)
+    if path.is_absolute() and os.path.exists(path):  # noqa: PTH110
+        is_nearby = any(path.is_relative_to(place.resolve()) for place in (Path(), *bases))
+        return like_typed(path, bases[-1]) if is_nearby else path
+    endings = ["/".join(parts[start:]) for start in range(len(parts)) if parts[start]]
+    if name.lower().endswith(".txt") and len(parts) > 1 and parts[-2].startswith("split"):
+        endings.pop()  # a run's own list is not to be confused with the dataset's old one
     paths = (base / ending for ending in endings for base in bases)
     return next((path for path in paths if os.path.exists(path)), None)  # noqa: PTH110
 
@@ -141,4 +145,4 @@ def mirrored(path: Path, old: str, new: str) -> Path:
     if old not in parts:
         return path
     parts[len(parts) - 1 - parts[::-1].index(old)] = new
-    return Path(*parts)
+    return like_typed(Path(*parts), path)

@@ -7,6 +7,7 @@ one. The score then says nothing of new scenes.
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,16 +15,14 @@ from pydantic import BaseModel
 from detexplain.core.errors import InputError, Notice
 from detexplain.data.account import counted
 from detexplain.data.dataset import ImageId, Sample
+from detexplain.data_checks.split_lists import SplitLists
 from detexplain.data_checks.twins import TwinFinder
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.scoreboard import average_precision
 from detexplain.findings.evidence import Evidence
-from detexplain.findings.finding import Checked, Finding, Picture, Severity
-from detexplain.io.files import write_text
-from detexplain.io.images import read_image
+from detexplain.findings.finding import Checked, Finding, Picture, Severity, names_in_words
 from detexplain.system.progress import progress_bar
 
-SPLIT_FILES = "split/train.txt", "split/val.txt"
 _SHOWN_PAIRS = 4
 _SAME_PHOTO = 0.9  # agreement, under which something in the scene has moved
 
@@ -37,43 +36,38 @@ class Leak(BaseModel):
 
 class Leakage(BaseModel):
     training_images: int
-    images: int  # of validation, that could be compared
+    images: int  # of the whole validation split
     unchecked: int  # of both splits: unreadable, or too plain
     leaks: list[Leak]
-    pictures: list[Picture]
+    moved: list[ImageId] = []  # the validation images that a split without leaks gives to training
+    pictures: list[Picture] = []
+    lists: SplitLists | None = SplitLists()  # None where the run is of one image
 
 
 def find_leakage(
-    validation: Sequence[Sample], training: Sequence[Sample], evidence: Evidence, progress: bool
+    validation: Sequence[Sample], training: Sequence[Sample], progress: bool
 ) -> Leakage:
+    """Search the training images for near-duplicates of the validation images."""
     paths, others = (_paths(samples) for samples in (validation, training))
     with progress_bar("twins", len(others), "training images", progress) as advance:
         finder = TwinFinder(paths)
         search = finder.search(others, advance)
-    leaks, pictures = list[Leak](), list[Picture]()
+    leaks = []
     for index, twin in search.twins.items():
         sample, other = validation[index], training[twin.other]
         fixed = twin.in_place and twin.agreement < _SAME_PHOTO
         leaks.append(Leak(image=sample.id, file=sample.name, twin=other.name, fixed_camera=fixed))
-        if len(leaks) <= _SHOWN_PAIRS:
-            pictures += _pair(evidence, len(leaks), sample, other)
     # An image that joins training takes its own twins in validation along.
     moved, new = set(search.twins), set(search.twins)
     while new:
         new = finder.search([paths[index] for index in sorted(new)]).twins.keys() - moved
         moved |= new
-    _write_split(
-        evidence.run,
-        others + [paths[i] for i in sorted(moved)],
-        [p for i, p in enumerate(paths) if i not in moved],
-        bool(moved),
-    )
     return Leakage(
         training_images=len(others) - len(search.unreadable),
         images=len(paths),
         unchecked=len(finder.too_plain) + len(search.unreadable),
         leaks=leaks,
-        pictures=pictures,
+        moved=[validation[index].id for index in sorted(moved)],
     )
 
 
@@ -81,24 +75,31 @@ def _paths(samples: Sequence[Sample]) -> list[Path]:
     return [sample.path or Path(sample.name) for sample in samples]
 
 
-def _pair(evidence: Evidence, number: int, *samples: Sample) -> Iterator[Picture]:
-    for split, sample, path in zip(
-        ("Validation", "Training"), samples, _paths(samples), strict=True
-    ):
-        with warnings.catch_warnings(action="ignore", category=Notice):
-            try:
-                pixels = read_image(path, "auto")
-            except InputError:  # it was readable a moment ago
-                continue
-        yield evidence.save(pixels, f"Pair {number}: {split.lower()}", sample.name)
+def pair_pictures(
+    leakage: Leakage, validation: Sequence[Sample], training: Sequence[Sample], evidence: Evidence
+) -> Iterator[Picture]:
+    """Save the first few pairs of near-duplicates as evidence."""
+    by_id = {sample.id: sample for sample in validation}
+    by_name = {sample.name: sample for sample in training}
+    for number, leak in enumerate(leakage.leaks[:_SHOWN_PAIRS], 1):
+        for split, sample in (("validation", by_id[leak.image]), ("training", by_name[leak.twin])):
+            with warnings.catch_warnings(action="ignore", category=Notice):
+                try:
+                    pixels = replace(sample, size=None).pixels("auto")
+                except InputError:  # it was readable a moment ago
+                    continue
+            yield evidence.save(pixels, f"Pair {number}: {split}", sample.name)
 
 
-def _write_split(run: Path, training: list[Path], validation: list[Path], needed: bool) -> None:
-    for name, paths in zip(SPLIT_FILES, (training, validation), strict=True):
-        if needed:
-            write_text(run / name, "".join(f"{p.absolute()}\n" for p in dict.fromkeys(paths)))
-        else:
-            (run / name).unlink(missing_ok=True)
+def split_without_leaks(
+    leakage: Leakage, validation: Sequence[Sample], training: Sequence[Sample]
+) -> tuple[list[Path], list[Path]]:
+    """Return the training files and the validation files, once the leaked ones have moved."""
+    moved = set(leakage.moved)
+    return (
+        _paths([*training, *(sample for sample in validation if sample.id in moved)]),
+        _paths([sample for sample in validation if sample.id not in moved]),
+    )
 
 
 def leakage_results(leakage: Leakage, images: Sequence[ScoredImage]) -> Iterator[Finding | Checked]:
@@ -124,20 +125,28 @@ def leakage_results(leakage: Leakage, images: Sequence[ScoredImage]) -> Iterator
         f"{'has' if len(leaked) == 1 else 'have'} a near twin in training, and "
         f"{_likeness(leakage.leaks)}."
     )
-    if before is not None and after is not None:
+    if before is not None and after is not None and len(clean) < len(images):
         text += (
             f" AP50 is {100 * before:.1f} with them, and {100 * after:.1f} on the other "
             f"{len(clean):,}."
         )
     if severity == "stop":
         text = f"Don't trust its score: {text}"
-    action = (
-        f"Train again with the lists in {' and '.join(SPLIT_FILES)}, which move them to training."
-    )
+    action = "Run this on the whole split, for lists that move them to training."
+    if lists := leakage.lists:
+        action = (
+            f"Train again with the lists in {lists.folder}/train.txt and {lists.folder}/val.txt, "
+            "which move them to training."
+        )
     if share > 0.5:
         action = (
             "Split by video, camera or source photo, and train again. Too few are left to "
             "validate on."
+        )
+    if lists and lists.unlisted:
+        action += (
+            f" The lists lack {names_in_words(lists.unlisted)}, since a path that is not UTF-8 or "
+            "holds a line break can't be listed. Rename those files, and run this again."
         )
     yield Finding(
         kind="leakage",

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,20 @@ from detexplain.data.dataset import Sample
 from detexplain.data.load import load_dataset
 from detexplain.data_checks.backgrounds import background_results, count_backgrounds
 from detexplain.data_checks.coarse_scores import coarse_score_findings
-from detexplain.data_checks.leakage import Leakage, find_leakage, leakage_results
+from detexplain.data_checks.leakage import (
+    Leakage,
+    find_leakage,
+    leakage_results,
+    pair_pictures,
+    split_without_leaks,
+)
+from detexplain.data_checks.split_lists import write_split_lists
 from detexplain.data_checks.thin_classes import photos_by_class, thin_classes, thin_results
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.findings.evidence import Evidence
 from detexplain.findings.finding import Checked, Finding, Picture
 from detexplain.io.files import digest
-from detexplain.io.images import decode_image
+from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Manifest, read_manifest
 from detexplain.runs.record import Record, records_digest
 from detexplain.runs.setup import Setup
@@ -42,13 +48,10 @@ class DataFacts(BaseModel):
 
 
 def gather_data_facts(setup: Setup[Any], progress: bool) -> None:
-    """After each image's first pass. The user's files are only read."""
+    """Run the checks that need the image files, after each image's first pass, and store them."""
     records = [record for record in setup.folder.records() if record.detections is not None]
-    by_id = {sample.id: sample for sample in setup.dataset.samples}
-    validation = [by_id[record.image] for record in records if record.image in by_id]
-    stored = _stored(read_manifest(setup.folder.path))
     facts = DataFacts(records=records_digest(records))
-    twins = Evidence(setup.folder.path, "twins")
+    evidence = Evidence(setup.folder.path, "twins")
     try:
         training = _training(setup)
     except InputError as error:
@@ -57,24 +60,52 @@ def gather_data_facts(setup: Setup[Any], progress: bool) -> None:
         if setup.settings.annotations is not None or setup.model.is_classifier:
             facts.training_photos = photos_by_class((s.name, s.truth) for s in training)
             facts.training_backgrounds = count_backgrounds([sample.truth for sample in training])
-        pixels = [(record.image, record.file, record.sha256) for record in records]
-        facts.compared = digest(
-            pixels,
-            [_stamp(sample.path) for sample in training],
-            [s.path and s.path.absolute() for s in validation],
-        )
-        if stored and stored.compared == facts.compared:
-            facts.leakage = stored.leakage
-        else:
-            facts.leakage = find_leakage(validation, training, twins, progress)
-    twins.keep_only(facts.leakage.pictures if facts.leakage else [])
-    facts.thin_pictures = _thin_pictures(setup, validation)
+        facts.compared, facts.leakage = _leakage(setup, training, evidence, progress)
+    evidence.keep_only(facts.leakage.pictures if facts.leakage else [])
+    by_id = {sample.id: sample for sample in setup.dataset.samples}
+    facts.thin_pictures = _thin_pictures(
+        setup, [by_id[r.image] for r in records if r.image in by_id]
+    )
     setup.folder.store_detail(_KEY, facts.model_dump(mode="json"))
 
 
-def _stamp(path: Path | None) -> tuple[object, ...]:
-    status = path.stat() if path else None
-    return (path.absolute(), status.st_size, status.st_mtime_ns) if path and status else ()
+def outdate_data_facts(folder: RunFolder[Any]) -> None:
+    """Stop showing the stored facts, since the training split may have changed.
+
+    The search for near-duplicates stays stored, and serves again if the files are the same.
+    """
+    if facts := _stored(read_manifest(folder.path)):
+        folder.store_detail(_KEY, facts.model_copy(update={"records": ""}).model_dump(mode="json"))
+
+
+def _leakage(
+    setup: Setup[Any], training: Sequence[Sample], evidence: Evidence, progress: bool
+) -> tuple[str, Leakage]:
+    """Return a digest of both splits' files, and their leakage with its pictures and lists.
+
+    The whole validation split is searched, whatever --limit says, since the lists must hold it all.
+    """
+    validation = [sample for sample in setup.dataset.samples if sample.path]
+    compared = digest(*([ascii(_stamp(s)) for s in split] for split in (validation, training)))
+    stored = _stored(read_manifest(setup.folder.path))
+    if stored and stored.leakage and stored.compared == compared:
+        leakage = stored.leakage
+    else:
+        leakage = find_leakage(validation, training, progress)
+    leakage.pictures = list(pair_pictures(leakage, validation, training, evidence))
+    leakage.lists = None
+    if leakage.leaks and setup.is_whole:
+        lists = split_without_leaks(leakage, validation, training)
+        leakage.lists = write_split_lists(setup.folder.path, *lists, setup.dataset.split_lists)
+    return compared, leakage
+
+
+def _stamp(sample: Sample) -> tuple[object, ...]:
+    """Return what tells, without reading it, whether an image's file has changed."""
+    assert sample.path is not None
+    status = sample.path.stat()
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return sample.id, sample.name, sample.path.absolute(), status.st_size, times
 
 
 def _training(setup: Setup[Any]) -> list[Sample]:
@@ -82,6 +113,8 @@ def _training(setup: Setup[Any]) -> list[Sample]:
     settings, account = setup.settings, setup.dataset.account
     if account.split in ("train", "trainval"):
         raise InputError("these are the training images themselves. Give another --split.")
+    if not any(sample.path for sample in setup.dataset.samples):
+        raise InputError("there are no photos to compare. Give their folder with --images.")
     with warnings.catch_warnings(action="ignore", category=Notice):
         # --images may hold the validation split alone, or every split.
         for images in dict.fromkeys(
@@ -92,7 +125,7 @@ def _training(setup: Setup[Any]) -> list[Sample]:
                     images, settings.annotations, setup.model.is_classifier, "train"
                 )
             except InputError as error:
-                if "train" in account.other_splits and images is None:
+                if "train" in (*account.other_splits, *setup.dataset.declared) and images is None:
                     raise InputError(f"the training split can't be read. {error}") from error
                 continue
             names = training.match_labels(setup.model.labels, settings.class_map, whole=False)
@@ -111,7 +144,7 @@ def _thin_pictures(setup: Setup[Any], validation: Sequence[Sample]) -> list[Pict
         )
         if sample.path:
             with warnings.catch_warnings(action="ignore", category=Notice):  # the run gave them
-                pixels = decode_image(sample.path, sample.name, sample.size, setup.model.levels)
+                pixels = sample.pixels(setup.model.levels)
             pictures.append(evidence.save(pixels, label, sample.name, [(box.xyxy, TRUE)]))
     evidence.keep_only(pictures)
     return pictures

@@ -35,8 +35,9 @@ class Evidence:
         )
         # By content, so that a stopped run never pairs an old finding with a new picture.
         name = f"{_FOLDER}/{self._check}-{hashlib.sha256(content).hexdigest()[:12]}.jpg"
-        if not (self.run / name).exists():
-            with atomic_write(self.run / name) as file:
+        path = self.run / name
+        if not (path.is_file() and path.read_bytes() == content):
+            with atomic_write(path) as file:
                 file.write(content)
         return Picture(name, caption, image, crop)
 

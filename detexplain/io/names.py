@@ -7,6 +7,7 @@ from pathlib import Path
 
 from detexplain.core.errors import InputError, notify
 from detexplain.core.labels import COCO_LABELS
+from detexplain.core.name_lists import parse_names
 from detexplain.io.files import PathLike, read_text
 from detexplain.io.validation import read_yaml
 
@@ -69,6 +70,8 @@ def resolve_labels(names: Names | None, count: int | None) -> tuple[str, ...]:
             notify("No class names found, so COCO's 80 are assumed. Give others with --names.")
             return COCO_LABELS
         return tuple(map(str, range(count or _UNKNOWN_COUNT)))
+    if isinstance(names, str | os.PathLike) and "," in str(names) and not os.path.exists(names):  # noqa: PTH110
+        names = parse_names(str(names))
     if isinstance(names, str | os.PathLike):
         labels, source = read_names(names), f"The names file {os.fspath(names)}"
     else:

@@ -1,18 +1,79 @@
-"""run.json of versions 1 and 2, in today's form."""
+"""Reading the run.json of an earlier format version as today's."""
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
-from detexplain.adapters.source import UNNAMED
-from detexplain.io.archive import Json
+from detexplain.adapters.source import UNNAMED, Source
+from detexplain.io.archive import Json, read_json
 from detexplain.legacy.models import FIRST_RELEASE
 
 # They kept no list of the commands that filled them, so any image and any case may be there.
 _ANY_REQUEST = {"ids": "all", "limit": None, "shard": None, "explain": None}
+_REQUESTED = ("ids", "limit", "checks", "explain", "types", "classes")
 _NUMBERS = {"tiles": int, "max_detections": int, "nms_iou": float}
 
 
-def upgraded_manifest(content: Json) -> Json:
+def upgraded_manifest(content: Json, folder: Path) -> Json:
+    """Return the content of a run.json of any version in today's form."""
+    if content["version"] < 3:
+        content = _to_version_3(content)
+    if content["version"] < 4:
+        content = content | {"given": content["given"] | _last_command(content, folder)}
+    return content
+
+
+def _last_command(content: Json, folder: Path) -> Json:
+    """Put together the last command, which version 3 kept only in scattered parts."""
+    given, request = content["given"], (content.get("requests") or [{}])[-1]
+    command = {"diagnosis": "diagnose"}.get(content["kind"], content["kind"])
+    has_data = given.get("annotations") or (given.get("images") and command != "diagnose")
+    if not (given.get("model") and given.get("out") and has_data):
+        return {}
+    stored = content["settings"]
+    values = {name: given.get(name) for name in ("annotations", "images", "split", "out")}
+    values |= {name: stored.get(name) for name in ("threshold", "seed", "top", "steps", "classes")}
+    values |= {name: request[name] for name in _REQUESTED if name in request}
+    values["fill"] = None if stored.get("fill") == "black" else stored.get("fill")
+    if command == "diagnose":
+        kinds = {trial["kind"] for trial in content.get("trials", {}).values()} - {"together"}
+        values |= {"trials": sorted(kinds) or ["none"], "grid": stored.get("grid")}
+        values["budget"] = "auto" if stored.get("auto") else stored.get("budget")
+        values["cap"] = stored.get("budget") if stored.get("auto") else None
+    if command == "sweep":
+        values["methods"] = list(dict.fromkeys(key.partition("@")[0] for key in content["methods"]))
+        values |= _shared_budget(content["methods"])
+        values["metrics"] = content["metrics"] or ["none"]
+    if (backgrounds := folder / "backgrounds" / "run.json").is_file():
+        values["backgrounds"] = read_json(backgrounds, "run", 4, 1 << 30)["given"]["images"]
+    settings = {"model": Source(given["model"], given.get("options", {})).flags[:2]}
+    for name, value in given.get("options", {}).items():
+        settings[name] = Source(None, {name: value}).flags[2:]
+    for name, value in values.items():
+        if value not in (None, []):
+            settings[name] = [
+                f"--{name}",
+                ",".join(value) if isinstance(value, list) else str(value),
+            ]
+    pairs = stored.get("class_map", {}).items()
+    settings["class_map"] = [word for a, b in pairs for word in ("--class-map", f"{a}={b}")]
+    return {"command": command, "settings": settings}
+
+
+def _shared_budget(methods: Json) -> Json:
+    """Return a sweep's --budget: the one that all methods without a budget of their own have."""
+    budgets = {
+        (options["budget"], options.get("auto"))
+        for key, options in methods.items()
+        if options.get("budget") and ":budget=" not in key
+    }
+    if len(budgets) != 1:
+        return {}
+    [(budget, is_auto)] = budgets
+    return {"budget": "auto", "cap": budget} if is_auto else {"budget": budget}
+
+
+def _to_version_3(content: Json) -> Json:
     given, details = content.get("given", {}), dict(content.get("details", {}))
     trials = {}
     for key in list(details):

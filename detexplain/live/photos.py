@@ -14,9 +14,8 @@ from detexplain.data.folder import is_image
 from detexplain.io.files import atomic_write, slug
 from detexplain.io.images import decode_image, read_image
 from detexplain.io.levels import parse_levels
+from detexplain.report.explanations import UPLOADS
 from detexplain.runs.run import Run
-
-_UPLOADS = "uploads"
 
 
 class UnknownPhoto(InputError):
@@ -36,9 +35,9 @@ class Photos:
     def __init__(self, run: Run[Any]) -> None:
         self._run, self._levels = run, parse_levels(run.manifest.settings.get("levels"))
         uploads = (
-            path for path in sorted(run.path.glob(f"{_UPLOADS}/[!.]*")) if not path.is_symlink()
+            path for path in sorted(run.path.glob(f"{UPLOADS}/[!.]*")) if not path.is_symlink()
         )
-        self.known = {f"{_UPLOADS}/{path.name}": Known(path.name, str(path)) for path in uploads}
+        self.known = {f"{UPLOADS}/{path.name}": Known(path.name, str(path)) for path in uploads}
         for record in run.folder.records():
             self.known[str(record.image)] = Known(
                 record.file, run.located(record.path), record.image
@@ -77,7 +76,7 @@ class Photos:
         decode_image(io.BytesIO(content), name, None, self._levels)
         suffix = Path(name).suffix.lower() if is_image(name) else ".png"
         stem = f"{slug(Path(name).stem)}-{hashlib.sha256(content).hexdigest()[:8]}"
-        with atomic_write(path := self._run.path / _UPLOADS / f"{stem}{suffix}") as file:
+        with atomic_write(path := self._run.path / UPLOADS / f"{stem}{suffix}") as file:
             file.write(content)
-        self.known[key := f"{_UPLOADS}/{path.name}"] = Known(path.name, str(path))
+        self.known[key := f"{UPLOADS}/{path.name}"] = Known(path.name, str(path))
         return key

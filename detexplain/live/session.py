@@ -73,7 +73,7 @@ class Session:
             name = "-".join(str(part.stat().st_mtime_ns) for part in times if part.exists())
             if name not in self._versions:
                 run = open_run(self._path)
-                version = Version(name, run, run.page(), Photos(run))
+                version = Version(name, run, run.page(live=True), Photos(run))
                 self._versions = dict(list(self._versions.items())[1 - _VERSIONS :]) | {
                     name: version
                 }

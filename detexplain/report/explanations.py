@@ -27,6 +27,7 @@ from detexplain.viz import overlay, wording
 
 RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
 ON_REQUEST = "explained"  # the folder of a run that holds them
+UPLOADS = "uploads"  # the folder of a run that holds photos which were dropped on its live page
 _LEADING = 12  # boxes that get a card among the findings
 
 
@@ -58,11 +59,17 @@ def _entry(path: Path, explanation: Explanation, *tags: tuple[str, str]) -> Entr
     return Entry(path, path, tags, 5, confidence)
 
 
-def requested_gallery(run: Path) -> Gallery:
-    shown = "show", "explained on request"
-    return Gallery(
-        [_entry(path, saved, shown) for path, saved, _ in _saved(run / ON_REQUEST)], open_saved
-    )
+def requested_gallery(run: Path, *, with_dropped_photos: bool) -> Gallery:
+    """Return the boxes that were explained on a live page.
+
+    A photo that was dropped on that page is not the run's data, so report.html goes without it.
+    """
+    entries = [
+        _entry(path, explanation, ("show", "explained on request"))
+        for path, explanation, origin in _saved(run / ON_REQUEST)
+        if with_dropped_photos or not str(origin.get("image_id")).startswith(f"{UPLOADS}/")
+    ]
+    return Gallery(entries, open_saved)
 
 
 def write_explanations_report(folder: Path) -> Path:

@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+from filelock import FileLock
+
 from detexplain.io.archive import Json, read_json
 from detexplain.io.files import write_text
 
-_NAME, _VERSION = "ticked_labels.json", 1
+_NAME = "ticked_labels.json"
+_LOCK = ".ticks.lock"
+_VERSION = 1
 
 
 def read_ticks(folder: Path) -> Json:
@@ -16,7 +20,9 @@ def read_ticks(folder: Path) -> Json:
 
 
 def write_tick(folder: Path, key: str, row: Json | None) -> None:
-    """With no row, the tick is removed."""
-    rows = {name: kept for name, kept in (read_ticks(folder) | {key: row}).items() if kept}
-    content = {"format": "detexplain ticks", "version": _VERSION, "rows": rows}
-    write_text(folder / _NAME, json.dumps(content, indent=1))
+    """Store one tick, or remove it if there is no row."""
+    # Several servers may serve one run, so the file is read and written under one lock.
+    with FileLock(folder / _LOCK):
+        rows = {name: kept for name, kept in (read_ticks(folder) | {key: row}).items() if kept}
+        content = {"format": "detexplain ticks", "version": _VERSION, "rows": rows}
+        write_text(folder / _NAME, json.dumps(content, indent=1))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 from typing import Any
 
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import ImageId, Sample
-from detexplain.io.files import read_bytes, write_text
+from detexplain.io.files import write_text
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.pools import Pool
 from detexplain.runs.record import Record
@@ -14,7 +15,6 @@ from detexplain.runs.work import Job, Task, failure, is_done, job_with
 from detexplain.system.progress import Advance
 
 JobFields = Mapping[ImageId, Mapping[str, Any]]  # of the job, that are one image's own
-MAX_IMAGE_BYTES = 1 << 30
 _STOP_AFTER = 3  # first images that fail alike, which points to the model and not to them
 
 
@@ -71,9 +71,10 @@ class Dispatcher:
         if record.error:
             self._retried.add(sample.id)
         try:
-            if sample.path is None:
+            if sample.source is None:
                 raise InputError(f"The image {sample.name} is not in the image folder.")
-            return Task(sample, read_bytes(sample.path, "image", MAX_IMAGE_BYTES), record, fields)
+            source = sample.source.portable()
+            return Task(replace(sample, source=source), record, fields)
         except InputError as error:
             self._store(failure(record, error))
             return None

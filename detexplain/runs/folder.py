@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic
@@ -59,6 +59,14 @@ class RunFolder(Generic[P]):
         with self.locked():
             content = manifests.read_manifest(self.path).model_dump()
             content["details"][name] = value
+            write_text(self._manifest, json.dumps(content, indent=1))
+
+    def drop_details(self, names: Iterable[str]) -> None:
+        """Remove results that `store_detail` stored."""
+        with self.locked():
+            content = manifests.read_manifest(self.path).model_dump()
+            for name in names:
+                content["details"].pop(name, None)
             write_text(self._manifest, json.dumps(content, indent=1))
 
     @contextmanager

@@ -10,9 +10,9 @@ from detexplain.adapters.detector import Detector
 from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import Sample
-from detexplain.io.files import sha256
+from detexplain.data.sources import ImageFile
 from detexplain.runs.folder import RunFolder
-from detexplain.runs.work import LoadedImage, sample_pixels
+from detexplain.runs.work import LoadedImage
 
 _IMAGES = 3  # with detections, that must agree
 _BEST = 10  # detections of each; weaker ones come and go with rounding
@@ -24,10 +24,9 @@ _PIXEL_TOLERANCE = 1.0
 def check_same_model(model: Detector, folder: RunFolder[Any], samples: Iterable[Sample]) -> None:
     """Run it again on the run's own images. One with no detection proves little."""
     agreed = 0
-    for sample, path, stored in _finished_images(folder, samples):
-        detections = LoadedImage(
-            model, sample_pixels(sample, path.read_bytes(), model.levels)
-        ).scored_detections(None)
+    for sample, stored in _finished_images(folder, samples):
+        image = LoadedImage(model, sample.pixels(model.levels))
+        detections = image.scored_detections(None)
         if not (_contains(detections, stored[:_BEST]) and _contains(stored, detections[:_BEST])):
             raise InputError(
                 f"This {model.name} is not the model of the run in {folder.path}: it gives other "
@@ -39,15 +38,21 @@ def check_same_model(model: Detector, folder: RunFolder[Any], samples: Iterable[
 
 def _finished_images(
     folder: RunFolder[Any], samples: Iterable[Sample]
-) -> Iterator[tuple[Sample, Path, DetectionTable]]:
-    """From the dataset, or else from where the run found them."""
-    known = {sample.id: sample for sample in samples}
+) -> Iterator[tuple[Sample, DetectionTable]]:
+    """Yield each unchanged image with its detections: from the dataset, or from where it was."""
+    known = {sample.id: sample for sample in samples if sample.source}
     for record in folder.records():
-        sample = known.get(record.image) or Sample(record.image, record.file, None, None, None)
-        path = sample.path or Path(record.path)
-        usable = not record.error and path.is_file() and sha256(path) == record.sha256
-        if usable and record.detections is not None:
-            yield sample, path, record.detections
+        sample = known.get(record.image)
+        if sample is None and Path(record.path).is_file():
+            source = ImageFile(Path(record.path))
+            sample = Sample(record.image, record.file, source, record.size, None)
+        if record.error or record.detections is None or not (sample and sample.source):
+            continue
+        if sample.source.checksum() == record.sha256 and sample.size in (
+            None,
+            record.size or sample.size,
+        ):
+            yield sample, record.detections
 
 
 def _contains(table: DetectionTable, wanted: DetectionTable) -> bool:

@@ -13,7 +13,7 @@ from detexplain.core.errors import InputError
 from detexplain.io.archive import Json, read_json
 from detexplain.legacy.manifests import upgraded_manifest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 NAME = "run.json"
 _OF_THE_LABELS = ("class_map",)  # settings that may change, as labels may
 
@@ -43,6 +43,8 @@ class Invocation(BaseModel):
     split: str | None = None
     out: str | None = None
     folder: str | None = None  # where it was typed, as seen from the run folder
+    command: str | None = None  # None if the model or the labels were Python objects
+    settings: dict[str, list[str]] = {}  # the words of each one that the user chose
 
     @property
     def flags(self) -> list[str]:
@@ -67,6 +69,8 @@ class Manifest(BaseModel):
     details: Json = {}  # what a study learns as it plans, and can't tell from the records
     # What a setting was in a run that doesn't store it. One without a default is not yet fixed.
     defaults: dict[str, Any] = Field(default={}, exclude=True)
+    # Whether the run holds only what its last command asks for, as an audit's verdict must.
+    forgets_earlier_requests: bool = Field(default=False, exclude=True)
 
     @field_validator("settings")
     @classmethod
@@ -89,8 +93,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
     content = read_json(path, "run", FORMAT_VERSION, limit=1 << 30)
     try:
-        if content["version"] < FORMAT_VERSION:
-            content = upgraded_manifest(content)
+        content = upgraded_manifest(content, folder)
         return Manifest.model_validate(content)
     except (ValueError, TypeError, AttributeError) as error:
         fault = ""
@@ -118,7 +121,10 @@ def joined(
             f"These settings conflict with the run in {folder}: {'; '.join(conflicts)}. "
             "Use the run's settings, or another --out."
         )
-    requests = [request for request in wanted.requests if request not in stored.requests]
+    earlier = [request for request in stored.requests if request not in wanted.requests]
+    if wanted.forgets_earlier_requests:  # the other shards of this very command stay
+        whole = [request | {"shard": None} for request in wanted.requests]
+        earlier = [request for request in earlier if request | {"shard": None} in whole]
     grown = {
         "version": FORMAT_VERSION,
         "releases": list(dict.fromkeys([*stored.releases, detexplain.__version__])),
@@ -127,7 +133,7 @@ def joined(
         "methods": stored.methods | wanted.methods,
         "metrics": list(dict.fromkeys(stored.metrics + wanted.metrics)),
         "trials": stored.trials | wanted.trials,
-        "requests": stored.requests + requests,
+        "requests": earlier + wanted.requests,
         "settings": stored.settings | wanted.settings,
         "given": wanted.given,
         "details": stored.details | wanted.details,

@@ -31,6 +31,7 @@ _PLAIN_FIELDS = (
     "killed_worker",
     "passes",
     "tables_follow_labels",
+    "most_objects",
 )
 _UNPACK = {"map": unpack_map, "photo": unpack_photo}  # by the end of an array's name
 
@@ -74,6 +75,7 @@ class Record(Generic[P]):
     detections: DetectionTable | None = None  # None until the model has run on the image
     tables: dict[str, DetectionTable] = field(default_factory=dict)  # of other settings or models
     tables_follow_labels: bool = False  # they hold only what matched, and not the boxes
+    most_objects: int = 0  # the model's `most_objects` when its validation tables were made
     # These three are large, and empty unless the record is read whole.
     candidates: DetectionTable | None = None  # the boxes before NMS
     maps: dict[str, list[Explanation]] = field(default_factory=dict)

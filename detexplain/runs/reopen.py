@@ -8,7 +8,7 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
 from detexplain.core.frame import size_of
-from detexplain.io.files import sha256
+from detexplain.io.files import like_typed, sha256
 from detexplain.io.images import decode_image
 from detexplain.io.levels import parse_levels
 from detexplain.legacy.models import as_begun
@@ -22,8 +22,10 @@ _AFTER_LOADING = ("nms_iou", "max_detections", "levels")
 
 def located(run: Path, manifest: Manifest, typed: str) -> str:
     """A path that was typed in the run's last command, from wherever this one runs."""
-    there = run / (manifest.given.folder or "") / typed
-    return str(there.resolve()) if manifest.given.folder and there.exists() else typed
+    if not manifest.given.folder or not (run / manifest.given.folder / typed).exists():
+        return typed
+    typed_in = like_typed((run / manifest.given.folder).resolve(), Path(typed))
+    return str(typed_in / typed)
 
 
 def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Generic
 
@@ -12,7 +11,6 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.data.account import counted, listed
 from detexplain.data.dataset import ImageId, Sample, TrueBox
-from detexplain.io.files import sha256
 from detexplain.runs.folder import OUTDATED, RunFolder
 from detexplain.runs.record import P, Record, copy_record
 from detexplain.runs.work import detection_cap
@@ -23,6 +21,7 @@ class Revision(Generic[P]):
 
     `samples` are all that the run's commands ask for. With `complete`, any other record is of an
     image that has left. Images in `elsewhere` are other shards', which may be on other machines.
+    `in_dataset` has the id and the name of every image that is there, whether it is chosen or not.
     """
 
     def __init__(
@@ -33,9 +32,11 @@ class Revision(Generic[P]):
         *,
         complete: bool,
         elsewhere: Container[ImageId],
+        in_dataset: Container[tuple[ImageId, str]],
     ) -> None:
         self._folder, self._model, self._samples = folder, model, samples
-        self._sha256 = cache(sha256)
+        self._in_dataset = in_dataset
+        self._checksums: dict[ImageId, str] = {}
         self.gone: list[Record[P]] = []
         self.changed: list[Record[P]] = []
         self.relabelled: list[Record[P]] = []
@@ -47,7 +48,7 @@ class Revision(Generic[P]):
             sample = samples.get(record.image)
             if record.detections is None:
                 self._old_failures += [record.image] if complete and not sample else []
-            elif not (sample and sample.path):
+            elif not (sample and sample.source):
                 if record.image not in elsewhere and (sample or complete):
                     self.gone.append(record)
             elif not self._is_of(record, sample):
@@ -56,7 +57,7 @@ class Revision(Generic[P]):
                 self.current.add(record.image)
                 if not _same_labels(record, sample):
                     self.relabelled.append(record)
-                elif (record.path, record.file) != (str(sample.path), sample.name):
+                elif (record.path, record.file) != (sample.location, sample.name):
                     self.renamed.append(record)
         if model.passes_per_image:
             self._find_returned()
@@ -72,7 +73,9 @@ class Revision(Generic[P]):
     @property
     def shares_nothing(self) -> bool:
         """Whether the data is another set altogether."""
-        still_named = (record.image in self._samples for record in self.gone)
+        still_named = (
+            record.image in self._samples or self._is_only_unchosen(record) for record in self.gone
+        )
         return bool(self.gone) and not (
             self.current or self.changed or self.returned or any(still_named)
         )
@@ -94,9 +97,7 @@ class Revision(Generic[P]):
         for record in self.renamed:
             sample = self._samples[record.image]
             place = folder.place_of(record.image, record)
-            copy_record(
-                folder.file_of(record.image), place, path=str(sample.path), file=sample.name
-            )
+            copy_record(folder.file_of(record.image), place, path=sample.location, file=sample.name)
         for record in self.relabelled:
             whole = folder.read_file(folder.record_path(record.image), maps=True, pictures=True)
             folder.replace(_updated(whole, self._samples[record.image]))
@@ -115,11 +116,21 @@ class Revision(Generic[P]):
         aside = f"Their earlier results are set aside, in {self._folder.path / OUTDATED}."
         if not self._model.passes_per_image:
             aside = "The images and their predictions are read as they are now."
-        for what, records in (("Changed since", self.changed), ("Gone since", self.gone)):
+        unchosen = [record for record in self.gone if self._is_only_unchosen(record)]
+        missing = [record for record in self.gone if not self._is_only_unchosen(record)]
+        kinds = {
+            "Changed since": self.changed,
+            "Gone since": missing,
+            "Not chosen, unlike in": unchosen,
+        }
+        for what, records in kinds.items():
             if names := [record.file for record in records if record.image not in moved]:
                 yield f"{what} the last run: {listed(names, 3)}. {aside}"
         if names := [self._samples[image].name for image in self.returned]:
             yield f"Moved, or back again: {listed(names, 3)}. Their stored detections are used."
+
+    def _is_only_unchosen(self, record: Record[P]) -> bool:
+        return (record.image, record.file) in self._in_dataset
 
     def _label_notice(self) -> str:
         added = removed = 0
@@ -135,10 +146,15 @@ class Revision(Generic[P]):
             "scored again."
         )
 
+    def _checksum(self, sample: Sample) -> str:
+        if sample.id not in self._checksums and sample.source:
+            self._checksums[sample.id] = sample.source.checksum()
+        return self._checksums.get(sample.id, "")
+
     def _is_of(self, record: Record[P], sample: Sample) -> bool:
         """Whether the model would give its detections again."""
         assert record.detections is not None
-        if record.sha256 != self._sha256(sample.path):
+        if record.sha256 != self._checksum(sample):
             return False
         if sample.size and record.size not in (None, sample.size):
             return False  # its boxes were drawn on another image, which the run then reports
@@ -146,6 +162,10 @@ class Revision(Generic[P]):
             return np.array_equal(record.detections.to_rows(), sample.predicted.to_rows())
         before, now = (detection_cap(self._model, side.truth) for side in (record, sample))
         usual = self._model.rules.max_detections
+        if record.most_objects != self._model.most_objects:
+            least_cap = max(usual, min(record.most_objects, self._model.most_objects))
+            if any(len(table) >= least_cap for table in record.tables.values()):
+                return False  # `yolo val` would now keep another number of its boxes
         return before == now or len(record.detections) < min(before or usual, now or usual)
 
     def _find_returned(self) -> None:
@@ -157,8 +177,8 @@ class Revision(Generic[P]):
         for record in (*self.gone, *self.changed):
             leaving[record.sha256].append(record)
         for image, sample in self._samples.items() if files or leaving else ():
-            if sample.path and image not in self.current:
-                checksum = self._sha256(sample.path)
+            if sample.source and image not in self.current:
+                checksum = self._checksum(sample)
                 stored = (
                     *leaving.get(checksum, ()),
                     *map(folder.read_file, files.get(checksum, ())),
@@ -192,7 +212,7 @@ def _updated(record: Record[P], sample: Sample) -> Record[P]:
         record,
         image=sample.id,
         file=sample.name,
-        path=str(sample.path),
+        path=sample.location,
         truth=sample.truth,
         checked=sample.checked,
     )

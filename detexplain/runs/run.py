@@ -71,8 +71,8 @@ class Run(ABC, Generic[P]):
     def page_sections(self) -> list[Section]:
         return self.sections()
 
-    def page(self) -> Page:
-        gallery = self.gallery().plus(requested_gallery(self.path))
+    def page(self, *, live: bool = False) -> Page:
+        gallery = self.gallery().plus(requested_gallery(self.path, with_dropped_photos=live))
         return Page(self.path, self.heading(), self.page_sections(), gallery)
 
     def write_extras(self) -> None:

@@ -61,6 +61,7 @@ class _DatasetOptions(OptionGroup):
             "A=B",
             list[str],
             parse=_class_pairs,
+            spell=lambda pairs: [f"{ours}={theirs}" for ours, theirs in pairs.items()],
             stored=True,
         ),
     ] = {}

@@ -1,6 +1,7 @@
 """What a study of a model on a dataset starts from: the model, the chosen images and a folder."""
 
 import contextlib
+import copy
 import os
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, Protocol
 
+import detexplain
 from detexplain.adapters.detector import NMS_IOU, Detector
 from detexplain.adapters.predicted import Predicted
 from detexplain.core.errors import InputError, check_choice, notify, noting
@@ -16,12 +18,13 @@ from detexplain.core.targets import TargetsLike
 from detexplain.data.account import counted, listed
 from detexplain.data.dataset import Dataset, ImageId, Sample
 from detexplain.data.load import choose_samples, load_dataset, typed_dataset
-from detexplain.data.predictions import with_predictions
+from detexplain.data.predictions.load import load_predicted
 from detexplain.io.archive import Json
 from detexplain.io.levels import parse_levels
 from detexplain.legacy.models import as_begun
 from detexplain.options import MapOptions
 from detexplain.perturb.fills import MAP_FILLS
+from detexplain.runs.commands import command_flags
 from detexplain.runs.dispatch import Dispatcher, JobFields
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.identity import check_same_model
@@ -77,6 +80,10 @@ class Setup(Generic[P]):
         self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
         self.chosen = choose_samples(self.dataset, settings.ids, settings.limit, settings.seed)
         self.samples = self.chosen[shard]  # this shard's
+        most_objects = max(len(sample.truth or ()) for sample in dataset.samples)
+        if model.rules.own_validation and most_objects > model.validation_cap:
+            model = copy.copy(model)  # the caller's stays as it is
+            model.most_objects = 0 if model.max_detections else most_objects
         self.model = model.for_passes(settings.rough_passes(len(self.samples)))
 
     def _loaded(self, truth: TargetsLike | None) -> tuple[Detector, Dataset]:
@@ -97,11 +104,17 @@ class Setup(Generic[P]):
 
     def _predicted(self, predictions: Path) -> tuple[Detector, Dataset]:
         settings = self.settings
-        dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
-        dataset, labels = with_predictions(dataset, predictions, settings.names, settings.class_map)
-        model = Predicted(predictions.absolute().name, labels)
+        loaded = load_predicted(
+            predictions,
+            settings.images,
+            settings.annotations,
+            settings.split,
+            settings.names,
+            settings.class_map,
+        )
+        model = Predicted(predictions.absolute().name, loaded.labels, loaded.is_classifier)
         model.levels = parse_levels(settings.levels)
-        return model, dataset
+        return model, loaded.dataset
 
     def describe(self, plan: str) -> str:
         account, changes = self.dataset.account, self._revision.notices() if self._revision else ()
@@ -122,7 +135,11 @@ class Setup(Generic[P]):
             print(plan, file=sys.stderr)
 
     def manifest(
-        self, kind: str, resolved: Json | None = None, defaults: Json | None = None
+        self,
+        kind: str,
+        command: str | None,
+        resolved: Json | None = None,
+        defaults: Json | None = None,
     ) -> Manifest:
         """With the options that are declared as stored.
 
@@ -131,6 +148,9 @@ class Setup(Generic[P]):
         """
         model, settings = self.model, self.settings
         stored = settings.stored()
+        runs_model = model.passes_per_image > 0
+        is_named = model.source.model is not None or not runs_model
+        has_object_labels = not isinstance(settings.annotations, Path | None)
         declared = type(settings).model_construct().model_dump(mode="json", include=set(stored))
         selection = {"nms_iou": model.effective_nms_iou, "max_detections": model.max_detections}
         usual = {"nms_iou": NMS_IOU if model.needs_nms else 1, "max_detections": None}
@@ -161,8 +181,20 @@ class Setup(Generic[P]):
                 split=settings.split,
                 out=str(settings.out),
                 folder=working_folder(settings.out),
+                command=command if is_named and not has_object_labels else None,
+                settings=command_flags(self._spellable(), model.source if runs_model else None),
             ),
         )
+
+    def _spellable(self) -> RunSettings:
+        """Return the settings without the Python objects that no flag can hold."""
+        settings = self.settings
+        plain: Json = {"model": None}
+        if not isinstance(settings.annotations, Path):
+            plain["annotations"] = None
+        if getattr(settings, "truth", None) is not None:
+            plain["truth"] = self.dataset.samples[0].truth
+        return settings.model_copy(update=plain)
 
     def drawn(self, request: Json) -> list[Sample]:
         """The images that a command of this run chooses from the data as it is now."""
@@ -181,9 +213,12 @@ class Setup(Generic[P]):
                 f"The run in {self.folder.path} is of other images, such as "
                 f"{revision.gone[0].file}. Use the run's data, or another --out."
             )
-        if not self.model.checksum_is_complete:
+        # A release may feed or run the same file in a corrected way.
+        stored = self.folder.stored_manifest()
+        is_upgrade = stored is not None and detexplain.__version__ not in stored.releases
+        if self.model.passes_per_image and (is_upgrade or not self.model.checksum_is_complete):
             check_same_model(self.model, self.folder, self.dataset.samples)
-        if missing := [sample.name for sample in self.samples if sample.path is None]:
+        if missing := [sample.name for sample in self.samples if sample.source is None]:
             where = self.dataset.account.folder
             notify(f"Missing from {where}, and counted as failed: {listed(missing)}.")
 
@@ -196,6 +231,7 @@ class Setup(Generic[P]):
             samples,
             complete=self.is_whole or self._digest is not None,
             elsewhere=others if self.settings.shard else (),
+            in_dataset={(s.id, s.name) for s in self.dataset.samples if s.source},
         )
 
     def read(self, image: ImageId) -> Record[P] | None:
@@ -209,7 +245,7 @@ class Setup(Generic[P]):
     def held(self) -> list[Sample]:
         """This command's images, and those that earlier ones left in the run."""
         ours = {sample.id for sample in self.samples}
-        others = (s for s in self.dataset.samples if s.path and s.id not in ours)
+        others = (s for s in self.dataset.samples if s.source and s.id not in ours)
         stored = (s for s in others if self.folder.record_path(s.id).exists())
         return self.samples + [s for s in stored if (r := self.read(s.id)) and not r.error]
 

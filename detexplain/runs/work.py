@@ -1,8 +1,6 @@
 """The work on one image. It reads and writes no file, so it can run on any machine."""
 
 import copy
-import hashlib
-import io
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,8 +16,6 @@ from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import Sample, TrueBox
 from detexplain.evaluation.matching import AP_THRESHOLD
-from detexplain.io.images import decode_image
-from detexplain.io.levels import Levels
 from detexplain.runs.record import Record, validation_name
 from detexplain.system.threads import one_blas_thread
 
@@ -52,6 +48,11 @@ class LoadedImage:
     def proposals(self) -> Proposals:
         return self.model.propose(self.frame.pixels[None])[0]
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether the pixels are one grey value that stands in for a photo which is not there."""
+        return not any(self.pixels.strides)
+
     def detect(self, **options: Any) -> Detections:
         return self.model.select(self.proposals, self.frame, **options)
 
@@ -77,7 +78,7 @@ class LoadedImage:
             return {}
         model, image = copy.copy(self.model), self.as_validated
         model.multi_label, model.rules = True, replace(model.rules, clip=False)
-        top = model.max_detections or model.rules.max_detections
+        top = model.validation_cap
         boxes = model.select(
             image.proposals, image.frame, threshold=_VALIDATION_THRESHOLD, nms_iou=nms_iou, top=top
         )
@@ -111,8 +112,7 @@ class Job(Protocol):
 
 @dataclass(frozen=True)
 class Task:
-    sample: Sample
-    content: bytes  # of the image file
+    sample: Sample  # whose source holds the image itself
     record: Record[Any]  # what earlier runs stored, whole; or an empty one
     job_fields: Mapping[str, Any]  # that are this image's own
 
@@ -152,7 +152,8 @@ def process(job: Job, task: Task) -> Record[Any]:
     try:
         with warnings.catch_warnings(record=True) as caught, one_blas_thread():
             warnings.simplefilter("always", Notice)
-            image = LoadedImage(job.model, sample_pixels(sample, task.content, job.model.levels))
+            image = LoadedImage(job.model, sample.pixels(job.model.levels))
+            assert sample.source is not None
             if record.detections is None:
                 detections = sample.predicted
                 if detections is None:
@@ -160,14 +161,15 @@ def process(job: Job, task: Task) -> Record[Any]:
                 record = replace(
                     record,
                     file=sample.name,
-                    path=str(sample.path),
-                    sha256=hashlib.sha256(task.content).hexdigest(),
+                    path=sample.location,
+                    sha256=sample.source.checksum(),
                     truth=sample.truth,
                     checked=sample.checked,
                     detections=detections,
                 )
             if validation_name(None) not in record.tables:
-                record = replace(record, tables=record.tables | image.validation_tables())
+                tables = record.tables | image.validation_tables()
+                record = replace(record, tables=tables, most_objects=job.model.most_objects)
             record = job_with(job, task.job_fields).extend(
                 replace(record, size=size_of(image.pixels)), image
             )
@@ -176,13 +178,3 @@ def process(job: Job, task: Task) -> Record[Any]:
         return failure(record, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)
     return replace(record, notes=notes, error=None, traceback=None, killed_worker=False)
-
-
-def sample_pixels(sample: Sample, content: bytes, levels: Levels) -> np.ndarray:
-    pixels = decode_image(io.BytesIO(content), sample.name, sample.size, levels)
-    if sample.size not in (None, size := size_of(pixels)):
-        raise InputError(
-            f"The image {sample.name} is {size}, but its boxes were drawn on {sample.size}. "
-            "Use the image that was annotated."
-        )
-    return pixels

@@ -8,60 +8,23 @@ import warnings
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import detexplain as dx
 from detexplain.core.detections import Proposals
-from detexplain.core.frame import letterbox
-from detexplain.io.images import read_image, sample_photo
 from detexplain.legacy.models import as_first_released
+from tests.adapters.checkpoints import PHOTO, SIDE, torch, ultralytics, write_checkpoint
 from tests.adapters.contract import check_contract
 from tests.probe.devices import on_device
 
-torch = pytest.importorskip("torch")
-os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
-ultralytics = pytest.importorskip("ultralytics")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-PHOTO = read_image(sample_photo())[90:433]
-SIDE = 160
 SUFFIXES = ("", "-seg", "-pose", "-obb")
 
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    """Random weights, with settled batch norms so that the boxes depend on the image."""
-    folder = tmp_path_factory.mktemp("ultralytics")
-
-    @functools.cache
-    def write(name):
-        torch.manual_seed(0)
-        yolo = (ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO)(f"{name}.yaml")
-        for key, layer in yolo.model.named_modules():
-            layer.momentum = 1.0
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.weight.data.fill_(0.3)  # or rounding errors grow from layer to layer
-            if isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
-                layer.bias.data.fill_(-4 if "cv3" in key else 2)  # few boxes, each with an area
-            if (
-                isinstance(layer, torch.nn.Conv2d)
-                and key[:-4].endswith("cv2")
-                and layer.bias is not None
-            ):
-                layer.bias.data -= torch.arange(len(layer.bias)) % (
-                    len(layer.bias) // 4
-                )  # DFL's bins
-        whole = read_image(sample_photo())
-        crops = [
-            letterbox(x, (SIDE, SIDE), 114).pixels for x in (PHOTO, PHOTO[::-1], whole, whole[:512])
-        ]
-        with torch.no_grad():
-            yolo.model.train()(torch.tensor(np.array(crops)).permute(0, 3, 1, 2) / 255)
-        yolo.model.eval()
-        yolo.ckpt = {"train_args": {"imgsz": SIDE, "task": yolo.task}}
-        yolo.save(folder / f"{name}.pt")
-        return folder / f"{name}.pt"
-
-    return write
+    return functools.cache(functools.partial(write_checkpoint, tmp_path_factory.mktemp("pt")))
 
 
 def predict(source, image=PHOTO, **options):
@@ -245,3 +208,32 @@ def test_yoloe_keeps_one_class_for_a_place():
     boxes = np.array([[0, 0, 40, 40], [1, 1, 40, 40]], "f")
     proposals = Proposals(boxes, np.array([0.9, 0.8], "f"), np.eye(2, len(model.labels), dtype="f"))
     assert len(model.select(proposals, model.prepare(PHOTO))) == 1
+
+
+def test_a_checkpoint_loads_with_a_quote_in_the_temporary_folder(checkpoint, tmp_path, monkeypatch):
+    (folder := tmp_path / "o'neil").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert len(dx.load_model(checkpoint("yolov8n")).labels) == 80
+
+
+def test_a_crowded_dataset_raises_the_cap_on_boxes_as_yolo_val_does(
+    checkpoint, tmp_path, monkeypatch
+):
+    """The labels are 600 of the model's own boxes, so a cap of 300 would halve the AP."""
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    Image.fromarray(PHOTO[:320, :320]).save(tmp_path / "images/a.png")
+    yolo = ultralytics.YOLO(checkpoint("yolov8n"))
+    (tmp_path / "data.yaml").write_text(f"train: images\nval: images\nnames: {yolo.names}")
+    monkeypatch.setattr("ultralytics.data.utils.check_font", lambda *_: None)  # a download
+    options = {"data": tmp_path / "data.yaml", "project": tmp_path, "plots": False, "workers": 0}
+    (tmp_path / "labels/a.txt").write_text("0 0.5 0.5 0.1 0.1")
+    diagnose = functools.partial(
+        dx.diagnose, checkpoint("yolov8n"), annotations=options["data"], explain=0, workers=1
+    )
+    diagnose(out=tmp_path / "run")
+    saved = yolo.val(**options, batch=1, max_det=600, save_txt=True).save_dir
+    shutil.copy(saved / "labels/a.txt", tmp_path / "labels")
+    theirs = ultralytics.YOLO(checkpoint("yolov8n")).val(**options, batch=1).box.map50
+    assert theirs > 0.7
+    assert diagnose(out=tmp_path / "run").summary["ap50"] == pytest.approx(theirs, abs=0.01)

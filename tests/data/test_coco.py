@@ -112,7 +112,7 @@ def test_bad_boxes_are_skipped_or_clipped_and_counted(coco, load):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c["annotations"], "a file of results"),
+        (lambda c: c["annotations"], "not a COCO annotation file"),
         (lambda c: c | {"annotations": [c["annotations"][0] | {"bbox": [0.1] * 4}]}, "in pixels"),
         (
             lambda c: c | {"images": [e | {"file_name": f"{e['id']}/1.png"} for e in c["images"]]},

@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -87,7 +91,78 @@ def test_leaks_are_shown_scored_and_moved_and_no_file_of_the_users_changes(photo
         (tmp_path / f"data/images/train/{name}.png").unlink()
     run = getattr(dx, job)(remembers(photos[:2]), **inputs, **options, out=tmp_path / "run")
     assert "leakage" not in [finding["kind"] for finding in run.summary["findings"]]
-    assert not [*run.path.glob("split/*"), *run.path.glob("evidence/twins*")]
+    assert not list(run.path.glob("evidence/twins*"))
+    assert [(run.path / f"split/{n}.txt").read_text().split() for n in ("train", "val")] == lists
+
+
+@pytest.fixture
+def leaky(photos, tmp_path):
+    """An audit's keywords for four validation photos, of which "a" is in training too."""
+    val = dict(zip("abcd", photos, strict=False))
+    inputs = write(tmp_path / "data", val=val, train={"x": photos[0], "y": photos[4]})
+    return inputs | {"model": remembers(photos), "checks": "data", "out": tmp_path / "run"}
+
+
+def listed(folder, split):
+    return sorted(Path(line).stem for line in (folder / f"{split}.txt").read_text().splitlines())
+
+
+def test_lists_that_a_dataset_is_read_from_are_never_changed(leaky, photos, tmp_path):
+    split = dx.audit(**leaky).path / "split"
+    before = {path: path.read_bytes() for path in split.iterdir()}
+    leaky["annotations"].write_text(
+        f"train: {split}/train.txt\nval: {split}/val.txt\nnames: [thing]"
+    )
+    summary = dx.audit(**leaky).summary
+    assert (summary["images"], summary["twins"]) == (3, [])
+    Image.fromarray(photos[4]).save(tmp_path / "data/images/val/b.png")  # a new leak
+    action = dx.audit(**leaky).summary["findings"][0]["action"]
+    assert "split-2/train.txt" in action
+    assert listed(tmp_path / "run/split-2", "val") == ["c", "d"]
+    assert {path: path.read_bytes() for path in split.iterdir()} == before
+
+
+def test_outdated_lists_are_kept_beside_the_new_ones(leaky, photos, tmp_path):
+    split = dx.audit(**leaky).path / "split"
+    Image.fromarray(photos[4]).save(tmp_path / "data/images/val/b.png")
+    with pytest.warns(dx.Notice, match="The last ones are in"):
+        dx.audit(**leaky)
+    [earlier] = split.glob("earlier-*")
+    assert (listed(earlier, "val"), listed(split, "val")) == (["b", "c", "d"], ["c", "d"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_whole_split_is_checked_and_listed_whatever_the_limit(leaky, seed):
+    run = dx.audit(**leaky, limit=1, seed=seed)
+    assert [twin["file"] for twin in run.summary["twins"]] == ["a.png"]
+    assert listed(run.path / "split", "val") == ["b", "c", "d"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_files_that_no_list_can_name_are_named_in_the_finding(leaky, tmp_path):
+    for old, new in (("b", os.fsdecode(b"caf\xe9")), ("c", "two\nlines")):
+        for path in list(tmp_path.glob(f"data/*/val/{old}.*")):
+            path.rename(path.with_stem(new))
+    run = dx.audit(**leaky)
+    assert listed(run.path / "split", "val") == ["d"]
+    action = run.summary["findings"][0]["action"]
+    assert ["'caf\\udce9.png'" in action, "'two\\nlines.png'" in action] == [True, True]
+
+
+@pytest.mark.parametrize("with_images", [False, True])
+@pytest.mark.parametrize("missing", ["gone.txt", "[images/val, gone.txt]", "../run/split/val.txt"])
+def test_a_list_that_is_not_there_is_refused(leaky, tmp_path, missing, with_images):
+    (tmp_path / "data/val.txt").write_text("images/val/a.png")
+    leaky["annotations"].write_text(f"train: images/train\nval: {missing}\nnames: [thing]")
+    with pytest.raises(dx.InputError, match=r"lists its val images in .*txt, which is not there"):
+        dx.audit(**leaky, images=tmp_path / "data/images" if with_images else None)
+
+
+def test_a_missing_training_list_is_named_and_nothing_is_passed(leaky):
+    leaky["annotations"].write_text("train: gone.txt\nval: images/val\nnames: [thing]")
+    [check] = [c for c in dx.audit(**leaky).summary["checked"] if c["check"] == "leakage"]
+    assert check["status"] == "not tested"
+    assert "gone.txt, which is not there" in check["text"]
 
 
 def test_a_fixed_camera_is_told_from_a_copy(photos, tmp_path):
@@ -132,10 +207,8 @@ def test_the_story_of_the_published_moths_data(optional_data, tmp_path):
     thin = findings["thin-class"]
     assert (thin["severity"], thin["classes"]) == ("warn", ["Asian Corn Borer Larvae"])
     assert "1 validation box, and 8 training photos, yet it counts for 25% of AP" in thin["text"]
-    # The model is int8. Its one box has an AP of a third on CPUs with VNNI, and of 1 on the rest.
     ap50, without = thin["figures"]["ap50"], thin["figures"]["ap50_without"]
-    assert without == pytest.approx(0.935, abs=0.005)
-    assert round(4 * ap50 - 3 * without, 2) in (0.33, 1)
+    assert (ap50, without) == pytest.approx((0.786, 0.935), abs=0.005)
     assert f"{100 * ap50:.1f} with it and {100 * without:.1f} without" in thin["text"]
     assert (findings["no-backgrounds"]["severity"], findings["leakage"]["severity"]) == (
         "warn",

@@ -222,3 +222,30 @@ def test_confirm_follows_the_chosen_class_of_a_box_with_two():
     what_if = WhatIf(dx.load_model(two_labels, names=["a", "b"]), toys.white(64), 0.3)
     verdicts = (what_if.confirm(Change(light=0.2), (8, 8, 56, 56), label) for label in "ab")
     assert [verdict["confirmed"] for verdict in verdicts] == [False, True]
+
+
+def test_two_servers_on_one_run_lose_no_tick(run):
+    model = blobs.detector(least=20)
+    with serve(run.path, model) as first, serve(run.path, model) as second:
+        clients = Client(first), Client(second)
+
+        def tick(number):
+            return clients[number % 2].ask("/tick", key=str(number), row={"rank": number})
+
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(tick, range(60))) == [{}] * 60
+    assert len(page_data(run.path)["ticks"]) == 60
+
+
+def test_an_explained_photo_that_was_dropped_stays_out_of_the_report(run):
+    photo = io.BytesIO()
+    Image.fromarray(blobs.scene((BOX, "red"))).save(photo, "png")
+    with serve(run.path, blobs.detector(least=20)) as address:
+        client = Client(address)
+        image = json.loads(client.send("/upload?name=private.png", photo.getvalue())[1])["image"]
+        status = client.finish(client.ask("/explain", image=image, box=BOX, label="red")["job"])
+        assert status["failure"] is None
+        assert b'explained on request"]' in client.send("/")[1]
+    page = (run.path / "report.html").read_text("utf-8")
+    assert ("private-" in page, "Before you forward" in page) == (False, True)
+    assert ["show", "explained on request"] not in page_data(run.path)["tags"]

@@ -127,6 +127,74 @@ def test_random_changes_give_what_a_fresh_run_gives(model, tmp_path, seed):
         assert outcome(diagnose(model, data, tmp_path / "run", **options)) == outcome(fresh)
 
 
+class AuditedData:
+    """Textured photos in two splits and two folders of backgrounds, and an audit's options."""
+
+    def __init__(self, root, seed):
+        self.root, self.rng = root, np.random.default_rng(seed)
+        self.options = {"checks": "data", "limit": None, "backgrounds": None}
+        for folder in ("images/val", "labels/val", "images/train", "labels/train", "calm", "busy"):
+            (root / folder).mkdir(parents=True)
+        (root / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [red, green]")
+        for number in range(12):
+            self.add("val" if number < 10 else "train", number)
+        for number in range(4):
+            Image.fromarray(toys.squares()).save(root / f"calm/{number}.png")
+            Image.fromarray(toys.squares((number, 0, "red"))).save(root / f"busy/{number}.png")
+
+    def add(self, split, number):
+        image = toys.squares((number % 7, 1, "red"))
+        texture = np.random.default_rng(number).integers(0, 256, (21, 28), np.uint8)
+        image[..., 2] = np.where(image[..., 0] > 200, 0, texture.repeat(8, 0).repeat(8, 1))
+        Image.fromarray(image).save(self.root / f"images/{split}/{number}.png")
+        row = f"0 {(number % 7 + 0.5) / 7} {1.5 / 7} {1 / 7} {1 / 7}"
+        (self.root / f"labels/{split}/{number}.txt").write_text(row)
+
+    def change(self, run):
+        choose = self.rng.choice
+        self.options = {
+            "checks": choose(["data", "appearance", "data,surroundings", "data,limits"]),
+            "limit": choose([None, 4, 7]),
+            "backgrounds": choose([None, self.root / "calm", self.root / "busy"]),
+        }
+        number = self.rng.integers(3)  # it leaks into training, or leaves it again
+        if (self.root / f"images/train/{number}.png").exists():
+            for path in list(self.root.glob(f"*/train/{number}.*")):
+                path.unlink()
+        else:
+            self.add("train", number)
+        if self.rng.random() < 0.5:
+            shutil.rmtree(run / choose(["evidence", "split"]), ignore_errors=True)
+
+
+def audit_outcome(run):
+    """The summary, and the content of every file that it names."""
+    summary = {key: value for key, value in run.summary.items() if key != "passes"}
+    parts = (*summary["findings"], *summary["limits"])
+    named = [picture["file"] for part in parts for picture in part["pictures"]]
+    named += ["split/train.txt", "split/val.txt"] if summary["twins"] else []
+    return summary, {name: (run.path / name).read_bytes() for name in named}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_audit_with_changed_options_and_training_gives_what_a_fresh_one_gives(
+    toy, tmp_path, seed
+):
+    data, kinds = AuditedData(tmp_path / "data", seed), set()
+
+    def audit(out):
+        inputs = {"annotations": data.root / "data.yaml", "workers": 1, "progress": False}
+        return audit_outcome(dx.audit(toy, **inputs, **data.options, out=tmp_path / out))
+
+    audit("run")
+    for step in range(6):
+        data.change(tmp_path / "run")
+        again = audit("run")
+        assert again == audit(f"fresh-{step}")
+        kinds |= {finding["kind"] for finding in again[0]["findings"]}
+    assert {"leakage", "background-alarms"} <= kinds
+
+
 def test_a_fixed_label_costs_no_pass_and_is_told(model, tmp_path):
     data = Data(tmp_path / "data", 0)
     before = diagnose(model, data, tmp_path / "run", trials="nms").summary

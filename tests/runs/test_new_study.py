@@ -54,7 +54,7 @@ class Plan:
         self.setup = Setup(settings, Brightness)
         self.job, self.manifest = (
             Job(self.setup.model, settings.channel),
-            self.setup.manifest("peaks"),
+            self.setup.manifest("peaks", "peaks"),
         )
         self.setup.check(self.manifest)
         self.left = self.setup.unfinished(self.job)

@@ -17,6 +17,7 @@ from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.layouts import LAYOUTS, Layout
 from detexplain.adapters.tensors.runner import Runner
 from detexplain.core.errors import InputError
+from detexplain.core.name_lists import parse_names
 from detexplain.io.files import digest
 from detexplain.io.names import resolve_labels
 
@@ -52,7 +53,7 @@ def _prompts(request: Request, name: str) -> tuple[str, ...]:
             "file with one on each line."
         )
     if isinstance(names, str | os.PathLike) and not (Path(names).suffix or Path(names).is_file()):
-        names = [part.strip() for part in os.fspath(names).split(",") if part.strip()]
+        names = [name.strip() for name in parse_names(os.fspath(names))]
     return resolve_labels(names, None)
 
 

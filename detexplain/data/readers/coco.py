@@ -17,6 +17,7 @@ from pydantic import (
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account
 from detexplain.data.dataset import Entry, ImageId, TrueBox
+from detexplain.data.formats import AS_CSV
 from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stated_size, turned
 
 MAX_BYTES = 1 << 30
@@ -124,14 +125,14 @@ def _parse(path: Path) -> _File:
     if not isinstance(content, dict):
         raise InputError(
             f"{path} is not a COCO annotation file, which is an object with images, annotations "
-            "and categories. A list is usually a file of results."
+            f"and categories, and is in no other format that is read. {AS_CSV}"
         )
     try:
         return _File.model_validate(content)
     except ValidationError as error:
         raise InputError(
             f"{path}: {first_fault(error)[1:]}. Give a COCO detection file, such as "
-            f"instances_val2017.json."
+            f"instances_val2017.json. If it is in another format: {AS_CSV}"
         ) from error
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -36,13 +36,18 @@ def read_xml(path: Path, limit: int) -> Element:
         raise InputError(f"{path} is not valid XML: {error}. Export it again, in UTF-8.") from error
 
 
-def read_json(path: Path, limit: int, unused: Iterable[str]) -> Any:
-    """Keys that are `unused` can be most of a file, so they are dropped as they are read."""
+def read_json(
+    path: Path, limit: int, unused: Iterable[str], convert: Callable[[dict[str, Any]], Any] = dict
+) -> Any:
+    """Parse a JSON file, and pass each object in it through `convert`.
 
-    def without_unused(entry: dict[str, Any]) -> dict[str, Any]:
+    Keys that are `unused` can be most of a file, so they are dropped as they are read.
+    """
+
+    def without_unused(entry: dict[str, Any]) -> Any:
         for key in unused:
             entry.pop(key, None)
-        return entry
+        return convert(entry)
 
     text = read_text(path, "label file", limit)
     try:

@@ -10,9 +10,10 @@ from detexplain.core.errors import InputError
 from detexplain.data.account import Account
 from detexplain.data.dataset import DifficultBox, Entry, TrueBox, whole_image
 from detexplain.data.folder import is_image
+from detexplain.data.formats import AS_CSV
 from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, number, stated_size
 from detexplain.data.splits import usual_name
-from detexplain.io.files import read_text
+from detexplain.io.files import like_typed, read_text
 
 MAX_BYTES = 256 << 20
 _TITLE_ROWS = 10  # that may lie above the header
@@ -43,6 +44,9 @@ _RETINANET = ["file", "x1", "y1", "x2", "y2", "label"]  # keras-retinanet's, whi
 # Nor has AutoML's, which gives two or all four corners.
 _AUTOML = ["split", "file", "label", "xmin", "ymin", "", "", "xmax", "ymax", "", ""]
 _AUTOML_SPLITS = ("training", "train", "validation", "validate", "test", "unassigned")
+_ROWS_LOOKED_AT = 200
+_PACKED = r"^[\[{(].*[:,]|(-?[\d.]+[\s,;|]+){3}-?[\d.]+"  # JSON, or four numbers in one cell
+_TOOLS = {"annotationid": "Label Studio", "regionshapeattributes": "VGG Image Annotator"}
 _THOUSANDS = r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 
 
@@ -53,8 +57,10 @@ def classified(name: str, label: str) -> Entry:
 
 def read(path: Path, account: Account) -> list[Entry]:
     header, rows, delimiter = _table(path)
-    file, label = (_column(path, header, names) for names in (_FILE, _LABEL))
     columns, form = _box_columns(header)
+    if not columns:
+        _refuse_packed_cells(path, header, rows)
+    file, label = (_column(path, header, names) for names in (_FILE, _LABEL))
     if not columns:
         return _classes(path, header, rows, file, label, account)
     account.format = f"CSV of boxes, with {', '.join(columns)} as {form}"
@@ -105,6 +111,35 @@ def read(path: Path, account: Account) -> list[Entry]:
     return list(entries.values())
 
 
+def _refuse_packed_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> None:
+    """Refuse a table that has no columns of boxes, and whose cells are no plain labels either."""
+    by_column = [
+        (name, [cells[place] for _, cells in rows[:_ROWS_LOOKED_AT] if cells[place : place + 1]])
+        for place, name in enumerate(header)
+        if name not in _FILE
+    ]
+    tool = next((name for sign, name in _TOOLS.items() if sign in header), None)
+    has_label = not set(header).isdisjoint(_LABEL)
+    for name, cells in by_column:
+        may_hold_labels = tool or not has_label or name in _LABEL or "box" in name
+        if may_hold_labels and any(re.search(_PACKED, cell) for cell in cells):
+            if tool:
+                raise InputError(
+                    f"{path} is {tool}'s own CSV, which is not read. In {tool}, export the labels "
+                    "as COCO."
+                )
+            raise InputError(
+                f"{path} packs its boxes or labels into the cells of one column, {name}, which is "
+                f"not read. {AS_CSV}"
+            )
+    flags = [name for name, cells in by_column if cells and set(cells) <= {"0", "1"}]
+    if not has_label and len(flags) == len(by_column) > 1:
+        raise InputError(
+            f"{path} has a column of 0 and 1 for each class, which is not read. Give a CSV of file "
+            "and label with one class for each image, or put the images in a folder for each class."
+        )
+
+
 def _has_ids(rows: list[tuple[int, list[str]]], place: int) -> bool:
     """Open Images gives a class as an id, such as /m/01g317."""
     return any(
@@ -113,7 +148,8 @@ def _has_ids(rows: list[tuple[int, list[str]]], place: int) -> bool:
 
 
 def _open_images_names(path: Path, account: Account) -> dict[str, str]:
-    folders = path.parent, *path.absolute().parents[1:2], path.absolute().parent.parent / "metadata"
+    above = like_typed(path.absolute().parent.parent, path)
+    folders = path.parent, above, above / "metadata"
     files = (file for folder in folders for file in sorted(folder.glob("*class*.csv")))
     for file in (file for file in files if file.name != path.name):
         rows = _rows(file, read_text(file, "file of class names", MAX_BYTES), ",")
@@ -170,7 +206,9 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 def _column(path: Path, header: list[str], names: tuple[str, ...]) -> str:
     if column := next((name for name in names if name in header), None):
         return column
-    raise InputError(f"{path} has no {names[0]} column. Give one of its columns that name.")
+    raise InputError(
+        f"{path} has no {names[0]} column. Give one of its columns that name, or add one."
+    )
 
 
 def _box_columns(header: list[str]) -> tuple[list[str], str]:

@@ -106,7 +106,7 @@ def _are_outlines(rows: list[list[float]], settings: dict[str, Any], account: Ac
         return True
     # Rows of one length could be either, so their geometry decides.
     sample = long[:: len(long) // _LOOKED_AT + 1]
-    if np.mean([_starts_with_a_box(values) for values in sample]) >= 0.5:
+    if np.mean([starts_with_a_box(values) for values in sample]) >= 0.5:
         account.readings.append(
             f"Rows of {len(long[0]) + 1} numbers are read as a box and then keypoints. If they are "
             "outlines, add `task: segment` to data.yaml."
@@ -119,7 +119,7 @@ def _are_outlines(rows: list[list[float]], settings: dict[str, Any], account: Ac
     return True
 
 
-def _starts_with_a_box(values: list[float]) -> bool:
+def starts_with_a_box(values: list[float]) -> bool:
     box, rest = np.array(values[:4]), np.array(values[4:])
     with_visibility = len(rest) % 3 == 0 and np.isin(rest[2::3], (0, 1, 2)).all()
     if with_visibility or not _in_range(values[: len(values) // 2 * 2]):

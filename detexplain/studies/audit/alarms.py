@@ -45,7 +45,7 @@ class Backgrounds:
             **shared,
         )
         self._setup, self._job = Setup(settings, Payload), _DetectJob(audit.model)
-        self._manifest = self._setup.manifest("backgrounds")
+        self._manifest = self._setup.manifest("backgrounds", None)
         self._setup.check(self._manifest)
 
     @property

@@ -15,7 +15,6 @@ from detexplain.data.dataset import ImageId, Sample
 from detexplain.data.load import image_seed
 from detexplain.findings.evidence import Evidence
 from detexplain.findings.finding import Picture
-from detexplain.io.images import decode_image
 from detexplain.methods.cues import MOST_PASSES, Cue
 from detexplain.perturb.edits import Step, edited, moved_boxes
 from detexplain.runs.record import Record
@@ -130,9 +129,8 @@ class Lab:
 
     def _picture(self, image: ImageId) -> np.ndarray:
         sample = self._samples[image]
-        assert sample.path is not None
         with warnings.catch_warnings(action="ignore", category=Notice):  # the run gave them
-            pixels = decode_image(sample.path, sample.name, sample.size, self.model.levels)
+            pixels = sample.pixels(self.model.levels)
         return working_picture(self.model, pixels)
 
     def _objects(self, record: Record[AuditPayload]) -> list[Subject]:

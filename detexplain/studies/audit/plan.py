@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.data.dataset import ImageId
-from detexplain.data_checks.study import gather_data_facts
+from detexplain.data_checks.study import gather_data_facts, outdate_data_facts
 from detexplain.findings.evidence import Evidence
 from detexplain.findings.finding import Checked, Finding
 from detexplain.runs.record import records_digest
@@ -40,7 +40,8 @@ class AuditPlan:
         if settings.backgrounds and setup.model.is_classifier:
             raise InputError("A classifier names a class in every photo. Leave out --backgrounds.")
         setup.request |= {"checks": self._checks}
-        self._manifest = setup.manifest(AUDIT.kind)
+        manifest = setup.manifest(AUDIT.kind, AUDIT.command)
+        self._manifest = manifest.model_copy(update={"forgets_earlier_requests": True})
         setup.check(self._manifest)
         self._job = AuditJob(setup.model, setup.threshold)
         self._backgrounds = settings.backgrounds and Backgrounds(setup, settings.backgrounds)
@@ -70,6 +71,7 @@ class AuditPlan:
         setup, settings = self._setup, self._settings
         plan = self._plan() if progress else ""
         setup.start(self._manifest)
+        self._forget_results()
         setup.announce(plan, progress)
         # One set of workers serves every round of every check.
         with setup.workers(self._job, len(setup.chosen)) as work:
@@ -83,6 +85,15 @@ class AuditPlan:
                 self._check_model(work, progress)
         return Audit(settings.out, setup.samples, settings.fail_on)
 
+    def _forget_results(self) -> None:
+        """Drop the last command's verdicts. Its passes stay, so reaching them again is quick."""
+        folder = self._setup.folder
+        folder.drop_details([ALARMS, *CHECKS])
+        outdate_data_facts(folder)
+        asked = [*self._checks, *([ALARMS] if self._backgrounds else [])]
+        for name in {ALARMS, *CHECKS}.difference(asked):
+            Evidence(folder.path, name).keep_only([])
+
     def _check_data(self, progress: bool) -> None:
         if DATA in self._checks:
             gather_data_facts(self._setup, progress)
@@ -93,7 +104,7 @@ class AuditPlan:
 
     def _check_model(self, work: Work, progress: bool) -> None:
         setup = self._setup
-        samples = {sample.id: sample for sample in setup.dataset.samples if sample.path}
+        samples = {sample.id: sample for sample in setup.dataset.samples if sample.source}
 
         def submit(shots: Mapping[ImageId, Sequence[Shot]]) -> None:
             pending = [(samples[image], setup.read(image)) for image in shots]

@@ -7,6 +7,7 @@ from typing import Any
 
 from detexplain.core.errors import InputError, notify
 from detexplain.methods.explain import explain
+from detexplain.runs.commands import command_flags
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Invocation, Manifest, ModelInfo
 from detexplain.runs.record import Record
@@ -43,7 +44,11 @@ class ComparePlan:
             ),
             annotations=b.annotations or a.annotations,
             # Its images' paths are B's.
-            given=Invocation(folder=working_folder(settings.out, Path(runs[1].located(".")))),
+            given=Invocation(
+                folder=working_folder(settings.out, Path(runs[1].located("."))),
+                command=None if settings.models else COMPARE.command,
+                settings=command_flags(settings),
+            ),
             settings={"threshold": b.threshold, "threshold_a": a.threshold}
             | {"levels": b.settings.get("levels"), "levels_a": a.settings.get("levels")},
             details={

@@ -84,17 +84,15 @@ class Comparison(Run[ComparePayload]):
 
     def _card(self, record: Record[ComparePayload], change: BoxChange) -> Card:
         names, (before, after) = self.manifest.details["names"], change.confidences
+        thresholds = self.manifest.settings["threshold_a"], self.manifest.threshold
+        image, box = record.path or record.file, box_flag(change.xyxy)
         commands = [
-            flags
-            and explain_command(
-                record.path or record.file, flags, box=box_flag(change.xyxy), label=change.label
-            )
-            for flags in self.manifest.details["flags"]
+            flags and explain_command(image, flags, box=box, label=change.label, threshold=value)
+            for flags, value in zip(self.manifest.details["flags"], thresholds, strict=True)
         ]
         label: list[Drawn] = (
             [] if change.truth is None else [("true", f"label: {change.label}", change.xyxy)]
         )
-        thresholds = self.manifest.settings["threshold_a"], self.manifest.threshold
         sides: list[dict[str, Any]] = [
             {"boxes": label + self._boxes_at(record, side, threshold, change), "command": command}
             for side, threshold, command in zip("AB", thresholds, commands, strict=True)

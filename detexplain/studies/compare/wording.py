@@ -9,6 +9,7 @@ from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
 from detexplain.report.sections import Cell, Heading, KeyFigure, Section, count, points
 from detexplain.report.terms import TERMS, interval
+from detexplain.runs.commands import run_command
 from detexplain.runs.manifest import Manifest
 from detexplain.studies.compare.changes import MARGINAL
 from detexplain.studies.compare.summary import KINDS
@@ -54,7 +55,7 @@ def heading(manifest: Manifest, summary: Json) -> Heading:
         for title, key in _figure_keys(summary).items()
         if (change := summary[f"{key}_change"])["mean"] is not None and None not in summary[key]
     ]
-    return Heading(f"Comparison of {manifest.model.name}", facts, figures)
+    return Heading(f"Comparison of {manifest.model.name}", facts, figures, run_command(manifest))
 
 
 def _figure_keys(summary: Json) -> dict[str, str]:

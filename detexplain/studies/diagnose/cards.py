@@ -11,9 +11,10 @@ from detexplain.evaluation.errors import BACKGROUND_IOU, Error
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.io.archive import Json
 from detexplain.io.packing import unpack_photo
-from detexplain.report.commands import box_flag, explain_command
+from detexplain.report.commands import box_flag
 from detexplain.report.gallery import Card, Drawn, Figure, Subject, map_figure
 from detexplain.report.sections import Section
+from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.studies.diagnose.case_wording import outcome
@@ -119,9 +120,9 @@ def _command(
     assert box is not None
     if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
         versus = truth.label
-    return explain_command(
-        record.path or record.file,
-        manifest.given.flags,
+    return explain_box_command(
+        manifest,
+        record,
         box=box_flag(box.xyxy),
         label=box.label,
         versus=versus,

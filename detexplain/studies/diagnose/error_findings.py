@@ -12,6 +12,7 @@ from detexplain.evaluation.errors import Error
 from detexplain.evaluation.groups import TOO_FEW
 from detexplain.evaluation.slices import SLICES, objects_called
 from detexplain.findings.finding import Finding, names_in_words
+from detexplain.runs.manifest import ModelInfo
 from detexplain.studies.diagnose.group_causes import EDITS, GroupCause
 from detexplain.studies.diagnose.standing import Standing
 from detexplain.studies.diagnose.tags import NOT_FOUND, TROUBLE
@@ -42,11 +43,12 @@ class Story:
 
 
 def error_findings(
-    standing: Standing, causes: Sequence[GroupCause], *, classifier: bool
+    standing: Standing, causes: Sequence[GroupCause], model: ModelInfo
 ) -> Iterator[Finding]:
     if standing.objects and standing.right <= _NOTHING * standing.objects:
-        yield _nothing_found(standing)
+        yield _nothing_found(standing, model)
         return
+    classifier = model.is_classifier
     costs = {name: standing.cost(errors) for name, errors in standing.troubles.items()}
     for name, errors in standing.troubles.items():
         if len(errors) < LEAST_ERRORS or (cost := costs[name]) < _LEAST_COST:
@@ -78,12 +80,18 @@ def error_findings(
         )
 
 
-def _nothing_found(standing: Standing) -> Finding:
+def _nothing_found(standing: Standing, model: ModelInfo) -> Finding:
     found = f"only {standing.right:,}" if standing.right else "none"
     text = f"It finds {found} of the {standing.objects:,} objects"
     action = (
         "Check the weights, the --layout and the preprocessing: --size, --resize and --channels."
     )
+    if model.is_predictions:
+        text = f"The stored boxes match {found} of the {standing.objects:,} objects"
+        action = (
+            "No other reading of the file fits better, but check it before the model: its boxes "
+            "must be of these very images, and in their own pixels, not the model's input's."
+        )
     if not standing.boxes:
         text = f"It finds nothing: no box is over the threshold, for {standing.objects:,} objects"
     elif 2 * len(standing.troubles["wrong-class"]) > standing.boxes:

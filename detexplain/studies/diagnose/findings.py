@@ -7,7 +7,7 @@ from detexplain.data.account import counted
 from detexplain.evaluation.groups import LEAST_OBJECTS
 from detexplain.evaluation.thresholds import BestThreshold
 from detexplain.findings.finding import Checked, Finding, names_in_words
-from detexplain.report.commands import command_line
+from detexplain.runs.commands import run_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES
@@ -43,7 +43,7 @@ def diagnosis_findings(
     yield from _checked(manifest, standing, gains)
     if not records or (standing.objects and not standing.enough_data):
         return
-    errors = list(error_findings(standing, causes, classifier=classifier))
+    errors = list(error_findings(standing, causes, manifest.model))
     setting, remaining = best_setting(gains), None
     if setting:
         yield _setting_finding(manifest, setting, gains)
@@ -65,7 +65,7 @@ def diagnosis_findings(
                 boxes=None,
                 cost=min(finding.cost, 0.8),
             )
-            for finding in error_findings(remaining[1], [], classifier=classifier)
+            for finding in error_findings(remaining[1], [], manifest.model)
         ]
     yield from errors
 
@@ -176,22 +176,8 @@ def class_threshold_findings(
 
 
 def _command(manifest: Manifest, flags: Sequence[str]) -> str | None:
-    """That diagnoses the model again with these settings."""
-    given = manifest.given
-    if given.model is None or given.annotations is None:
-        return None
-    words = [*given.flags, "--annotations", given.annotations]
-    words += ["--images", given.images] if given.images else []
-    words += ["--split", given.split] if given.split else []
-    words += ["--threshold", f"{manifest.threshold:g}"]
-    options = dict(zip(words[::2], words[1::2], strict=True)) | dict(
-        zip(flags[::2], flags[1::2], strict=True)
-    )
-    pairs = [*options.items(), ("--out", f"{given.out or 'run'}-tuned")]
-    pairs += [
-        ("--class-map", f"{a}={b}") for a, b in manifest.settings.get("class_map", {}).items()
-    ]
-    return command_line(["diagnose", *(word for pair in pairs for word in pair)])
+    """Return the command that diagnoses the model again with these flags, in a new folder."""
+    return run_command(manifest, [*flags, "--out", f"{manifest.given.out or 'run'}-tuned"])
 
 
 def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> Iterator[Checked]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detexplain.core.errors import InputError, check_choice, notify
 from detexplain.data.dataset import ImageId, Sample
-from detexplain.data_checks.study import gather_data_facts
+from detexplain.data_checks.study import gather_data_facts, outdate_data_facts
 from detexplain.evaluation.errors import TYPES, find_errors
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.thresholds import threshold_curve
@@ -88,7 +88,7 @@ class DiagnosisPlan:
             "fill": settings.fill or "black",
         }
         trials, stored = plan_trials(setup.model, chosen_kinds(settings.trials, settings.explain))
-        manifest = setup.manifest(DIAGNOSE.kind, maps if explain else {})
+        manifest = setup.manifest(DIAGNOSE.kind, DIAGNOSE.command, maps if explain else {})
         self._manifest = manifest.model_copy(update={"trials": stored})
         setup.check(self._manifest)
         self._survey = SurveyJob(setup.model, setup.threshold)
@@ -131,6 +131,7 @@ class DiagnosisPlan:
         setup, settings = self._setup, self._settings
         plan, old_ap50 = self._plan() if progress else "", _stored_ap50(settings.out)
         setup.start(self._manifest)
+        outdate_data_facts(setup.folder)
         setup.announce(plan, progress)
         surveys = setup.unfinished(self._survey, setup.held())
         setup.execute(self._survey, surveys, "find", progress)

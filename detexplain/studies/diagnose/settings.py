@@ -23,7 +23,13 @@ class DiagnosisSettings(MapOptions, RunSettings):
     ] = None
     truth: Annotated[
         Any,
-        Flag("One image's true box. Repeatable.", "X0,Y0,X1,Y1=NAME", list[str], parse=_true_boxes),
+        Flag(
+            "One image's true box. Repeatable.",
+            "X0,Y0,X1,Y1=NAME",
+            list[str],
+            parse=_true_boxes,
+            spell=lambda boxes: [f"{','.join(map(str, box.xyxy))}={box.label}" for box in boxes],
+        ),
     ] = None
     explain: Annotated[
         Whole,
@@ -51,8 +57,6 @@ class DiagnosisSettings(MapOptions, RunSettings):
             raise InputError("Give --model, or its stored --predictions.")
         if self.predictions is None:
             return
-        if self.annotations is None:
-            raise InputError("--predictions are scored against labels. Give --annotations too.")
         given = self.model_options() | ({} if self.model is None else {"model": self.model})
         if unusable := sorted(given.keys() - {"names", "levels"}):
             flag = unusable[0].replace("_", "-")

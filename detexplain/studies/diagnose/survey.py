@@ -44,7 +44,7 @@ class SurveyJob:
             record = replace(record, candidates=image.candidates())
         measured = {
             "surveyed": True,
-            "looks": appearances(image.pixels, scored.truth),
+            "looks": None if image.is_absent else appearances(image.pixels, scored.truth),
             "best_confidences": record.payload.best_confidences
             or best_confidences(scored, record.candidates),
             "input_size": image.frame.size if runs else None,
@@ -57,5 +57,5 @@ class SurveyJob:
         return replace(
             record,
             payload=record.payload.model_copy(update=measured),
-            pictures=keep_pictures(image.pixels, frames) if frames else {},
+            pictures=keep_pictures(image.pixels, frames) if frames and not image.is_absent else {},
         )

@@ -13,7 +13,7 @@ from detexplain.studies.sweep.payload import SweepPayload
 def describe_plan(job: SweepJob, pending: Pending, done: int) -> str:
     """Counts as if every image not yet seen had as many boxes as allowed."""
     text = f"Images: {len(pending):,} to do, {done:,} already done."
-    passes = sum(_passes(job, record) for sample, record in pending if sample.path)
+    passes = sum(_passes(job, record) for sample, record in pending if sample.source)
     if not passes:
         return text
     return f"{text} {planned_passes(job.model, passes)} Images with fewer boxes take less."

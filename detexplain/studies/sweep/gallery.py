@@ -7,9 +7,9 @@ import numpy as np
 
 from detexplain.data.dataset import ImageId
 from detexplain.methods.resolve import find_method
-from detexplain.report.commands import explain_command
 from detexplain.report.gallery import Card, Drawn, Entry, Figure, Gallery, Subject, map_figure
 from detexplain.report.photos import Photo
+from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
@@ -76,16 +76,15 @@ def _figure(
     )
     method, command = find_method(options.method), None
     if options.revision == method.revision:  # no command makes an earlier revision's map
-        command = explain_command(
-            record.path or record.file,
-            manifest.given.flags,
+        command = explain_box_command(
+            manifest,
+            record,
             method=options.method,
             grid=options.grid,
             cells=options.cells,
             budget="auto" if options.auto else options.budget,
             cap=options.budget if options.auto else None,
             fill=options.only_fill if method.searches else explanation.fill,
-            threshold=manifest.threshold,
             top=settings.get("top"),
             seed=explanation.seed,
             label=explanation.target.label if settings.get("classes") else None,

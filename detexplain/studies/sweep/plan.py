@@ -42,6 +42,7 @@ class SweepPlan:
         )
         manifest = setup.manifest(
             SWEEP.kind,
+            SWEEP.command,
             resolved={"fill": job.fill or "black", "top": job.top, "classes": job.classes},
             defaults={"fill": "black", "top": setup.model.top, "classes": []},
         )

@@ -143,10 +143,8 @@ def test_no_finding_outlives_the_labels_that_it_came_from(tmp_path):
     assert kinds(dx.audit(model, **inputs, checks="surroundings"), "shortcut")
     (tmp_path / "labels/val/0.txt").write_text("")
     run = dx.audit(model, **inputs, checks="data")
-    assert (kinds(run, "shortcut"), "surroundings, on the data as it is now" in untested(run)) == (
-        [],
-        True,
-    )
+    assert kinds(run, "shortcut") == []
+    assert "surroundings, which --checks left out" in untested(run)
     again, fresh = (
         dx.audit(model, **inputs | {"out": tmp_path / out}, checks="data,surroundings")
         for out in ("run", "fresh")

@@ -1,0 +1,1 @@
+"""Stored predictions: reading their files, and pairing them with a dataset's images and classes."""
