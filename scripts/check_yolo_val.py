@@ -19,7 +19,9 @@ def both_scores(data: str, model: str) -> tuple[list[float], list[float]]:
     with tempfile.TemporaryDirectory() as out:
         ours = dx.diagnose(model, annotations=data, explain=0, out=f"{out}/ours", workers=1).summary
         yolo: Any = ultralytics.YOLO(model, task="detect")
-        theirs = yolo.val(data=data, project=out, plots=False, verbose=False, workers=0).box
+        theirs = yolo.val(
+            data=data, batch=1, project=out, plots=False, verbose=False, workers=0
+        ).box
     return [ours["ap50"], ours["ap"]], [float(theirs.map50), float(theirs.map)]
 
 
