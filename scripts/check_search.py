@@ -1,4 +1,4 @@
-"""The default method on real boxes: its faithfulness, its regions and its stability.
+"""The default method on real boxes: its faithfulness, its regions, and two seeds' agreement.
 
     python -m scripts.check_search DATA MODEL OUT.csv --limit 41 [--second-seed] [--maps DIR]
 
@@ -51,14 +51,14 @@ def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> I
         for row, explanation, other in zip(
             rows, maps, dx.explain(model, pixels, seed=seed + 1), strict=True
         ):
-            row |= {"stability": explanation.stability, "agreement": agreement(explanation, other)}
+            row |= {"agreement": agreement(explanation, other)}
     yield from (
         {key: round(v, 5) if isinstance(v, float) else v for key, v in row.items()} for row in rows
     )
 
 
 def agreement(explanation: dx.Explanation, other: dx.Explanation) -> float:
-    """The correlation of two maps on their box, which `stability` estimates."""
+    """Return the correlation of two maps on their box."""
     x0, y0, x1, y1 = clipped(explanation.target.xyxy, explanation.image_size).astype(int)
     return correlation(explanation.saliency[y0:y1, x0:x1], other.saliency[y0:y1, x0:x1])
 

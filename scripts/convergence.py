@@ -17,7 +17,7 @@ from detexplain.io.archive import Json
 from detexplain.report.sections import Section, interval_text, markdown
 from detexplain.stats.bootstrap import mean_interval
 from detexplain.stats.correlation import correlation, spearman
-from detexplain.viz.picture import PALETTE, Picture
+from detexplain.viz.picture import PALETTE, SavableFigure
 
 NAMES = {"hsic": "HSIC", "drise": "RISE", "sobol": "Sobol"}
 
@@ -53,8 +53,8 @@ def correlations(
     return curves
 
 
-def plot(curves: dict[str, dict[int, Json]]) -> Picture:
-    figure = Picture((6, 3.8), layout="constrained")
+def plot(curves: dict[str, dict[int, Json]]) -> SavableFigure:
+    figure = SavableFigure((6, 3.8), layout="constrained")
     axes = figure.subplots()
     for (name, points), colour, marker in zip(curves.items(), PALETTE, "osD^vPX", strict=False):
         mean, low, high = (

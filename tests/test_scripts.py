@@ -12,7 +12,8 @@ import pytest
 
 import detexplain as dx
 from detexplain.io.files import sha256
-from scripts import benchmark, classification_study, convergence, download_coco, download_test_data
+from scripts import classification_study, convergence, download_coco, download_test_data
+from scripts.benchmarks import __main__ as benchmark
 from tests import toys
 
 

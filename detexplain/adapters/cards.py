@@ -17,7 +17,7 @@ class Download(BaseModel):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
-class Card(BaseModel):
+class ModelCard(BaseModel):
     """Paths start from the card's own folder."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -38,8 +38,8 @@ class Card(BaseModel):
         return [entry for entry in (self.cfg, self.weights) if isinstance(entry, Download)]
 
 
-def read_card(path: Path) -> Card:
-    return validate(Card, read_toml(path, "card"), path)
+def read_card(path: Path) -> ModelCard:
+    return validate(ModelCard, read_toml(path, "card"), path)
 
 
 def known_cards() -> dict[str, Path]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detexplain.adapters.download import cache_folder
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.core.errors import InputError, first_line, notify
 from detexplain.io.files import atomic_write
@@ -22,7 +22,7 @@ _TOLERANCE = 2e-3
 
 def cached_session(
     key: str, export: Callable[[], bytes], example: np.ndarray, expected: Outputs
-) -> Session:
+) -> OnnxSession:
     """Return a session of the cached graph, or export the module again if that graph is unsound.
 
     `expected` is the module's output for `example`. The key covers the weights but not the module's
@@ -31,11 +31,11 @@ def cached_session(
     path = cache_folder() / "exports" / f"{key}.onnx"
     if path.is_file():
         with contextlib.suppress(Exception):  # it is damaged, or too new for this runtime
-            session = Session(path.read_bytes(), device="cpu")
+            session = OnnxSession(path.read_bytes(), device="cpu")
             if _agree(_outputs(session, example), expected):
                 return session
     graph = export()
-    session = Session(graph, device="cpu")
+    session = OnnxSession(graph, device="cpu")
     if not _agree(_outputs(session, example), expected):
         raise InputError("Its export gives other results than the module.")
     try:
@@ -46,7 +46,7 @@ def cached_session(
     return session
 
 
-def _outputs(session: Session, tensor: np.ndarray) -> Outputs:
+def _outputs(session: OnnxSession, tensor: np.ndarray) -> Outputs:
     """Run an exported graph on a batch, one image at a time."""
     names = [entry.name.removeprefix(OUTPUT) for entry in session.runtime.get_outputs()]
     rows = [session.run(**{INPUT: image[None]}) for image in tensor]
@@ -60,7 +60,7 @@ def _agree(outputs: Outputs, expected: Outputs) -> bool:
 class Exported:
     """Each shape of input first runs on both engines, since a trace can fix a size in silence."""
 
-    def __init__(self, name: str, session: Session) -> None:
+    def __init__(self, name: str, session: OnnxSession) -> None:
         self._name, self.session = name, session
         self._agrees: dict[tuple[int, ...], bool] = {}
         self._lock = threading.Lock()  # a module takes one call at a time

@@ -13,7 +13,7 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from detexplain.adapters.batching import out_of_memory
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.onnx_thresholds import lower_thresholds
 from detexplain.adapters.processor_config import pad_size, padded, read_processor
 from detexplain.adapters.request import Request
@@ -44,7 +44,7 @@ _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 @dataclass(frozen=True)
 class _Graph:
     name: str
-    session: Session
+    session: OnnxSession
     image: str
     mask: tuple[int | None, ...] | None  # the shape of transformers' pixel_mask, if it takes one
     outputs: list[str]
@@ -77,25 +77,21 @@ class _Graph:
 
 def load_onnx(path: Path, request: Request) -> Runner:
     request.refuse("An ONNX file", "cfg", engine="onnxruntime")
-    runner = graph_runner(path, request, lower=True)
+    runner = _graph_runner(path, request)
     if isinstance(runner.run, _Graph) and "logits" in runner.run.outputs:
         runner = _with_configs(runner, runner.run, path)
-    return with_own_metadata(runner)
-
-
-def with_own_metadata(runner: Runner) -> Runner:
     assert runner.session is not None
     return with_metadata(runner, runner.session.runtime.get_modelmeta().custom_metadata_map)
 
 
-def graph_runner(path: Path, request: Request, *, lower: bool) -> Runner:
-    """The graph alone. `lower` lowers any threshold inside it."""
+def _graph_runner(path: Path, request: Request) -> Runner:
+    """Load the graph alone, with any confidence threshold inside it lowered."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
     try:
         content = _whole_graph(path)
-        content = (lower and lower_thresholds(content)) or content
-        session = Session(content, device=request.device)
+        content = lower_thresholds(content) or content
+        session = OnnxSession(content, device=request.device)
         runtime = session.runtime
     except InputError:
         raise
@@ -128,7 +124,6 @@ def graph_runner(path: Path, request: Request, *, lower: bool) -> Runner:
         usual_size=(640, 640) if is_rtdetr else _usual_size(outputs),
         layout=LAYOUTS["rtdetr-boxes"] if is_rtdetr else None,
         session=session,
-        origin=path,
         on_gpu=session.on_gpu,
         **image_input(str(path), image.shape, dtype),
     )

@@ -68,7 +68,7 @@ def gpu_providers(device: str | None = None) -> list[str]:
     return usable if device is None else [] if device == "cpu" else [_CUDA]
 
 
-class Session:
+class OnnxSession:
     """Runs a graph on a GPU if the runtime has one, or else from `threads` threads at once.
 
     One image a core beats threads inside a pass, which wait for each other at every layer.
@@ -83,7 +83,7 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process starts its own runtime, sized to its own share of the cores.
-        return Session, (self._graph, self._max_threads, self._device)
+        return OnnxSession, (self._graph, self._max_threads, self._device)
 
     @property
     def on_gpu(self) -> bool:

@@ -131,7 +131,6 @@ def load_keras(source: Any, request: Request) -> Runner:
         on_gpu=on_gpu,
         layout=LAYOUTS.get(_OWN.get(model.name, "")),
         classifier_layout=_PIXELS if _rescales(model) else application_layout(model.name),
-        origin=model.name,
         **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
     )
 

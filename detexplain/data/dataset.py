@@ -45,6 +45,9 @@ class Sample:
     truth: tuple[TrueBox, ...] | None  # None where nothing is known, unlike "no object"
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     predicted: DetectionTable | None = None  # where stored predictions stand for a model
+    # Images of one group, such as a video's frames, are not independent, and count as one in
+    # every interval and test. An image with no group is a group of its own.
+    group: str | None = None
 
     @property
     def path(self) -> Path | None:

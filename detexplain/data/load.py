@@ -49,6 +49,9 @@ def load_dataset(
         if images is None:
             raise InputError("Give --images, or --annotations that say where the images are.")
         return _unlabelled(ImageFolder.at(images), classifier, split)
+    if isinstance(annotations, Dataset):  # one that is already in memory has no other split
+        choose_split((), split, Account(source="The dataset"))
+        return replace(annotations, account=annotations.account.model_copy(deep=True))
     if not isinstance(annotations, Path):
         account = Account(format="supervision", source="The DetectionDataset")
         choose_split((), split, account)

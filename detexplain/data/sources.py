@@ -74,3 +74,20 @@ class AbsentPhoto:
     def pixels(self, name: str, drawn_size: Size | None, levels: Levels) -> np.ndarray:
         """Return a grey picture of the right size, which takes no memory."""
         return np.broadcast_to(np.uint8(128), (self.size[1], self.size[0], 3))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageArray:
+    """An image that is already decoded, such as a frame of a video."""
+
+    values: np.ndarray = field(repr=False)  # uint8 RGB
+    location: str = ""
+
+    def checksum(self) -> str:
+        return digest(self.values.shape, hashlib.sha256(self.values.tobytes()).hexdigest())
+
+    def portable(self) -> "ImageArray":
+        return self
+
+    def pixels(self, name: str, drawn_size: Size | None, levels: Levels) -> np.ndarray:
+        return self.values

@@ -38,7 +38,7 @@ class GroupChange:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BoardComparison:
     ap50: Judged
     precision: Judged
     recall: Judged
@@ -48,11 +48,11 @@ class Comparison:
 
 def compare_boards(
     paired: Paired, thresholds: Sequence[float], slices: Sequence[Sequence[str]]
-) -> Comparison:
+) -> BoardComparison:
     """`slices` are each object's."""
     sides, first = list(zip(paired.boards, thresholds, strict=True)), paired.boards[0]
     before, after = (board.found_at > threshold for board, threshold in sides)
-    enough = len(first.images) >= LEAST_IMAGES
+    enough = first.units >= LEAST_IMAGES
 
     def recall(objects: np.ndarray, testable: bool) -> Judged:
         counts = [board.recall_counts(threshold, objects) for board, threshold in sides]
@@ -74,7 +74,7 @@ def compare_boards(
     ap50_p = paired.ap50_p(two_sided=True) if enough else None
     ap50 = Judged(paired.change(Scoreboard.ap50), ap50_p, overall[1].images)
     precision, overall_recall = _with_allowance(overall, _FOR_PRECISION_AND_RECALL)
-    return Comparison(
+    return BoardComparison(
         _with_allowance([ap50], _FOR_AP50)[0],
         precision,
         overall_recall,

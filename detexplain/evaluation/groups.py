@@ -72,7 +72,7 @@ def _recall(
     if can_be_judged(board, chosen) and can_be_judged(board, ~chosen):
         gap = _gap(board, chosen, strata, threshold, resamples)
     if gap.mean is not None:
-        fewer, more = group_p(board.found_at > threshold, chosen, board.object_image, strata)
+        fewer, more = group_p(board.found_at > threshold, chosen, board.object_unit, strata)
         p_value = min(2 * (fewer if gap.mean < 0 else more), 1)
     counts = int(objects.sum()), int(hits.sum())
     return GroupRecall(*counts, recall.mean, recall.low, recall.high, gap, p_value, TOO_FEW)

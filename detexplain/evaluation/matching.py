@@ -1,6 +1,6 @@
 """The one matcher: which detection finds which object, by COCO's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,6 +26,7 @@ class ScoredImage:
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     id: ImageId = 0
     validated: "ScoredImage | None" = None  # with the boxes of `yolo val`, which AP then follows
+    group: Hashable = None  # images of one group count as one; see `Sample.group`
 
     def above(self, threshold: float) -> "ScoredImage":
         return replace(self, detections=self.detections.above(threshold))

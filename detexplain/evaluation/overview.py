@@ -27,7 +27,7 @@ class Overview:
 def overview_of(board: Scoreboard, threshold: float, resamples: Resamples) -> Overview:
     return Overview(
         objects=len(board.found_at),
-        ap=within_0_and_1(Resamples(len(board.images), _AP_RESAMPLES).interval(board.ap)),
+        ap=within_0_and_1(Resamples(board.units, _AP_RESAMPLES).interval(board.ap)),
         ap50=within_0_and_1(resamples.interval(board.ap50)),
         precision=share_interval(resamples, *board.precision_counts(threshold)),
         recall=share_interval(resamples, *board.recall_counts(threshold)),

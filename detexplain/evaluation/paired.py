@@ -29,7 +29,7 @@ class Paired:
         if not all(image.validated for image in (*first, *second)):  # both APs must mean the same
             first, second = ([replace(i, validated=None) for i in side] for side in (first, second))
         self.boards = Scoreboard(first), Scoreboard(second)
-        self.resamples = Resamples(len(first), resamples)
+        self.resamples = Resamples(self.boards[0].units, resamples)
 
     def change(self, figure: Callable[[Scoreboard, np.ndarray], np.ndarray]) -> Change:
         """Of a figure of a board under weights, such as `Scoreboard.ap50`."""
@@ -51,14 +51,22 @@ class Paired:
             return self._pooled.ap50(as_second) - self._pooled.ap50(1 - as_second)
 
         pairs = zip(*(board.images for board in self.boards), strict=True)
-        differs = np.array([not _score_alike(*pair) for pair in pairs], bool)
+        changed = [not _score_alike(*pair) for pair in pairs]
+        board = self.boards[0]
+        differs = np.bincount(board.image_unit, changed, minlength=board.units) > 0
         return swap_p(difference, differs, two_sided=two_sided, resamples=resamples)
 
     @cached_property
     def _pooled(self) -> Scoreboard:
         # Each image's two results are neighbours, so that ties rank alike whichever is taken.
         pairs = zip(*(board.images for board in self.boards), strict=True)
-        return Scoreboard([image for pair in pairs for image in pair])
+        return Scoreboard(
+            [
+                replace(image, group=(unit, side))
+                for unit, pair in zip(self.boards[0].image_unit.tolist(), pairs, strict=True)
+                for side, image in enumerate(pair)
+            ]
+        )
 
 
 def _score_alike(first: ScoredImage, second: ScoredImage) -> bool:

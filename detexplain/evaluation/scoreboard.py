@@ -1,6 +1,7 @@
 """One model's matches on many images, as arrays from which every figure is read."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -8,17 +9,23 @@ import numpy as np
 
 from detexplain.evaluation.matching import IGNORED, IOUS, ScoredImage
 from detexplain.evaluation.precision import PrecisionCurve, mean_ap
-from detexplain.stats.bootstrap import ratio
+from detexplain.stats.bootstrap import ratio, unit_numbers
 
 T = TypeVar("T")
 
 
 class Scoreboard:
-    """Figures take (rows, images) weights, such as resamples, and give a value for each row."""
+    """Holds the matches of many images, and counts them by independent unit.
+
+    A unit is a group of images, such as a video's frames, or an image that has no group. Figures
+    take weights of shape (rows, units), such as resamples, and give a value for each row.
+    """
 
     def __init__(self, images: Sequence[ScoredImage]) -> None:
         self.images = images
-        self.as_is = np.ones((1, len(images)))
+        self.image_unit = unit_numbers([image.group for image in images])
+        self.units = int(self.image_unit.max(initial=-1)) + 1
+        self.as_is = np.ones((1, self.units))
         places = [
             (number, index)
             for number, image in enumerate(images)
@@ -26,6 +33,7 @@ class Scoreboard:
         ]
         # For each object: its image, its index there, its class, and the confidence that finds it.
         self.object_image, self.object_index = np.array(places, np.intp).reshape(-1, 2).T
+        self.object_unit = self.image_unit[self.object_image]
         self.object_class = np.array([images[n].truth[i].label for n, i in places], object)
         self.found_at = np.array([images[n].found_at[i] for n, i in places], float)
 
@@ -34,7 +42,7 @@ class Scoreboard:
         order = np.argsort(-confidence, kind="stable")
         counts = np.array([len(image.detections) for image in images], np.intp)
         self.confidence = confidence[order]
-        self.image = np.repeat(np.arange(len(images)), counts)[order]
+        self.box_unit = np.repeat(self.image_unit, counts)[order]
         self.called = np.array([name for image in images for name in image.called], object)[order]
         matches = np.hstack([np.empty((len(IOUS), 0), int), *(image.matches for image in images)])
         self._hits, self._scored = (matches >= 0)[:, order], (matches != IGNORED)[:, order]
@@ -50,12 +58,12 @@ class Scoreboard:
         return [values[n][i] for n, i in zip(self.object_image, self.object_index, strict=True)]
 
     def count_objects(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """In each image."""
-        return np.bincount(self.object_image[chosen], minlength=len(self.images))
+        """Count the chosen objects in each unit."""
+        return np.bincount(self.object_unit[chosen], minlength=self.units)
 
     def count_boxes(self, chosen: np.ndarray) -> np.ndarray:
-        """In each image."""
-        return np.bincount(self.image[chosen], minlength=len(self.images))
+        """Count the chosen detections in each unit."""
+        return np.bincount(self.box_unit[chosen], minlength=self.units)
 
     def shown(self, threshold: float) -> np.ndarray:
         """The detections that count at a threshold."""
@@ -106,7 +114,7 @@ class Scoreboard:
         """Of the boxes that AP is computed from."""
         if not self.follows_yolo_val:
             return self
-        return Scoreboard([image.validated for image in self.images if image.validated])
+        return Scoreboard([replace(i.validated, group=i.group) for i in self.images if i.validated])
 
     def _curves(self, label: str, levels: Iterable[int]) -> list[PrecisionCurve]:
         board, curves = self._ranking, []
@@ -114,7 +122,7 @@ class Scoreboard:
         objects = self.count_objects(self.object_class == label).astype(float)
         for level in levels:
             scored = rows[board._scored[level, rows]]
-            hit, image = board._hits[level, scored], board.image[scored]
+            hit, image = board._hits[level, scored], board.box_unit[scored]
             curves.append(PrecisionCurve(hit, image, objects, trapezoid=board is not self))
         return curves
 

@@ -15,9 +15,9 @@ from detexplain.core.frame import Size, size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.parts import (
     Attribution,
+    CellStatistics,
     Context,
     Cue,
-    Evidence,
     Interaction,
     Region,
     Regions,
@@ -29,11 +29,11 @@ from detexplain.io.archive import Json, read_archive, write_archive
 from detexplain.io.files import PathLike
 from detexplain.io.images import resize_map
 from detexplain.stats import significance
-from detexplain.viz.scene import Miss, Scene, SceneCue
+from detexplain.viz.scene import Scene, SceneCue, UndetectedBox
 from detexplain.viz.wording import fill_names
 
 if TYPE_CHECKING:
-    from detexplain.viz.picture import Picture
+    from detexplain.viz.picture import SavableFigure
 
 FORMAT_VERSION = 3
 _FAINT = 0.05
@@ -67,6 +67,7 @@ class Explanation(Attribution):
     closeup: np.ndarray | None = None  # around a box that the preview shows too coarsely
     closeup_xyxy: tuple[float, ...] = ()
     status: Status = field(default_factory=Status)
+    search_stability: float | None = None  # as a file from release 0.2.0 or 0.3.0 stores it
 
     # The parts' fields, under the names that they were released with.
     partition = property(attrgetter("sampling.partition"))
@@ -136,9 +137,12 @@ class Explanation(Attribution):
         return self._evidence.significant.copy()
 
     @property
-    def stability(self) -> float:
-        """The correlation to expect with another seed's map: 0 for noise, and 1 at best."""
-        if self.search_stability is not None:
+    def stability(self) -> float | None:
+        """The correlation to expect with another seed's map: 0 for noise, and 1 at best.
+
+        It is None for `hsic-search`, whose map does not come from its sampled passes.
+        """
+        if self.regions.threshold is not None:
             return self.search_stability
         evidence = self._evidence
         return significance.split_half_stability(
@@ -182,7 +186,7 @@ class Explanation(Attribution):
         """The HSIC index of up to 8 cells taken together. Costs no pass."""
         return self._evidence.dependence.group(cells)
 
-    def plot(self, path: PathLike | None = None, *, interactions: int = 3) -> "Picture":
+    def plot(self, path: PathLike | None = None, *, interactions: int = 3) -> "SavableFigure":
         """Draw it.
 
         Args:
@@ -207,7 +211,7 @@ class Explanation(Attribution):
         miss = None
         if status.is_missed:
             confidences = status.detected_confidence or 0, status.detection_threshold
-            miss = Miss(*confidences, status.other_label, status.other_confidence)
+            miss = UndetectedBox(*confidences, status.other_label, status.other_confidence)
         # The regions of a box that is not detected keep and end nothing.
         regions = Regions() if miss else self.regions
         suppressing = self.regions.suppressing
@@ -285,10 +289,10 @@ class Explanation(Attribution):
         write_archive(path, stamp | header, arrays)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def _evidence(self) -> CellStatistics:
         if self.bandwidth is None:
             raise InputError(f"This needs an HSIC method, not {self.method!r}.")
-        return Evidence(self.masks, self.scores, self.bandwidth)
+        return CellStatistics(self.masks, self.scores, self.bandwidth)
 
     def _region(self, mask: np.ndarray | None, confidence: float) -> Region | None:
         if mask is None:

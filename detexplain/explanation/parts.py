@@ -94,12 +94,11 @@ class Attribution:
     sampling: Sampling = Sampling()
     regions: Regions = Regions()
     context: Context = Context()
-    search_stability: float | None = None  # where the map is not that of the sampled passes
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class CellStatistics:
     """What sampled masks tell about each cell, by HSIC. Each figure is computed on first use."""
 
     masks: np.ndarray

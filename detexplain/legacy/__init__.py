@@ -1,1 +1,1 @@
-"""All that exists only to open or resume the runs of earlier releases."""
+"""Migrations that read the runs of earlier format versions as today's."""

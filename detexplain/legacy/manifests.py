@@ -6,10 +6,10 @@ from pathlib import Path
 
 from detexplain.adapters.source import UNNAMED, Source
 from detexplain.io.archive import Json, read_json
-from detexplain.legacy.models import FIRST_RELEASE
 
 # They kept no list of the commands that filled them, so any image and any case may be there.
 _ANY_REQUEST = {"ids": "all", "limit": None, "shard": None, "explain": None}
+_EVERY_ERROR = {"explain": 1 << 30, "types": [], "classes": []}
 _REQUESTED = ("ids", "limit", "checks", "explain", "types", "classes")
 _NUMBERS = {"tiles": int, "max_detections": int, "nms_iou": float}
 
@@ -19,7 +19,12 @@ def upgraded_manifest(content: Json, folder: Path) -> Json:
     if content["version"] < 3:
         content = _to_version_3(content)
     if content["version"] < 4:
-        content = content | {"given": content["given"] | _last_command(content, folder)}
+        requests = [
+            request | _EVERY_ERROR if request == _ANY_REQUEST else request
+            for request in content["requests"]
+        ]
+        given = content["given"] | _last_command(content, folder)
+        content = content | {"given": given, "requests": requests}
     return content
 
 
@@ -85,7 +90,7 @@ def _to_version_3(content: Json) -> Json:
     if details.pop("threshold trial", False):
         trials["threshold"] = {"kind": "threshold"}
     return (
-        {"releases": [FIRST_RELEASE]}
+        {"releases": ["0.1.0"]}
         | content
         | {
             "given": _source(given.get("model", ())) | {"annotations": given.get("annotations")},
@@ -101,13 +106,3 @@ def _source(flags: Sequence[str]) -> Json:
     options = {n: _NUMBERS.get(n, str)(v) for n, v in zip(names, flags[1::2], strict=True)}
     model = options.pop("model", UNNAMED)
     return {"model": None if model == UNNAMED else model, "options": options}
-
-
-def may_hold_any_case(requests: Sequence[Json]) -> bool:
-    return _ANY_REQUEST in requests
-
-
-def default_methods_as_begun(defaults: Sequence[str], begun: Sequence[str]) -> list[str]:
-    """The first release's default lacked hsic-search, and resuming its sweep adds nothing."""
-    searched = any(key.startswith("hsic-search") for key in begun)
-    return [key for key in defaults if searched or not key.startswith("hsic-search")]

@@ -8,7 +8,7 @@ from detexplain.core.detections import DetectionTable
 from detexplain.data.dataset import TrueBox
 from detexplain.io.archive import Json
 
-CHOSEN_BY_WEIGHT = "weight"  # how version 1 chose its cases. They have no cause until it resumes
+_CHOSEN_BY_WEIGHT = "weight"  # how version 1 chose its cases
 _NOWHERE = (-2.0, -2.0, -1.0, -1.0)
 _CONTROL_PASSES = 1  # of the image as it is
 
@@ -23,7 +23,7 @@ def upgraded_record(header: Json) -> tuple[Json, dict[str, DetectionTable]]:
         payload |= {"looks": objects, "best_confidences": [o["confidence"] for o in objects]}
     if "cases" in payload:
         cases = payload["cases"].items()
-        payload["cases"] = {key: {"chosen": CHOSEN_BY_WEIGHT} | case for key, case in cases}
+        payload["cases"] = {key: {"chosen": _CHOSEN_BY_WEIGHT} | case for key, case in cases}
     upgraded = {"killed_worker": "worker died" in (header["error"] or ""), "pictures": {}} | header
     upgraded |= {
         "payload": payload,

@@ -58,7 +58,7 @@ class Turns:
 
 
 @dataclass
-class Job:
+class LiveJob:
     most_passes: int
     passes: int = 0
     cancelled: bool = False
@@ -69,14 +69,14 @@ class Job:
 
 class Jobs:
     def __init__(self) -> None:
-        self.turns, self._jobs = Turns(), dict[str, Job]()
+        self.turns, self._jobs = Turns(), dict[str, LiveJob]()
         self._worker = ThreadPoolExecutor(1)
 
     def start(
         self, work: Callable[[], Json], most_passes: int, then: Callable[[], None] | None = None
     ) -> str:
         """`then` follows a job that succeeds, once its result can be read and the model is free."""
-        name, job = uuid.uuid4().hex, Job(most_passes)
+        name, job = uuid.uuid4().hex, LiveJob(most_passes)
         over = [other for other, known in list(self._jobs.items()) if known.is_over]
         for other in over[:-_KEPT]:
             self._jobs.pop(other, None)
@@ -84,7 +84,7 @@ class Jobs:
         self._worker.submit(self._run, job, work, then)
         return name
 
-    def __getitem__(self, name: str) -> Job:
+    def __getitem__(self, name: str) -> LiveJob:
         if name not in self._jobs:
             raise InputError("The server knows no such job. Start it again.")
         return self._jobs[name]
@@ -94,7 +94,7 @@ class Jobs:
             job.cancelled = True
         self._worker.shutdown()
 
-    def _run(self, job: Job, work: Callable[[], Json], then: Callable[[], None] | None) -> None:
+    def _run(self, job: LiveJob, work: Callable[[], Json], then: Callable[[], None] | None) -> None:
         def watch(passes: int) -> None:
             job.passes += passes
             self.turns.make_way()

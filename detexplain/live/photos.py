@@ -23,7 +23,7 @@ class UnknownPhoto(InputError):
 
 
 @dataclass(frozen=True)
-class Known:
+class PhotoSource:
     name: str
     path: str  # for commands
     image: ImageId | None = None  # of its record, unless it was dropped on the page
@@ -37,13 +37,15 @@ class Photos:
         uploads = (
             path for path in sorted(run.path.glob(f"{UPLOADS}/[!.]*")) if not path.is_symlink()
         )
-        self.known = {f"{UPLOADS}/{path.name}": Known(path.name, str(path)) for path in uploads}
+        self.known = {
+            f"{UPLOADS}/{path.name}": PhotoSource(path.name, str(path)) for path in uploads
+        }
         for record in run.folder.records():
-            self.known[str(record.image)] = Known(
+            self.known[str(record.image)] = PhotoSource(
                 record.file, run.located(record.path), record.image
             )
 
-    def __getitem__(self, key: str) -> Known:
+    def __getitem__(self, key: str) -> PhotoSource:
         if key not in self.known:
             raise UnknownPhoto("The run has no such image. Reload the page.")
         return self.known[key]
@@ -78,5 +80,5 @@ class Photos:
         stem = f"{slug(Path(name).stem)}-{hashlib.sha256(content).hexdigest()[:8]}"
         with atomic_write(path := self._run.path / UPLOADS / f"{stem}{suffix}") as file:
             file.write(content)
-        self.known[key := f"{UPLOADS}/{path.name}"] = Known(path.name, str(path))
+        self.known[key := f"{UPLOADS}/{path.name}"] = PhotoSource(path.name, str(path))
         return key

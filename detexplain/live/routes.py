@@ -22,7 +22,7 @@ from detexplain.io.packing import pack_photo
 from detexplain.live.jobs import message_of
 from detexplain.live.photos import UnknownPhoto
 from detexplain.live.session import Session
-from detexplain.live.what_if import Change
+from detexplain.live.what_if import UserEdit
 
 MAX_UPLOAD = 32 << 20
 _MAX_REQUEST = 1 << 20
@@ -45,7 +45,7 @@ class _Cards(_Asked):
 
 class _Look(_Asked):
     image: str
-    change: Change = Change()
+    change: UserEdit = UserEdit()
     box: Corners | None = None
 
 

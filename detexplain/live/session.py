@@ -17,7 +17,7 @@ from detexplain.core.errors import InputError
 from detexplain.io.archive import Json
 from detexplain.live.jobs import Jobs
 from detexplain.live.photos import Photos
-from detexplain.live.what_if import CONFIRMING_PASSES, Change, WhatIf
+from detexplain.live.what_if import CONFIRMING_PASSES, UserEdit, WhatIf
 from detexplain.methods.explain import best_detections, explain
 from detexplain.methods.resolve import resolve_options
 from detexplain.report.commands import box_flag, explain_command
@@ -140,11 +140,11 @@ class Session:
         with contextlib.suppress(InputError):  # `close` tries again, and says why it can't
             self._write()
 
-    def look(self, image: str, change: Change, box: Corners | None) -> Json:
+    def look(self, image: str, change: UserEdit, box: Corners | None) -> Json:
         with self.jobs.turns.turn(urgent=True):
             return self._what_if(image).look(change, box)
 
-    def confirm(self, image: str, change: Change, box: Corners, label: str | None) -> str:
+    def confirm(self, image: str, change: UserEdit, box: Corners, label: str | None) -> str:
         return self.jobs.start(
             lambda: self._what_if(image).confirm(change, box, label), CONFIRMING_PASSES
         )

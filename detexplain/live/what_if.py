@@ -29,7 +29,7 @@ _Point = tuple[Annotated[float, Field(ge=-9, le=9)], Annotated[float, Field(ge=-
 _Stroke = tuple[Annotated[float, Field(gt=0, le=1)], Annotated[list[_Point], Field(min_length=1)]]
 
 
-class Change(BaseModel):
+class UserEdit(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     strokes: list[_Stroke] = []
@@ -63,7 +63,7 @@ class WhatIf:
     def _unedited(self) -> Proposals:
         return self._probe().proposals
 
-    def look(self, change: Change, box: Corners | None) -> Json:
+    def look(self, change: UserEdit, box: Corners | None) -> Json:
         """One pass."""
         about, probe = self._centre(box), self._probe()
         picture = edited(self._picture, steps := change.steps(about))
@@ -98,7 +98,7 @@ class WhatIf:
             ],
         }
 
-    def confirm(self, change: Change, box: Corners, label: str | None = None) -> Json:
+    def confirm(self, change: UserEdit, box: Corners, label: str | None = None) -> Json:
         """On slightly shifted copies, against the same copies with no edit."""
         labels_of = partial(self._labels, box=box, chosen=label)
         about, rng = self._centre(box), np.random.default_rng(0)

@@ -7,7 +7,7 @@ import numpy as np
 from detexplain.core.frame import size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.explanation import Explanation
-from detexplain.explanation.parts import SIGNED_UNIT, Attribution, Evidence
+from detexplain.explanation.parts import SIGNED_UNIT, Attribution, CellStatistics
 from detexplain.methods.hsic import sample_cells
 from detexplain.methods.options import Method, Options
 from detexplain.perturb.box_cells import box_distance, box_partition, box_window
@@ -32,7 +32,9 @@ def own_cells(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
     return np.bincount(inside.ravel(), minlength=partition.cells) > partition.areas / 2
 
 
-def draw(partition: Partition, xyxy: np.ndarray, evidence: Evidence, signed: bool) -> np.ndarray:
+def draw(
+    partition: Partition, xyxy: np.ndarray, evidence: CellStatistics, signed: bool
+) -> np.ndarray:
     """Each cell's dependence for each pixel that it covers.
 
     Cells off the box count only if significant, or other boxes' small cells would shine with
@@ -68,7 +70,7 @@ def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[At
     boxes = probe.boxes
     partition = box_partition(probe.frame, boxes, options.grid, options.cells, rings=rings)
 
-    def heat(target: int, evidence: Evidence) -> np.ndarray:
+    def heat(target: int, evidence: CellStatistics) -> np.ndarray:
         return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))
 
     pairs = zip(
@@ -86,7 +88,7 @@ def signed_map(explanation: Explanation, factor: str | None = None) -> Explanati
     scores = explanation.scores
     if factor is not None:
         scores = explanation.factors[:, FACTORS.index(factor)]
-    evidence = Evidence(masks, scores, _bandwidth(scores))
+    evidence = CellStatistics(masks, scores, _bandwidth(scores))
     scale = np.tile(np.divide(size_of(partition.labels), explanation.image_size), 2)
     heat = draw(partition, scale * explanation.target.xyxy, evidence, signed=True)
     sampling = replace(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from detexplain.core.partition import Partition, grid_partition
-from detexplain.explanation.parts import Attribution, Evidence, Sampling
+from detexplain.explanation.parts import Attribution, CellStatistics, Sampling
 from detexplain.methods.options import PRESET_BUDGETS, Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import CellMasks
@@ -26,7 +26,7 @@ def sample_cells(
     options: Options,
     partition: Partition,
     bandwidth_of: Callable[[np.ndarray], float],
-    draw: Callable[[int, Evidence], np.ndarray],
+    draw: Callable[[int, CellStatistics], np.ndarray],
     unit: str,
 ) -> list[Attribution]:
     """Latin hypercube masks over `partition`. `draw` makes a target's map from its evidence."""
@@ -38,7 +38,7 @@ def sample_cells(
     def estimate(target: int, measured: Scores) -> Attribution:
         scores = measured.scores
         used, bandwidth = masks[: len(scores)], bandwidth_of(scores)
-        evidence = Evidence(used, scores, bandwidth)
+        evidence = CellStatistics(used, scores, bandwidth)
         return Attribution(
             heat=draw(target, evidence),
             passes=len(scores),
@@ -56,7 +56,7 @@ def sample_cells(
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
-    def draw(target: int, evidence: Evidence) -> np.ndarray:
+    def draw(target: int, evidence: CellStatistics) -> np.ndarray:
         signs = np.sign(evidence.effects) if probe.targets[target].versus else 1
         return (signs * evidence.indices).reshape(options.grid, options.grid)
 

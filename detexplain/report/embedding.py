@@ -12,7 +12,7 @@ from PIL import Image
 from detexplain.core.frame import shrink, size_of
 from detexplain.io.archive import Json
 from detexplain.io.files import digest
-from detexplain.report.gallery import Card, Drawn, Entry, Figure, Gallery, Tag
+from detexplain.report.gallery import Card, Drawn, Figure, Gallery, GalleryEntry, Tag
 from detexplain.report.photos import CROP_SIDE, Photo, crop_frame
 from detexplain.viz.scene import Box
 
@@ -24,7 +24,7 @@ _PHOTO, _FIGURE, _CROP = 12, 10, 1  # their shares of those bytes
 _PER_LINK = 6  # boxes that each count on the page is served first
 
 
-def sample(entries: Sequence[Entry], links: Iterable[Mapping[str, str]]) -> list[int]:
+def sample(entries: Sequence[GalleryEntry], links: Iterable[Mapping[str, str]]) -> list[int]:
     """One box for each link, those with figures, more for each link, and then random images."""
     shuffled = np.random.default_rng(0).permutation(len(entries)).tolist()
     by_tag: dict[Tag, set[int]] = defaultdict(set)

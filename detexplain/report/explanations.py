@@ -14,10 +14,10 @@ from detexplain.report.gallery import (
     EVIDENCE,
     Card,
     Drawn,
-    Entry,
     Figure,
     Gallery,
-    Subject,
+    GalleryEntry,
+    LiveTarget,
     map_figure,
 )
 from detexplain.report.page import Page
@@ -53,10 +53,10 @@ def _saved(folder: Path) -> Iterator[tuple[Path, Explanation, Json]]:
             notify(f"Left out of the report: {error}")
 
 
-def _entry(path: Path, explanation: Explanation, *tags: tuple[str, str]) -> Entry:
+def _entry(path: Path, explanation: Explanation, *tags: tuple[str, str]) -> GalleryEntry:
     tags += ("class", explanation.target.label), (EVIDENCE, "cue" if explanation.cues else "map")
     confidence = explanation.status.detected_confidence or explanation.target.confidence
-    return Entry(path, path, tags, 5, confidence)
+    return GalleryEntry(path, path, tags, 5, confidence)
 
 
 def requested_gallery(run: Path, *, with_dropped_photos: bool) -> Gallery:
@@ -127,7 +127,7 @@ def explanation_card(explanation: Explanation, origin: Json) -> Card:
         warnings=explanation.warnings,
         figures=figures,
         command=origin.get("command"),
-        subject=Subject(origin["image_id"], target) if "image_id" in origin else None,
+        subject=LiveTarget(origin["image_id"], target) if "image_id" in origin else None,
     )
 
 

@@ -23,7 +23,7 @@ _MAP_SIDE = 560
 
 
 @dataclass(frozen=True)
-class Entry:
+class GalleryEntry:
     """A box that could be shown. It holds no picture, so a run can list all of its own."""
 
     source: Hashable  # its image
@@ -47,7 +47,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Subject:
+class LiveTarget:
     """What a live page can ask the model about."""
 
     image: ImageId
@@ -66,7 +66,7 @@ class Card:
     evidence: Section | None = None
     command: str | None = None
     row: Json | None = None  # of the CSV that the reader can save, if it may be ticked
-    subject: Subject | None = None
+    subject: LiveTarget | None = None
 
 
 Opener = Callable[[Any], tuple[Photo, Callable[[Any], Card]]]  # from a source; then from a key
@@ -74,7 +74,7 @@ Opener = Callable[[Any], tuple[Photo, Callable[[Any], Card]]]  # from a source; 
 
 @dataclass(frozen=True)
 class Gallery:
-    entries: Sequence[Entry]
+    entries: Sequence[GalleryEntry]
     open: Opener
     start: Mapping[str, str] = field(default_factory=dict)  # filters, until the reader sets some
 

@@ -12,6 +12,7 @@ from detexplain.core.errors import InputError
 from detexplain.data.dataset import Sample
 from detexplain.data.sources import ImageFile
 from detexplain.runs.folder import RunFolder
+from detexplain.runs.manifest import read_manifest
 from detexplain.runs.work import LoadedImage
 
 _IMAGES = 3  # with detections, that must agree
@@ -28,9 +29,11 @@ def check_same_model(model: Detector, folder: RunFolder[Any], samples: Iterable[
         image = LoadedImage(model, sample.pixels(model.levels))
         detections = image.scored_detections(None)
         if not (_contains(detections, stored[:_BEST]) and _contains(stored, detections[:_BEST])):
+            advice = read_manifest(folder.path).upgrade_advice
             raise InputError(
                 f"This {model.name} is not the model of the run in {folder.path}: it gives other "
-                f"detections for {sample.name}. Use the run's model, or another --out."
+                f"detections for {sample.name}. "
+                + (advice or "Use the run's model, or another --out.")
             )
         if len(stored) and (agreed := agreed + 1) == _IMAGES:
             return

@@ -83,6 +83,17 @@ class Manifest(BaseModel):
     def threshold(self) -> float:
         return self.settings["threshold"]
 
+    @property
+    def upgrade_advice(self) -> str | None:
+        """What to say of a model that no longer fits a run which an earlier release began."""
+        if not self.releases or detexplain.__version__ in self.releases:
+            return None
+        return (
+            f"Release {self.releases[0]} began this run. If this is the same model, that release "
+            "fed or read it wrongly, so the run still opens but can't be extended. Use another "
+            "--out."
+        )
+
 
 Conflicts = Callable[[Manifest, Manifest], list[str]]  # from the wanted one and the stored one
 
@@ -117,9 +128,11 @@ def joined(
     if study_conflicts and not conflicts:  # a new seed would be listed again for every method
         conflicts = study_conflicts(wanted, stored)
     if conflicts:
+        of_the_model = any(text.startswith(("the model", "nms_iou")) for text in conflicts)
+        advice = stored.upgrade_advice if of_the_model else None
         raise InputError(
             f"These settings conflict with the run in {folder}: {'; '.join(conflicts)}. "
-            "Use the run's settings, or another --out."
+            + (advice or "Use the run's settings, or another --out.")
         )
     earlier = [request for request in stored.requests if request not in wanted.requests]
     if wanted.forgets_earlier_requests:  # the other shards of this very command stay

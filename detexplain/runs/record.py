@@ -32,6 +32,7 @@ _PLAIN_FIELDS = (
     "passes",
     "tables_follow_labels",
     "most_objects",
+    "group",
 )
 _UNPACK = {"map": unpack_map, "photo": unpack_photo}  # by the end of an array's name
 
@@ -69,6 +70,7 @@ class Record(Generic[P]):
     notes: tuple[str, ...] = ()
     passes: int = 0  # that the run has spent on it
     size: Size | None = None
+    group: str | None = None  # see `Sample.group`
     # A copy of the labels, under the model's names, so that a run opens without its dataset.
     truth: tuple[TrueBox, ...] | None = None
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
@@ -88,7 +90,9 @@ class Record(Generic[P]):
         """Its detections, or one of its other tables, beside its labels."""
         detections = self.detections if table is None else self.tables[table]
         assert detections is not None
-        image = ScoredImage(self.truth or (), detections, labels, self.checked, self.image)
+        image = ScoredImage(
+            self.truth or (), detections, labels, self.checked, self.image, group=self.group
+        )
         if (validated := self.tables.get(validation_name(table))) is None:
             return image
         return replace(image, validated=replace(image, detections=validated))
@@ -165,7 +169,7 @@ def write_record(path: Path, record: Record[Any]) -> None:
     write_archive(path, header, arrays)
 
 
-def copy_record(source: Path, target: Path, **fields: str) -> None:
+def copy_record(source: Path, target: Path, **fields: str | None) -> None:
     """With other values of some plain fields. Its maps and photos are not packed again."""
     with read_archive(source, "record", FORMAT_VERSION) as (header, stored):
         arrays = {name: stored[name] for name in stored if name != "header"}

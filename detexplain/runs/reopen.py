@@ -11,7 +11,6 @@ from detexplain.core.frame import size_of
 from detexplain.io.files import like_typed, sha256
 from detexplain.io.images import decode_image
 from detexplain.io.levels import parse_levels
-from detexplain.legacy.models import as_begun
 from detexplain.report.photos import Photo
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
@@ -46,10 +45,10 @@ def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
     if isinstance(given, Detector):
         options = {name: options[name] for name in _AFTER_LOADING if name in options}
     model = load_model(located(run, manifest, source or "") if given is None else given, **options)
-    model = as_begun(model, manifest.releases[0])
     if model.checksum != manifest.model.checksum:
         raise InputError(
-            f"{model.name} is not the model that {run} was made with. Restore that one."
+            f"{model.name} is not the model that {run} was made with. "
+            + (manifest.upgrade_advice or "Restore that one.")
         )
     return model
 

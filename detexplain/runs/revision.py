@@ -57,7 +57,11 @@ class Revision(Generic[P]):
                 self.current.add(record.image)
                 if not _same_labels(record, sample):
                     self.relabelled.append(record)
-                elif (record.path, record.file) != (sample.location, sample.name):
+                elif (record.path, record.file, record.group) != (
+                    sample.location,
+                    sample.name,
+                    sample.group,
+                ):
                     self.renamed.append(record)
         if model.passes_per_image:
             self._find_returned()
@@ -97,7 +101,13 @@ class Revision(Generic[P]):
         for record in self.renamed:
             sample = self._samples[record.image]
             place = folder.place_of(record.image, record)
-            copy_record(folder.file_of(record.image), place, path=sample.location, file=sample.name)
+            copy_record(
+                folder.file_of(record.image),
+                place,
+                path=sample.location,
+                file=sample.name,
+                group=sample.group,
+            )
         for record in self.relabelled:
             whole = folder.read_file(folder.record_path(record.image), maps=True, pictures=True)
             folder.replace(_updated(whole, self._samples[record.image]))
@@ -215,4 +225,5 @@ def _updated(record: Record[P], sample: Sample) -> Record[P]:
         path=sample.location,
         truth=sample.truth,
         checked=sample.checked,
+        group=sample.group,
     )

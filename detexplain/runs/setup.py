@@ -21,7 +21,6 @@ from detexplain.data.load import choose_samples, load_dataset, typed_dataset
 from detexplain.data.predictions.load import load_predicted
 from detexplain.io.archive import Json
 from detexplain.io.levels import parse_levels
-from detexplain.legacy.models import as_begun
 from detexplain.options import MapOptions
 from detexplain.perturb.fills import MAP_FILLS
 from detexplain.runs.commands import command_flags
@@ -94,8 +93,6 @@ class Setup(Generic[P]):
         from detexplain.adapters.load import load_model
 
         model = load_model(settings.model, **settings.model_options())
-        if stored := self.folder.stored_manifest():
-            model = as_begun(model, stored.releases[0])
         if truth is not None:
             dataset = typed_dataset(settings.images, truth, model.labels)
         return model, dataset or load_dataset(

@@ -165,6 +165,7 @@ def process(job: Job, task: Task) -> Record[Any]:
                     sha256=sample.source.checksum(),
                     truth=sample.truth,
                     checked=sample.checked,
+                    group=sample.group,
                     detections=detections,
                 )
             if validation_name(None) not in record.tables:

@@ -1,6 +1,6 @@
 """Intervals from resampling whole images, since the boxes of one image go together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,13 @@ def mean_interval(values: np.ndarray, images: np.ndarray) -> Json:
             means.append(sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1))
         result["low"], result["high"] = np.quantile(means, [0.025, 0.975]).tolist()
     return result
+
+
+def unit_numbers(groups: Sequence[Hashable]) -> np.ndarray:
+    """Number the independent units from 0: one for each group, and one for each None."""
+    numbers: dict[Hashable, int] = {}
+    keys = (object() if group is None else group for group in groups)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
 
 class Resamples:

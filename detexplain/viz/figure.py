@@ -12,7 +12,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.transforms import offset_copy
 
 from detexplain.viz import overlay, wording
-from detexplain.viz.picture import PALETTE, Picture, fonts_for
+from detexplain.viz.picture import PALETTE, SavableFigure, fonts_for
 from detexplain.viz.scene import Box, Scene
 
 _OUTLINE = [patheffects.withStroke(linewidth=2.4, foreground="black")]
@@ -21,7 +21,7 @@ _BLUE = overlay.coloured(np.array(0.8), np.array(-overlay.SUPPRESSING_LEVEL)) / 
 _MAP, _SMALL, _GAP, _TITLE, _LINE = 5.0, 2.15, 0.25, 0.5, 0.2
 
 
-def draw_scene(scene: Scene) -> Picture:
+def draw_scene(scene: Scene) -> SavableFigure:
     facts = wording.facts(scene)
     fonts, lacking = fonts_for(" ".join([wording.title(scene), *facts]))
     width = 2 * _SMALL + _MAP + 4 * _GAP
@@ -32,7 +32,7 @@ def draw_scene(scene: Scene) -> Picture:
     footer = [line for note in notes for line in textwrap.wrap(note, 165)]
     top = 0.6 + _LINE * len(header) + _TITLE
     height = top + _MAP + 0.95 + 0.15 * len(footer)
-    figure = Picture((width, height))
+    figure = SavableFigure((width, height))
 
     def panel(left: float, top: float, side: float, title: str) -> Axes:
         axes = figure.add_axes(

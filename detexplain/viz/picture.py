@@ -35,7 +35,7 @@ def fonts_for(text: str) -> tuple[list[str], str | None]:
     return families, note
 
 
-class Picture(Figure):
+class SavableFigure(Figure):
     """A figure that needs no pyplot window, and shows in a notebook."""
 
     def write(self, path: PathLike) -> None:

@@ -19,7 +19,7 @@ class SceneCue:
 
 
 @dataclass(frozen=True)
-class Miss:
+class UndetectedBox:
     confidence: float
     threshold: float
     other_label: str  # what is detected there instead, if anything
@@ -35,7 +35,7 @@ class Scene:
     image_size: Size
     target: Target
     has_box: bool  # a classifier's is the whole image
-    miss: Miss | None  # if the model doesn't detect it
+    miss: UndetectedBox | None  # if the model doesn't detect it
     confidence: float | None  # as detected, where that is known
     threshold: float
     heat: np.ndarray  # as it is drawn: zero wherever chance could have made it

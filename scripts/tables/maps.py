@@ -12,7 +12,6 @@ from detexplain.io.archive import Json
 from detexplain.io.files import write_text
 from detexplain.report.sections import interval_text
 from detexplain.stats.bootstrap import mean_interval
-from detexplain.stats.correlation import correlation
 from scripts.check_search import UNSEEN
 from scripts.tables.stored import RESULTS, Table, column, read, share
 
@@ -204,20 +203,8 @@ def classifier_claims() -> Table:
 
 
 def stability() -> Table:
-    said, agreed = (
-        column(searched("yolo-fastest-1.1"), name) for name in ("stability", "agreement")
-    )
-    names = "Lowest third", "Middle third", "Highest third"
-    groups = dict(zip(names, np.array_split(np.argsort(said), 3), strict=True))
+    agreement = column(searched("yolo-fastest-1.1"), "agreement")
     return [
-        ("Boxes, by `stability`", "Mean `stability`", "Mean agreement with another seed"),
-        *(
-            (name, f"{said[rows].mean():.2f}", f"{agreed[rows].mean():.2f}")
-            for name, rows in groups.items()
-        ),
-        (
-            f"All (the two correlate at {correlation(said, agreed):.2f})",
-            f"{said.mean():.2f}",
-            f"{agreed.mean():.2f}",
-        ),
+        ("Boxes", "Mean correlation", "Boxes under 0.6"),
+        (str(len(agreement)), f"{agreement.mean():.2f}", f"{(agreement < 0.6).mean():.0%}"),
     ]

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 import detexplain as dx
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.core.errors import Notice
 from detexplain.io.images import read_image
 from tests.adapters.contract import check_contract
@@ -237,7 +237,7 @@ def test_the_gpu_provider_is_asked_for_when_installed(toy_weights, monkeypatch):
 
 
 def test_onnx_batches_shrink_when_memory_runs_out(export, horses, monkeypatch):
-    model, run = dx.load_model(export("yolov8", batch="batch"), batch_size=8), Session.run
+    model, run = dx.load_model(export("yolov8", batch="batch"), batch_size=8), OnnxSession.run
     options = {"top": 1, "method": "hsic", "grid": 2, "budget": 9}
     [expected] = dx.explain(model, horses, **options)
 
@@ -246,7 +246,7 @@ def test_onnx_batches_shrink_when_memory_runs_out(export, horses, monkeypatch):
             raise RuntimeError("BFCArena: Failed to allocate memory for requested buffer")
         return run(session, images=images)
 
-    monkeypatch.setattr(Session, "run", limited)
+    monkeypatch.setattr(OnnxSession, "run", limited)
     with pytest.warns(Notice, match="batches are now [42]"):
         np.testing.assert_allclose(
             dx.explain(model, horses, **options)[0].scores, expected.scores, atol=1e-5

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from detexplain.adapters import onnx_session
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 
 # A quantised convolution whose pairs of products overflow 16 bits. It prints the result.
 CONVOLUTION = """
@@ -31,7 +31,7 @@ x, y = (helper.make_tensor_value_info(name, TensorProto.UINT8, [1, 16, 4, 4]) fo
 tensors = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
 graph = helper.make_graph(nodes, "convolution", [x], [y], tensors)
 model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-session = onnx_session.Session(model.SerializeToString())
+session = onnx_session.OnnxSession(model.SerializeToString())
 [result] = session.run(x=np.full((1, 16, 4, 4), 224, np.uint8))
 print(onnx_session.int8_sums_overflow(), result.max())
 """
@@ -48,14 +48,14 @@ def test_int8_sums_are_exact_on_a_cpu_without_vnni():
 
 
 def test_a_graph_that_the_exact_mode_refuses_still_runs(monkeypatch, capsys):
-    start = Session._new_runtime
+    start = OnnxSession._new_runtime
 
     def refuse_exact(session, graph, **options):
         if options["exact_int8"]:
             raise RuntimeError
         return start(session, graph, **options)
 
-    monkeypatch.setattr(Session, "_new_runtime", refuse_exact)
+    monkeypatch.setattr(OnnxSession, "_new_runtime", refuse_exact)
     monkeypatch.setattr(onnx_session, "int8_sums_overflow", lambda: True)
     exec(CONVOLUTION, {})
     assert capsys.readouterr().out.split() == ["True", RIGHT]

@@ -5,7 +5,6 @@ import json
 import pytest
 
 import detexplain as dx
-from detexplain.legacy.models import as_first_released
 
 
 @pytest.mark.parametrize("name", ["yolov8n_int8", "yolov8n-seg_int8"])
@@ -28,22 +27,3 @@ def test_all_three_jobs_need_no_option(optional_data, photo, annotations, cli, t
 def test_an_export_whose_scores_are_all_zero_is_called_broken(optional_data):
     with pytest.raises(dx.InputError, match=r"looks broken.*quantised together"):
         dx.load_model(optional_data("models/ultralytics") / "zero-scores_int8.onnx")
-
-
-def test_a_run_that_the_first_release_began_keeps_its_nms(
-    optional_data, photo, tmp_path, monkeypatch
-):
-    path = optional_data("models/ultralytics") / "yolov8n_int8.onnx"
-    options = {
-        "images": photo(214753),
-        "out": tmp_path,
-        "methods": ["box-prior"],
-        "metrics": ["pointing"],
-    }
-    with monkeypatch.context() as patch:
-        patch.setattr(dx, "__version__", "0.1.0")
-        dx.sweep(as_first_released(dx.load_model(path)), **options)
-    with pytest.warns(dx.Notice, match="0.1.0 began this run"):
-        run = dx.sweep(path, **options)
-    assert run.manifest.settings["nms_iou"] == 0.45
-    assert dx.load_model(path).effective_nms_iou == 0.7

@@ -12,7 +12,6 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.core.detections import Proposals
-from detexplain.legacy.models import as_first_released
 from tests.adapters.checkpoints import PHOTO, SIDE, torch, ultralytics, write_checkpoint
 from tests.adapters.contract import check_contract
 from tests.probe.devices import on_device
@@ -86,7 +85,6 @@ def test_the_threshold_inside_an_export_is_lowered(checkpoint, tmp_path):
     export = ultralytics.YOLO(path).export(format="onnx", simplify=False, nms=True, conf=high)
     model = dx.load_model(export, layout="yolo26")
     assert model.detect(PHOTO, threshold=0).confidence.min() < high
-    assert as_first_released(model).detect(PHOTO, threshold=0).confidence.min() > high
 
 
 def test_objects_modules_and_fused_heads_are_read_before_nms_and_left_alone(checkpoint):

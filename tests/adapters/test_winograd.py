@@ -7,7 +7,7 @@ from scipy.signal import correlate
 import detexplain as dx
 from detexplain.adapters import winograd
 from detexplain.adapters.onnx_graph import Graph
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 
 
 @given(width=st.integers(1, 14), height=st.integers(1, 54), channels=st.sampled_from([3, 16]))
@@ -17,7 +17,7 @@ def test_it_equals_a_direct_convolution(width, height, channels):
     kernel = rng.standard_normal((5, channels, 3, 3), "f") / (3 * channels**0.5)
     graph = Graph()
     y = winograd.convolve(graph, graph.input("x", x.shape), kernel, bias, (width, height))
-    [found] = Session(graph.serialize([y])).run(x=x)
+    [found] = OnnxSession(graph.serialize([y])).run(x=x)
     padded = np.pad(x.astype(float), [(0, 0), (0, 0), (1, 1), (1, 1)])
     expected = [[correlate(image, one, "valid")[0] for one in kernel] for image in padded]
     np.testing.assert_allclose(found, expected + bias[:, None, None], atol=2e-5)

@@ -17,7 +17,7 @@ from PIL import Image
 import detexplain as dx
 from detexplain.live import routes
 from detexplain.live.server import serve
-from detexplain.live.what_if import Change, WhatIf
+from detexplain.live.what_if import UserEdit, WhatIf
 from tests import toys
 from tests.report.pages import page_data
 from tests.studies.diagnose import blobs
@@ -202,17 +202,17 @@ def test_an_edit_that_does_nothing_but_toss_a_coin_is_seldom_confirmed():
     for seed in range(100):
         rng = np.random.default_rng(seed)
         model = toys.Scripted(lambda _, rng=rng: rng.uniform(0.25, 0.35), (8, 8, 56, 56))
-        verdict = WhatIf(model, toys.white(64), 0.3).confirm(Change(light=0.9), model.box)
+        verdict = WhatIf(model, toys.white(64), 0.3).confirm(UserEdit(light=0.9), model.box)
         confirmed.append(verdict["confirmed"])
     assert np.mean(confirmed) <= 0.05
 
 
 def test_a_zoomed_box_is_followed():
     what_if = WhatIf(blobs.detector(least=20), blobs.scene(((90, 60, 102, 72), "red")), 0.3)
-    answer = what_if.look(Change(zoom=3), (90, 60, 102, 72))
+    answer = what_if.look(UserEdit(zoom=3), (90, 60, 102, 72))
     assert answer["box"] == pytest.approx([78, 48, 114, 84], abs=0.1)
     assert answer["scores"][0]["before"] < 0.3 < answer["scores"][0]["after"]
-    assert what_if.confirm(Change(zoom=3), (90, 60, 102, 72))["confirmed"]
+    assert what_if.confirm(UserEdit(zoom=3), (90, 60, 102, 72))["confirmed"]
 
 
 def test_confirm_follows_the_chosen_class_of_a_box_with_two():
@@ -220,7 +220,7 @@ def test_confirm_follows_the_chosen_class_of_a_box_with_two():
         return [([(8, 8, 56, 56)], [[0.9, 0.7 * image.mean() / 255]]) for image in images]
 
     what_if = WhatIf(dx.load_model(two_labels, names=["a", "b"]), toys.white(64), 0.3)
-    verdicts = (what_if.confirm(Change(light=0.2), (8, 8, 56, 56), label) for label in "ab")
+    verdicts = (what_if.confirm(UserEdit(light=0.2), (8, 8, 56, 56), label) for label in "ab")
     assert [verdict["confirmed"] for verdict in verdicts] == [False, True]
 
 

@@ -16,7 +16,6 @@ from detexplain.perturb.box_cells import box_partition
 from detexplain.perturb.fills import FILLS, MAP_FILLS
 from detexplain.viz.wording import facts
 from scripts.benchmarks.random_weights import write_random_weights
-from scripts.check_search import agreement
 from tests import toys
 from tests.runs.common import Watched
 
@@ -198,16 +197,6 @@ def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
     assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
     assert one.ends.area < 0.002
     assert NOISE not in one.warnings
-
-
-def test_search_stability_is_near_the_real_agreement_between_seeds(fastest, photo):
-    said, found = [], []
-    for number in (214753, 5001):
-        first, second = (dx.explain(fastest, photo(number), top=3, seed=seed) for seed in (0, 1))
-        for one, other in zip(first, second, strict=True):
-            said.append(one.stability)
-            found.append(agreement(one, other))
-    assert np.mean(said) == pytest.approx(np.mean(found), abs=0.15)
 
 
 def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):

@@ -1,9 +1,8 @@
 """What earlier releases stored still opens, and their runs still resume."""
 
+import copy
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -79,21 +78,18 @@ def test_runs_resume_from_their_card_and_config_with_nothing_redone(expected):
     assert {"hsic:budget=40", "random"} < set(extended.explanations(1))
 
 
-def test_a_program_written_for_the_first_release_runs(toy_weights, dataset, tmp_path):
-    script = Path(__file__).with_name("surface_v1.py")
-    command = [sys.executable, script, toy_weights, dataset["images"], dataset["annotations"]]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout == "Every name works.\n", done.stderr
-
-
-def test_a_program_written_for_the_second_release_runs_and_gets_its_keys(toy_weights, tmp_path):
-    script, dataset = Path(__file__).with_name("surface_v2.py"), toys.write_dataset(tmp_path, 14)
-    command = [sys.executable, script, toy_weights, dataset["images"], dataset["annotations"]]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    released = set(script.with_name("keys_v2.txt").read_text().splitlines())
-    assert len(released) > 400
-    assert released - set(done.stdout.splitlines()) == set()
+def test_a_run_that_a_release_began_with_other_preprocessing_opens_but_is_not_extended(
+    toy, dataset, tmp_path, monkeypatch
+):
+    options = dataset | {"out": tmp_path / "run", "explain": 0, "workers": 1}
+    misfed = copy.copy(toy)
+    misfed.prepare = lambda image: toy.prepare(image[..., ::-1].copy())
+    with monkeypatch.context() as patch:
+        patch.setattr(dx, "__version__", "0.1.0")
+        summary = dx.diagnose(misfed, **options).summary
+    with pytest.raises(dx.InputError, match=r"Release 0\.1\.0 began this run.*can't be extended"):
+        dx.diagnose(toy, **options)
+    assert dx.load_run(tmp_path / "run").write().summary == summary
 
 
 def test_an_audit_opens_and_resumes_with_no_pass(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from detexplain.io.files import read_text
 
 
 @dataclass(frozen=True)
-class Section:
+class CfgSection:
     path: Path
     kind: str
     line: int
@@ -60,13 +60,13 @@ class Section:
         return self.integer(key, 0, least=0) != 0
 
 
-def read_sections(path: Path) -> list[Section]:
-    sections: list[Section] = []
+def read_sections(path: Path) -> list[CfgSection]:
+    sections: list[CfgSection] = []
     for number, raw in enumerate(read_text(path, "cfg").split("\n"), 1):
         line = "".join(raw.split("#")[0].split(";")[0].split()).lower()
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
-            sections.append(Section(path, line[1:-1], number))
+            sections.append(CfgSection(path, line[1:-1], number))
         elif equals and sections:
             # Darknet takes the first of a repeated key.
             sections[-1].options.setdefault(key, (value, number))

@@ -23,7 +23,7 @@ from detexplain.adapters.engines import (
     keras_engine,
     keras_sees_gpu,
 )
-from detexplain.adapters.onnx_session import MAX_THREADS, Session, gpu_providers
+from detexplain.adapters.onnx_session import MAX_THREADS, OnnxSession, gpu_providers
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.preparation import LUMA
 from detexplain.core.backend import Tensor
@@ -93,11 +93,11 @@ class OnnxDarknet(Darknet):
     engine = "onnxruntime"
 
     @cached_property
-    def _session(self) -> Session:
+    def _session(self) -> OnnxSession:
         # A GPU's runtime has fast convolutions of its own.
         pays = winograd.suits_this_processor() and not (self._gpu_providers or self.few_passes)
         build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
-        return Session(build, 1 if self.few_passes else MAX_THREADS, self._request.device)
+        return OnnxSession(build, 1 if self.few_passes else MAX_THREADS, self._request.device)
 
     @property
     def _gpu_providers(self) -> list[str]:

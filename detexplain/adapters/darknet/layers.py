@@ -54,7 +54,7 @@ class Upsample:
 
 
 @dataclass(frozen=True)
-class Slice:
+class ChannelSlice:
     """Channels `start` to `stop` of an earlier layer's `channels`."""
 
     layer: int
@@ -65,14 +65,14 @@ class Slice:
 
 @dataclass(frozen=True)
 class Route:
-    parts: tuple[Slice, ...]
+    parts: tuple[ChannelSlice, ...]
 
 
 @dataclass(frozen=True)
 class Shortcut:
     """Adds each part to the first channels of the previous layer."""
 
-    parts: tuple[Slice, ...]
+    parts: tuple[ChannelSlice, ...]
     channels: int
     activation: str
 
@@ -152,13 +152,13 @@ def lower(network: Network, weights: Weights, ops: Operations[T], x: T) -> list[
     heads: list[T] = []
     parameters = iter(weights)
 
-    def take(part: Slice) -> T:
+    def take(part: ChannelSlice) -> T:
         whole = outputs[part.layer]
         if part.stop - part.start == part.channels:
             return whole
         return ops.slice(whole, part.start, part.stop)
 
-    def add(x: T, part: Slice, channels: int) -> T:
+    def add(x: T, part: ChannelSlice, channels: int) -> T:
         if part.stop == channels:
             return ops.add(x, take(part))
         first = ops.add(ops.slice(x, 0, part.stop), take(part))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detexplain.adapters.darknet import layers as dn
-from detexplain.adapters.darknet.cfg import Section, read_sections
+from detexplain.adapters.darknet.cfg import CfgSection, read_sections
 from detexplain.core.errors import InputError, suggest
 from detexplain.core.frame import Size
 
@@ -64,7 +64,7 @@ def parse_network(path: Path, size: Size | None = None) -> dn.Network:
 Parsed = tuple[dn.Layer, Shape]
 
 
-def _activation(section: Section, default: str) -> str:
+def _activation(section: CfgSection, default: str) -> str:
     name = section.text("activation", default)
     name = {"silu": "swish"}.get(name, name)
     if name not in dn.ACTIVATIONS:
@@ -73,7 +73,7 @@ def _activation(section: Section, default: str) -> str:
     return name
 
 
-def _stride(section: Section) -> int:
+def _stride(section: CfgSection) -> int:
     stride = section.integer("stride", 1, most=64)
     across, down = (section.integer(key, stride, most=64) for key in ("stride_x", "stride_y"))
     if across != down:
@@ -81,7 +81,7 @@ def _stride(section: Section) -> int:
     return across
 
 
-def _sources(section: Section, key: str, earlier: list[Shape]) -> list[int]:
+def _sources(section: CfgSection, key: str, earlier: list[Shape]) -> list[int]:
     indices = [index + len(earlier) if index < 0 else index for index in section.integers(key)]
     if not all(0 <= index < len(earlier) for index in indices):
         message = f"{key}={section.text(key)} must point to earlier layers; this is {len(earlier)}."
@@ -89,7 +89,7 @@ def _sources(section: Section, key: str, earlier: list[Shape]) -> list[int]:
     return indices
 
 
-def _check_same_size(section: Section, shapes: list[Shape]) -> None:
+def _check_same_size(section: CfgSection, shapes: list[Shape]) -> None:
     if len({shape[:2] for shape in shapes}) > 1:
         sizes = " and ".join(f"{shape.width}x{shape.height}" for shape in shapes)
         raise section.error(
@@ -98,7 +98,7 @@ def _check_same_size(section: Section, shapes: list[Shape]) -> None:
         )
 
 
-def _convolution(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _convolution(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     filters, size = section.integer("filters", 1), section.integer("size", 1, most=64)
     stride, groups = _stride(section), section.integer("groups", 1)
     dilation = section.integer("dilation", 1, most=64) if size > 1 else 1
@@ -114,7 +114,7 @@ def _convolution(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed
     return layer, Shape(width, height, filters)
 
 
-def _max_pool(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _max_pool(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     stride = _stride(section)
     size = section.integer("size", stride, most=64)
     pad = section.integer("padding", size - 1, 0, 2 * size - 2)
@@ -122,22 +122,22 @@ def _max_pool(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
     return dn.MaxPool(size, stride, pad // 2, pad - pad // 2), Shape(width, height, shape.channels)
 
 
-def _average_pool(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _average_pool(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     return dn.AveragePool(), Shape(1, 1, shape.channels)
 
 
-def _upsample(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _upsample(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     if section.number("scale", 1) != 1:
         raise section.error("only scale=1 is supported. Export to ONNX.", "scale")
     stride = section.integer("stride", 2, most=64)
     return dn.Upsample(stride), Shape(shape.width * stride, shape.height * stride, shape.channels)
 
 
-def _dropout(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _dropout(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     return dn.Identity(), shape
 
 
-def _route(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _route(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     sources = _sources(section, "layers", earlier)
     _check_same_size(section, [earlier[index] for index in sources])
     groups = section.integer("groups", 1)
@@ -148,22 +148,24 @@ def _route(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
         chunk, rest = divmod(channels, groups)
         if rest:
             raise section.error(f"groups={groups} must divide {channels} channels.", "groups")
-        parts.append(dn.Slice(index, group * chunk, (group + 1) * chunk, channels))
+        parts.append(dn.ChannelSlice(index, group * chunk, (group + 1) * chunk, channels))
     total = sum(part.stop - part.start for part in parts)
     return dn.Route(tuple(parts)), earlier[sources[0]]._replace(channels=total)
 
 
-def _shortcut(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _shortcut(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     sources = _sources(section, "from", earlier)
     _check_same_size(section, [shape, *(earlier[index] for index in sources)])
     parts = tuple(
-        dn.Slice(index, 0, min(shape.channels, earlier[index].channels), earlier[index].channels)
+        dn.ChannelSlice(
+            index, 0, min(shape.channels, earlier[index].channels), earlier[index].channels
+        )
         for index in sources
     )
     return dn.Shortcut(parts, shape.channels, _activation(section, "linear")), shape
 
 
-def _product(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _product(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     source = _sources(section, "from", earlier)[0]
     other = earlier[source]
     if shape not in (other, Shape(1, 1, other.channels), other._replace(channels=1)):
@@ -171,7 +173,7 @@ def _product(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
     return dn.Product(source, _activation(section, "linear")), other
 
 
-def _head(section: Section, shape: Shape, earlier: list[Shape]) -> Parsed:
+def _head(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
     classes, values = section.integer("classes", 20), section.numbers("anchors")
     if len(values) % 2 or min(values) <= 0:
         raise section.error("anchors must be pairs of positive numbers.", "anchors")

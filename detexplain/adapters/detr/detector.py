@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from detexplain.adapters.detr.graph import DetrGraph, sine_positions
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.layouts import LAYOUTS
@@ -23,7 +23,7 @@ _positions = lru_cache(maxsize=4)(sine_positions)
 
 @dataclass(frozen=True)
 class _Detr:
-    session: Session
+    session: OnnxSession
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
         positions = _positions(*(-(-side // _STRIDE) for side in pixels.shape[1:3]))
@@ -36,7 +36,7 @@ def load_detr(weights: Path, config: Path, request: Request) -> Runner:
     labels = json.loads(read_text(config, "config"))["id2label"]
     # At full size, a pass holds hundreds of megabytes.
     detr = _Detr(
-        Session(DetrGraph(load_file(weights)).build(), max_threads=4, device=request.device)
+        OnnxSession(DetrGraph(load_file(weights)).build(), max_threads=4, device=request.device)
     )
     return Runner(
         name=weights.stem,

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from detexplain.adapters.exported import cached_session
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.pytorch.backend import TorchBackend
 from detexplain.adapters.pytorch.export import to_onnx
 from detexplain.adapters.tensors.decoding import Outputs
@@ -114,7 +114,7 @@ def _placed_here(runner: Runner, device: str | None) -> Runner:
     return replace(runner, backend=partial(TorchBackend, now), on_gpu=now.type != "cpu")
 
 
-def _export(runner: Runner, example: np.ndarray, variant: str) -> Session:
+def _export(runner: Runner, example: np.ndarray, variant: str) -> OnnxSession:
     """`variant` tells apart the ways in which one set of weights is run."""
     if not isinstance(call := runner.run, _Call):
         raise InputError("It runs Python code after its module.")
@@ -125,6 +125,6 @@ def _export(runner: Runner, example: np.ndarray, variant: str) -> Session:
 
 
 def with_forward(runner: Runner, forward: Forward) -> Callable[[torch.Tensor], Outputs]:
-    """A module runner's `run`, calling its module another way."""
+    """Return a `run` for the runner's module that calls the module through `forward`."""
     assert isinstance(runner.run, _Call)
     return _Call(forward, runner.run.module)

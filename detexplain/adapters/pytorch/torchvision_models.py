@@ -53,7 +53,6 @@ def detector_runner(module: Any, name: str) -> Runner:
         layout=_DETECTOR,
         usual_size=(max(side, _LONGEST),) * 2,
         class_count=count,
-        origin=side,
     )
 
 

@@ -49,7 +49,6 @@ def transformers_runner(module: Any, name: str, processor: Any, request: Request
         plain_forward,
         layout=Layout("transformers", preparation, decoding),
         usual_size=size,
-        origin=settings,
         gains_by_export=True,
         labels=tuple(str(config.id2label.get(i, i)) for i in range(config.num_labels)),
     )

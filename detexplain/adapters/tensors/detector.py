@@ -13,7 +13,7 @@ from detexplain.adapters.batching import Batches, gpu_batch
 from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.device import Device
 from detexplain.adapters.exported import REPAYS_FROM, Exported
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.request import Request
 from detexplain.adapters.tensors.checks import check_export, check_values
 from detexplain.adapters.tensors.decoding import Outputs
@@ -42,7 +42,9 @@ class TensorModel(Detector):
         self.checksum_is_complete = not runner.runs_python
         self.runner, self.request, self._assumptions = runner, request, list[str]()
         self._exported: Exported | None = None
-        self._export: Session | Literal["failed"] | None = None  # from the first job that needs it
+        self._export: OnnxSession | Literal["failed"] | None = (
+            None  # from the first job that needs it
+        )
         photo = read_image(sample_photo())
         self._size = input_size(runner, request)
         layout = (None if request.decode else request.layout) or runner.layout or self._infer(photo)
@@ -101,7 +103,7 @@ class TensorModel(Detector):
         faster._run_on(Exported(self.name, session))
         return faster
 
-    def _exported_session(self) -> Session | None:
+    def _exported_session(self) -> OnnxSession | None:
         if self._export is None and self.runner.export:
             example = self.tensor(self.prepare(read_image(sample_photo())).pixels[None])
             try:
@@ -112,7 +114,7 @@ class TensorModel(Detector):
                     f"{self.name} can't be exported to ONNX, so it stays on PyTorch, which is "
                     f"slower. ({first_line(error)})"
                 )
-        return self._export if isinstance(self._export, Session) else None
+        return self._export if isinstance(self._export, OnnxSession) else None
 
     def _run_on(self, exported: Exported) -> None:
         self._exported, self.engine = exported, "onnxruntime"

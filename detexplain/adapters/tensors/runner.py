@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detexplain.adapters.detector import Rules
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.tensors.decoding import Outputs
 from detexplain.adapters.tensors.layouts import Layout
 from detexplain.adapters.tensors.preparation import InputForm
@@ -27,7 +27,9 @@ class Runner:
     stride: int = 1  # of which its sides must be multiples
     batch: int | None = None  # if the model takes no other
     usual_batch: int = 1  # on a CPU
-    session: Session | None = None  # on ONNX Runtime, the only engine that runs in several threads
+    session: OnnxSession | None = (
+        None  # on ONNX Runtime, the only engine that runs in several threads
+    )
     on_gpu: bool = False
     labels: tuple[str, ...] | None = None
     prompted: bool = False  # whether `labels` were made from the user's names
@@ -38,7 +40,6 @@ class Runner:
     rules: Rules = field(default_factory=Rules)
     precision: str | None = None  # that it computes in, where its input doesn't show that
     # For PyTorch: its export to ONNX from an example, and its move to a device in a worker.
-    export: Callable[["Runner", Any, str], Session] | None = None
+    export: Callable[["Runner", Any, str], OnnxSession] | None = None
     gains_by_export: bool = False  # as measured for its kind, and so done unasked
     place: Callable[["Runner", str | None], "Runner"] | None = None
-    origin: Any = None  # what its loader chose its input from, such as a file or a processor

@@ -25,11 +25,11 @@ from detexplain.data.readers.common import UNREADABLE, read_json
 _Box = tuple[float, float, float, float]  # a top-left corner and a size
 
 
-class _Entry(BaseModel):
+class _Lenient(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
-class _Result(_Entry):
+class _Result(_Lenient):
     image_id: Id
     file_name: str | None = None
     category_id: Id
@@ -38,22 +38,22 @@ class _Result(_Entry):
     score: Annotated[FiniteFloat, Field(ge=0, le=MAX_CONFIDENCE)]
 
 
-class _Image(_Entry):
+class _ImageName(_Lenient):
     id: Id
     file_name: str | None = None
 
 
-class _Category(_Entry):
+class _CategoryName(_Lenient):
     id: Id
     name: str | None = None
 
 
-class _WholeFile(_Entry):
+class _WholeFile(_Lenient):
     """Predictions that are saved like labels, with their own images and categories."""
 
     annotations: list[Any]
-    images: list[_Image] = []
-    categories: list[_Category] = []
+    images: list[_ImageName] = []
+    categories: list[_CategoryName] = []
 
 
 def read(path: Path, account: Account) -> StoredPredictions:

@@ -26,8 +26,6 @@ class SearchConfig:
     largest_region: float = 0.75  # of the image
     region_margin: float = 0.1  # of the threshold, by which a region must clear it
     least_suppression: float = 0.03  # in confidence
-    disagreement: float = 0.1  # these two scale it from redrawn orders to real seeds
-    disagreement_per_confidence: float = 0.5
     concentrated: float = 0.9  # of the effect, that few cells must hold for it to be sharpened
     no_effect: float = 0.001  # of the score
     sharpening_steps: int = 7

@@ -11,7 +11,7 @@ from detexplain.explanation.parts import StoredCue
 from detexplain.methods.cues import narrowed
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.ordering import Unit
+from detexplain.methods.search.ordering import CellGroup
 from detexplain.perturb.views import Patch, hidden_mask
 from detexplain.probe.probe import Probe
 
@@ -20,7 +20,7 @@ _SLOPE = 0.3  # of their level, from the first to the last of parts that measure
 _FLOOR = 1e-4  # of the peak: it keeps an order where nothing had an effect
 
 
-def render(tree: CellTree, units: list[Unit], order: list[int]) -> np.ndarray:
+def render(tree: CellTree, units: list[CellGroup], order: list[int]) -> np.ndarray:
     """The closest fit to the units' effects that never rises along their ranking.
 
     Pooling the neighbours that disagree with the ranking also averages out their noise.

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Request:
+class MaskRequest:
     """Masks over one box's own cells. The answer is a score for each."""
 
     masks: np.ndarray
@@ -22,12 +22,12 @@ class Request:
     fills: tuple[str, ...] = ()
 
 
-Steps = Generator[Request, np.ndarray, T]  # a search, paused whenever it needs passes
+Steps = Generator[MaskRequest, np.ndarray, T]  # a search, paused whenever it needs passes
 
 
 def _advanced(
     searches: Sequence[Steps[T]], answers: dict[int, Any], results: dict[int, T]
-) -> dict[int, Request]:
+) -> dict[int, MaskRequest]:
     """What each search asks next, given its answer. Those that end go into `results`."""
     requests = {}
     for index, answer in answers.items():
@@ -44,7 +44,9 @@ def together(*searches: Steps[T]) -> Steps[list[T]]:
     requests = _advanced(searches, dict.fromkeys(range(len(searches))), results)
     while requests:
         masks = np.concatenate([request.masks for request in requests.values()])
-        answers = yield Request(masks, sum((request.fills for request in requests.values()), ()))
+        answers = yield MaskRequest(
+            masks, sum((request.fills for request in requests.values()), ())
+        )
         requests = _advanced(searches, dict(zip(requests, answers[:, None], strict=True)), results)
     return [results[index] for index in range(len(searches))]
 
@@ -72,7 +74,7 @@ class Lockstep:
             requests = _advanced(searches, self._answer(requests), results)
         return [results[box] for box in range(len(searches))]
 
-    def _answer(self, requests: dict[int, Request]) -> dict[int, np.ndarray]:
+    def _answer(self, requests: dict[int, MaskRequest]) -> dict[int, np.ndarray]:
         keys = {
             box: list(
                 zip(
@@ -100,7 +102,7 @@ class Lockstep:
         }
 
 
-class Game:
+class MaskedScores:
     """One box's score as a function of which cells are shown. Counts its passes."""
 
     def __init__(self, cells: Partition, whole: float) -> None:
@@ -118,10 +120,10 @@ class Game:
     def scores(self, masks: np.ndarray) -> Steps[np.ndarray]:
         new = {mask.tobytes(): mask for mask in masks if self.is_new(mask)}
         if new:
-            answers = yield Request(np.array(list(new.values())))
+            answers = yield MaskRequest(np.array(list(new.values())))
             self.seen.update(zip(new, answers.tolist(), strict=True))
         return np.array([self.seen.get(mask.tobytes(), self.whole) for mask in masks])
 
     def confidence(self, mask: np.ndarray, fill: str) -> Steps[float]:
         self._confirming += 1
-        return float((yield Request(mask[None], (fill,)))[0])
+        return float((yield MaskRequest(mask[None], (fill,)))[0])

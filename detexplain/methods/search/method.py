@@ -13,10 +13,9 @@ from detexplain.methods.search.cells import CellTree, cell_tree
 from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.context import ContextTest
 from detexplain.methods.search.heat import UNIT, render, sharpened, with_cues
-from detexplain.methods.search.lockstep import Game, Lockstep, Steps
-from detexplain.methods.search.ordering import Elimination, Unit, most_damaging
+from detexplain.methods.search.lockstep import Lockstep, MaskedScores, Steps
+from detexplain.methods.search.ordering import CellGroup, Elimination, most_damaging
 from detexplain.methods.search.regions import Confirmation
-from detexplain.methods.search.stability import stability
 from detexplain.perturb.fills import MAP_FILLS
 from detexplain.probe.probe import Probe
 from detexplain.stats.correlation import correlation
@@ -62,7 +61,7 @@ def _search(
     passes: int,
     spent: int,
 ) -> Steps[Attribution]:
-    game = Game(tree.finest, float(probe.unmasked.scores[box]))
+    game = MaskedScores(tree.finest, float(probe.unmasked.scores[box]))
     sampled = np.asarray(screened.sampling.scores)
     # The faint floor keeps an order where screening saw nothing, as when every mask erased the box.
     density = screened.heat + 1e-3 * (screened.heat.max() or 1) * tree.closeness
@@ -96,12 +95,11 @@ def _search(
         unit=UNIT,
         passes=screened.passes + game.passes + probe.passes - before,
         regions=regions,
-        search_stability=0.0 if is_noise else stability(tree, units, heat, scale, confidence),
         warnings=(NOISE,) if is_noise else (),
     )
 
 
-def _follows_masks(game: Game, tree: CellTree) -> bool:
+def _follows_masks(game: MaskedScores, tree: CellTree) -> bool:
     """So few screening passes can miss what the search's own then show plainly.
 
     Unless the score ignores the masks, it goes with how much of the box is shown, or with the score
@@ -115,7 +113,9 @@ def _follows_masks(game: Game, tree: CellTree) -> bool:
     return bool(strongest * len(scores) ** 0.5 > CONFIG.evident_sigmas)
 
 
-def refine(game: Game, tree: CellTree, units: list[Unit], passes: int) -> Steps[list[int]]:
+def refine(
+    game: MaskedScores, tree: CellTree, units: list[CellGroup], passes: int
+) -> Steps[list[int]]:
     """The finest cells in order: the top units' by what hiding each does, the rest by nearness."""
     by_nearness = np.argsort(-tree.finest.totals(tree.closeness) / tree.finest.areas, kind="stable")
     ordered = [by_nearness[unit.cells[by_nearness]].tolist() for unit in units]

@@ -6,11 +6,11 @@ import numpy as np
 
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.lockstep import Game, Steps
+from detexplain.methods.search.lockstep import MaskedScores, Steps
 
 
 @dataclass(eq=False)
-class Unit:
+class CellGroup:
     """Cells that come off together: a coarse cell, or a quarter of one."""
 
     cells: np.ndarray  # which of the finest
@@ -38,21 +38,21 @@ class Elimination:
     are split where they matter.
     """
 
-    def __init__(self, game: Game, tree: CellTree, prior: np.ndarray, scale: float) -> None:
+    def __init__(self, game: MaskedScores, tree: CellTree, prior: np.ndarray, scale: float) -> None:
         """`prior` is each finest cell's share of the screening's map."""
         self._game, self._tree, self._prior, self._scale = game, tree, prior, scale
         self._closeness = tree.finest.totals(tree.closeness) / tree.finest.areas.sum()
         self._box_area = game.shares[tree.on_box].sum()
         self.set_aside = 0  # passes, for finding the edges of an effect that few cells hold
 
-    def run(self, passes: int) -> Steps[list[Unit]]:
+    def run(self, passes: int) -> Steps[list[CellGroup]]:
         """The units, most important first."""
         game, stop = self._game, self._game.passes + passes
         left = [
             self._unit(self._tree.coarse == cell, is_coarse=True)
             for cell in np.unique(self._tree.coarse)
         ]
-        removed: list[Unit] = []
+        removed: list[CellGroup] = []
         fresh, all_split = True, False
         while len(left) > 1:
             if len(left) <= CONFIG.survivors and not all_split:
@@ -87,11 +87,11 @@ class Elimination:
                 removed.append(cheapest)
         return [*left, *reversed(removed)]
 
-    def _is_concentrated(self, units: list[Unit]) -> bool:
+    def _is_concentrated(self, units: list[CellGroup]) -> bool:
         drops = np.sort([abs(unit.drop) for unit in units])
         return bool(drops[-4:].sum() > CONFIG.concentrated * drops.sum())
 
-    def _evened(self, count: int, left: list[Unit], spare: int) -> int:
+    def _evened(self, count: int, left: list[CellGroup], spare: int) -> int:
         """An odd number of passes would idle a core, which can try the next cheapest instead.
 
         It doesn't depend on the machine, so that every machine gives the same map.
@@ -99,24 +99,24 @@ class Elimination:
         new = sum(map(self._game.is_new, _without_each(left[:count], left)))
         return count + 1 if new % 2 and count < min(len(left), spare) else count
 
-    def _measure(self, tried: list[Unit], left: list[Unit]) -> Steps[None]:
+    def _measure(self, tried: list[CellGroup], left: list[CellGroup]) -> Steps[None]:
         scores = yield from self._game.scores(_without_each(tried, left))
         for unit, drop in zip(tried, (scores[0] - scores[1:]).tolist(), strict=True):
             unit.drop = drop
             unit.drops.append(drop)
 
-    def _cheapest_first(self, units: list[Unit], left: list[Unit]) -> list[Unit]:
+    def _cheapest_first(self, units: list[CellGroup], left: list[CellGroup]) -> list[CellGroup]:
         shown = sum(unit.area for unit in left)
         # Masking inside the box can raise the score as an artefact of the fill, so ignore that.
         no_holes = shown > CONFIG.no_holes_above * self._box_area
 
-        def cost(unit: Unit) -> float:
+        def cost(unit: CellGroup) -> float:
             drop = max(unit.drop, 0) if unit.on_box and no_holes else unit.drop
             return (drop + unit.penalty) / unit.area + CONFIG.centre_bias * unit.nearness / shown
 
         return sorted(units, key=cost)
 
-    def _split(self, unit: Unit) -> list[Unit]:
+    def _split(self, unit: CellGroup) -> list[CellGroup]:
         if not unit.is_coarse:
             return [unit]
         quarters = self._tree.quarter
@@ -129,7 +129,7 @@ class Elimination:
             part.inherited = unit.effect * part.area / unit.area
         return parts
 
-    def _unit(self, cells: np.ndarray, *, is_coarse: bool) -> Unit:
+    def _unit(self, cells: np.ndarray, *, is_coarse: bool) -> CellGroup:
         area = float(self._game.shares[cells].sum())
         nearness = self._scale * self._closeness[cells].sum() / area
         prior = float(self._prior[cells].sum())
@@ -138,16 +138,16 @@ class Elimination:
         penalty = (
             CONFIG.centre_penalty * size * nearness + CONFIG.prior_penalty * self._scale * prior
         )
-        return Unit(cells, area, prior, penalty, nearness, on_box, is_coarse)
+        return CellGroup(cells, area, prior, penalty, nearness, on_box, is_coarse)
 
 
-def _without_each(tried: list[Unit], left: list[Unit]) -> np.ndarray:
+def _without_each(tried: list[CellGroup], left: list[CellGroup]) -> np.ndarray:
     """The mask of all that is left, and then that less each tried unit."""
     kept = np.any([unit.cells for unit in left], axis=0)
     return np.array([kept, *(kept & ~unit.cells for unit in tried)])
 
 
-def most_damaging(game: Game, cells: list[int], passes: int) -> Steps[list[int]]:
+def most_damaging(game: MaskedScores, cells: list[int], passes: int) -> Steps[list[int]]:
     """Hide whichever of `cells` lowers the score most for its area, until the detection is gone."""
     stop, left, chosen = game.passes + passes, list(cells), list[int]()
     shown, score = np.ones(len(game.shares), bool), game.whole

@@ -8,8 +8,8 @@ import numpy as np
 from detexplain.explanation.parts import Regions
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.lockstep import Game, Steps, together
-from detexplain.methods.search.ordering import Unit
+from detexplain.methods.search.lockstep import MaskedScores, Steps, together
+from detexplain.methods.search.ordering import CellGroup
 
 _GROWTH = 1.2  # in area, from one candidate to the next
 
@@ -21,7 +21,7 @@ class Confirmed:
 
 
 class Confirmation:
-    def __init__(self, game: Game, fills: Sequence[str], passes: int) -> None:
+    def __init__(self, game: MaskedScores, fills: Sequence[str], passes: int) -> None:
         self._game, self._fills, self._left = game, tuple(fills), passes
         # Apart for showing and hiding, with the fill that failed last in front.
         self._order = {True: list(fills), False: list(fills)}
@@ -29,7 +29,7 @@ class Confirmation:
     def run(
         self,
         tree: CellTree,
-        units: list[Unit],
+        units: list[CellGroup],
         order: list[int],
         confidence: float,
         threshold: float,

@@ -6,7 +6,7 @@ import numpy as np
 
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
-from detexplain.report.gallery import Card, Entry, Gallery, Subject
+from detexplain.report.gallery import Card, Gallery, GalleryEntry, LiveTarget
 from detexplain.report.photos import Photo
 from detexplain.runs.run import Run
 from detexplain.studies.audit.payload import AuditPayload
@@ -24,7 +24,7 @@ def missed_gallery(run: Run[AuditPayload]) -> Gallery:
             for index in np.flatnonzero(missed).tolist():
                 if (box := image.truth[index]).label in weak:
                     tags = *HARDLY_FOUND.items(), ("true class", box.label)
-                    entries.append(Entry(record.image, Target(box.xyxy, box.label), tags))
+                    entries.append(GalleryEntry(record.image, Target(box.xyxy, box.label), tags))
 
     def open_image(image: ImageId) -> tuple[Photo, Callable[[Target], Card]]:
         record = run.folder.read(image, pictures=True)
@@ -33,7 +33,7 @@ def missed_gallery(run: Run[AuditPayload]) -> Gallery:
             title=f"{box.label}, not found",
             file=record.file,
             boxes=[("true", f"label: {box.label}", box.xyxy)],
-            subject=Subject(image, box),
+            subject=LiveTarget(image, box),
         )
 
     return Gallery(entries, open_image)

@@ -95,7 +95,7 @@ class Audit(Run[AuditPayload]):
         facts = current_facts(manifest, records)
         summary = (
             verdict_keys(results)
-            | overview_of(board, manifest.threshold, Resamples(len(records))).as_json()
+            | overview_of(board, manifest.threshold, Resamples(board.units)).as_json()
         )
         if manifest.model.is_classifier:
             summary |= accuracy(board.images) or {}

@@ -104,6 +104,7 @@ class Pairing:
             path=b.path,
             sha256=b.sha256,
             size=size,
+            group=b.group,
             truth=truth,
             checked=b.checked if b.version == FORMAT_VERSION else a.checked,
             detections=tables["B"],

@@ -16,10 +16,10 @@ from detexplain.report.gallery import (
     EVIDENCE,
     Card,
     Drawn,
-    Entry,
     Figure,
     Gallery,
-    Subject,
+    GalleryEntry,
+    LiveTarget,
     map_figure,
 )
 from detexplain.report.photos import Photo
@@ -60,7 +60,7 @@ class Comparison(Run[ComparePayload]):
                     tags += [("slice", name) for name in record.payload.slices[change.truth]]
                 tags += [(EVIDENCE, "map")] if change.key in record.map_keys else []
                 entries.append(
-                    Entry(
+                    GalleryEntry(
                         record.image,
                         change,
                         tuple(tags),
@@ -126,7 +126,7 @@ class Comparison(Run[ComparePayload]):
             boxes=label or [("predicted", change.label, change.xyxy)],
             lines=[f"{change.name.capitalize()}. {said}"],
             figures=figures,
-            subject=Subject(record.image, Target(change.xyxy, change.label)),
+            subject=LiveTarget(record.image, Target(change.xyxy, change.label)),
         )
 
     def _boxes_at(

@@ -12,7 +12,7 @@ from detexplain.evaluation.matching import ScoredImage
 from detexplain.io.archive import Json
 from detexplain.io.packing import unpack_photo
 from detexplain.report.commands import box_flag
-from detexplain.report.gallery import Card, Drawn, Figure, Subject, map_figure
+from detexplain.report.gallery import Card, Drawn, Figure, LiveTarget, map_figure
 from detexplain.report.sections import Section
 from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
@@ -42,7 +42,7 @@ def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
         figures=list(_figures(error, case, record, boxes)) if case else (),
         evidence=_evidence(case) if case else None,
         command=_command(record, manifest, error.predicted, error.truth),
-        subject=Subject(record.image, error.targets[0], None if case else error.key),
+        subject=LiveTarget(record.image, error.targets[0], None if case else error.key),
     )
 
 
@@ -164,5 +164,5 @@ def review_card(suspicion: Json, row: Json, record: Stored, manifest: Manifest) 
         lines=[suspicion["text"]],
         command=_command(record, manifest, predicted, truth),
         row=row,
-        subject=Subject(record.image, predicted),
+        subject=LiveTarget(record.image, predicted),
     )

@@ -8,7 +8,7 @@ from detexplain.core.boxes import area
 from detexplain.data.dataset import ImageId
 from detexplain.evaluation.errors import Error
 from detexplain.io.archive import Json
-from detexplain.report.gallery import EVIDENCE, Card, Entry, Gallery, Tag
+from detexplain.report.gallery import EVIDENCE, Card, Gallery, GalleryEntry, Tag
 from detexplain.report.photos import Photo
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
@@ -35,7 +35,7 @@ def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
         tags = [*REVIEW.items(), ("suspicion", suspicion["kind"]), ("called", row["label"])]
         tags += [("true class", row["true_label"])] if row["true_label"] else []
         entries.append(
-            Entry(suspicion["image"], (suspicion, row), tuple(tags), 0, row["confidence"])
+            GalleryEntry(suspicion["image"], (suspicion, row), tuple(tags), 0, row["confidence"])
         )
     explained = {case["image"] for case in summary["cases"]}
 
@@ -53,7 +53,7 @@ def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
     return Gallery(entries, open_image, start=ERRORS)
 
 
-def _most_telling(entry: Entry) -> tuple[bool, bool, float]:
+def _most_telling(entry: GalleryEntry) -> tuple[bool, bool, float]:
     """Those with evidence, then the most confident boxes, and the largest objects missed."""
     size = 0 if entry.confidence else float(area(np.array(entry.key.targets[0].xyxy)))
     confirmed = (EVIDENCE, "confirmed cause") in entry.tags
@@ -62,7 +62,7 @@ def _most_telling(entry: Entry) -> tuple[bool, bool, float]:
 
 def _entries(
     record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]], settings: set[str | None]
-) -> Iterator[Entry]:
+) -> Iterator[GalleryEntry]:
     if record.detections is None:
         return
     image, objects = record.scored(manifest.model.labels), traits(record)
@@ -92,4 +92,4 @@ def _entries(
             tags.append((EVIDENCE, "confirmed cause" if case.remedy else "map"))
             figures = len(case.maps) + bool(case.remedy)
         confidence = error.predicted.confidence if error.predicted else None
-        yield Entry(record.image, error, tuple(tags), figures, confidence)
+        yield GalleryEntry(record.image, error, tuple(tags), figures, confidence)

@@ -15,8 +15,6 @@ from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.thresholds import threshold_curve
 from detexplain.io.archive import Json, read_json
 from detexplain.io.files import printable
-from detexplain.legacy.manifests import may_hold_any_case
-from detexplain.legacy.records import CHOSEN_BY_WEIGHT
 from detexplain.methods.resolve import resolve_options
 from detexplain.runs.manifest import read_manifest
 from detexplain.runs.record import Record
@@ -44,7 +42,7 @@ from detexplain.studies.diagnose.standing import Standing
 from detexplain.studies.diagnose.survey import SurveyJob
 from detexplain.studies.diagnose.trials import (
     MAX_IMAGES,
-    TrialJob,
+    SettingTrialJob,
     chosen_kinds,
     joined,
     plan_trials,
@@ -92,7 +90,7 @@ class DiagnosisPlan:
         self._manifest = manifest.model_copy(update={"trials": stored})
         setup.check(self._manifest)
         self._survey = SurveyJob(setup.model, setup.threshold)
-        self._trials = TrialJob(setup.model, trials)
+        self._trials = SettingTrialJob(setup.model, trials)
         ours = {sample.id for sample in setup.samples} if trials else set()
         self._sampled = [sample for sample in setup.chosen[:MAX_IMAGES] if sample.id in ours]
 
@@ -155,7 +153,7 @@ class DiagnosisPlan:
         """A shard lacks the others' results, so it drops no trial."""
         return [] if self._settings.shard else [n for n in LOOKS if n < len(self._sampled)]
 
-    def _after_look(self, job: TrialJob, images: int) -> TrialJob:
+    def _after_look(self, job: SettingTrialJob, images: int) -> SettingTrialJob:
         records, labels = self._records(self._sampled)[:images], self._setup.model.labels
         losing = {
             trial.name
@@ -180,14 +178,14 @@ class DiagnosisPlan:
         records, by_name = self._records(setup.held()), {t.name: t for t in job.trials}
         manifest = read_manifest(setup.folder.path)
         board = Scoreboard([record.scored(setup.model.labels) for record in records])
-        best = threshold_curve(board, setup.threshold, Resamples(len(records), 0)).best
+        best = threshold_curve(board, setup.threshold, Resamples(board.units, 0)).best
         names = [" ".join(gain.flags) for gain in to_join(measure_gains(manifest, records, best))]
         if names and all(name in by_name for name in names):
             trial = joined(setup.model, [by_name[name] for name in names])
             setup.folder.join(
                 self._manifest.model_copy(update={"trials": {trial.name: trial.stored()}})
             )
-            job = TrialJob(setup.model, [trial])
+            job = SettingTrialJob(setup.model, [trial])
             setup.execute(job, setup.unfinished(job, sampled), "together", progress)
 
     def _explain_groups(self, progress: bool) -> None:
@@ -237,7 +235,7 @@ class DiagnosisPlan:
         return {(r.image, key) for r in records for key, c in r.payload.cases.items() if c.cause}
 
     def _choices(self, request: Json) -> list[Choice]:
-        """The errors that a command explains. Any that lack only their cause come first."""
+        """Return the errors that a command explains."""
         if not request["explain"]:
             return []
         setup = self._setup
@@ -245,19 +243,13 @@ class DiagnosisPlan:
         images = (record.scored(setup.model.labels).above(setup.threshold) for record in records)
         errors = (error for image in images for error in find_errors(image))
         choices = choose(errors, request["types"], request["classes"], self._settings.seed)
-        begun = {
-            (record.image, key)
-            for record in records
-            for key, case in record.payload.cases.items()
-            if case.chosen == CHOSEN_BY_WEIGHT
-        }
-        return sorted(choices, key=lambda choice: choice.place not in begun)[: request["explain"]]
+        return choices[: request["explain"]]
 
     def _drop_unchosen_cases(self) -> None:
         """New labels or images change which errors are drawn, also on images that are the same."""
         folder = self._setup.folder
         requests = read_manifest(folder.path).requests
-        if may_hold_any_case(requests) or not any(request["explain"] for request in requests):
+        if not any(request["explain"] for request in requests):
             return
         with folder.locked():
             requests = read_manifest(folder.path).requests  # a shard may have just joined

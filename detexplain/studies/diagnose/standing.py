@@ -37,7 +37,7 @@ class Standing:
     ) -> None:
         self.threshold = threshold
         self.board = board = Scoreboard([record.scored(labels, table) for record in records])
-        self.resamples = Resamples(len(records), resamples)
+        self.resamples = Resamples(board.units, resamples)
         self._traits = {record.image: traits(record) for record in records}
         self.object_traits = board.per_object(list(self._traits.values()))
         self.groups = judge_groups(board, self.object_traits, threshold, self.resamples)

@@ -24,7 +24,7 @@ _NMS_IOUS = (0.3, 0.45, 0.6, 0.7)
 
 
 @dataclass(frozen=True)
-class Trial:
+class SettingTrial:
     kind: str
     value: str  # of its flag; or all flags, for several together
     model: Detector
@@ -56,9 +56,11 @@ def chosen_kinds(asked: Sequence[str] | None, explain: int) -> tuple[str, ...]:
     return tuple(kind for kind in KINDS if kind in asked or "all" in asked)
 
 
-def plan_trials(model: Detector, kinds: Sequence[str]) -> tuple[list[Trial], dict[str, Json]]:
+def plan_trials(
+    model: Detector, kinds: Sequence[str]
+) -> tuple[list[SettingTrial], dict[str, Json]]:
     """Those that need passes; and for the manifest, each trial or why its kind is skipped."""
-    trials, stored = list[Trial](), dict[str, Json]()
+    trials, stored = list[SettingTrial](), dict[str, Json]()
     for kind in kinds:
         try:
             if kind != "threshold" and not model.passes_per_image:
@@ -73,7 +75,7 @@ def plan_trials(model: Detector, kinds: Sequence[str]) -> tuple[list[Trial], dic
     return trials, stored | {trial.name: trial.stored() for trial in trials}
 
 
-def joined(model: Detector, trials: Sequence[Trial]) -> Trial:
+def joined(model: Detector, trials: Sequence[SettingTrial]) -> SettingTrial:
     """Trials of different kinds, as one."""
     by_kind = {trial.kind: trial for trial in trials}
     changes = {
@@ -84,7 +86,7 @@ def joined(model: Detector, trials: Sequence[Trial]) -> Trial:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)
         model = model.with_input(InputSettings(**changes)) if changes else model
-    return Trial(
+    return SettingTrial(
         TOGETHER,
         " ".join(trial.name for trial in trials),
         Tiled(model, _TILES) if "tiles" in by_kind else model,
@@ -93,7 +95,7 @@ def joined(model: Detector, trials: Sequence[Trial]) -> Trial:
     )
 
 
-def _sizes(model: Detector) -> list[Trial]:
+def _sizes(model: Detector) -> list[SettingTrial]:
     if (now := model.input_settings.size) is None:
         raise InputError("Its input size is fixed, or it resizes images itself.")
     trials, refusal = {}, InputError("Its input is too small to scale.")
@@ -106,7 +108,7 @@ def _sizes(model: Detector) -> list[Trial]:
         try:
             if size != now:
                 resized = model.with_input(InputSettings(size=size))
-                trials[size] = Trial(
+                trials[size] = SettingTrial(
                     "size", value, resized, pixels=width * height / (now[0] * now[1])
                 )
         except Exception as error:  # each library has its own way to refuse a size
@@ -116,42 +118,45 @@ def _sizes(model: Detector) -> list[Trial]:
     return list(trials.values())
 
 
-def _tiles(model: Detector) -> list[Trial]:
+def _tiles(model: Detector) -> list[SettingTrial]:
     if model.is_classifier or model.tiles > 1:
         raise InputError("It is a classifier." if model.is_classifier else "It is tiled already.")
-    return [Trial("tiles", str(_TILES), Tiled(model, _TILES), pixels=_TILES**2 + 1)]
+    return [SettingTrial("tiles", str(_TILES), Tiled(model, _TILES), pixels=_TILES**2 + 1)]
 
 
-def _resize(model: Detector) -> list[Trial]:
+def _resize(model: Detector) -> list[SettingTrial]:
     if (now := model.input_settings.resize) is None:
         raise InputError("It neither stretches nor letterboxes to a fixed size.")
     other = "letterbox" if now == "stretch" else "stretch"
-    return [Trial("resize", other, model.with_input(InputSettings(resize=other)))]
+    return [SettingTrial("resize", other, model.with_input(InputSettings(resize=other)))]
 
 
-def _channels(model: Detector) -> list[Trial]:
+def _channels(model: Detector) -> list[SettingTrial]:
     other = "rgb" if model.input_settings.channels == "bgr" else "bgr"
-    return [Trial("channels", other, model.with_input(InputSettings(channels=other)))]
+    return [SettingTrial("channels", other, model.with_input(InputSettings(channels=other)))]
 
 
-def _layouts(model: Detector) -> list[Trial]:
+def _layouts(model: Detector) -> list[SettingTrial]:
     """A classifier's file seldom says which range of values it was trained on."""
     if not model.is_classifier:
         return []
     if (now := model.input_settings.layout) is None:
         raise InputError("Its range of input values is known.")
     others = (name for name in CLASSIFIERS if name != now)
-    return [Trial("layout", name, model.with_input(InputSettings(layout=name))) for name in others]
+    return [
+        SettingTrial("layout", name, model.with_input(InputSettings(layout=name)))
+        for name in others
+    ]
 
 
-def _nms(model: Detector) -> list[Trial]:
+def _nms(model: Detector) -> list[SettingTrial]:
     if model.is_classifier or model.effective_nms_iou == 1:
         raise InputError("It needs no NMS, or does its own.")
     others = (value for value in _NMS_IOUS if value != model.effective_nms_iou)
-    return [Trial("nms", f"{value:g}", model, nms_iou=value) for value in others]
+    return [SettingTrial("nms", f"{value:g}", model, nms_iou=value) for value in others]
 
 
-def _threshold(model: Detector) -> list[Trial]:
+def _threshold(model: Detector) -> list[SettingTrial]:
     if model.is_classifier:
         raise InputError("A classifier always gives its best class.")
     return []  # the stored detections already hold every threshold
@@ -163,13 +168,13 @@ _PLANNERS = dict(
 
 
 @dataclass(frozen=True)
-class TrialJob:
+class SettingTrialJob:
     model: Detector
-    trials: list[Trial]
+    trials: list[SettingTrial]
     dropped: frozenset[str] = frozenset()  # the names of those that are no longer run
 
     @property
-    def running(self) -> list[Trial]:
+    def running(self) -> list[SettingTrial]:
         return [trial for trial in self.trials if trial.name not in self.dropped]
 
     def cost(self) -> tuple[int, float]:

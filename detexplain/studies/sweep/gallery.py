@@ -7,7 +7,15 @@ import numpy as np
 
 from detexplain.data.dataset import ImageId
 from detexplain.methods.resolve import find_method
-from detexplain.report.gallery import Card, Drawn, Entry, Figure, Gallery, Subject, map_figure
+from detexplain.report.gallery import (
+    Card,
+    Drawn,
+    Figure,
+    Gallery,
+    GalleryEntry,
+    LiveTarget,
+    map_figure,
+)
 from detexplain.report.photos import Photo
 from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
@@ -22,7 +30,7 @@ from detexplain.viz import overlay, wording
 
 def sweep_gallery(run: Run[SweepPayload]) -> Gallery:
     entries = [
-        Entry(
+        GalleryEntry(
             record.image,
             box,
             (("class", target.label), ("size", size_of_box(target.xyxy))),
@@ -52,7 +60,7 @@ def _card(manifest: Manifest, record: Record[SweepPayload], box: int) -> Card:
         title=f"{target.label} {target.confidence:.2f}",
         file=record.file,
         boxes=[("predicted", target.label, target.xyxy)],
-        subject=Subject(record.image, target),
+        subject=LiveTarget(record.image, target),
         figures=[_figure(manifest, record, box, key, name, frame) for key, name in names.items()],
     )
 

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 from detexplain.core.errors import notify
-from detexplain.legacy.manifests import default_methods_as_begun
 from detexplain.methods.options import Options
 from detexplain.runs.setup import Setup
 from detexplain.studies.sweep.columns import chosen_columns
@@ -25,10 +24,6 @@ class SweepPlan:
     def __init__(self, settings: SweepSettings) -> None:
         columns, methods = chosen_columns(settings.metrics), method_options(settings)
         self._setup = setup = Setup(settings, SweepPayload)
-        stored = setup.folder.stored_manifest()
-        if stored and "methods" not in settings.model_fields_set:
-            kept = default_methods_as_begun(list(methods), list(stored.methods))
-            methods = {key: methods[key] for key in kept}
         self._job = job = SweepJob(
             model=setup.model,
             methods=dict(self._revision_to_use(*pair) for pair in methods.items()),

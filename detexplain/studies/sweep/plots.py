@@ -8,13 +8,13 @@ from matplotlib.ticker import LogLocator
 
 from detexplain.io.archive import Json
 from detexplain.studies.sweep.wording import column_title
-from detexplain.viz.picture import PALETTE, Picture
+from detexplain.viz.picture import PALETTE, SavableFigure
 
 _MARKERS = "osD^vPX"
 _CONTROL_STYLES = {"box-prior": ("black", "--"), "random": ("0.55", ":")}
 
 
-def plot_curves(summary: Json) -> Picture | None:
+def plot_curves(summary: Json) -> SavableFigure | None:
     methods = summary["methods"]
     columns = [c for c in summary["metrics"] if any("curve" in m[c] for m in methods.values())]
     if not columns:
@@ -30,7 +30,7 @@ def plot_curves(summary: Json) -> Picture | None:
     return _with_legend(figure)
 
 
-def plot_passes(summary: Json) -> Picture | None:
+def plot_passes(summary: Json) -> SavableFigure | None:
     columns = [column for column in summary["metrics"] if column not in ("pointing", "energy")]
     families: dict[str, list[Json]] = {}  # settings that differ in budget alone form one line
     for name, entry in summary["methods"].items():
@@ -71,10 +71,10 @@ def _draw_family(axes: Axes, name: str, index: int, points: list[tuple[float, Js
             axes.plot([count] * 2, [value["low"], value["high"]], "_-", color=colour, alpha=0.7)
 
 
-def _panels(columns: Sequence[str]) -> tuple[Picture, list[Axes]]:
+def _panels(columns: Sequence[str]) -> tuple[SavableFigure, list[Axes]]:
     across = 2 if len(columns) == 4 else min(len(columns), 3)
     down = -(-len(columns) // across)
-    figure = Picture((4.2 * across + 1.6, 3.3 * down), layout="constrained")
+    figure = SavableFigure((4.2 * across + 1.6, 3.3 * down), layout="constrained")
     panels = [figure.add_subplot(down, across, index + 1) for index in range(len(columns))]
     for axes, column in zip(panels, columns, strict=True):
         axes.set_title(column_title(column))
@@ -83,7 +83,7 @@ def _panels(columns: Sequence[str]) -> tuple[Picture, list[Axes]]:
     return figure, panels
 
 
-def _with_legend(figure: Picture) -> Picture:
+def _with_legend(figure: SavableFigure) -> SavableFigure:
     lines = {
         line.get_label(): line
         for axes in figure.axes
