@@ -13,7 +13,7 @@ import numpy as np
 from detexplain.adapters.darknet.layers import lower
 from detexplain.adapters.darknet.to_onnx import OnnxOperations
 from detexplain.adapters.onnx_graph import Graph, Value
-from detexplain.adapters.onnx_session import Session
+from detexplain.adapters.onnx_session import OnnxSession
 from detexplain.adapters.winograd import suits_this_processor
 from detexplain.io.archive import Json
 from detexplain.system.threads import usable_cores
@@ -42,7 +42,7 @@ def _layers(model: Any, pixels: np.ndarray, kind: type, winograd: bool) -> tuple
 
 def on_onnxruntime(model: Any, pixels: np.ndarray, *, winograd: bool, threads: int) -> Passes:
     graph, tensor = _layers(model, pixels, OnnxOperations, winograd)
-    session = Session(graph, max_threads=threads)
+    session = OnnxSession(graph, max_threads=threads)
     return lambda count: repeat(lambda: session.run(images=tensor), count, session.threads)
 
 

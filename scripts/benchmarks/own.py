@@ -57,14 +57,3 @@ def startup(inputs: Inputs) -> Json:
         name: median([run_process([*start, *words])[1] for _ in range(6)][1:])
         for name, words in commands.items()
     }
-
-
-def gpu(inputs: Inputs) -> Json:
-    model = inputs.model("yolov4")
-    if not model.on_gpu:
-        return {}
-    pixels, targets = inputs.pixels(model), inputs.boxes(model, 1)
-    first, again = (
-        seconds(dx.explain, model, pixels, targets=targets, method="hsic") for _ in range(2)
-    )
-    return {"seconds": again, "with_compiling": first}

@@ -139,14 +139,6 @@ def _startup(figures: Figures) -> Iterator[list[str]]:
         yield [name, figures.text("own.startup", key)]
 
 
-def _gpu(figures: Figures) -> Iterator[list[str]]:
-    yield ["With compiling, s", "Compiled, s"]
-    if "seconds" in figures.results["own.gpu"][0]:
-        yield [figures.text("own.gpu", key) for key in ("with_compiling", "seconds")]
-    else:
-        yield ["no GPU was found"] * 2
-
-
 # A peer's HSIC follows ours, whose masks and map it is checked against.
 ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     "xplique": (
@@ -160,7 +152,6 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     "overhead": (_OVERHEAD, _overhead),
     "forward": (_FORWARD, _forward),
     "startup": (["own.startup"], _startup),
-    "gpu": (["own.gpu"], _gpu),
 }
 
 
