@@ -8,7 +8,7 @@ import numpy as np
 
 from detexplain.core.boxes import Corners, as_corners
 from detexplain.core.frame import Size
-from detexplain.perturb.views import Patch, hidden_mask
+from detexplain.perturb.patches import Patch, hidden_mask
 from detexplain.stats import significance
 from detexplain.stats.hsic import Dependence
 
@@ -50,7 +50,7 @@ class StoredCue(NamedTuple):
     becomes: tuple[str, ...]  # each class that those tests gave the box instead; "" for none
 
     def mask(self, size: Size) -> np.ndarray:
-        return hidden_mask([Patch(self.xyxy, self.spared)], (1, 1), size)
+        return hidden_mask([Patch(self.xyxy, self.spared)], size)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,7 +66,7 @@ class Context:
     def surroundings(self, size: Size) -> np.ndarray | None:
         if not self.spared:
             return None
-        return hidden_mask([Patch((0, 0, 1, 1), as_corners(self.spared))], (1, 1), size)
+        return hidden_mask([Patch((0, 0, 1, 1), as_corners(self.spared))], size)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detexplain.core.errors import InputError
-from detexplain.data.dataset import ImageId
+from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.data.folder import is_image
 from detexplain.io.files import atomic_write, slug
 from detexplain.io.images import decode_image, read_image
@@ -32,7 +33,7 @@ class PhotoSource:
 class Photos:
     """A request names a photo by a key in this table, and never by a path."""
 
-    def __init__(self, run: Run[Any]) -> None:
+    def __init__(self, run: Run[Any, Any]) -> None:
         self._run, self._levels = run, parse_levels(run.manifest.settings.get("levels"))
         uploads = (
             path for path in sorted(run.path.glob(f"{UPLOADS}/[!.]*")) if not path.is_symlink()
@@ -61,6 +62,12 @@ class Photos:
                 "run the same command on its new place, to try the model on it."
             )
         return pixels
+
+    def truth(self, key: str) -> Sequence[TrueBox]:
+        """Return the photo's labels, if the run has any."""
+        image = self[key].image
+        record = None if image is None else self._run.folder.read(image)
+        return (record and record.truth) or ()
 
     def shown(self, key: str) -> np.ndarray:
         """Those, or else whatever the run kept of them."""

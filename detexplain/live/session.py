@@ -20,6 +20,7 @@ from detexplain.live.photos import Photos
 from detexplain.live.what_if import CONFIRMING_PASSES, UserEdit, WhatIf
 from detexplain.methods.explain import best_detections, explain
 from detexplain.methods.resolve import resolve_options
+from detexplain.probe.image import ModelImage
 from detexplain.report.commands import box_flag, explain_command
 from detexplain.report.embedding import card_data, encode
 from detexplain.report.explanations import ON_REQUEST, explanation_card, result_name, write_result
@@ -44,7 +45,7 @@ class Version:
     """The run as it was when a tab opened it. A box's number means nothing in another."""
 
     name: str
-    run: Run[Any]
+    run: Run[Any, Any]
     page: Page
     photos: Photos
 
@@ -192,16 +193,16 @@ class Session:
 
     def _start_what_if(self, image: str) -> WhatIf:
         pixels = self.photos.pixels(image)
-        return WhatIf(self._loaded.for_passes(_LONG_JOB), pixels, self._manifest.threshold)
+        model = self._loaded.for_passes(_LONG_JOB)
+        return WhatIf(model, pixels, self._manifest.threshold, self.photos.truth(image))
 
     def _explain(self, image: str, box: Corners, label: str, versus: str | None, seed: int) -> Json:
         """Through the options of a command, which then gives the same map."""
         model, pixels, path = self._loaded, self.photos.pixels(image), self.photos[image].path
         how: dict[str, Any] = {"label": label, "versus": versus, "seed": seed}
         how["threshold"] = self._manifest.threshold
-        best = best_detections(
-            model, lambda **options: model.detect(pixels, **options), 1, how["threshold"], [label]
-        )
+        detect = ModelImage(model, pixels).detect
+        best = best_detections(model, detect, 1, how["threshold"], [label])
         typed = (
             None
             if best and iou(np.array([box]), np.array([best[0].xyxy])) > 0.99
@@ -234,7 +235,7 @@ class Session:
         self._report_is_behind = False
 
 
-def _model_of(run: Run[Any], given: Any) -> Detector:
+def _model_of(run: Run[Any, Any], given: Any) -> Detector:
     """A run of stored predictions, or of two models, has none of its own: any may be tried."""
     if given is not None and (
         run.manifest.model.is_predictions or run.manifest.kind == "comparison"

@@ -2,28 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from detexplain.adapters.detector import Detector
-from detexplain.core.boxes import Corners, area
-from detexplain.core.detections import Proposals, Target
-from detexplain.core.frame import shrink, size_of
+from detexplain.core.boxes import MATCH_IOU, Corners, clipped, iou
+from detexplain.core.frame import size_of
+from detexplain.data.dataset import TrueBox
+from detexplain.experiment.copies import COPIES, LEAST_SHARE, confirm_on_copies, draw_shifts
+from detexplain.experiment.outcome import Outcome, Place, place_among, read_outcomes
+from detexplain.experiment.trials import Experiment, moved_place
 from detexplain.findings.finding import names_in_words
 from detexplain.io.archive import Json
-from detexplain.perturb.edits import Adjust, Edits, Move, Paint, Step, edited, nudge
-from detexplain.perturb.fills import MAP_FILLS
-from detexplain.probe.probe import Probe
+from detexplain.perturb.edits import Adjust, Edit, Move, Paint, edited
+from detexplain.perturb.patches import in_pixels
+from detexplain.probe.executor import Executor
+from detexplain.probe.image import ModelImage
 from detexplain.report.embedding import encode
-from detexplain.stats.exact import ALPHA, fisher_p
 
-COPIES = 8
-CONFIRMING_PASSES = 3 * COPIES + 1
-_LEAST_SHARE = 0.75  # of the copies, as for a cause
-_LONGEST = 1280  # unless the model takes more
+CONFIRMING_PASSES = 5 * COPIES + 2
+_SHOWN_SIDE = 1280
 _SHOWN_CLASSES = 4
 _Point = tuple[Annotated[float, Field(ge=-9, le=9)], Annotated[float, Field(ge=-9, le=9)]]
 _Stroke = tuple[Annotated[float, Field(gt=0, le=1)], Annotated[list[_Point], Field(min_length=1)]]
@@ -40,133 +41,119 @@ class UserEdit(BaseModel):
     zoom: float = Field(default=1, ge=0.1, le=8)
     rotation: float = Field(default=0, ge=-180, le=180)  # clockwise
 
-    def steps(self, about: tuple[float, float]) -> list[Step]:
-        steps: list[Step] = [Paint(self.strokes, self.fill)] if self.strokes else []
+    def edits(self, about: tuple[float, float]) -> list[Edit]:
+        """Return the edits that the page's controls stand for. It zooms and rotates about a point."""
+        edits: list[Edit] = [Paint(self.strokes, self.fill)] if self.strokes else []
         amounts = ("brightness", self.light, 1), ("blur", self.blur, 0), ("noise", self.noise, 0)
-        steps += [Adjust(name, amount) for name, amount, none in amounts if amount != none]
-        return steps + [self.move(about)] * ((self.zoom, self.rotation) != (1, 0))
+        edits += [Adjust(name, amount) for name, amount, none in amounts if amount != none]
+        if (self.zoom, self.rotation) != (1, 0):
+            edits.append(self.move(about))
+        return edits
 
     def move(self, about: tuple[float, float]) -> Move:
         return Move(scale=self.zoom, degrees=-self.rotation, about=about)
 
 
 class WhatIf:
-    """One photo. Boxes go in and come out in its own pixels."""
+    """The experiment on one photo. Boxes go in and come out in the photo's own pixels."""
 
-    def __init__(self, model: Detector, pixels: np.ndarray, threshold: float) -> None:
-        self._model, self._threshold, self._size = model, threshold, size_of(pixels)
-        self._picture = shrink(pixels, max(_LONGEST, *model.prepare(pixels).size))
-        self._scale = np.tile(np.divide(size_of(self._picture), self._size), 2)
-        self._frame = model.prepare(self._picture)
+    def __init__(
+        self, model: Detector, pixels: np.ndarray, threshold: float, truth: Sequence[TrueBox] = ()
+    ) -> None:
+        self._model, self._pixels, self._threshold, self._truth = model, pixels, threshold, truth
+        self._size = size_of(pixels)
+        self._unedited = ModelImage(model, self._experiment().unedited)
 
-    @cached_property
-    def _unedited(self) -> Proposals:
-        return self._probe().proposals
+    def _experiment(self) -> Experiment:
+        """Return a new experiment, so that its passes are told to the job that is running now."""
+        return Experiment(Executor(self._model), self._pixels, self._threshold)
 
     def look(self, change: UserEdit, box: Corners | None) -> Json:
-        """One pass."""
-        about, probe = self._centre(box), self._probe()
-        picture = edited(self._picture, steps := change.steps(about))
-        proposals = self._unedited
-        if steps:
-            [proposals] = probe.read_each(Edits(picture, [()], self._model.prepare), lambda _, p: p)
-        found = self._model.select(proposals, self._frame, threshold=self._threshold)
-        boxes = zip(
-            found.labels,
-            found.confidence.tolist(),
-            (found.xyxy / self._scale).tolist(),
-            strict=True,
-        )
+        """Return the edited picture, its detections, and the scores on `box`. It costs one pass."""
+        about, image = self._centre(box), self._unedited
+        if edits := change.edits(about):
+            is_zoom = isinstance(edits[0], Move)  # which starts from the photo at its full size
+            picture = self._experiment().picture(edits) if is_zoom else edited(image.pixels, edits)
+            image = ModelImage(self._model, picture)
+        found = image.detect(threshold=self._threshold)
+        scale = np.tile(np.divide(self._size, size_of(image.pixels)), 2)
+        boxes = zip(found.labels, found.confidence.tolist(), found.xyxy * scale, strict=True)
         answer: Json = {
-            "picture": encode(picture, _LONGEST, 1 << 30),
+            "picture": encode(image.pixels, _SHOWN_SIDE, 1 << 30),
             "size": self._size,
             "matrix": change.move(about).matrix(self._size).tolist(),
-            "boxes": [{"label": name, "confidence": p, "xyxy": xyxy} for name, p, xyxy in boxes],
+            "boxes": [{"label": name, "confidence": p, "xyxy": b.tolist()} for name, p, b in boxes],
         }
         if box is None:
             return answer
-        moved = Edits(self._picture, [steps], lambda _: self._frame).move(0, self._placed(box))[0]
-        before = self._scores(probe, self._frame.to_input(self._placed(box))[0], self._unedited)
-        after = self._scores(probe, moved, proposals)
-        best = np.argsort(-np.maximum(before, after), kind="stable")[:_SHOWN_CLASSES]
+        place = self._place(box)
+        moved = moved_place(place, self._size, edits)
+        before, after = self._outcome(self._unedited, place), self._outcome(image, moved)
+        names = sorted(
+            before.confidences | after.confidences,
+            key=lambda name: -max(before.confidence(name), after.confidence(name)),
+        )
         return answer | {
-            "box": (self._frame.to_image(moved) / self._scale).tolist(),
+            "box": in_pixels(clipped(moved.xyxy, (1, 1)), self._size),
             "scores": [
-                {"label": self._model.labels[i], "before": before[i], "after": after[i]}
-                for i in best.tolist()
-                if max(before[i], after[i]) > 0
+                {"label": name, "before": before.confidence(name), "after": after.confidence(name)}
+                for name in names[:_SHOWN_CLASSES]
             ],
         }
 
     def confirm(self, change: UserEdit, box: Corners, label: str | None = None) -> Json:
-        """On slightly shifted copies, against the same copies with no edit."""
-        labels_of = partial(self._labels, box=box, chosen=label)
-        about, rng = self._centre(box), np.random.default_rng(0)
-        steps, shifts = change.steps(about), [nudge(rng) for _ in range(COPIES)]
-        was, now = labels_of([[], steps])
-        if was == now:
+        """Test an edit on slightly shifted copies, against the same copies with no edit."""
+        experiment, place, about = self._experiment(), self._place(box), self._centre(box)
+        edits = change.edits(about)
+        before, after = experiment.at(place, [[], edits])
+        # The chosen class, if the model reports it here, and otherwise the best one that it does.
+        is_chosen = label and before.detected(label) and not self._model.is_classifier
+        was = label if is_chosen else before.winner
+
+        def is_changed(outcome: Outcome) -> bool:
+            if was:
+                return not outcome.survives(was, before)
+            return after.winner is not None and outcome.wins(after.winner)
+
+        def outcomes(edits: Sequence[Edit], shifts: Sequence[Move]) -> list[Outcome]:
+            return experiment.at(place, [[*edits, shift] for shift in shifts])
+
+        def changed(edits: Sequence[Edit], shifts: Sequence[Move]) -> np.ndarray:
+            return np.array(list(map(is_changed, outcomes(edits, shifts))))
+
+        if not is_changed(after):
             text = f"The edit leaves it as it was, {_named(was)}, so there is nothing to confirm."
             return {"confirmed": False, "text": text}
-
-        def changed(labels: list[str | None]) -> int:
-            return sum(seen != was if was else seen == now for seen in labels)
-
-        outcomes = labels_of([[*steps, shift] for shift in shifts])
-        hits, control = changed(outcomes), changed(labels_of([[shift] for shift in shifts]))
-        confirmed = (
-            hits >= _LEAST_SHARE * COPIES and fisher_p(hits, COPIES, control, COPIES) <= ALPHA
-        )
-        effect = f"is no longer {_named(was)}" if was else f"is detected as {_named(now)}"
+        shifts = draw_shifts(np.random.default_rng(0))
+        test = confirm_on_copies(partial(changed, edits), partial(changed, []), shifts)
+        effect = f"is no longer {_named(was)}" if was else f"is detected as {_named(after.winner)}"
         text = (
-            f"{'Confirmed' if confirmed else 'Not confirmed'}: with the edit it {effect} in {hits} "
-            f"of {COPIES} slightly shifted copies, against {control} with no edit."
+            f"with the edit it {effect} in {test.edited.sum()} of {len(test.shifts)} slightly "
+            f"shifted copies, against {test.unedited.sum()} with no edit."
         )
-        if not confirmed:
-            return {"confirmed": False, "text": f"{text} That may be a near-tie."}
+        if not test.is_confirmed:
+            return {"confirmed": False, "text": f"Not confirmed: {text} That may be a near-tie."}
         if was:
-            others = Counter(seen for seen in outcomes if seen != was).most_common()
-            counts = names_in_words([f"{_named(seen)} in {count}" for seen, count in others])
-            text += f" The model then sees {counts}."
+            seen = Counter(o.winner for o in outcomes(edits, test.shifts) if is_changed(o))
+            counts = [f"{_named(name)} in {count}" for name, count in seen.most_common()]
+            text += f" The model then sees {names_in_words(counts)}."
         if change.strokes:
-            fills = [fill for fill in MAP_FILLS if fill != change.fill]
-            repainted = [change.model_copy(update={"fill": fill}).steps(about) for fill in fills]
-            again = changed(labels_of([[*repainted[i % 2], s] for i, s in enumerate(shifts)]))
-            text += f" Painted with {' or '.join(fills)}, that holds in {again} of {COPIES}"
-            text += (
-                "."
-                if again >= _LEAST_SHARE * COPIES
-                else f", so {change.fill} itself may be the cause."
-            )
-        return {"confirmed": True, "text": text}
+            # Blur is left out, since it can leave a cue visible.
+            fill = "black" if change.fill == "grey" else "grey"
+            again = changed(change.model_copy(update={"fill": fill}).edits(about), shifts[:COPIES])
+            text += f" Painted with {fill}, that holds in {again.sum()} of {COPIES}"
+            is_same = again.mean() >= LEAST_SHARE
+            text += "." if is_same else f", so the {change.fill} paint itself may be the cause."
+        return {"confirmed": True, "text": f"Confirmed: {text}"}
 
-    def _labels(
-        self, series: Sequence[Sequence[Step]], box: Corners, chosen: str | None
-    ) -> list[str | None]:
-        """The chosen class while it is detected on the box, or else the best that is, if any."""
-        probe, edits = self._probe(), Edits(self._picture, series, self._model.prepare)
+    def _outcome(self, image: ModelImage, place: Place) -> Outcome:
+        return read_outcomes(self._model, image.proposals, image.frame, [place], self._threshold)[0]
 
-        def read(index: int, proposals: Proposals) -> str | None:
-            scores = self._scores(probe, edits.move(index, self._placed(box))[0], proposals)
-            own = scores[np.equal(self._model.labels, chosen or "")].max(initial=0)
-            if own > self._threshold and not self._model.is_classifier:
-                return chosen
-            return self._model.labels[scores.argmax()] if scores.max() > self._threshold else None
-
-        return probe.read_each(edits, read)
-
-    def _scores(self, probe: Probe, box: np.ndarray, proposals: Proposals) -> np.ndarray:
-        if self._model.is_classifier:  # its one box is its whole input, wherever the image lies
-            return proposals.probabilities[0].astype(float)
-        return (
-            probe.classes_at(box, proposals) if area(box) > 0 else np.zeros(len(self._model.labels))
-        )
-
-    def _probe(self) -> Probe:
-        whole = Target((0, 0, *self._frame.image_size), self._model.labels[0])
-        return Probe(self._model, self._frame, [whole], threshold=self._threshold)
-
-    def _placed(self, box: Corners) -> np.ndarray:
-        return self._scale * np.array([box])
+    def _place(self, box: Corners) -> Place:
+        """Return a box's place. If it lies on a labelled object, it stands for that object."""
+        fits = iou(np.array([box]), np.reshape([b.xyxy for b in self._truth], (-1, 4)))[0]
+        index = int(fits.argmax()) if fits.max(initial=0) >= MATCH_IOU else None
+        return place_among(box, self._size, self._truth, index)
 
     def _centre(self, box: Corners | None) -> tuple[float, float]:
         x, y = (0.5, 0.5) if box is None else np.reshape(box, (2, 2)).mean(axis=0) / self._size

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,15 @@ from detexplain.core.errors import InputError, check_count, check_fraction, noti
 from detexplain.core.frame import shrink, size_of
 from detexplain.core.labels import find_label
 from detexplain.core.targets import TargetsLike, as_targets
+from detexplain.experiment.masks import unmasked_outcomes
+from detexplain.experiment.outcome import Outcome
 from detexplain.explanation.explanation import Explanation
 from detexplain.explanation.parts import Attribution, Status
 from detexplain.io.images import ImageLike, read_image
 from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import shares_its_box
 from detexplain.system.progress import progress_bar
@@ -83,6 +85,7 @@ def explain(
     """
     model = check_model(model)
     pixels = read_image(image, model.levels)
+    seen = ModelImage(model, pixels)
     threshold = None if threshold is None else check_fraction("threshold", threshold)
     if box is not None:
         if label is None or targets is not None:
@@ -90,7 +93,7 @@ def explain(
         targets, label = Target(box, label), None
     if targets is None:
         targets = best_detections(
-            model, partial(model.detect, pixels), top, threshold, [] if label is None else [label]
+            model, seen.detect, top, threshold, [] if label is None else [label]
         )
     elif (top, label) != (None, None):
         raise InputError(
@@ -103,9 +106,7 @@ def explain(
     options = resolve_options(
         method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, fill=fill, signed=signed
     )
-    return explain_targets(
-        model, pixels, chosen, options, fill, progress=progress, threshold=threshold
-    )[0]
+    return explain_targets(seen, chosen, options, fill, progress=progress, threshold=threshold)[0]
 
 
 def best_detections(
@@ -144,8 +145,7 @@ def _with_rivals(model: Detector, targets: list[Target], versus: str | None) -> 
 
 
 def explain_targets(
-    model: Detector,
-    pixels: np.ndarray,
+    image: ModelImage,
     targets: list[Target],
     options: Options,
     fill: str | None,
@@ -159,11 +159,12 @@ def explain_targets(
     start = time.perf_counter()
     method = find_method(options.method)
     total, fill = method.total_passes(options.budget, len(targets)), fill or method.fill
-    model = model.for_passes(total)
+    model, pixels = image.model.for_passes(total), image.pixels
+    if model is not image.model:  # another engine's scores may differ in their last digits
+        image = ModelImage(model, pixels)
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
         probe = Probe(
-            model,
-            model.prepare(pixels),
+            image,
             targets,
             fill,
             advance,
@@ -173,7 +174,7 @@ def explain_targets(
         scores = probe.unmasked.scores
         attributions = method.attribute(probe, options)
     seconds = time.perf_counter() - start
-    statuses = [_status(probe, index) for index in range(len(targets))]
+    statuses = list(map(_status, targets, unmasked_outcomes(probe)))
     preview = shrink(pixels, _PREVIEW_SIDE)
     explanations = [
         Explanation(
@@ -198,14 +199,13 @@ def explain_targets(
     return explanations, probe.passes
 
 
-def _status(probe: Probe, index: int) -> Status:
-    box = probe.frame.to_input(np.array(probe.targets[index].xyxy))
-    label, confidence = probe.other_class(index, probe.classes_at(box))
+def _status(target: Target, outcome: Outcome) -> Status:
+    rival = outcome.rival(target.label) or ""
     return Status(
-        detected_confidence=float(probe.detected[index]),
-        detection_threshold=probe.usual_threshold,
-        other_label=label,
-        other_confidence=confidence,
+        detected_confidence=outcome.confidence(target.label),
+        detection_threshold=outcome.threshold,
+        other_label=rival,
+        other_confidence=outcome.confidence(rival),
     )
 
 

@@ -16,6 +16,7 @@ from detexplain.io.images import ImageLike, read_image, resize_map
 from detexplain.metrics.curves import curve, pixel_ranks, step_fractions
 from detexplain.metrics.fidelity import SUBSETS, Fidelity
 from detexplain.metrics.location import energy, pointing
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.system.progress import progress_bar
 
@@ -89,7 +90,7 @@ def evaluate(
     model = model.for_passes(passes := per_map * len(items) + shared)
     with progress_bar("evaluate", passes, "passes", progress) as advance:
         evaluator = MetricEvaluator(
-            Probe(model, model.prepare(pixels), distinct, fill, advance), fractions, seed
+            Probe(ModelImage(model, pixels), distinct, fill, advance), fractions, seed
         )
         pairs = zip(boxes, heats, strict=True)
         return [evaluator.measure(distinct.index(box), heat, metrics) for box, heat in pairs]

@@ -1,52 +1,92 @@
-"""Edits with a strength, and swaps. Places are fractions of the picture, so any size serves."""
+"""Edits: each one changes a picture, and moves the boxes in it along with their pixels.
+
+Boxes and places are fractions of the picture, so an edit fits that picture at any size.
+"""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
 
-from detexplain.core.boxes import Corners, clipped
-from detexplain.core.frame import Frame, shrink, size_of
+from detexplain.core.boxes import Corners
+from detexplain.core.frame import Size, shrink, size_of
 from detexplain.perturb.adjustments import ADJUSTMENTS
 from detexplain.perturb.fills import large_fill
-from detexplain.perturb.views import Patch, hidden_mask
+from detexplain.perturb.patches import Patch, cut_out, hidden_mask
 
-WHOLE: Corners = (0.0, 0.0, 1.0, 1.0)
 MEDIAN = "median"  # a fill that, unlike a blur, leaves no smear of a small bright mark
+JITTER = 0.015  # the largest shift, as a share of the picture's side, and change of scale
 _PADDING = (114, 114, 114)
 
 
-class Step(Protocol):
-    """Its repr says all that it does, and so serves as a key."""
+class Edit:
+    """A change to a picture. Its repr must say all that it does, since results are stored by it."""
 
-    def apply(self, picture: np.ndarray) -> np.ndarray: ...
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        """Return the edited copy of a uint8 RGB picture."""
+        raise NotImplementedError
+
+    def move(self, boxes: np.ndarray, size: Size) -> np.ndarray:
+        """Return where rows of boxes lie after the edit, in a picture that had this size."""
+        return boxes
+
+    def size_after(self, size: Size) -> Size:
+        """Return the size that a picture of this size has after the edit."""
+        return size
 
 
 @dataclass(frozen=True)
-class Adjust:
-    name: str  # among ADJUSTMENTS
+class Adjust(Edit):
+    """Changes the light, colour or detail of the whole picture."""
+
+    name: str  # a key of ADJUSTMENTS
     strength: float
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
-        return np.rint(ADJUSTMENTS[self.name](picture, self.strength)).clip(0, 255).astype(np.uint8)
+        values = ADJUSTMENTS[self.name](picture, self.strength)
+        return np.rint(values).clip(0, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True)
-class Move:
-    """Scales and turns about a point, and then shifts."""
+class Levels(Edit):
+    """Stretches the grey levels from `black` to `white` over the full range, then applies a gamma."""
+
+    black: float = 0
+    white: float = 255
+    gamma: float = 1
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        levels = np.interp(np.arange(256), (self.black, self.white), (0, 1)) ** self.gamma
+        return cv2.LUT(picture, np.rint(255 * levels).astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Brighten(Edit):
+    """Corrects an underexposed picture by as much as it needs. A well-lit one hardly changes."""
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        sample = picture[::4, ::4]
+        white = max(float(np.percentile(sample, 99.5)), 1)
+        mean = np.clip(sample.mean() / white, 0.01, 0.4)
+        return Levels(0, white, max(float(np.log(0.4) / np.log(mean)), 0.4)).apply(picture)
+
+
+@dataclass(frozen=True)
+class Move(Edit):
+    """Scales and rotates the picture about a point, and then shifts it."""
 
     shift: tuple[float, float] = (0.0, 0.0)
     scale: float = 1.0
-    degrees: float = 0.0
+    degrees: float = 0.0  # counter-clockwise
     about: tuple[float, float] = (0.5, 0.5)
+    repeats_edge: bool = False  # whether uncovered pixels repeat the edge, in place of being grey
 
-    def matrix(self, size: tuple[int, int]) -> np.ndarray:
-        matrix = cv2.getRotationMatrix2D(
-            np.multiply(self.about, size).tolist(), self.degrees, self.scale
-        )
+    def matrix(self, size: Size) -> np.ndarray:
+        """Return the 2x3 matrix that moves a point in the pixels of a picture of this size."""
+        centre = np.multiply(self.about, size).tolist()
+        matrix = cv2.getRotationMatrix2D(centre, self.degrees, self.scale)
         matrix[:, 2] += np.multiply(self.shift, size)
         return matrix
 
@@ -54,41 +94,108 @@ class Move:
         size = size_of(picture)
         if self.scale < 0.9:  # or fine detail would alias
             picture = cv2.GaussianBlur(picture, (0, 0), 0.4 * (self.scale**-2 - 1) ** 0.5)
-        return cv2.warpAffine(picture, self.matrix(size), size, borderValue=_PADDING)
-
-    def boxes(self, xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """In pixels. A turned box is that of its ellipse: objects seldom fill their corners."""
         matrix = self.matrix(size)
-        centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 @ matrix[:, :2].T + matrix[:, 2]
-        halves = np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) / 2) ** 2 @ (matrix[:, :2] ** 2).T)
-        return np.hstack([centres - halves, centres + halves])
+        # OpenCV counts from a pixel's centre, and boxes count from its corner.
+        matrix[:, 2] += matrix[:, :2].sum(axis=1) / 2 - 0.5
+        border = cv2.BORDER_REPLICATE if self.repeats_edge else cv2.BORDER_CONSTANT
+        return cv2.warpAffine(picture, matrix, size, borderMode=border, borderValue=_PADDING)
+
+    def move(self, boxes: np.ndarray, size: Size) -> np.ndarray:
+        matrix, pixels = self.matrix(size), boxes * np.tile(size, 2)
+        centres = (pixels[:, :2] + pixels[:, 2:]) / 2 @ matrix[:, :2].T + matrix[:, 2]
+        # A rotated box is drawn around its ellipse, since objects seldom fill their corners.
+        halves = np.sqrt(((pixels[:, 2:] - pixels[:, :2]) / 2) ** 2 @ (matrix[:, :2] ** 2).T)
+        return np.hstack([centres - halves, centres + halves]) / np.tile(size, 2)
 
 
-def nudge(rng: np.random.Generator) -> Move:
-    """Too small to matter to anything but a near-tie."""
-    x, y, scale = rng.uniform(-0.015, 0.015, 3).round(4).tolist()
-    return Move((x, y), 1 + scale)
+def jitter(rng: np.random.Generator) -> Move:
+    """Return a random shift and change of scale of up to 1.5%.
+
+    It changes the outcome only of a close call, so it tells a real effect from a chance one.
+    """
+    x, y, scale = rng.uniform(-JITTER, JITTER, 3).round(4).tolist()
+    return Move((x, y), 1 + scale, repeats_edge=True)
+
+
+def zoom_window(box: Corners, factor: float) -> np.ndarray:
+    """Return the part of the picture that a zoom shows: around the box, but within the edges."""
+    side = 1 / factor
+    start = (np.add(box[:2], box[2:]) - side) / 2
+    start = start.clip(min(1 - side, 0), max(1 - side, 0))
+    return np.concatenate([start, start + side])
+
+
+def zoom(box: Corners, factor: float) -> Move:
+    """Return the edit that enlarges the picture around a box, or shrinks it for a factor under 1."""
+    x, y = (-factor * zoom_window(box, factor)[:2]).round(5).tolist()
+    return Move((x, y), factor, about=(0.0, 0.0), repeats_edge=factor > 1)
 
 
 @dataclass(frozen=True)
-class Hide:
+class Turn(Edit):
+    """Turns the whole picture clockwise by quarter turns, and loses none of it."""
+
+    quarters: int
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.rot90(picture, -self.quarters))
+
+    def move(self, boxes: np.ndarray, size: Size) -> np.ndarray:
+        for _ in range(self.quarters % 4):
+            x0, y0, x1, y1 = boxes.T
+            boxes = np.column_stack([1 - y1, x0, 1 - y0, x1])
+        return boxes
+
+    def size_after(self, size: Size) -> Size:
+        return size[::-1] if self.quarters % 2 else size
+
+
+def _filled(picture: np.ndarray, mask: np.ndarray, fill: str) -> np.ndarray:
+    """Return a copy of the picture with a fill in place of the mask's pixels."""
+    if fill == MEDIAN:
+        pixels = cv2.resize(cv2.medianBlur(shrink(picture, 64), 21), size_of(picture))
+    else:
+        pixels = large_fill(fill, picture)
+    return cv2.copyTo(pixels, mask.view(np.uint8), picture.copy())
+
+
+def _fingerprint(values: np.ndarray) -> str:
+    return f"{values.shape} {hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:16]}"
+
+
+@dataclass(frozen=True)
+class Hide(Edit):
+    """Hides rectangles under a fill."""
+
     patches: tuple[Patch, ...]
     fill: str
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
-        if self.fill == MEDIAN:
-            fill = cv2.resize(cv2.medianBlur(shrink(picture, 64), 21), size_of(picture))
-        else:
-            fill = large_fill(self.fill, picture)
-        mask = hidden_mask(self.patches, (1, 1), size_of(picture))
-        return cv2.copyTo(fill, mask.view(np.uint8), picture.copy())
+        return _filled(picture, hidden_mask(self.patches, size_of(picture)), self.fill)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HideMask(Edit):
+    """Hides a region of any shape under a fill. The boolean mask is stretched over the picture."""
+
+    mask: np.ndarray
+    fill: str
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        mask = cv2.resize(
+            self.mask.astype(np.uint8), size_of(picture), interpolation=cv2.INTER_NEAREST_EXACT
+        )
+        return _filled(picture, mask, self.fill)
+
+    def __repr__(self) -> str:
+        return f"HideMask({_fingerprint(self.mask)}, {self.fill})"
 
 
 @dataclass(frozen=True)
-class Paint:
-    """Each stroke has a width, in the picture's longer side, and its points."""
+class Paint(Edit):
+    """Hides brush strokes under a fill. A stroke's width is a share of the longer side."""
 
-    strokes: Sequence[tuple[float, Sequence[tuple[float, float]]]]
+    strokes: Sequence[tuple[float, Sequence[tuple[float, float]]]]  # each width and its points
     fill: str
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
@@ -96,76 +203,38 @@ class Paint:
         for width, points in self.strokes:
             line = np.rint(np.multiply([points[0], *points], size)).astype(np.int32)
             cv2.polylines(mask, [line], False, 1, max(round(width * max(size)), 1))
-        return cv2.copyTo(large_fill(self.fill, picture), mask, picture.copy())
+        return _filled(picture, mask, self.fill)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Paste:
-    """Pixels of another picture, resized into a box, except where they would cover `spared`."""
+class Paste(Edit):
+    """Resizes pixels of another picture into a box, except where they would cover `spared`."""
 
     pixels: np.ndarray
     into: Corners
     spared: tuple[Corners, ...] = ()
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
-        size, pasted = size_of(picture), picture.copy()
+        pasted = picture.copy()
         place = cut_out(pasted, self.into)
-        shrinks = place.size < self.pixels.size
-        place[:] = cv2.resize(
-            self.pixels,
-            size_of(place),
-            interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR,
-        )
-        spared = hidden_mask([Patch(box) for box in self.spared], (1, 1), size)
+        interpolation = cv2.INTER_AREA if place.size < self.pixels.size else cv2.INTER_LINEAR
+        place[:] = cv2.resize(self.pixels, size_of(place), interpolation=interpolation)
+        spared = hidden_mask([Patch(box) for box in self.spared], size_of(picture))
         return cv2.copyTo(picture, spared.view(np.uint8), pasted)
 
     def __repr__(self) -> str:
-        content = hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()[:16]
-        return f"Paste({content}, {self.into}, {self.spared})"
+        return f"Paste({_fingerprint(self.pixels)}, {self.into}, {self.spared})"
 
 
-def cut_out(picture: np.ndarray, xyxy: Sequence[float]) -> np.ndarray:
-    """A view of at least one pixel."""
-    size = size_of(picture)
-    x0, y0, x1, y1 = clipped(np.rint(np.tile(size, 2) * xyxy), size).astype(int)
-    x0, y0 = min(x0, size[0] - 1), min(y0, size[1] - 1)
-    return picture[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)]
-
-
-def edited(picture: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
-    for step in steps:
-        picture = step.apply(picture)
+def edited(picture: np.ndarray, edits: Sequence[Edit]) -> np.ndarray:
+    """Apply the edits to a picture, in order."""
+    for edit in edits:
+        picture = edit.apply(picture)
     return picture
 
 
-def moved_boxes(xyxy: np.ndarray, size: tuple[int, int], steps: Sequence[Step]) -> np.ndarray:
-    """In pixels. They may then cross the picture's edge."""
-    for step in steps:
-        xyxy = step.boxes(xyxy, size) if isinstance(step, Move) else xyxy
-    return xyxy
-
-
-class Edits:
-    """A `Perturbation`: one copy of a picture for each series of steps."""
-
-    def __init__(
-        self,
-        picture: np.ndarray,
-        series: Sequence[Sequence[Step]],
-        prepare: Callable[[np.ndarray], Frame],
-    ) -> None:
-        self._picture, self._series, self._prepare = picture, series, prepare
-        self._frame = prepare(picture)  # no step changes the picture's size
-
-    def __len__(self) -> int:
-        return len(self._series)
-
-    def pixels(self, indices: range) -> list[np.ndarray]:
-        return [self._prepare(edited(self._picture, self._series[i])).pixels for i in indices]
-
-    def frame(self, index: int) -> Frame:
-        return self._frame
-
-    def move(self, index: int, xyxy: np.ndarray) -> np.ndarray:
-        size = size_of(self._picture)
-        return self._frame.to_input(clipped(moved_boxes(xyxy, size, self._series[index]), size))
+def moved_boxes(boxes: np.ndarray, size: Size, edits: Sequence[Edit]) -> np.ndarray:
+    """Return where rows of boxes lie after the edits. They may then cross the picture's edge."""
+    for edit in edits:
+        boxes, size = edit.move(boxes, size), edit.size_after(size)
+    return boxes

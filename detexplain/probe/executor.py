@@ -11,7 +11,9 @@ import numpy as np
 
 from detexplain.adapters.detector import Detector
 from detexplain.core.detections import Proposals
+from detexplain.core.frame import Frame
 from detexplain.perturb.perturbation import Perturbation
+from detexplain.probe.tally import current_tally
 from detexplain.system.progress import WATCHER, Advance, ignore
 from detexplain.system.threads import one_blas_thread
 
@@ -19,13 +21,23 @@ T = TypeVar("T")
 
 
 class Executor:
+    """The only caller of a model. `passes` counts its passes on changed images."""
+
     def __init__(self, model: Detector, advance: Advance = ignore) -> None:
         self.model = model
         self.passes = 0
         self._advance = WATCHER.get() or advance
         self._lock = threading.Lock()
+        self._tally = current_tally()
+
+    def plain_pass(self, frame: Frame) -> Proposals:
+        """Run the model once on an image as it is."""
+        self._tally.add(self.model.passes_per_image)
+        return self.model.propose(frame.pixels[None])[0]
 
     def count(self, passes: int) -> None:
+        """Record passes on changed images, and tell whoever watches the progress."""
+        self._tally.add(passes * self.model.passes_per_image)
         with self._lock:
             self.passes += passes
             self._advance(passes)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from detexplain.data.account import Account, counted
-from detexplain.io.archive import Json
+from detexplain.data.account import counted
 from detexplain.report.sections import DATA, Section
+from detexplain.runs.summary import RunFacts
 
 _EXAMPLES = 3
 _ENOUGH_DETECTIONS = 10
@@ -40,25 +40,23 @@ def floor_note(floor: float) -> str:
     )
 
 
-def headline_notes(summary: Json, where: str = "") -> list[str]:
-    """Those on the data have a section of their own, to which this points."""
-    on_data = set(Account.model_validate(summary.get("dataset", {})).cautions())
-    notes = [note for note in summary["notes"] if note not in on_data]
-    return (
-        [*notes, f'See {counted(len(on_data), "note")} under "Data"{where}.'] if on_data else notes
-    )
+def headline_notes(facts: RunFacts, where: str = "") -> list[str]:
+    """Return the notes for a run's first lines. Those on the data are only pointed to."""
+    on_data = set(facts.dataset.cautions()) if facts.dataset else set()
+    notes = [note for note in facts.notes if note not in on_data]
+    if on_data:
+        notes.append(f'See {counted(len(on_data), "note")} under "Data"{where}.')
+    return notes
 
 
-def closing_sections(summary: Json) -> list[Section]:
+def closing_sections(facts: RunFacts) -> list[Section]:
+    """Return the account of the data, and the table of images that failed."""
     sections = []
-    if "dataset" in summary:
-        account = Account.model_validate(summary["dataset"])
-        first, *rest = account.overview()
-        lines = [*rest, *account.cautions()]
+    if facts.dataset:
+        first, *rest = facts.dataset.overview()
+        lines = [*rest, *facts.dataset.cautions()]
         sections.append(Section("Data", first.removeprefix("Data: "), lines=lines, tab=DATA))
-    if rows := [
-        (str(failure["image"]), failure["file"], failure["error"]) for failure in summary["failed"]
-    ]:
+    if rows := [(str(failure.image), failure.file, failure.error) for failure in facts.failed]:
         text = "The same command tries them again."
         sections.append(Section("Failed images", text, ("id", "file", "cause"), rows, tab=DATA))
     return sections

@@ -1,7 +1,7 @@
 """All that a run knows about one image, and its stored form."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,14 +13,18 @@ from pydantic import BaseModel, ConfigDict
 from detexplain.core.detections import DetectionTable
 from detexplain.core.frame import Size
 from detexplain.data.dataset import DifficultBox, ImageId, TrueBox
+from detexplain.data.near_duplicates import near_duplicate_groups
 from detexplain.evaluation.matching import ScoredImage
+from detexplain.experiment.outcome import Outcome
+from detexplain.experiment.trials import TrialStore
 from detexplain.explanation.explanation import Explanation, pack, unpack
 from detexplain.io.archive import Json, read_archive, write_archive
 from detexplain.io.files import digest
 from detexplain.io.packing import pack_map, pack_photo, unpack_map, unpack_photo
 from detexplain.legacy.records import upgraded_record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+TABLES_SINCE = 3  # the first version that kept every table of detections, and the classes checked
 _PLAIN_FIELDS = (
     "image",
     "file",
@@ -76,6 +80,8 @@ class Record(Generic[P]):
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     detections: DetectionTable | None = None  # None until the model has run on the image
     tables: dict[str, DetectionTable] = field(default_factory=dict)  # of other settings or models
+    trials: TrialStore = field(default_factory=dict)  # the passes on edited copies of the image
+    fingerprint: np.ndarray | None = None  # a thumbnail that tells near-duplicates
     tables_follow_labels: bool = False  # they hold only what matched, and not the boxes
     most_objects: int = 0  # the model's `most_objects` when its validation tables were made
     # These three are large, and empty unless the record is read whole.
@@ -110,9 +116,23 @@ class Record(Generic[P]):
             notes=tuple(dict.fromkeys(self.notes + newer.notes)),
             payload=self.payload.merged(newer.payload),
             tables=newer.tables | self.tables,
+            trials=newer.trials | self.trials,
             maps=newer.maps | self.maps,
             pictures=newer.pictures | self.pictures,
         )
+
+
+def with_groups(records: Iterable[Record[P]]) -> list[Record[P]]:
+    """Return the records with a group for each set of near-duplicates that has none yet."""
+    records = list(records)
+    loose = [n for n, r in enumerate(records) if r.group is None and r.fingerprint is not None]
+    loose.sort(key=lambda number: records[number].file)
+    groups = near_duplicate_groups([np.asarray(records[number].fingerprint) for number in loose])
+    sizes = np.bincount(groups)
+    for number, group in zip(loose, groups.tolist(), strict=True):
+        if sizes[group] > 1:
+            records[number] = replace(records[number], group=f"near-duplicates {group}")
+    return records
 
 
 def records_digest(records: Sequence[Record[Any]]) -> str:
@@ -160,6 +180,8 @@ def write_record(path: Path, record: Record[Any]) -> None:
         "detections": store_table(record.detections),
         "candidates": store_table(record.candidates, np.float32),
         "tables": {name: store_table(table) for name, table in record.tables.items()},
+        "trials": {key: list(map(vars, outcomes)) for key, outcomes in record.trials.items()},
+        "fingerprint": None if record.fingerprint is None else store(record.fingerprint),
         "payload": record.payload.model_dump(),
         "maps": {key: list(map(store_map, maps)) for key, maps in record.maps.items()},
         "pictures": {
@@ -182,7 +204,7 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
         def table(name: str | None) -> Any:
             return name and DetectionTable.from_rows(arrays[name])
 
-        if header["version"] < FORMAT_VERSION:
+        if header["version"] < TABLES_SINCE:
             header, tables = upgraded_record(header)
         else:
             tables = {key: table(name) for key, name in header["tables"].items()}
@@ -199,11 +221,22 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
             checked=None if checked is None else frozenset(checked),
             detections=table(header["detections"]),
             tables=tables,
+            trials=_read_trials(header),
+            fingerprint=arrays[header["fingerprint"]] if header.get("fingerprint") else None,
             candidates=table(header.get("candidates")) if maps else None,
             payload=payload.model_validate(header["payload"]),
             maps=_read_maps(header["maps"], arrays) if maps else {},
             pictures={key: arrays[name].tobytes() for key, name in names.items()},
         )
+
+
+def _read_trials(header: Json) -> TrialStore:
+    if header["version"] < 4:  # where version 1 used that key for something else
+        return {}
+    return {
+        key: [Outcome(**row | {"xyxy": row["xyxy"] and tuple(row["xyxy"])}) for row in rows]
+        for key, rows in header["trials"].items()
+    }
 
 
 def _read_maps(stored: Json, arrays: Mapping[str, np.ndarray]) -> dict[str, list[Explanation]]:

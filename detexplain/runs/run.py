@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account, listed
 from detexplain.data.dataset import ImageId, Sample
+from detexplain.evaluation.overview import Overview
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
@@ -29,12 +30,13 @@ from detexplain.runs.heading import run_heading
 from detexplain.runs.manifest import Manifest, read_manifest
 from detexplain.runs.notes import condensed, confidence_floor, floor_note
 from detexplain.runs.record import P, Record
+from detexplain.runs.summary import SUMMARY_VERSION, FailedImage, RunFacts, StudySummary, as_json
 
-SUMMARY_VERSION = 1
+S = TypeVar("S", bound=StudySummary)
 _WEAKEST = 20  # detections of each image, that show whether the model has a threshold inside
 
 
-class Run(ABC, Generic[P]):
+class Run(ABC, Generic[P, S]):
     """Reads the records themselves, so it also shows a run that was cut short."""
 
     payload: type[P]
@@ -46,8 +48,8 @@ class Run(ABC, Generic[P]):
         self.folder = RunFolder(self.path, self.payload)
 
     @abstractmethod
-    def summarize(self, records: Iterator[Record[P]]) -> tuple[Json, pa.Table]:
-        """The study's own keys of the summary, and its table, from every finished record."""
+    def summarize(self, records: Iterator[Record[P]]) -> tuple[S, pa.Table]:
+        """Return the study's own part of the summary, and its table, from every finished record."""
 
     @abstractmethod
     def sections(self) -> list[Section]:
@@ -62,7 +64,7 @@ class Run(ABC, Generic[P]):
         return f"{self.manifest.kind.capitalize()} of {self.manifest.model.name}"
 
     def heading(self) -> Heading:
-        return run_heading(self.title, self.manifest, self.summary)
+        return run_heading(self.title, self.manifest, self.facts, self.overview)
 
     def gallery(self) -> Gallery:
         """The boxes of its page."""
@@ -83,24 +85,40 @@ class Run(ABC, Generic[P]):
         return read_manifest(self.path)
 
     @property
+    def overview(self) -> Overview | None:
+        """The model's figures for the top of the page, if the study has them."""
+        return None
+
+    def study_notes(self, results: S) -> list[str]:
+        """Return what the reader should know of the study's own results."""
+        return []
+
+    @property
+    def results(self) -> S:
+        """The study's own part of the summary."""
+        return self._summarized[0]
+
+    @property
+    def facts(self) -> RunFacts:
+        """The part of the summary that every kind of run has."""
+        return self._summarized[2]
+
+    @cached_property
     def summary(self) -> Json:
         """What summary.json holds."""
-        return self._results[0]
+        stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
+        return stamp | self.results.as_json() | self.facts.as_json()
 
     @property
     def boxes(self) -> pa.Table:
         """What boxes.parquet holds."""
-        return self._results[1]
+        return self._summarized[1]
 
     @property
     def failures(self) -> list[Json]:
         """Among the images that the call chose, so that one shard doesn't fail for another."""
         chosen = self._chosen
-        return [
-            failure
-            for failure in self.summary["failed"]
-            if chosen is None or failure["image"] in chosen
-        ]
+        return list(as_json([f for f in self.facts.failed if chosen is None or f.image in chosen]))
 
     @property
     def rejected(self) -> bool:
@@ -149,42 +167,43 @@ class Run(ABC, Generic[P]):
         return self
 
     @cached_property
-    def _results(self) -> tuple[Json, pa.Table]:
-        manifest, strays = self.manifest, list[str]()
-        notes = list(manifest.details.get("notes", []))
-        image_notes: list[str] = []
+    def _summarized(self) -> tuple[S, pa.Table, RunFacts]:
+        manifest, strays, failed = self.manifest, list[str](), list[FailedImage]()
+        image_notes: list[tuple[str, ...]] = []  # of each finished image
         weakest: list[float] = []
-        summary: Json = {
-            "kind": manifest.kind,
-            "model": manifest.model.name,
-            "settings": manifest.settings,
-            "images": 0,
-            "failed": [],
-        }
 
         def finished() -> Iterator[Record[P]]:
             for record in self.folder.records(strays):
                 if record.error:
-                    failed = {"image": record.image, "file": record.file, "error": record.error}
-                    summary["failed"].append(failed | {"traceback": record.traceback})
+                    failed.append(
+                        FailedImage(record.image, record.file, record.error, record.traceback)
+                    )
                 if record.detections is not None:
-                    summary["images"] += 1
-                    image_notes.extend(record.notes)
+                    image_notes.append(record.notes)
                     weakest.extend(record.detections.confidence[-_WEAKEST:].tolist())
                     yield record
 
-        study_keys, table = self.summarize(finished())
-        notes += condensed(image_notes)
+        results, table = self.summarize(finished())
+        notes = [*manifest.details.get("notes", []), *self.study_notes(results)]
+        notes += condensed(note for its_notes in image_notes for note in its_notes)
         if (floor := confidence_floor(weakest, manifest.model.class_term)) is not None:
-            summary["confidence_floor"] = floor
             notes.append(floor_note(floor))
-        if account := manifest.details.get("dataset"):
-            summary["dataset"] = account
-            notes += Account.model_validate(account).cautions()
+        stored_account = manifest.details.get("dataset")
+        account = Account.model_validate(stored_account) if stored_account else None
+        notes += account.cautions() if account else ()
         if strays:
             notes.append(f"Left out, as copies of other records: {listed(strays)}.")
-        stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
-        return stamp | study_keys | summary | {"notes": list(dict.fromkeys(notes))}, table
+        facts = RunFacts(
+            kind=manifest.kind,
+            model=manifest.model.name,
+            settings=manifest.settings,
+            images=len(image_notes),
+            failed=failed,
+            notes=list(dict.fromkeys(notes)),
+            dataset=account,
+            confidence_floor=floor,
+        )
+        return results, table, facts
 
     def _repr_html_(self) -> str:
         return notebook_html(self.title, self.brief_sections())

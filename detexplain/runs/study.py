@@ -3,7 +3,7 @@
 import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from detexplain.runs.settings import StudySettings
 
@@ -17,7 +17,7 @@ class Plan(Protocol):
     def describe(self) -> str:
         """What is left to do, and what that costs."""
 
-    def run(self, progress: bool) -> "Run":
+    def run(self, progress: bool) -> "Run[Any, Any]":
         """Do its phases in turn."""
 
 
@@ -33,5 +33,5 @@ class Study:
     def prepare(self, settings: StudySettings) -> Plan:
         return pkgutil.resolve_name(self.plan)(settings)
 
-    def open(self, path: Path) -> "Run":
+    def open(self, path: Path) -> "Run[Any, Any]":
         return pkgutil.resolve_name(self.results)(path)

@@ -11,11 +11,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from detexplain.adapters.detector import MAX_DETECTIONS, Detector
-from detexplain.core.detections import Detections, DetectionTable, Proposals
+from detexplain.core.detections import DetectionTable
 from detexplain.core.errors import InputError, Notice
-from detexplain.core.frame import Frame, size_of
+from detexplain.core.frame import size_of
 from detexplain.data.dataset import Sample, TrueBox
+from detexplain.data.near_duplicates import fingerprint
 from detexplain.evaluation.matching import AP_THRESHOLD
+from detexplain.probe.image import ModelImage
+from detexplain.probe.tally import counting_passes
 from detexplain.runs.record import Record, validation_name
 from detexplain.system.threads import one_blas_thread
 
@@ -33,28 +36,13 @@ def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | Non
 
 
 @dataclass(frozen=True, eq=False)
-class LoadedImage:
-    """An image with the model's one pass on it, made when it is first needed."""
-
-    model: Detector
-    pixels: np.ndarray
-    given_frame: Frame | None = None  # in place of the model's own
-
-    @cached_property
-    def frame(self) -> Frame:
-        return self.given_frame or self.model.prepare(self.pixels)
-
-    @cached_property
-    def proposals(self) -> Proposals:
-        return self.model.propose(self.frame.pixels[None])[0]
+class LoadedImage(ModelImage):
+    """A run's image, with the tables of detections that its record keeps."""
 
     @property
     def is_absent(self) -> bool:
         """Whether the pixels are one grey value that stands in for a photo which is not there."""
         return not any(self.pixels.strides)
-
-    def detect(self, **options: Any) -> Detections:
-        return self.model.select(self.proposals, self.frame, **options)
 
     def scored_detections(
         self, truth: Sequence[TrueBox] | None, nms_iou: float | None = None
@@ -93,12 +81,6 @@ class LoadedImage:
         rows, classes = rows[best], classes[best]
         columns = self.frame.to_image(proposals.xyxy[rows]), confidence[rows, classes], classes
         return DetectionTable.from_rows(np.column_stack(columns).astype(np.float32))
-
-    @property
-    def passes(self) -> int:
-        """That it has taken so far."""
-        images = {self, vars(self).get("as_validated", self)}
-        return self.model.passes_per_image * sum("proposals" in vars(image) for image in images)
 
 
 class Job(Protocol):
@@ -150,7 +132,11 @@ def process(job: Job, task: Task) -> Record[Any]:
     """The image's record with all that the job asks for, or with the reason that it failed."""
     record, sample = task.record, task.sample
     try:
-        with warnings.catch_warnings(record=True) as caught, one_blas_thread():
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            one_blas_thread(),
+            counting_passes() as tally,
+        ):
             warnings.simplefilter("always", Notice)
             image = LoadedImage(job.model, sample.pixels(job.model.levels))
             assert sample.source is not None
@@ -171,10 +157,12 @@ def process(job: Job, task: Task) -> Record[Any]:
             if validation_name(None) not in record.tables:
                 tables = record.tables | image.validation_tables()
                 record = replace(record, tables=tables, most_objects=job.model.most_objects)
+            if record.fingerprint is None and not image.is_absent:
+                record = replace(record, fingerprint=fingerprint(image.pixels))
             record = job_with(job, task.job_fields).extend(
                 replace(record, size=size_of(image.pixels)), image
             )
-            record = replace(record, passes=record.passes + image.passes)
+            record = replace(record, passes=record.passes + tally.passes)
     except Exception as error:  # one image must not end a run of thousands
         return failure(record, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)

@@ -99,6 +99,6 @@ def test_intervals_resample_images_and_not_boxes():
     found = mean_interval(
         np.append(values.repeat(9), np.nan), np.append(np.arange(100).repeat(9), 0)
     )
-    assert (found["mean"], found["boxes"]) == (pytest.approx(values.mean()), 900)
-    assert found["high"] - found["low"] == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
-    assert mean_interval(values, np.zeros(100))["low"] is None
+    assert (found.mean, found.boxes) == (pytest.approx(values.mean()), 900)
+    assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
+    assert mean_interval(values, np.zeros(100)).low is None

@@ -29,7 +29,6 @@ class SearchConfig:
     concentrated: float = 0.9  # of the effect, that few cells must hold for it to be sharpened
     no_effect: float = 0.001  # of the score
     sharpening_steps: int = 7
-    largest_cue: float = 0.12  # of the image
     cue_share: float = 0.22  # of a box's passes, that the search for cues may take
 
 

@@ -7,12 +7,12 @@ import scipy
 
 from detexplain.core.boxes import Corners, as_corners
 from detexplain.core.frame import bounds_of, size_of
+from detexplain.experiment.regions import narrowed
 from detexplain.explanation.parts import StoredCue
-from detexplain.methods.cues import narrowed
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.ordering import CellGroup
-from detexplain.perturb.views import Patch, hidden_mask
+from detexplain.perturb.patches import Patch, hidden_mask
 from detexplain.probe.probe import Probe
 
 UNIT = "score lost per 1% of the image hidden"
@@ -77,4 +77,4 @@ def with_cues(heat: np.ndarray, cues: Sequence[StoredCue], score: float) -> np.n
 
 
 def _mask(xyxy: Corners, heat: np.ndarray) -> np.ndarray:
-    return hidden_mask([Patch(xyxy)], (1, 1), size_of(heat))
+    return hidden_mask([Patch(xyxy)], size_of(heat))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from detexplain.core.partition import Partition, partition_of
+from detexplain.experiment.masks import masked_confidences
 from detexplain.probe.probe import Probe
 
 T = TypeVar("T")
@@ -93,7 +94,7 @@ class Lockstep:
                 continue
             masks = np.array([np.frombuffer(bits, bool) for _, bits in batch])
             if fills := [fill for fill, _ in batch if fill]:
-                scores = self._probe.detect_cells(self._joint, masks, fills)
+                scores = masked_confidences(self._probe, self._joint, masks, fills)
             else:
                 scores = self._probe.run_cells(self._joint, masks).scores
             self._answers.update(zip(batch, scores, strict=True))

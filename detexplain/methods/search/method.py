@@ -5,13 +5,14 @@ from itertools import chain
 
 import numpy as np
 
+from detexplain.experiment.masks import threshold_for, unmasked_outcomes
 from detexplain.explanation.parts import Attribution
 from detexplain.methods import focus
+from detexplain.methods.context import ContextTest
 from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.search.cells import CellTree, cell_tree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.context import ContextTest
 from detexplain.methods.search.heat import UNIT, render, sharpened, with_cues
 from detexplain.methods.search.lockstep import Lockstep, MaskedScores, Steps
 from detexplain.methods.search.ordering import CellGroup, Elimination, most_damaging
@@ -82,8 +83,10 @@ def _search(
     if np.ptp(np.append(searched, sampled)) == 0:
         return replace(screened, passes=screened.passes + game.passes)
     confirmation = Confirmation(game, fills, passes - game.passes)
-    confidence = float(probe.detected[box])
-    regions = yield from confirmation.run(tree, units, order, confidence, probe.threshold_for(box))
+    confidence = unmasked_outcomes(probe)[box].confidence(probe.targets[box].label)
+    regions = yield from confirmation.run(
+        tree, units, order, confidence, threshold_for(probe, confidence)
+    )
 
     heat, before = render(tree, units, order), probe.passes
     if elimination.set_aside:
@@ -125,7 +128,7 @@ def refine(
 
 SEARCH = Method(
     attribute=attribute,
-    revision=3,
+    revision=4,
     budget=250,
     grid=4,
     fill=FILL,

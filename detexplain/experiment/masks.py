@@ -1,0 +1,53 @@
+"""Reading outcomes under a probe's masks, which is faster than editing the picture."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from detexplain.core.detections import Proposals
+from detexplain.core.partition import Partition
+from detexplain.experiment.outcome import FAINT, Outcome, Place, place_among, read_outcomes
+from detexplain.probe.probe import Probe
+
+
+def target_places(probe: Probe) -> list[Place]:
+    """Return the place of each of the probe's targets."""
+    return [place_among(target.xyxy, probe.frame.image_size) for target in probe.targets]
+
+
+def _read(probe: Probe, proposals: Proposals) -> list[Outcome]:
+    places, threshold = target_places(probe), probe.usual_threshold
+    return read_outcomes(probe.model, proposals, probe.frame, places, threshold)
+
+
+def unmasked_outcomes(probe: Probe) -> list[Outcome]:
+    """Return each target's outcome on the image as it is."""
+    return _read(probe, probe.image.proposals)
+
+
+def masked_confidences(
+    probe: Probe, partition: Partition, masks: np.ndarray, fills: Sequence[str]
+) -> np.ndarray:
+    """Return each target's confidence after NMS under each mask, as (masks, targets).
+
+    Each mask has a fill of its own.
+    """
+
+    def read(proposals: Proposals) -> list[float]:
+        pairs = zip(_read(probe, proposals), probe.targets, strict=True)
+        return [outcome.confidence(target.label) for outcome, target in pairs]
+
+    floor = min(FAINT, probe.usual_threshold or FAINT)
+    return np.array(probe.read_cells(partition, masks, fills, read, floor))
+
+
+def threshold_for(probe: Probe, confidence: float) -> float:
+    """Return the confidence over which a target with this unmasked confidence counts as detected.
+
+    Unless the user set a threshold, a classifier's target, or a box that is under the model's own
+    threshold, gets half of its confidence.
+    """
+    chosen, usual = probe.chosen_threshold, probe.model.threshold
+    if chosen is not None and (chosen or not probe.model.is_classifier):
+        return chosen
+    return usual if confidence > usual > 0 else max(confidence / 2, FAINT)

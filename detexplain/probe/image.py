@@ -1,0 +1,33 @@
+"""An unedited image with the model's one pass on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detexplain.adapters.detector import Detector
+from detexplain.core.detections import Detections, Proposals
+from detexplain.core.frame import Frame
+from detexplain.probe.executor import Executor
+
+
+@dataclass(frozen=True, eq=False)
+class ModelImage:
+    """An image as a model sees it. The pass is made when it is first needed, and only once."""
+
+    model: Detector
+    pixels: np.ndarray
+    given_frame: Frame | None = None  # in place of the model's own preparation
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.given_frame or self.model.prepare(self.pixels)
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        return Executor(self.model).plain_pass(self.frame)
+
+    def detect(self, **options: Any) -> Detections:
+        """Return the detections, under any of the options that `Detector.detect` takes."""
+        return self.model.select(self.proposals, self.frame, **options)
