@@ -32,6 +32,8 @@ from detexplain.io.names import read_names
 _READERS = {formats.CVAT: cvat.read, formats.TABLE: table.read}
 _IMAGE_READERS = {formats.VOC: voc.read, formats.LABELME: labelme.read}
 
+TYPED_BOXES = "typed boxes"  # the format of labels that are given with --truth
+
 
 def load_dataset(
     images: Path | None,
@@ -279,7 +281,7 @@ def typed_dataset(image: Path | None, truth: TargetsLike, labels: Sequence[str])
     size = size_of(read_image(image, "auto"))
     targets = as_targets(truth, size, labels)
     boxes = [TrueBox(t.xyxy, labels[find_label(t.label, labels)], False) for t in targets]
-    account = Account(format="typed boxes", source="--truth", folder=str(image.parent))
+    account = Account(format=TYPED_BOXES, source="--truth", folder=str(image.parent))
     entry = Entry(image.name, boxes, ImageFolder.at(image).ids[image.name], size)
     return Dataset((to_sample(entry, image.name, image, account),), account)
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from detexplain.data.account import counted
 from detexplain.data.dataset import TrueBox
-from detexplain.findings.finding import Checked, Finding
+from detexplain.experiment.effect import counted_effect, judge
+from detexplain.findings.finding import Checked, Finding, passed
 
 _LEAST_SHARE = 0.01
 
@@ -24,12 +25,13 @@ def background_results(
     """`measured` says that false alarms were counted on the user's own empty scenes."""
     empty, images = training or validation
     split = "training" if training else "validation"
-    if empty >= _LEAST_SHARE * images:
-        yield Checked(
-            "no-backgrounds",
-            "passed",
-            f"{empty:,} of {counted(images, f'{split} image')} hold no object.",
-        )
+    # The fault is that nearly every image holds an object.
+    verdict = judge(counted_effect(images - empty, images), 1 - _LEAST_SHARE)
+    if not images:
+        return
+    if verdict.is_ruled_out:
+        text = f"{empty:,} of {counted(images, f'{split} image')} hold no object."
+        yield passed("no-backgrounds", [verdict], text)
         return
     count = f"Only {empty:,}" if empty else "None"
     text = f"{count} of the {counted(images, f'{split} image')} is an empty scene"

@@ -6,24 +6,41 @@ one. The score then says nothing of new scenes.
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from detexplain.core.errors import InputError, Notice
 from detexplain.data.account import counted
 from detexplain.data.dataset import ImageId, Sample
+from detexplain.data_checks.scenes import equal_files, scene_groups, source_photo
 from detexplain.data_checks.split_lists import SplitLists
-from detexplain.data_checks.twins import TwinFinder
+from detexplain.data_checks.twins import Twin, TwinFinder
 from detexplain.evaluation.matching import ScoredImage
-from detexplain.evaluation.scoreboard import average_precision
+from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.experiment.effect import Effect, judge
 from detexplain.findings.evidence import Evidence
-from detexplain.findings.finding import Checked, Finding, Picture, Severity, names_in_words
+from detexplain.findings.finding import (
+    Checked,
+    Finding,
+    Picture,
+    Severity,
+    names_in_words,
+    not_tested,
+    passed,
+)
 from detexplain.system.progress import progress_bar
 
 _SHOWN_PAIRS = 4
+_NOTABLE, _GRAVE = 0.03, 0.2  # shares of the validation images
+_LEAST_SCORED = 10  # images without a near-duplicate, for their score to be told
+_KEPT_SHARE = 0.8  # of its part of the validation split, that each class must keep in a new one
+_NEARLY_ALL = 0.9
+_SAMPLED_PAIRS = 150  # from which the scenes are counted
 _SAME_PHOTO = 0.9  # agreement, under which something in the scene has moved
 
 
@@ -41,7 +58,20 @@ class Leakage(BaseModel):
     leaks: list[Leak]
     moved: list[ImageId] = []  # the validation images that a split without leaks gives to training
     pictures: list[Picture] = []
-    lists: SplitLists | None = SplitLists()  # None where the run is of one image
+    lists: SplitLists | None = SplitLists()  # None where no split is advised
+    is_one_scene: bool = False  # whether nearly all images show one video or fixed camera
+    short_classes: list[
+        str
+    ] = []  # those that the remaining validation images would have too few of
+
+    @property
+    def share(self) -> float:
+        return len(self.leaks) / max(self.images, 1)
+
+    @property
+    def can_be_split(self) -> bool:
+        """Whether moving the leaked images to training leaves a validation split worth having."""
+        return len(self.moved) <= self.images / 2 and not self.short_classes
 
 
 def find_leakage(
@@ -52,23 +82,53 @@ def find_leakage(
     with progress_bar("twins", len(others), "training images", progress) as advance:
         finder = TwinFinder(paths)
         search = finder.search(others, advance)
+    twins = search.twins | _copies(paths, others)
     leaks = []
-    for index, twin in search.twins.items():
+    for index, twin in sorted(twins.items()):
         sample, other = validation[index], training[twin.other]
         fixed = twin.in_place and twin.agreement < _SAME_PHOTO
         leaks.append(Leak(image=sample.id, file=sample.name, twin=other.name, fixed_camera=fixed))
     # An image that joins training takes its own twins in validation along.
-    moved, new = set(search.twins), set(search.twins)
+    moved, new = set(twins), set(twins)
     while new:
         new = finder.search([paths[index] for index in sorted(new)]).twins.keys() - moved
         moved |= new
     return Leakage(
         training_images=len(others) - len(search.unreadable),
         images=len(paths),
-        unchecked=len(finder.too_plain) + len(search.unreadable),
+        unchecked=len(set(finder.too_plain) - {paths[i] for i in twins}) + len(search.unreadable),
         leaks=leaks,
         moved=[validation[index].id for index in sorted(moved)],
+        is_one_scene=len(twins) >= _NEARLY_ALL * len(paths)
+        and _is_one_scene([(paths[i], others[twin.other]) for i, twin in sorted(twins.items())]),
+        short_classes=_short_classes(validation, moved),
     )
+
+
+def _copies(paths: Sequence[Path], others: Sequence[Path]) -> dict[int, Twin]:
+    """Return the validation files that have the same bytes as a training file, whatever they show."""
+    copies: dict[int, Twin] = {}
+    for indices in equal_files([*paths, *others]):
+        if indices[-1] >= len(paths):
+            twin = Twin(indices[-1] - len(paths), agreement=1, in_place=True)
+            copies |= {index: twin for index in indices if index < len(paths)}
+    return copies
+
+
+def _is_one_scene(pairs: Sequence[tuple[Path, Path]]) -> bool:
+    """Return whether nearly all of these pairs of near-duplicates belong to one scene."""
+    sampled = pairs[:: max(len(pairs) // _SAMPLED_PAIRS, 1)]
+    groups = scene_groups(list(dict.fromkeys(path for pair in sampled for path in pair)))
+    return len(pairs) > 1 and bool(np.bincount(groups).max() >= _NEARLY_ALL * len(groups))
+
+
+def _short_classes(validation: Sequence[Sample], moved: set[int]) -> list[str]:
+    """Return the classes whose share of the validation images would fall by over a fifth."""
+    labels = [{box.label for box in sample.truth or ()} for sample in validation]
+    before = Counter(label for names in labels for label in names)
+    after = Counter(label for i, names in enumerate(labels) if i not in moved for label in names)
+    kept = 1 - len(moved) / max(len(validation), 1)
+    return sorted(c for c in before if after[c] < max(_KEPT_SHARE * kept * before[c] - 0.5, 1))
 
 
 def _paths(samples: Sequence[Sample]) -> list[Path]:
@@ -103,60 +163,97 @@ def split_without_leaks(
 
 
 def leakage_results(leakage: Leakage, images: Sequence[ScoredImage]) -> Iterator[Finding | Checked]:
+    """Yield a finding if any validation image has a near-duplicate, and what could not be searched."""
     if leakage.unchecked:
         text = (
-            f"twins of {counted(leakage.unchecked, 'image')} that can't be read, or are too "
-            "plain to match."
+            f"near-duplicates of {counted(leakage.unchecked, 'image')} that can't be read, or that "
+            "have too little detail to match. Only exact copies of those were sought."
         )
-        yield Checked("leakage", "not tested", text)
-    leaked = {leak.image for leak in leakage.leaks}
-    if not leaked:
-        among = counted(leakage.training_images, "training image")
-        yield Checked("leakage", "passed", f"no validation image has a near twin among {among}.")
+        yield not_tested("leakage", text)
+    if leakage.leaks:
+        yield _finding(leakage, images)
         return
-    share, clean = len(leaked) / leakage.images, [i for i in images if i.id not in leaked]
-    before, after = ((average_precision(subset) or {}).get("ap50") for subset in (images, clean))
-    inflation = 0 if before is None or after is None else before - after
-    severity: Severity = "note"
-    if share >= 0.03:
-        severity = "stop" if share >= 0.2 or inflation >= 0.05 else "warn"
+    # Each image that could not be searched may hide one leak.
+    most = leakage.unchecked / max(leakage.images, 1)
+    verdict = judge(Effect(0, 0, most, min(leakage.images, leakage.training_images)), _NOTABLE)
+    if verdict.is_ruled_out:
+        text = (
+            f"none of {counted(leakage.images, 'validation image')} was found to have a "
+            f"near-duplicate among {counted(leakage.training_images, 'training image')}."
+        )
+        yield passed("leakage", [verdict], text)
+    elif not leakage.unchecked:
+        yield not_tested("leakage", "near-duplicates in training, since that split has no image.")
+
+
+def _scores(images: Sequence[ScoredImage], leaked: set[ImageId]) -> tuple[float, float, int] | None:
+    """Return AP50 with the leaked images and without them, and how many are left.
+
+    Returns None if too few are left, or if they lack a class, since the two would not compare.
+    """
+    clean = [image for image in images if image.id not in leaked]
+    boards = Scoreboard(images), Scoreboard(clean)
+    if not _LEAST_SCORED <= len(clean) < len(images) or not boards[0].classes:
+        return None
+    if boards[0].classes != boards[1].classes:
+        return None
+    before, after = (float(board.ap50(board.as_is)[0]) for board in boards)
+    return before, after, len(clean)
+
+
+def _finding(leakage: Leakage, images: Sequence[ScoredImage]) -> Finding:
+    count = len(leakage.leaks)
     text = (
-        f"{len(leaked):,} of the {leakage.images:,} validation images "
-        f"{'has' if len(leaked) == 1 else 'have'} a near twin in training, and "
-        f"{_likeness(leakage.leaks)}."
+        f"{count:,} of the {leakage.images:,} validation images {'has' if count == 1 else 'have'} "
+        f"a near-duplicate in training, and {_likeness(leakage.leaks)}."
     )
-    if before is not None and after is not None and len(clean) < len(images):
+    before = after = None
+    if scores := _scores(images, {leak.image for leak in leakage.leaks}):
+        before, after, left = scores
         text += (
-            f" AP50 is {100 * before:.1f} with them, and {100 * after:.1f} on the other "
-            f"{len(clean):,}."
+            f" AP50 is {100 * before:.1f} with them, and {100 * after:.1f} on the other {left:,}."
         )
-    if severity == "stop":
-        text = f"Don't trust its score: {text}"
-    action = "Run this on the whole split, for lists that move them to training."
-    if lists := leakage.lists:
-        action = (
-            f"Train again with the lists in {lists.folder}/train.txt and {lists.folder}/val.txt, "
-            "which move them to training."
+    severity: Severity = "note"
+    if leakage.share >= _NOTABLE:
+        is_inflated = (before or 0) - (after or 0) >= 0.05
+        severity = "stop" if leakage.share >= _GRAVE or is_inflated else "warn"
+    return Finding(
+        kind="leakage",
+        severity=severity,
+        text=f"Don't trust its score: {text}" if severity == "stop" else text,
+        action=_action(leakage),
+        figures={"share": leakage.share, "images": count, "ap50": before, "ap50_without": after},
+        cost=leakage.share,
+        pictures=leakage.pictures,
+    )
+
+
+def _action(leakage: Leakage) -> str:
+    if leakage.is_one_scene:
+        return (
+            "All of these images come from one video or scene, so no split of them can test this "
+            "model. Record other objects and places for validation."
         )
-    if share > 0.5:
-        action = (
-            "Split by video, camera or source photo, and train again. Too few are left to "
-            "validate on."
+    if not leakage.can_be_split:
+        few = "too few images"
+        if len(leakage.moved) <= leakage.images / 2:
+            few += f" of {names_in_words(leakage.short_classes)}"
+        return (
+            "Split by video, camera or source photo, and train again. Moving these to training "
+            f"would leave {few} to validate on."
         )
-    if lists and lists.unlisted:
+    if not (lists := leakage.lists):
+        return "Run this on the whole split, for lists that move them to training."
+    action = (
+        f"Train again with the lists in {lists.folder}/train.txt and {lists.folder}/val.txt, "
+        "which move them to training."
+    )
+    if lists.unlisted:
         action += (
             f" The lists lack {names_in_words(lists.unlisted)}, since a path that is not UTF-8 or "
             "holds a line break can't be listed. Rename those files, and run this again."
         )
-    yield Finding(
-        kind="leakage",
-        severity=severity,
-        text=text,
-        action=action,
-        figures={"share": share, "images": len(leaked), "ap50": before, "ap50_without": after},
-        cost=share,
-        pictures=leakage.pictures,
-    )
+    return action
 
 
 def _likeness(leaks: Sequence[Leak]) -> str:
@@ -174,8 +271,3 @@ def _likeness(leaks: Sequence[Leak]) -> str:
     if 2 * frames > len(leaks):
         return "they look like frames of one video or a fixed camera"
     return "it looks like the same photo" if len(leaks) == 1 else "they look like the same photos"
-
-
-def source_photo(name: str) -> str:
-    """Roboflow keeps a photo's name before ".rf." in each of its augmented copies."""
-    return name.partition(".rf.")[0]

@@ -11,6 +11,7 @@ from detexplain.core.errors import InputError, Notice
 from detexplain.data.dataset import Sample
 from detexplain.data.load import load_dataset
 from detexplain.data_checks.backgrounds import background_results, count_backgrounds
+from detexplain.data_checks.broken_model import constant_answers
 from detexplain.data_checks.coarse_scores import coarse_score_findings
 from detexplain.data_checks.leakage import (
     Leakage,
@@ -23,7 +24,7 @@ from detexplain.data_checks.split_lists import write_split_lists
 from detexplain.data_checks.thin_classes import photos_by_class, thin_classes, thin_results
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.findings.evidence import Evidence
-from detexplain.findings.finding import Checked, Finding, Picture
+from detexplain.findings.finding import Checked, Finding, Picture, not_tested
 from detexplain.io.files import digest
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Manifest, read_manifest
@@ -53,7 +54,7 @@ def gather_data_facts(setup: Setup[Any], progress: bool) -> None:
     facts = DataFacts(records=records_digest(records))
     evidence = Evidence(setup.folder.path, "twins")
     try:
-        training = _training(setup)
+        training = training_samples(setup)
     except InputError as error:
         facts.no_training = str(error)
     else:
@@ -94,7 +95,7 @@ def _leakage(
         leakage = find_leakage(validation, training, progress)
     leakage.pictures = list(pair_pictures(leakage, validation, training, evidence))
     leakage.lists = None
-    if leakage.leaks and setup.is_whole:
+    if leakage.leaks and leakage.can_be_split and setup.is_whole:
         lists = split_without_leaks(leakage, validation, training)
         leakage.lists = write_split_lists(setup.folder.path, *lists, setup.dataset.split_lists)
     return compared, leakage
@@ -105,11 +106,12 @@ def _stamp(sample: Sample) -> tuple[object, ...]:
     assert sample.path is not None
     status = sample.path.stat()
     times = status.st_mtime_ns, status.st_ctime_ns
-    return sample.id, sample.name, sample.path.absolute(), status.st_size, times
+    labels = sorted({box.label for box in sample.truth or ()})
+    return sample.id, sample.name, sample.path.absolute(), status.st_size, times, labels
 
 
-def _training(setup: Setup[Any]) -> list[Sample]:
-    """Raises InputError with the reason that there is none."""
+def training_samples(setup: Setup[Any]) -> list[Sample]:
+    """Return the training split, or raise InputError with the reason that there is none."""
     settings, account = setup.settings, setup.dataset.account
     if account.split in ("train", "trainval"):
         raise InputError("these are the training images themselves. Give another --split.")
@@ -175,14 +177,14 @@ def data_results(
     if manifest.given.model and not manifest.model.is_classifier:
         tables = (record.detections for record in records if record.detections is not None)
         yield from coarse_score_findings(np.concatenate([[], *(t.confidence for t in tables)]))
+    if not manifest.model.is_predictions:
+        yield from constant_answers(records, manifest.threshold)
     if facts.leakage:
         yield from leakage_results(facts.leakage, board.images)
     else:
-        yield Checked("leakage", "not tested", f"twins in training: {facts.no_training}")
+        yield not_tested("leakage", f"near-duplicates in training: {facts.no_training}")
     if any(record.truth is None for record in records):
-        yield Checked(
-            "classes", "not tested", "thin classes and empty scenes, which need --annotations."
-        )
+        yield not_tested("classes", "thin classes and empty scenes, which need --annotations.")
         return
     if len(records) == 1:
         return  # the user asked about one photo, and knows how little that is

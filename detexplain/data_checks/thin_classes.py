@@ -10,11 +10,20 @@ import numpy as np
 
 from detexplain.data.account import counted
 from detexplain.data.dataset import TrueBox
-from detexplain.data_checks.leakage import source_photo
+from detexplain.data_checks.scenes import source_photo
 from detexplain.evaluation.scoreboard import Scoreboard
-from detexplain.findings.finding import Checked, Finding, Picture, names_in_words
+from detexplain.experiment.effect import counted_effect, judge
+from detexplain.findings.finding import (
+    Checked,
+    Finding,
+    Picture,
+    names_in_words,
+    not_tested,
+    passed,
+)
 
 LEAST_PHOTOS = 5
+_NAMED_ABSENT = 5
 _NOTABLE_PULL = 0.03  # of AP50
 # Of the classes. Their few boxes may happen to score as the rest do, and pull nothing this time.
 _NOTABLE_SHARE = 0.2
@@ -48,14 +57,16 @@ def thin_results(
 ) -> Iterator[Finding | Checked]:
     """`not_run` counts the split's other images, as those that --limit leaves out."""
     if absent := [label for label in dict.fromkeys(labels) if label not in photos]:
-        text = f"{names_in_words(absent)}: no such object is labelled in these images."
-        yield Checked("classes", "not tested", text)
+        which = names_in_words(absent)
+        if len(absent) > _NAMED_ABSENT:
+            which = f"{len(absent):,} of the model's {len(set(labels)):,} classes"
+        yield not_tested("classes", f"{which}: no such object is labelled in these images.")
     thin = thin_classes(photos, labels)
     if not thin:
         if board.classes:
-            yield Checked(
-                "thin-class", "passed", f"each labelled class is in {LEAST_PHOTOS} photos or more."
-            )
+            verdict = judge(counted_effect(0, len(board.classes)), 1 / len(board.classes))
+            text = f"each labelled class is in {LEAST_PHOTOS} photos or more."
+            yield passed("thin-class", [verdict], text)
         return
     by_class = {label: float(curve.ap(board.as_is)[0]) for label, curve in board.curves50.items()}
     rest = [value for label, value in by_class.items() if label not in thin]

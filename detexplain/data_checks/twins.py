@@ -80,7 +80,7 @@ class TwinFinder:
 
         def first_twin(image: int) -> Twin | None:
             for _, number in sorted(best[image], reverse=True):
-                if match := _compare(self._paths[image], others[-number]):
+                if match := compare_files(self._paths[image], others[-number]):
                     return Twin(-number, *match)
             return None
 
@@ -88,9 +88,17 @@ class TwinFinder:
             twins = enumerate(pool.map(first_twin, range(len(best))))
             return Search({image: twin for image, twin in twins if twin}, unreadable)
 
-    def _votes(self, descriptors: np.ndarray) -> Iterator[tuple[int, float]]:
-        neighbours, distances = self._index.nearest(descriptors, _NEIGHBOURS)
-        near = distances <= _NEAR_BITS
+    def likely_pairs(self) -> Iterator[tuple[int, int]]:
+        """Yield each held image with the few others that share most keypoints with it."""
+        for image, descriptors in enumerate(_described(self._paths, mirror=False)):
+            if descriptors is not None and len(descriptors) and len(self._owners) >= _NEIGHBOURS:
+                votes = sorted(self._votes(descriptors, but=image), key=lambda pair: -pair[1])
+                yield from ((image, other) for other, _ in votes[:_CANDIDATES])
+
+    def _votes(self, descriptors: np.ndarray, but: int = -1) -> Iterator[tuple[int, float]]:
+        """Yield each held image that shares keypoints with these, except `but`, with its score."""
+        neighbours, distances = self._index.nearest(descriptors, _NEIGHBOURS + (but >= 0))
+        near = (distances <= _NEAR_BITS) & (self._owners[neighbours] != but)
         # A keypoint votes once for an image, however many of its own resemble it.
         ballots = np.unique(
             np.column_stack([np.nonzero(near)[0], self._owners[neighbours[near]]]),
@@ -155,7 +163,7 @@ def _spread(keypoints: Sequence[cv2.KeyPoint], most: int) -> list[cv2.KeyPoint]:
     return [keypoints[index] for index in order[np.argsort(ranks, kind="stable")[:most]]]
 
 
-def _compare(path: Path, other_path: Path) -> tuple[float, bool] | None:
+def compare_files(path: Path, other_path: Path) -> tuple[float, bool] | None:
     """Their agreement and whether they lie in place, if they are twins."""
     picture, other = _picture(path), _picture(other_path)
     other_points, other_descriptors = _keypoints(other, _FINE_KEYPOINTS)

@@ -1,12 +1,11 @@
 """A finding: one true sentence, its evidence, its gravity and an action."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from detexplain.core.boxes import Corners
-from detexplain.io.archive import Json
+from detexplain.experiment.effect import Verdict
 
 # stop: don't believe the score, or don't ship. warn: it fails in conditions that it is likely to
 # meet. note: worth knowing.
@@ -35,17 +34,34 @@ class Finding:
     boxes: Mapping[str, str] | None = None  # the filters of the page's boxes that show it
     pictures: Sequence[Picture] = ()
 
-    def as_json(self) -> Json:
-        return json.loads(json.dumps(asdict(self)))  # tuples become lists, as in summary.json
-
 
 @dataclass(frozen=True)
 class Checked:
-    """What gave no finding, so that silence never reads as an all-clear."""
+    """A check that gave no finding, so that silence never reads as an all-clear.
+
+    Make one with `passed` or `not_tested`.
+    """
 
     check: str
     status: Literal["passed", "not tested"]
     text: str
+    classes: Sequence[str] = ()  # that it is about, if it is not about all
+
+
+def passed(
+    check: str, verdicts: Sequence[Verdict], text: str, classes: Sequence[str] = ()
+) -> Checked:
+    """Return a passed check. This is the only way to one, and every verdict must rule its effect
+    out.
+    """
+    if not verdicts or not all(verdict.is_ruled_out for verdict in verdicts):
+        raise ValueError(f"{check} can't pass, since its evidence rules nothing out.")
+    return Checked(check, "passed", text, classes)
+
+
+def not_tested(check: str, text: str, classes: Sequence[str] = ()) -> Checked:
+    """Return a check whose evidence can't tell. Its text says what would settle it."""
+    return Checked(check, "not tested", text, classes)
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
@@ -53,15 +69,18 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), -f.cost))
 
 
-def verdict_keys(results: Iterable[Finding | Checked]) -> Json:
-    """A summary's "findings" and "checked"."""
+def is_as_grave(findings: Iterable[Finding], level: str | None) -> bool:
+    """Return whether any finding has this severity or a graver one. No level means no."""
+    grave = SEVERITIES[: SEVERITIES.index(level) + 1] if level else ()
+    return any(finding.severity in grave for finding in findings)
+
+
+def sorted_results(results: Iterable[Finding | Checked]) -> tuple[list[Finding], list[Checked]]:
+    """Split results into findings, the gravest first, and checks, those that passed first."""
     results = list(results)
     checks = [result for result in results if isinstance(result, Checked)]
     findings = ranked(result for result in results if isinstance(result, Finding))
-    return {
-        "findings": [finding.as_json() for finding in findings],
-        "checked": [asdict(check) for check in sorted(checks, key=lambda c: c.status != "passed")],
-    }
+    return findings, sorted(checks, key=lambda check: check.status != "passed")
 
 
 def names_in_words(names: Sequence[str], most: int = 4, last: str = "and") -> str:

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from detexplain.core.errors import InputError, notify
 from detexplain.data.account import counted
 from detexplain.explanation.explanation import Explanation, load_explanation
+from detexplain.findings.finding import Finding
 from detexplain.io.archive import Json, read_json
 from detexplain.io.files import slug, write_text
 from detexplain.report.gallery import (
@@ -29,6 +31,13 @@ RESULT_VERSION = 1  # of the .json file beside an explanation, which says where 
 ON_REQUEST = "explained"  # the folder of a run that holds them
 UPLOADS = "uploads"  # the folder of a run that holds photos which were dropped on its live page
 _LEADING = 12  # boxes that get a card among the findings
+
+
+@dataclass(frozen=True, kw_only=True)
+class _BoxFinding(Finding):
+    """What one explanation says. A page shows its title in place of a severity."""
+
+    title: str
 
 
 def result_name(explanation: Explanation, image: str, index: int = 1) -> str:
@@ -81,21 +90,21 @@ def write_explanations_report(folder: Path) -> Path:
         )
         models.add(explanation.model)
         findings.append(
-            {
-                "kind": "explanation",
-                "severity": "warn" if scene.cues or scene.miss else "note",
-                "title": f"{wording.title(scene)} in {image}",
-                "text": " ".join([*wording.facts(scene), *explanation.warnings]),
-                "action": "Run detexplain audit, to see whether its whole class does."
+            _BoxFinding(
+                kind="explanation",
+                severity="warn" if scene.cues or scene.miss else "note",
+                title=f"{wording.title(scene)} in {image}",
+                text=" ".join([*wording.facts(scene), *explanation.warnings]),
+                action="Run detexplain audit, to see whether its whole class does."
                 * bool(scene.cues),
-                "boxes": {"result": path.stem},
-            }
+                boxes={"result": path.stem},
+            )
         )
     if not entries:
         raise InputError(
             f"{folder} holds no run and no saved explanation. Give the folder of --out."
         )
-    findings.sort(key=lambda finding: finding["severity"] != "warn")
+    findings.sort(key=lambda finding: finding.severity != "warn")
     more = f"The first {_LEADING} follow, and Boxes has the rest." * (len(entries) > _LEADING)
     heading = Heading(
         "Explanations", {"Model": ", ".join(sorted(models)), "Data": counted(len(entries), "box")}

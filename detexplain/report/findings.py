@@ -1,22 +1,24 @@
 """The one way to print findings: for the terminal, Markdown, a notebook and the page."""
 
+from collections.abc import Sequence
+
 from detexplain.data.account import counted
-from detexplain.io.archive import Json
+from detexplain.findings.finding import Checked, Finding
 from detexplain.report.sections import Cell, Section
 
 MAX_FINDINGS = 5
 
 
-def finding_line(finding: Json) -> Cell:
-    text = f"{finding['severity'].upper()}: {finding['text']} {finding['action']}"
-    return Cell(
-        f"{text} Run: {command}" if (command := finding.get("command")) else text, finding["boxes"]
-    )
+def finding_line(finding: Finding) -> Cell:
+    """Return a finding as one line of text, which links to its boxes on a page."""
+    text = f"{finding.severity.upper()}: {finding.text} {finding.action}"
+    return Cell(f"{text} Run: {finding.command}" if finding.command else text, finding.boxes)
 
 
-def findings_section(summary: Json, opening: str, page_text: str | None = None) -> Section:
-    """The gravest few, after an `opening` that says which model and data they are of."""
-    findings = summary["findings"]
+def findings_section(
+    findings: Sequence[Finding], opening: str, page_text: str | None = None
+) -> Section:
+    """Return the gravest few findings, after an opening that names the model and the data."""
     lines: list[str] = [finding_line(finding) for finding in findings[:MAX_FINDINGS]]
     if more := len(findings[MAX_FINDINGS:]):
         lines.append(f'{counted(more, "lesser finding")}: see "More findings" in the report.')
@@ -27,12 +29,14 @@ def findings_section(summary: Json, opening: str, page_text: str | None = None) 
     )
 
 
-def more_findings_section(summary: Json) -> Section:
-    findings = summary["findings"][MAX_FINDINGS:]
-    lines = list(map(finding_line, findings))
-    return Section("More findings", "", lines=lines, findings=findings, in_terminal=False)
+def more_findings_section(findings: Sequence[Finding]) -> Section:
+    """Return the findings that `findings_section` leaves out."""
+    rest = findings[MAX_FINDINGS:]
+    lines = list(map(finding_line, rest))
+    return Section("More findings", "", lines=lines, findings=rest, in_terminal=False)
 
 
-def checked_section(summary: Json) -> Section:
-    lines = [f"{check['status'].capitalize()}: {check['text']}" for check in summary["checked"]]
+def checked_section(checked: Sequence[Checked]) -> Section:
+    """Return what passed, and what was not tested."""
+    lines = [f"{check.status.capitalize()}: {check.text}" for check in checked]
     return Section("What was checked", "", lines=lines)

@@ -38,7 +38,7 @@ class Page:
 
     def write(self) -> Path:
         rows = (row for s in self.sections for row in (*s.rows[:MAX_ROWS], s.lines))
-        links = [f["boxes"] for section in self.sections for f in section.findings if f["boxes"]]
+        links = [f.boxes for section in self.sections for f in section.findings if f.boxes]
         links += [
             cell.boxes for row in rows for cell in row if isinstance(cell, Cell) and cell.boxes
         ]

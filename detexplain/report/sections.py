@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from detexplain.io.archive import Json
+from detexplain.findings.finding import Finding, Picture
+from detexplain.stats.bootstrap import Interval
 
 FINDINGS, DATA = "Findings", "Data"
 
@@ -64,7 +65,7 @@ class Panel:
 
     title: str
     chart: Chart
-    pictures: Sequence[Json] = ()
+    pictures: Sequence[Picture] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Section:
     lines: Sequence[str] = ()  # sentences, shown as a list
     charts: Sequence[Chart] = ()  # on the page only
     panels: Sequence[Panel] = ()  # likewise
-    findings: Sequence[Json] = ()  # which the page shows as cards, in place of `lines`
+    findings: Sequence[Finding] = ()  # which the page shows as cards, in place of `lines`
     tab: str = FINDINGS  # of the page
     is_matrix: bool = False  # its cells are shaded by their bars, under a header that is turned
     page_text: str | None = None  # in place of `text`, where the page's heading says the rest
@@ -102,10 +103,12 @@ def share(value: float | None, low: float | None = None, high: float | None = No
     )
 
 
-def score(summary: Json, key: str) -> str:
-    """An AP in points, with its interval."""
-    text, (low, high) = f"{100 * summary[key]:.1f}", summary[f"{key}_interval"]
-    return text if low is None else f"{text} [{100 * low:.1f}, {100 * high:.1f}]"
+def score(figure: Interval) -> str:
+    """Write an AP in points, with its interval."""
+    text = f"{100 * (figure.mean or 0):.1f}"
+    if figure.low is None or figure.high is None:
+        return text
+    return f"{text} [{100 * figure.low:.1f}, {100 * figure.high:.1f}]"
 
 
 def points(value: float | None, low: float | None = None, high: float | None = None) -> str:
@@ -116,15 +119,19 @@ def points(value: float | None, low: float | None = None, high: float | None = N
     return text if low is None else f"{text} [{100 * low:+.1f}, {100 * (high or 0):+.1f}]"
 
 
-def interval_text(entry: Json, sign: str = "") -> str:
-    if entry["mean"] is None:
+def change_text(change: Interval) -> str:
+    """Write a change in percentage points, with its interval."""
+    return points(change.mean, change.low, change.high)
+
+
+def interval_text(figure: Interval, sign: str = "") -> str:
+    """Write a metric to three decimals, with its interval."""
+    if figure.mean is None:
         return "-"
-    text = f"{entry['mean']:{sign}.3f}"
-    return (
-        text
-        if entry["low"] is None
-        else f"{text} [{entry['low']:{sign}.3f}, {entry['high']:{sign}.3f}]"
-    )
+    text = f"{figure.mean:{sign}.3f}"
+    if figure.low is None:
+        return text
+    return f"{text} [{figure.low:{sign}.3f}, {figure.high:{sign}.3f}]"
 
 
 def markdown(sections: Sequence[Section]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from detexplain.io.archive import Json
+from detexplain.evaluation.overview import Overview
 from detexplain.report.sections import KeyFigure, Section
 
 TERMS = {
@@ -32,23 +32,21 @@ def terms_in(section: Section) -> dict[str, str]:
     return {term: meaning for term, meaning in TERMS.items() if re.search(rf"\b{term}\b", text)}
 
 
-def key_figures(summary: Json) -> list[KeyFigure]:
-    """Of one model, from an overview's keys."""
-    if "accuracy" in summary:
-        return _figures(summary, {"accuracy": "recall"})
-    return _figures(summary, {name: name.lower() for name in ("AP50", "AP", "recall", "precision")})
-
-
-def _figures(summary: Json, keys: dict[str, str]) -> list[KeyFigure]:
+def key_figures(overview: Overview, is_classifier: bool) -> list[KeyFigure]:
+    """Return one model's figures for the top of its page."""
+    figures = {"accuracy": overview.recall}
+    if not is_classifier:
+        figures = {"AP50": overview.ap50, "AP": overview.ap}
+        figures |= {"recall": overview.recall, "precision": overview.precision}
     return [
         KeyFigure(
             name,
-            f"{100 * summary[key]:.1f}{'' if name.startswith('AP') else '%'}",
-            interval(summary[f"{key}_interval"]),
+            f"{100 * figure.mean:.1f}{'' if name.startswith('AP') else '%'}",
+            interval((figure.low, figure.high)),
             TERMS[name],
         )
-        for name, key in keys.items()
-        if summary.get(key) is not None
+        for name, figure in figures.items()
+        if figure.mean is not None
     ]
 
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
-from detexplain.io.archive import Json
-
 Statistic = Callable[[np.ndarray], np.ndarray]  # from (rows, images) weights to a value a row
 _RESAMPLES = 2000
 _BATCH_WEIGHTS = 500_000  # that a statistic is given at once, which bounds its memory
@@ -22,7 +20,14 @@ class Interval:
     high: float | None = None
 
 
-def mean_interval(values: np.ndarray, images: np.ndarray) -> Json:
+@dataclass(frozen=True)
+class BoxMean(Interval):
+    """A mean over boxes, with the number of boxes that it is of."""
+
+    boxes: int = 0
+
+
+def mean_interval(values: np.ndarray, images: np.ndarray) -> BoxMean:
     """The mean over boxes with a 95% percentile interval. NaN values are left out.
 
     Whole images are resampled, because their boxes share masks and a scene. One image gives no
@@ -31,16 +36,14 @@ def mean_interval(values: np.ndarray, images: np.ndarray) -> Json:
     defined = ~np.isnan(values)
     groups = np.unique(images[defined], return_inverse=True)[1]
     sums, counts = np.bincount(groups, values[defined]), np.bincount(groups)
-    result: Json = {"mean": None, "low": None, "high": None, "boxes": int(defined.sum())}
-    if len(sums):
-        result["mean"] = float(sums.sum() / counts.sum())
+    mean, low, high = float(sums.sum() / counts.sum()) if len(sums) else None, None, None
     if len(sums) > 1:
         rng, means = np.random.default_rng(0), []
         for _ in range(_RESAMPLES // 100):
             drawn = rng.integers(len(sums), size=(100, len(sums)))
             means.append(sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1))
-        result["low"], result["high"] = np.quantile(means, [0.025, 0.975]).tolist()
-    return result
+        low, high = np.quantile(means, [0.025, 0.975]).tolist()
+    return BoxMean(mean, low, high, int(defined.sum()))
 
 
 def unit_numbers(groups: Sequence[Hashable]) -> np.ndarray:
@@ -95,6 +98,20 @@ def within_0_and_1(share: Interval) -> Interval:
     if share.low is None or share.high is None:
         return share
     return Interval(share.mean, max(share.low, 0), min(share.high, 1))
+
+
+def agreeing(change: Interval, is_beyond_chance: bool) -> Interval:
+    """Return an interval that holds 0 exactly if the verdict says that the change may be chance.
+
+    A verdict allows for all the comparisons that were made, and an interval alone does not.
+    """
+    if change.mean is None or change.low is None or change.high is None:
+        return change
+    if not is_beyond_chance:
+        return Interval(change.mean, min(change.low, 0.0), max(change.high, 0.0))
+    if change.mean > 0:
+        return Interval(change.mean, max(change.low, 0.0), change.high)
+    return Interval(change.mean, change.low, min(change.high, 0.0))
 
 
 def wilson(count: int, total: int) -> Interval:

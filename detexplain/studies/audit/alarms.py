@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from detexplain.adapters.detector import Detector
 from detexplain.data.account import counted
+from detexplain.experiment.effect import judge, share_effect, units_needed
 from detexplain.findings.evidence import Evidence
-from detexplain.findings.finding import Checked, Finding, Severity
+from detexplain.findings.finding import Checked, Finding, Severity, not_tested, passed
 from detexplain.io.images import decode_image
-from detexplain.runs.record import Payload, Record
+from detexplain.runs.record import Payload, Record, with_groups
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.setup import Setup
 from detexplain.runs.work import LoadedImage
@@ -62,7 +65,7 @@ class Backgrounds:
         results: list[Finding | Checked] = [self._result(records, evidence)] if records else []
         if failed := [record for record in stored if record.error]:
             text = f"{counted(len(failed), 'background photo')}. {failed[0].error}"
-            results.append(Checked("background-alarms", "not tested", text))
+            results.append(not_tested("background-alarms", text))
         return results, sum(record.passes for record in records)
 
     def _result(self, records: list[Record[Payload]], evidence: Evidence) -> Finding | Checked:
@@ -73,7 +76,7 @@ class Backgrounds:
         if len(self._setup.dataset.samples) > MOST_IMAGES:
             photos += " drawn at random"
         if not alarms:
-            return Checked("background-alarms", "passed", f"it finds nothing in {photos}.")
+            return _without_alarms(records, photos)
         alarms.sort(key=lambda pair: -pair[1].detections.confidence[0])
         share = wilson(len(alarms), len(records))
         severity: Severity = "note"
@@ -108,3 +111,20 @@ class Backgrounds:
             cost=(share.mean or 0) / 2,
             pictures=pictures,
         )
+
+
+def _without_alarms(records: list[Record[Payload]], photos: str) -> Checked:
+    """Return what it means that no photo drew an alarm. Near-duplicates count once."""
+    scenes = len({record.group or (record.image,) for record in with_groups(records)})
+    verdict = judge(share_effect(0, scenes), _GRAVE)
+    if verdict.is_ruled_out:
+        text = (
+            f"it finds nothing in {photos}, which rules out false alarms in "
+            f"{np.ceil(100 * verdict.effect.high):.0f}% or more of such photos."
+        )
+        return passed("background-alarms", [verdict], text)
+    text = (
+        f"false alarms on empty scenes. It finds nothing in {photos}, but it takes "
+        f"{units_needed(_GRAVE)} different scenes to rule out alarms in a fifth of them."
+    )
+    return not_tested("background-alarms", text)

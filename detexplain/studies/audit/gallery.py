@@ -1,21 +1,24 @@
 """An audit's boxes on its page: the missed objects of any class that the model hardly finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
+from detexplain.findings.finding import Finding
 from detexplain.report.gallery import Card, Gallery, GalleryEntry, LiveTarget
 from detexplain.report.photos import Photo
+from detexplain.runs.record import Payload
 from detexplain.runs.run import Run
-from detexplain.studies.audit.payload import AuditPayload
 
 HARDLY_FOUND = {"show": "objects not found"}
 
 
-def missed_gallery(run: Run[AuditPayload]) -> Gallery:
-    weak = {c for f in run.summary["findings"] if f["kind"] == "weak-class" for c in f["classes"]}
+def missed_gallery(run: Run[Payload, Any], findings: Sequence[Finding]) -> Gallery:
+    """Return the missed objects of each class that a finding calls weak."""
+    weak = {label for f in findings if f.kind == "weak-class" for label in f.classes}
     entries = []
     for record in run.folder.records() if weak else ():
         if record.detections is not None:

@@ -1,23 +1,21 @@
 """An audit, from settings to a finished run folder."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 from detexplain.core.errors import InputError, check_choice, notify
-from detexplain.data.dataset import ImageId
 from detexplain.data_checks.study import gather_data_facts, outdate_data_facts
 from detexplain.findings.evidence import Evidence
-from detexplain.findings.finding import Checked, Finding
-from detexplain.runs.record import records_digest
+from detexplain.findings.finding import Checked, Finding, not_tested
+from detexplain.runs.record import Payload, records_digest
 from detexplain.runs.setup import Setup, Work
 from detexplain.runs.timing import planned_passes
+from detexplain.runs.trials import TrialJob, TrialRunner, TrialsFailed
 from detexplain.studies.audit.alarms import Backgrounds
 from detexplain.studies.audit.checks.limits import Limit
-from detexplain.studies.audit.lab import Lab, Shot
-from detexplain.studies.audit.payload import AuditPayload
+from detexplain.studies.audit.context import AuditContext
 from detexplain.studies.audit.results import Audit
 from detexplain.studies.audit.settings import AUDIT, AuditSettings
-from detexplain.studies.audit.shots import AuditJob
 from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, MOST_PASSES, CheckResult
 
 _OTHER_SECONDS = 0.005  # beside each pass, for reading, editing and storing
@@ -33,7 +31,7 @@ class AuditPlan:
             raise InputError(f"--checks names no check. Choose from: all, {', '.join(names)}.")
         if settings.backgrounds and not settings.backgrounds.is_dir():
             raise InputError(f"{settings.backgrounds} is not a folder. Check --backgrounds.")
-        self._settings, self._setup = settings, Setup(settings, AuditPayload)
+        self._settings, self._setup = settings, Setup(settings, Payload)
         setup = self._setup
         if settings.annotations is not None and setup.is_whole:
             setup.dataset.check_scorable()
@@ -43,7 +41,7 @@ class AuditPlan:
         manifest = setup.manifest(AUDIT.kind, AUDIT.command)
         self._manifest = manifest.model_copy(update={"forgets_earlier_requests": True})
         setup.check(self._manifest)
-        self._job = AuditJob(setup.model, setup.threshold)
+        self._job = TrialJob(setup.model, setup.threshold)
         self._backgrounds = settings.backgrounds and Backgrounds(setup, settings.backgrounds)
 
     def describe(self) -> str:
@@ -104,25 +102,28 @@ class AuditPlan:
 
     def _check_model(self, work: Work, progress: bool) -> None:
         setup = self._setup
-        samples = {sample.id: sample for sample in setup.dataset.samples if sample.source}
-
-        def submit(shots: Mapping[ImageId, Sequence[Shot]]) -> None:
-            pending = [(samples[image], setup.read(image)) for image in shots]
-            work(pending, "", False, {image: {"shots": asked} for image, asked in shots.items()})
-
-        finished = [record for record in setup.folder.records() if record.detections is not None]
-        usable = (r for r in finished if r.image in samples and self._job.is_done(r))
-        lab, left = Lab(setup, usable, submit), MOST_PASSES
         waiting = [name for name in self._checks if name in CHECKS]
+        if not waiting:
+            return
+        present = {sample.id for sample in setup.dataset.samples if sample.source}
+        finished = [record for record in setup.folder.records() if record.detections is not None]
+        runner = TrialRunner(setup, work)
+        audit = AuditContext(
+            setup, (r for r in finished if r.image in present and not r.error), runner
+        )
         while waiting:
             name = waiting.pop(0)
             if progress:
                 print(f"Checking {name}...", file=sys.stderr)
-            allowed = min(CHECKS[name].passes, left - sum(CHECKS[n].reserved for n in waiting))
-            lab.passes_left, lab.evidence = allowed, Evidence(setup.folder.path, name)
-            results = list(CHECKS[name].run(lab))
-            self._store(name, results, lab.evidence, CheckResult(records=records_digest(finished)))
-            left -= allowed - lab.passes_left
+            left = MOST_PASSES - runner.passes - sum(CHECKS[later].reserved for later in waiting)
+            audit.begin(name, min(CHECKS[name].passes, left))
+            try:
+                results = list(CHECKS[name].run(audit))
+            except TrialsFailed as error:
+                results = [not_tested(name, f"{name}, since {error}")]
+            self._store(
+                name, results, audit.evidence, CheckResult(records=records_digest(finished))
+            )
 
     def _store(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from detexplain.core.boxes import Corners
 from detexplain.core.frame import size_of
 from detexplain.perturb.adjustments import radius
-from detexplain.perturb.views import Patch, hidden_mask
+from detexplain.perturb.patches import Patch, hidden_mask
 
 _LEAST_SURROUNDINGS = 0.15  # of the photo; with less, all of it is measured
 
@@ -61,7 +61,7 @@ PROPERTIES = (
 
 def measure(picture: np.ndarray, boxes: Sequence[Corners]) -> dict[str, float]:
     """Each as a logarithm. Outside the boxes, since a moth may really be orange."""
-    around = ~hidden_mask([Patch(box) for box in boxes], (1, 1), size_of(picture))
+    around = ~hidden_mask([Patch(box) for box in boxes], size_of(picture))
     if around.mean() < _LEAST_SURROUNDINGS:
         around[:] = True
     mask, grey = around.view(np.uint8), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)

@@ -1,44 +1,43 @@
-"""A property of the photos that marks one class in the data, and that the model uses.
+"""Checking whether the model tells a class by the look of its photos.
 
 If one species was shot with a camera whose whites are blue, a network may call any bluish photo
-that species. Both halves are needed: the mark in the data, and labels that move with it.
+that species. A finding needs both halves: the mark in the data, and confidences that move with it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy  # its submodules take a second, and load when first used
 
-from detexplain.findings.finding import Checked, Finding, names_in_words
+from detexplain.experiment.effect import Effect, Verdict, judge, paired_effect
+from detexplain.experiment.outcome import Outcome
+from detexplain.findings.finding import (
+    Checked,
+    Finding,
+    Picture,
+    names_in_words,
+    not_tested,
+    passed,
+)
 from detexplain.perturb.edits import Adjust
-from detexplain.stats.exact import ALPHA, holm, sign_flip_p
-from detexplain.studies.audit.lab import Lab, Subject, balanced
-from detexplain.studies.audit.properties import PROPERTIES, Direction, Property, measure
-from detexplain.studies.audit.shots import labelled_boxes
+from detexplain.stats.exact import ALPHA
+from detexplain.studies.audit.checks.marks import LEAST_PHOTOS, Mark, measure_marks
+from detexplain.studies.audit.checks.shortcuts import LIMIT
+from detexplain.studies.audit.context import AuditContext
+from detexplain.studies.audit.properties import PROPERTIES, Direction
+from detexplain.studies.audit.subjects import Subject
+from detexplain.studies.audit.survey import measured
 
-_LEAST_IMAGES = 8  # with the class, and without it
-_LEAST_AUC = 0.75
-_MOST_MARKS = 6
-_FIRST, _SUBJECTS = 10, 32  # on each side
-_LEAST_MOVED = 0.25
+_CHECK = "appearance"
+_MOST_CLASSES = 30
+_WORTH_A_TEST, _STRONG, _PLAIN = 0.75, 0.85, 0.9  # AUCs of a mark
+_FIRST, _SUBJECTS = 18, 32  # objects on each side
+_PASSES = 4 * _SUBJECTS + 2
+_LEAST_OF_STRONG, _LEAST_OF_WEAK = 0.1, 0.2  # the change in confidence that counts, by the mark
+_GRAVE = 0.15
+_LEVEL = 0.005  # which allows for both sides of several marks
 _LEAST_REACH = 2 / 3  # of the difference in the data. Sharpening undoes only half of a blur
-_GRAVE_AUC, _GRAVE_MOVED = 0.85, 0.3
-
-
-@dataclass(frozen=True)
-class Mark:
-    label: str
-    trait: Property
-    auc: float  # the chance that it tells a photo of the class from another
-    apart: float  # the least such chance, of those against each other class
-    difference: float  # of the class's median from the others'
-
-    @property
-    def directions(self) -> tuple[Direction, Direction]:
-        """Toward the class's photos, and away from them."""
-        pair = self.trait.higher, self.trait.lower
-        return pair if self.difference > 0 else pair[::-1]
 
 
 @dataclass(frozen=True)
@@ -47,215 +46,245 @@ class Shift:
 
     subjects: list[Subject]
     edit: Adjust
-    moved: np.ndarray  # whether each changed its class, to or from the marked one
-    by_control: np.ndarray
+    outcomes: list[Outcome]
+    gains: np.ndarray  # in the confidence of the class that each object is pushed toward
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class TriedMark:
+    mark: Mark
+    others: Shift  # the other classes, made to look like the marked one
+    own: Shift  # the marked class, made to look like the others
+    is_undone: bool  # whether an edit can take the mark away
 
     @property
-    def effect(self) -> float:
-        return float(self.moved.mean() - self.by_control.mean()) if self.subjects else 0
+    def is_used(self) -> bool:
+        return self.others.verdict.is_present or self.own.verdict.is_present
 
     @property
-    def p_value(self) -> float:
-        return sign_flip_p(self.moved.astype(int) - self.by_control) / 2 if self.effect > 0 else 1
+    def strongest(self) -> Shift:
+        return max(self.others, self.own, key=lambda shift: shift.verdict.effect.size)
 
 
-def check(lab: Lab) -> Iterator[Finding | Checked]:
-    marks = _marks(lab)
-    if marks is None:
-        text = (
-            f"appearance, which needs a class with {_LEAST_IMAGES} images of its own and as many "
-            "without it."
-        )
-        yield Checked("appearance", "not tested", text)
-        return
-    tried: list[tuple[Mark, list[Shift]]] = []
-    unsettled = []
-    for mark in marks[:_MOST_MARKS]:
-        if lab.passes_left >= 4 * _SUBJECTS + 2:
-            shifts, undone = _shifts(lab, mark)
-            tried.append((mark, shifts))
-            # No effect of an edit that falls short is no sign that the model does without the mark.
-            if undone < _LEAST_REACH:
-                unsettled.append(mark)
-    p_values = np.reshape(holm([s.p_value for _, shifts in tried for s in shifts]), (-1, 2))
-    used = []
-    for (mark, shifts), pair in zip(tried, p_values, strict=True):
-        sure = [
-            s for s, p in zip(shifts, pair, strict=True) if p <= ALPHA and s.effect >= _LEAST_MOVED
-        ]
-        if sure:
-            used.append((mark, shifts, max(sure, key=lambda shift: shift.effect)))
-    if used:
-        # One camera changes several properties, and marks the other classes by their absence. The
-        # finding is of the clearest property, and of the class that it draws most objects to.
-        trait = max(used, key=lambda row: 2 * row[0].apart + row[2].effect)[0].trait
-        alike = [row for row in used if row[0].trait == trait]
-        is_grave = any(m.auc >= _GRAVE_AUC and best.effect >= _GRAVE_MOVED for m, _, best in alike)
-        mark, shifts, best = max(alike, key=lambda row: row[1][0].effect)
-        opposite = [other.label for other, *_ in alike if other.difference * mark.difference < 0]
-        yield _finding(lab, mark, shifts, best, opposite, is_grave=is_grave)
-    else:
-        yield from _without_finding(marks, unsettled)
-    if untried := marks[len(tried) :]:
-        text = (
-            f"{len(untried)} weaker marks of appearance, such as the {untried[0].trait.name} of "
-            f"{untried[0].label}."
-        )
-        yield Checked("appearance", "not tested", text)
+def check(audit: AuditContext) -> Iterator[Finding | Checked]:
+    marks = {label: measure_marks(audit, label) for label in audit.classes[:_MOST_CLASSES]}
+    every = [mark for its_marks in marks.values() for mark in its_marks]
+    worth = [m for m in every if _is_real(m, len(every)) and m.apart.fewest >= LEAST_PHOTOS]
+    tested: dict[Mark, TriedMark] = {}
+    for mark in sorted(worth, key=lambda mark: -mark.apart.auc):
+        if audit.passes_left >= _PASSES:
+            tested[mark] = _test(audit, mark)
+    findings = list(_findings(audit, list(tested.values())))
+    named = {label for finding in findings for label in finding.classes}
+    audit.marked |= {finding.classes[0] for finding in findings}
+    yield from findings
+    yield from _checked(audit, {c: marks.get(c) for c in audit.classes if c not in named}, tested)
 
 
-def _without_finding(marks: list[Mark], unsettled: list[Mark]) -> Iterator[Checked]:
-    if unsettled:
-        mark = unsettled[0]
-        text = (
-            f"whether it needs photos of {mark.label} to be {mark.directions[0].words} than the "
-            f"rest, as they are in {mark.auc:.0%} of pairs. No edit undoes that, so try it on "
-            f"photos of {mark.label} that were taken like the rest."
-        )
-        yield Checked("appearance", "not tested", text)
-    left = {mark.trait for mark in unsettled}
-    traits = names_in_words([p.name for p in PROPERTIES if p not in left], len(PROPERTIES), "or")
-    outcome = "both marks a class and moves its labels" if marks else "marks a class"
-    yield Checked("appearance", "passed", f"no {traits} {outcome}.")
+def _is_real(mark: Mark, marks: int) -> bool:
+    """Return whether a mark is beyond chance, and may be strong enough for a model to learn."""
+    may_be_strong = mark.apart.auc >= _WORTH_A_TEST or mark.apart.high >= _STRONG
+    return may_be_strong and mark.apart.p_value <= ALPHA / (2 * marks)
 
 
-def _marks(lab: Lab) -> list[Mark] | None:
-    """The strongest first. None if no class can be tested."""
-    images = [image for image, objects in lab.objects.items() if objects]
-    values = np.array(
-        [[lab.records[i].payload.properties[p.name] for p in PROPERTIES] for i in images]
-    )
-    marks, p_values = [], []
-    by_class = lab.subjects()
-    present = [{subject.label for subject in lab.objects[image]} for image in images]
-    members = {label: np.array([label in labels for labels in present]) for label in by_class}
-    for label, subjects in by_class.items():
-        with_it = members[label]
-        if min(len(subjects), (~with_it).sum()) >= _LEAST_IMAGES and lab.wanted(label):
-            ours, theirs = values[with_it], values[~with_it]
-            aucs, chances = _auc(ours, theirs)
-            differences = np.median(ours, axis=0) - np.median(theirs, axis=0)
-            rivals = [
-                values[~with_it & has]
-                for has in members.values()
-                if (~with_it & has).sum() >= _LEAST_IMAGES
-            ]
-            by_rival = np.array([_auc(ours, rival)[0] for rival in rivals or [theirs]])
-            apart = np.where(aucs > 0.5, by_rival, 1 - by_rival).min(axis=0)
-            columns = np.maximum(aucs, 1 - aucs).tolist(), apart.tolist(), differences.tolist()
-            marks += [Mark(label, *row) for row in zip(PROPERTIES, *columns, strict=True)]
-            p_values += chances.tolist()
-    strong = [
-        m for m, p in zip(marks, holm(p_values), strict=True) if p <= ALPHA and m.auc >= _LEAST_AUC
-    ]
-    return sorted(strong, key=lambda mark: -mark.auc) if marks else None
+def _test(audit: AuditContext, mark: Mark) -> TriedMark:
+    """Give the mark to objects of the other classes, and take it from those of its own."""
+    label = mark.label
+    others, own = audit.without(label, _SUBJECTS), audit.labelled[label][:_SUBJECTS]
+    toward, _ = _calibrated(audit, mark, mark.directions[0], others or own)
+    away, reach = _calibrated(audit, mark, mark.directions[1], own)
+    least = _LEAST_OF_STRONG if mark.apart.auc >= _STRONG else _LEAST_OF_WEAK
 
+    def shift(
+        subjects: list[Subject], edit: Adjust, control: Adjust, read: Callable[[Outcome], float]
+    ) -> Shift:
+        for count in (_FIRST, _SUBJECTS):
+            outcomes = audit.outcomes([subject.trial(edit) for subject in subjects[:count]])
+            controls = audit.outcomes([subject.trial(control) for subject in subjects[:count]])
+            values = np.array([list(map(read, side)) for side in (outcomes, controls)])
+            verdict = judge(paired_effect(*values), least, LIMIT, _LEVEL)
+            if verdict.is_ruled_out and verdict.effect.size < least / 2:
+                break
+        return Shift(subjects[:count], edit, outcomes, values[0] - values[1], verdict)
 
-def _auc(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each property, with its p-value."""
-    test = scipy.stats.mannwhitneyu(ours, theirs, method="asymptotic")
-    return test.statistic / (len(ours) * len(theirs)), np.nan_to_num(test.pvalue, nan=1)
-
-
-def _shifts(lab: Lab, mark: Mark) -> tuple[list[Shift], float]:
-    """Other classes made to look like its photos, and its own made to look like theirs.
-
-    With the share of the mark that the latter undoes.
-    """
-    subjects, label = lab.subjects(), mark.label
-    with_it = {
-        image for image, objects in lab.objects.items() if any(s.label == label for s in objects)
-    }
-    others = balanced(
-        ([s for s in group if s.image not in with_it] for group in subjects.values()), _SUBJECTS
-    )
-    ours = subjects[label][:_SUBJECTS]
-    (toward, _), (away, undone) = (
-        _edit(lab, mark, way, sample or ours)
-        for way, sample in zip(mark.directions, (others, ours), strict=True)
+    # Both sides read a rise in confidence, which an edit that merely spoils the photo doesn't give.
+    return TriedMark(
+        mark,
+        shift(others, toward, away, lambda outcome: outcome.support(label)),
+        shift(own, away, toward, lambda outcome: outcome.best_other_support(label)),
+        reach >= _LEAST_REACH,
     )
 
-    def shift(sample: list[Subject], edit: Adjust, control: Adjust) -> Shift:
-        def moved(objects: list[Subject], step: Adjust) -> np.ndarray:
-            called = lab.labels([subject.look(step) for subject in objects])
-            if sample is others:
-                return np.array(called == label, bool)
-            return np.array([name not in (label, None) for name in called], bool)
 
-        if not (first := moved(sample[:_FIRST], edit)).any():
-            return Shift(sample[:_FIRST], edit, first, first)
-        by_edit = np.append(first, moved(sample[_FIRST:], edit))
-        return Shift(sample, edit, by_edit, moved(sample, control))
-
-    return [shift(others, toward, away), shift(ours, away, toward)], undone
-
-
-def _edit(
-    lab: Lab, mark: Mark, direction: Direction, sample: Sequence[Subject]
+def _calibrated(
+    audit: AuditContext, mark: Mark, direction: Direction, subjects: Sequence[Subject]
 ) -> tuple[Adjust, float]:
-    """As strong as the difference in the data, and no more. With the share that it reaches."""
-
-    def change(subject: Subject, strength: float) -> float:
-        record, name = lab.records[subject.image], mark.trait.name
-        picture = Adjust(direction.adjustment, strength).apply(lab.picture(subject.image))
-        return abs(
-            measure(picture, labelled_boxes(record, lab.model))[name]
-            - record.payload.properties[name]
-        )
-
-    changes = [
-        np.median([change(s, strength) for s in sample[:5]]) for strength in direction.strengths
-    ]
-    strength = np.interp(abs(mark.difference), np.maximum.accumulate(changes), direction.strengths)
-    reach = float(max(changes) / abs(mark.difference)) if max(changes) < abs(mark.difference) else 1
-    return Adjust(direction.adjustment, round(float(strength), 3)), reach
+    """Return an edit as strong as the difference in the data, and the share of it that it reaches."""
+    changes = []
+    for subject in subjects[:5]:
+        picture = audit.picture(subject.image)
+        boxes = [] if audit.model.is_classifier else [s.box for s in audit.objects[subject.image]]
+        edits = [Adjust(direction.adjustment, strength) for strength in direction.strengths]
+        pictures = [picture, *(edit.apply(picture) for edit in edits)]
+        values = np.array([measured(one, boxes)[mark.trait.name] for one in pictures])
+        changes.append(np.abs(values[1:] - values[0]))
+    reached, wanted = np.maximum.accumulate(np.median(changes, axis=0)), abs(mark.difference)
+    strength = round(float(np.interp(wanted, reached, direction.strengths)), 3)
+    return Adjust(direction.adjustment, strength), min(float(reached[-1]) / wanted, 1)
 
 
-def _finding(
-    lab: Lab, mark: Mark, shifts: list[Shift], best: Shift, opposite: list[str], *, is_grave: bool
-) -> Finding:
-    (toward, away), label, (gained, lost) = mark.directions, mark.label, shifts
-    moves = []
-    if gained.effect > 0.1:
-        moves.append(
-            f"Made as much {toward.words}, {gained.moved.sum()} of {len(gained.subjects)} other "
-            f"objects become {label}."
-        )
-    if lost.effect > 0.1:
-        moves.append(
-            f"Made like the rest, {lost.moved.sum()} of {len(lost.subjects)} {label} get another "
-            "class."
-        )
-    shown = [s for s, moved in zip(best.subjects, best.moved, strict=True) if moved][:3]
-    lab.look([subject.look() for subject in shown[:2]])
-    caption = f"Made {(toward if best is gained else away).words}"
+def _findings(audit: AuditContext, tested: list[TriedMark]) -> Iterator[Finding]:
+    """Yield a finding for the clearest mark that is used, or else for one that can't be undone."""
+    if used := [one for one in tested if one.is_used]:
+        # One camera changes several properties, and marks the other classes by their absence. The
+        # finding is about the clearest property, and the class that it draws most objects to.
+        clearest = max(used, key=lambda t: 2 * t.mark.from_each + t.strongest.verdict.effect.size)
+        alike = [one for one in used if one.mark.trait == clearest.mark.trait]
+        best = max(alike, key=lambda t: 2 * t.mark.from_each + t.others.verdict.effect.size)
+        opposite = [t.mark.label for t in alike if t.mark.difference * best.mark.difference < 0]
+        yield _used_finding(audit, best, opposite)
+    elif lasting := [t for t in tested if not t.is_undone and t.mark.apart.auc >= _PLAIN]:
+        yield _lasting_finding(audit, max(lasting, key=lambda one: one.mark.from_each))
+
+
+def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -> Finding:
+    mark, label, others, own = tested.mark, tested.mark.label, tested.others, tested.own
     rivals = f" from {names_in_words(opposite)}" if opposite else ""
+    text = f"It tells {label}{rivals} partly by the look of the photo. The {mark.in_words}."
+    if others.verdict.is_present:
+        effect, count = others.verdict.effect, sum(o.wins(label) for o in others.outcomes)
+        text += (
+            f" When {effect.units} objects of other classes are made as much "
+            f"{mark.directions[0].words}, their confidence as {label} rises by {effect.size:.2f}, "
+            f"and {count} are called that."
+        )
+    if own.verdict.is_present:
+        count = sum(outcome.winner not in (None, label) for outcome in own.outcomes)
+        text += (
+            f" When {len(own.subjects)} {label} are made to look like the rest, another class's "
+            f"confidence rises by {own.verdict.effect.size:.2f}, and {count} are called something "
+            "else."
+        )
+    size = tested.strongest.verdict.effect.size
     return Finding(
         kind="appearance",
-        severity="stop" if is_grave else "warn",
-        text=(
-            f"It tells {label}{rivals} partly by the look of the photo. Photos of {label} "
-            f"are {toward.words} "
-            f"than the rest, in {mark.auc:.0%} of pairs. {' '.join(moves)}"
-        ),
-        action=(
-            "Photograph every class with the same cameras and light, or train with strong "
-            f"{mark.trait.augmentation} augmentation."
-        ),
+        severity="stop" if mark.apart.auc >= _STRONG and size >= _GRAVE else "warn",
+        text=text,
+        action=_action(mark),
         classes=[label, *opposite],
-        figures={
-            "property": mark.trait.name,
-            "auc": mark.auc,
-            "moved_to": gained.effect,
-            "moved_from": lost.effect,
-        },
-        cost=0.4 + best.effect / 2,
-        pictures=[
-            picture
-            for subject in shown[:2]
-            for picture in (
-                lab.show(*subject.look(), "As it is"),
-                lab.show(*subject.look(best.edit), caption),
-            )
-        ],
+        figures=_figures(tested),
+        cost=0.4 + size / 2,
+        pictures=_pictures(audit, tested, tested.strongest),
     )
+
+
+def _lasting_finding(audit: AuditContext, tested: TriedMark) -> Finding:
+    mark, others = tested.mark, tested.others
+    effect, lost = (
+        others.verdict.effect,
+        sum(
+            subject.found and not outcome.wins(subject.label)
+            for subject, outcome in zip(others.subjects, others.outcomes, strict=True)
+        ),
+    )
+    return Finding(
+        kind="appearance",
+        severity="warn",
+        text=(
+            f"The {mark.in_words}. No edit undoes that, so it is not known whether it finds "
+            f"{mark.label} in other photos. When {effect.units} objects of other classes are made "
+            "as "
+            f"much {mark.directions[0].words}, {lost} are lost, and their confidence as "
+            f"{mark.label} changes by {effect.size:+.2f}."
+        ),
+        action=f"Try it on photos of {mark.label} that were taken like the rest. {_action(mark)}",
+        classes=[mark.label],
+        figures=_figures(tested),
+        cost=0.35,
+        pictures=_pictures(audit, tested, others),
+    )
+
+
+def _action(mark: Mark) -> str:
+    return (
+        "Photograph every class with the same cameras and light, or train with strong "
+        f"{mark.trait.augmentation} augmentation."
+    )
+
+
+def _figures(tested: TriedMark) -> dict[str, object]:
+    return {
+        "property": tested.mark.trait.name,
+        "auc": tested.mark.apart.auc,
+        "moved_to": tested.others.verdict.effect.size,
+        "moved_from": tested.own.verdict.effect.size,
+    }
+
+
+def _pictures(audit: AuditContext, tested: TriedMark, shift: Shift) -> list[Picture]:
+    """Return the two objects that the edit moved most, each before and after it."""
+    direction = tested.mark.directions[shift is tested.own]
+    return [
+        picture
+        for index in np.argsort(-shift.gains, kind="stable")[:2]
+        for picture in (
+            audit.show(shift.subjects[index].trial(), "As it is"),
+            audit.show(shift.subjects[index].trial(shift.edit), f"Made {direction.words}"),
+        )
+    ]
+
+
+def _ruling_out(mark: Mark, tested: TriedMark | None) -> list[Verdict]:
+    """Return the verdicts that must rule a mark out: in the data, or else on the model."""
+    apart = mark.apart
+    in_data = judge(Effect(apart.auc, apart.low, apart.high, apart.fewest), _STRONG)
+    if tested and (tested.is_used or (tested.is_undone and not in_data.is_ruled_out)):
+        return [tested.others.verdict, tested.own.verdict]
+    return [in_data]
+
+
+def _checked(
+    audit: AuditContext, marks: dict[str, list[Mark] | None], tested: dict[Mark, TriedMark]
+) -> Iterator[Checked]:
+    """Yield what passed, and one line for each reason that a class could not be tested."""
+    by_reason, clear = defaultdict(list), dict[str, list[Verdict]]()
+    for label, its_marks in marks.items():
+        verdicts = {mark: _ruling_out(mark, tested.get(mark)) for mark in its_marks or ()}
+        open_marks = [m for m, its in verdicts.items() if not all(v.is_ruled_out for v in its)]
+        worst = max(open_marks, key=lambda mark: mark.apart.auc, default=None)
+        if worst and worst.apart.auc >= _STRONG and worst.apart.p_value <= ALPHA / len(PROPERTIES):
+            audit.marked.add(label)
+            reason = (
+                f"the {worst.in_words}, and more images would settle whether the model uses that."
+            )
+        elif its_marks is None:
+            reason = (
+                f"only the {_MOST_CLASSES} commonest classes are checked. Name them with --classes."
+            )
+        elif not its_marks or min(mark.apart.fewest for mark in its_marks) < LEAST_PHOTOS:
+            reason = f"each needs {LEAST_PHOTOS} images of its own, and as many without it."
+        elif worst:
+            reason = (
+                "a mark could be neither confirmed nor ruled out. More images would settle that."
+            )
+        else:
+            clear[label] = [verdict for its in verdicts.values() for verdict in its]
+            continue
+        by_reason[reason].append(label)
+    if clear:
+        ruled_out = [verdict for its in clear.values() for verdict in its]
+        traits = names_in_words([trait.name for trait in PROPERTIES], len(PROPERTIES), "or")
+        text = (
+            f"no {traits} both tells the photos of {names_in_words(list(clear), last='or')} from "
+            "the "
+            f"rest in {_STRONG:.0%} of pairs, and moves a confidence by {LIMIT} or more. Each test "
+            f"had at least {min(verdict.effect.units for verdict in ruled_out)} photos."
+        )
+        yield passed(_CHECK, ruled_out, text, list(clear))
+    for reason, labels in by_reason.items():
+        yield not_tested(
+            _CHECK, f"the look of the photos of {names_in_words(labels)}: {reason}", labels
+        )
+    if not audit.classes:
+        yield not_tested(_CHECK, "the look of the photos: there is no object to test.")

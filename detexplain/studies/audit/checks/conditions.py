@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from detexplain.core.boxes import MATCH_IOU, Corners, as_corners
-from detexplain.perturb.edits import Adjust, Hide, Move, Step
-from detexplain.perturb.views import Patch
+from detexplain.perturb.edits import Adjust, Edit, Hide, Move
+from detexplain.perturb.patches import Patch
 
 
 def rounded(strength: float) -> str:
@@ -19,20 +19,25 @@ class Condition:
     name: str
     none: float  # the strength that changes nothing
     strengths: tuple[float, ...]
-    likely: float  # up to which ordinary use goes
-    step: Callable[[float, Sequence[Corners], int], Step]  # from the boxes and a side, 0 to 3
+    likely: float  # the strength up to which ordinary use goes
+    extreme: float  # and that beyond which a limit is not worth telling
+    edit: Callable[[float, Sequence[Corners], int], Edit]  # from the boxes and a side, 0 to 3
     phrase: str  # with a place for the strength
     remedy: str
     least_iou: float = MATCH_IOU
 
-    def words(self, strength: float) -> str:
+    def words(self, strength: float, side: int) -> str:
+        """Describe a strength. `side` is the longer side of a typical photo, in pixels."""
+        if self.name == "blurred":
+            return f"at a blur of {rounded(strength * side / 100)} px"
         return self.phrase.format(rounded(strength))
 
-    def is_likely(self, strength: float) -> bool:
-        return abs(strength - self.none) <= abs(self.likely - self.none)
+    def is_within(self, strength: float, bound: float) -> bool:
+        """Return whether a strength is no stronger than the bound."""
+        return abs(strength - self.none) <= abs(bound - self.none)
 
 
-def _adjust(name: str, unit: float = 1) -> Callable[[float, Sequence[Corners], int], Step]:
+def _adjust(name: str, unit: float = 1) -> Callable[[float, Sequence[Corners], int], Edit]:
     return lambda strength, *_: Adjust(name, unit * strength)
 
 
@@ -40,14 +45,14 @@ def _centre(box: Corners) -> tuple[float, float]:
     return round((box[0] + box[2]) / 2, 4), round((box[1] + box[3]) / 2, 4)
 
 
-def _toward_edge(percent: float, boxes: Sequence[Corners], side: int) -> Step:
+def _toward_edge(percent: float, boxes: Sequence[Corners], side: int) -> Edit:
     room = np.subtract((0, 0, 1, 1), boxes[0])
     side = int(np.abs(room).argmax())
     shift = round(float(room[side]) * percent / 100, 4)
     return Move((0.0, shift) if side % 2 else (shift, 0.0))
 
 
-def _cover(percent: float, boxes: Sequence[Corners], side: int) -> Step:
+def _cover(percent: float, boxes: Sequence[Corners], side: int) -> Edit:
     covers = np.array(boxes)
     far = (side + 2) % 4
     covers[:, far] = covers[:, side] + percent / 100 * (covers[:, far] - covers[:, side])
@@ -60,6 +65,7 @@ CONDITIONS = (
         100,
         (60, 35, 20, 10),
         50,
+        25,
         _adjust("brightness", 0.01),
         "at {}% of the brightness",
         "brightness",
@@ -69,21 +75,23 @@ CONDITIONS = (
         0,
         (0.25, 0.5, 1, 2),
         0.5,
+        1,
         _adjust("blur"),
         "at a blur of {}% of the photo's side",
         "blur",
     ),
     Condition(
-        "noisy", 0, (6, 12, 24, 48), 10, _adjust("noise"), "at noise of {} grey levels", "noise"
+        "noisy", 0, (6, 12, 24, 48), 10, 24, _adjust("noise"), "at noise of {} grey levels", "noise"
     ),
     Condition(
-        "compressed", 100, (40, 20, 10, 5), 30, _adjust("jpeg"), "at JPEG quality {}", "JPEG"
+        "compressed", 100, (40, 20, 10, 5), 30, 20, _adjust("jpeg"), "at JPEG quality {}", "JPEG"
     ),
     Condition(
         "small",
         100,
         (70, 50, 30, 15),
         60,
+        35,
         lambda s, *_: Move(scale=s / 100),
         "at {}% of their size",
         "scale",
@@ -94,6 +102,7 @@ CONDITIONS = (
         0,
         (10, 20, 45, 90),
         15,
+        45,
         lambda degrees, boxes, side: Move(degrees=degrees * (-1) ** side, about=_centre(boxes[0])),
         "when turned by {}°",
         "rotation",
@@ -104,16 +113,18 @@ CONDITIONS = (
         0,
         (50, 100),
         100,
+        100,
         _toward_edge,
         "when moved {}% of the way to the far edge",
         "translation",
     ),
-    Condition("hidden", 0, (15, 30, 45, 60), 20, _cover, "with {}% of each hidden", "cut-out"),
+    Condition("hidden", 0, (15, 30, 45, 60), 20, 40, _cover, "with {}% of each hidden", "cut-out"),
     Condition(
         "colourless",
         100,
         (50, 0),
         50,
+        0,
         _adjust("saturation", 0.01),
         "with {}% of their colour",
         "greyscale",

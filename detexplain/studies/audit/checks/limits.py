@@ -5,19 +5,28 @@ A validation set from one sunny week can't say that the model is blind at dusk.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 import numpy as np
 
 from detexplain.data.dataset import ImageId
-from detexplain.findings.finding import Checked, Finding, Picture, names_in_words
-from detexplain.perturb.edits import nudge
+from detexplain.experiment.effect import Effect, Verdict, judge, paired_effect, units_needed
+from detexplain.experiment.trials import Trial
+from detexplain.findings.finding import (
+    Checked,
+    Finding,
+    Picture,
+    names_in_words,
+    not_tested,
+    passed,
+)
+from detexplain.perturb.edits import jitter
 from detexplain.stats.bootstrap import wilson
-from detexplain.stats.exact import ALPHA, LEAST_IMAGES, fisher_p
+from detexplain.stats.exact import ALPHA, LEAST_IMAGES
 from detexplain.studies.audit.checks.conditions import CONDITIONS, Condition
-from detexplain.studies.audit.lab import Lab, Subject, balanced
-from detexplain.studies.audit.shots import Look
+from detexplain.studies.audit.context import AuditContext
+from detexplain.studies.audit.subjects import Asked, Subject, balanced
 
 LOST = 0.2  # the share of objects at which a condition is a limit
 MOST_IMAGES = 60
@@ -25,17 +34,23 @@ _BATCH = 12
 _MOST_OBJECTS = 8  # of one image
 _BROKEN = 0.7  # a share lost, past which stronger edits tell nothing new
 _LEAST_RENAMED = 0.5
+_PICTURE_TRIES = 4  # objects that are tried at a limit, to find one for its picture
 
 
 @dataclass(frozen=True)
-class Outcome:
+class _Tested:
+    """What the model called one object under one condition."""
+
     subject: Subject
-    look: Look
+    side: int  # from which an edit that has a direction came
     called: str | None
 
     @property
     def lost(self) -> bool:
         return self.called != self.subject.label
+
+
+Results = dict[tuple[str, int], list[_Tested]]  # by condition and level of strength
 
 
 @dataclass(frozen=True)
@@ -53,97 +68,117 @@ class Limit:
     pictures: list[Picture] = field(default_factory=list)
 
 
-def check(lab: Lab) -> Iterator[Finding | Checked | Limit]:
-    subjects = [group for label, group in lab.subjects().items() if lab.wanted(label)]
-    outcomes = _outcomes(lab, balanced(subjects, 2 * MOST_IMAGES))
-    if len({o.subject.image for o in outcomes["dark", 0]}) < LEAST_IMAGES:
-        text = f"limits, which need {LEAST_IMAGES} images with an object that it finds steadily."
-        yield Checked("limits", "not tested", text)
+def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
+    results = _results(audit, balanced((audit.found[c] for c in audit.classes), 2 * MOST_IMAGES))
+    if len({one.subject.image for one in results["dark", 0]}) < LEAST_IMAGES:
+        text = (
+            f"limits, which need {LEAST_IMAGES} different images with an object that it finds "
+            "steadily."
+        )
+        yield not_tested("limits", text)
         return
-    limits = {c: limit for c in CONDITIONS if (limit := _limit(lab, c, outcomes))}
+    side = int(np.median([max(record.size or ()) for record in audit.records.values()]))
+    limits = {c: limit for c in CONDITIONS if (limit := _limit(audit, c, results, side))}
     yield from limits.values()
-    renamings = list(_renaming(lab, outcomes))
+    renamings = list(_renaming(audit, results, side))
     yield from renamings
-    # Only where even the kindest end of the interval lies within ordinary use.
-    frail = {c: m for c, m in limits.items() if m.high is not None and c.is_likely(m.high)}
-    reached = {c: m for c, m in limits.items() if m.limit is not None}
-    if frail or reached:
+    verdicts = {condition: _in_ordinary_use(condition, m) for condition, m in limits.items()}
+    frail = {c: m for c, m in limits.items() if verdicts[c].is_present}
+    near = {
+        c: m for c, m in limits.items() if m.limit is not None and c.is_within(m.limit, c.extreme)
+    }
+    if frail or near:
         yield _finding(
-            frail or dict(sorted(reached.items(), key=_mildness)[:2]), is_frail=bool(frail)
+            frail or dict(sorted(near.items(), key=_mildness)[:2]), side, is_frail=bool(frail)
         )
     faulted = {name for finding in renamings for name in finding.figures}
-    clear = (c.name for c, m in limits.items() if m.low is None or not c.is_likely(m.low))
-    if sturdy := [name for name in clear if name not in faulted]:
-        yield Checked(
-            "limits",
-            "passed",
-            f"under a fifth are lost when moderately {names_in_words(sturdy, 9, 'or')}.",
+    yield from _checked({c.name: v for c, v in verdicts.items() if c.name not in faulted})
+
+
+def _checked(verdicts: dict[str, Verdict]) -> Iterator[Checked]:
+    if sturdy := {name: verdict for name, verdict in verdicts.items() if verdict.is_ruled_out}:
+        images = min(verdict.effect.units for verdict in sturdy.values())
+        text = (
+            "under a fifth of the objects are lost when moderately "
+            f"{names_in_words(list(sturdy), 9, 'or')}. Each test had at least {images} images."
         )
+        yield passed("limits", list(sturdy.values()), text)
+    if unclear := [name for name, verdict in verdicts.items() if verdict.value == "can't tell"]:
+        text = (
+            "whether a fifth of the objects are lost when moderately "
+            f"{names_in_words(unclear, 9, 'or')}. That takes {units_needed(LOST)} images if none "
+            "is "
+            "lost, and far more if nearly a fifth are."
+        )
+        yield not_tested("limits", text)
 
 
-def _outcomes(lab: Lab, leaders: Sequence[Subject]) -> dict[tuple[str, int], list[Outcome]]:
-    """By condition and level. One edited image serves all its objects."""
-    outcomes: dict[tuple[str, int], list[Outcome]] = defaultdict(list)
+def _trial(condition: Condition, strength: float, objects: Sequence[Subject], side: int) -> Asked:
+    """Return the trial of one image's objects under a condition. The first object leads the edit."""
+    edit = condition.edit(strength, [subject.box for subject in objects], side)
+    places = tuple(replace(subject.place, least_iou=condition.least_iou) for subject in objects)
+    return objects[0].image, Trial((edit,), places)
+
+
+def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
+    """Try every condition on batches of images, for as long as the passes last."""
+    results: Results = defaultdict(list)
     levels = [(c, level) for c in CONDITIONS for level in range(len(c.strengths))]
-    rng, done, waiting = lab.rng("limits"), 0, list(leaders)
-    while count := min(
-        _BATCH,
-        MOST_IMAGES - done,
-        len(waiting),
-        (lab.passes_left - len(CONDITIONS)) // (len(levels) + 1),
-    ):
-        batch, waiting = _steady(lab, waiting[:count], rng), waiting[count:]
-        asked = []
-        for objects in batch:
-            boxes, side = tuple(s.box for s in objects), int(rng.integers(4))
-            for condition, level in levels:
-                step = condition.step(condition.strengths[level], boxes, side)
-                asked.append(
-                    ((condition.name, level), objects, Look((step,), boxes, condition.least_iou))
-                )
-        seen = lab.look([(objects[0].image, look) for _, objects, look in asked])
-        for (key, objects, look), sightings in zip(asked, seen, strict=True):
-            pairs = zip(objects, sightings, strict=True)
-            outcomes[key] += [
-                Outcome(s, look, sighting.label) for s, sighting in pairs if sighting.in_view
-            ]
+    rng, done, waiting = audit.rng("limits"), 0, list(leaders)
+    for_pictures = (_PICTURE_TRIES + 2) * len(CONDITIONS)
+    while True:
+        affordable = (audit.passes_left - for_pictures) // (len(levels) + 1)
+        count = min(_BATCH, MOST_IMAGES - done, len(waiting), affordable)
+        if count <= 0:
+            return results
+        batch, waiting = _steady(audit, waiting[:count], rng), waiting[count:]
+        sides = rng.integers(4, size=len(batch)).tolist()
+        asked = [(*level, *image) for image in zip(batch, sides, strict=True) for level in levels]
+        trials = [_trial(c, c.strengths[level], objects, side) for c, level, objects, side in asked]
+        for (c, level, objects, side), outcomes in zip(
+            asked, audit.runner.run(trials), strict=True
+        ):
+            pairs = zip(objects, outcomes, strict=True)
+            results[c.name, level] += [_Tested(s, side, o.winner) for s, o in pairs if o.in_view]
         done += len(batch)
         if done >= _BATCH:
             levels = [
-                (c, n) for c, n in levels if not n or _lost(outcomes[c.name, n - 1])[0] < _BROKEN
+                (c, n) for c, n in levels if not n or _lost(results[c.name, n - 1])[0] < _BROKEN
             ]
-    return outcomes
 
 
-def _steady(lab: Lab, leaders: Sequence[Subject], rng: np.random.Generator) -> list[list[Subject]]:
-    """Each image's objects that a slight shift doesn't lose, since any edit tips a close call."""
-    groups = [
-        list(
-            dict.fromkeys(
-                [leader, *(s for s in lab.objects[leader.image] if s.found and lab.wanted(s.label))]
-            )
-        )[:_MOST_OBJECTS]
-        for leader in leaders
-    ]
-    seen = lab.look([(g[0].image, Look((nudge(rng),), tuple(s.box for s in g))) for g in groups])
+def _steady(
+    audit: AuditContext, leaders: Sequence[Subject], rng: np.random.Generator
+) -> list[list[Subject]]:
+    """Return each image's objects that a slight shift doesn't lose, since any edit tips those."""
+    groups = []
+    for leader in leaders:
+        others = (s for s in audit.objects[leader.image] if s.found and s.label in audit.classes)
+        groups.append(list(dict.fromkeys([leader, *others]))[:_MOST_OBJECTS])
+    trials = [(g[0].image, Trial((jitter(rng),), tuple(s.place for s in g))) for g in groups]
     kept = (
-        [s for s, sighting in zip(*pair, strict=True) if sighting.label == s.label]
-        for pair in zip(groups, seen, strict=True)
+        [subject for subject, outcome in zip(*pair, strict=True) if outcome.wins(subject.label)]
+        for pair in zip(groups, audit.runner.run(trials), strict=True)
     )
     return list(filter(None, kept))
 
 
-def _lost(outcomes: Sequence[Outcome]) -> tuple[float, int]:
-    """The share lost, with each image counting once, and the number of images."""
-    by_image: dict[ImageId, list[bool]] = defaultdict(list)
-    for outcome in outcomes:
-        by_image[outcome.subject.image].append(outcome.lost)
-    shares = [np.mean(lost) for lost in by_image.values()]
-    return float(np.mean(shares)) if shares else 0.0, len(shares)
+def _lost(tested: Sequence[_Tested]) -> tuple[float, int]:
+    """Return the share of objects lost, with each image counting once, and the number of images."""
+    images = [one.subject.image for one in tested]
+    effect = paired_effect([one.lost for one in tested], np.zeros(len(tested)), images)
+    return effect.size, effect.units
+
+
+def _bands(shares: Sequence[float], images: Sequence[int]) -> tuple[list[float], list[float]]:
+    """Return the lowest and the highest likely share at each strength."""
+    bands = [wilson(round(share * n), n) for share, n in zip(shares, images, strict=True)]
+    lows = [min(band.low or 0, share) for band, share in zip(bands, shares, strict=True)]
+    return lows, [max(band.high or 0, share) for band, share in zip(bands, shares, strict=True)]
 
 
 def _crossing(condition: Condition, shares: Sequence[float]) -> float | None:
-    """The strength at which a curve first reaches a fifth."""
+    """Return the strength at which a curve first reaches a fifth."""
     strengths, curve = (condition.none, *condition.strengths), (0, *shares)
     level = next((n for n, share in enumerate(curve) if share >= LOST), None)
     if level is None:
@@ -151,47 +186,52 @@ def _crossing(condition: Condition, shares: Sequence[float]) -> float | None:
     return float(np.interp(LOST, curve[level - 1 : level + 1], strengths[level - 1 : level + 1]))
 
 
-def _limit(
-    lab: Lab, condition: Condition, outcomes: dict[tuple[str, int], list[Outcome]]
-) -> Limit | None:
-    points = [_lost(outcomes[condition.name, level]) for level in range(len(condition.strengths))]
+def _in_ordinary_use(condition: Condition, limit: Limit) -> Verdict:
+    """Judge the largest share that is lost at any strength up to that of ordinary use."""
+    distances = np.abs(np.subtract([condition.none, *limit.strengths], condition.none))
+    reach, (lows, highs) = abs(condition.likely - condition.none), _bands(limit.lost, limit.images)
+    size, low, high = (
+        float(np.interp(reach, distances, np.maximum.accumulate([0, *curve])))
+        for curve in (limit.lost, lows, highs)
+    )
+    high = high if reach <= distances[-1] else 1  # that strength was never tried
+    images = limit.images[min(int(np.searchsorted(distances, reach)), len(limit.images)) - 1]
+    return judge(Effect(size, low, high, images, p_value=float(low < LOST)), LOST)
+
+
+def _limit(audit: AuditContext, condition: Condition, results: Results, side: int) -> Limit | None:
+    points = [_lost(results[condition.name, level]) for level in range(len(condition.strengths))]
     points = list(takewhile(lambda point: point[1] >= LEAST_IMAGES, points))
     if not points:
         return None
-    shares, strengths = [share for share, _ in points], list(condition.strengths[: len(points)])
-    bands = [wilson(round(share * images), images) for share, images in points]
-    limit = _crossing(condition, shares)
-    level = next((n for n, share in enumerate(shares) if share >= LOST), len(shares) - 1)
-    lost = [
-        o for o in outcomes[condition.name, level] if o.lost and o.look.boxes[0] == o.subject.box
-    ]
-    text = f"under a fifth are lost {condition.words(strengths[-1])}"
-    pictures = []
+    shares, images = [share for share, _ in points], [count for _, count in points]
+    strengths, (lows, highs) = list(condition.strengths[: len(points)]), _bands(shares, images)
+    limit, pictures = _crossing(condition, shares), []
+    text = f"under a fifth are lost {condition.words(strengths[-1], side)}"
     if limit is not None:
-        text = f"a fifth are lost {condition.words(limit)}"
-        pictures = [
-            lab.show(
-                o.subject.image, o.look, f"{o.subject.label} {condition.words(strengths[level])}"
-            )
-            for o in lost[:1]
-        ]
+        text = f"a fifth are lost {condition.words(limit, side)}"
+        level = next(n for n, share in enumerate(shares) if share >= LOST)
+        milder = results[condition.name, level - 1] if level else []
+        lost = [one for one in (*milder, *results[condition.name, level]) if one.lost]
+        pictures = _at_the_limit(audit, condition, limit, lost[:_PICTURE_TRIES], side)
+    mildest, strongest = _crossing(condition, highs), _crossing(condition, lows)
     return Limit(
-        condition.name,
-        strengths,
-        shares,
-        [images for _, images in points],
-        limit,
-        _crossing(
-            condition,
-            [max(band.high or 0, share) for band, share in zip(bands, shares, strict=True)],
-        ),
-        _crossing(
-            condition,
-            [min(band.low or 0, share) for band, share in zip(bands, shares, strict=True)],
-        ),
-        text,
-        pictures,
+        condition.name, strengths, shares, images, limit, mildest, strongest, text, pictures
     )
+
+
+def _at_the_limit(
+    audit: AuditContext, condition: Condition, limit: float, lost: Sequence[_Tested], side: int
+) -> list[Picture]:
+    """Return an object as it is and at the limit: one that is lost there, if any of these is."""
+    trials = [_trial(condition, round(limit, 3), [one.subject], one.side) for one in lost]
+    kept = [o.wins(one.subject.label) for one, o in zip(lost, audit.outcomes(trials), strict=True)]
+    best = int(np.argmin(kept))
+    caption = condition.words(limit, side)
+    return [
+        audit.show(lost[best].subject.trial(), "As it is"),
+        audit.show(trials[best], caption[0].upper() + caption[1:]),
+    ]
 
 
 def _mildness(pair: tuple[Condition, Limit]) -> float:
@@ -199,9 +239,9 @@ def _mildness(pair: tuple[Condition, Limit]) -> float:
     return abs(((limit.limit or 0) - condition.none) / (condition.likely - condition.none))
 
 
-def _finding(limits: dict[Condition, Limit], *, is_frail: bool) -> Finding:
+def _finding(limits: dict[Condition, Limit], side: int, *, is_frail: bool) -> Finding:
     worst = sorted(limits.items(), key=_mildness)[:3]
-    places = "; ".join(condition.words(limit.limit or 0) for condition, limit in worst)
+    places = "; ".join(condition.words(limit.limit or 0, side) for condition, limit in worst)
     remedies = names_in_words([condition.remedy for condition, _ in worst])
     opening = "It fails in ordinary conditions. It" if is_frail else "Its nearest limits: it"
     return Finding(
@@ -215,50 +255,70 @@ def _finding(limits: dict[Condition, Limit], *, is_frail: bool) -> Finding:
     )
 
 
-def _renaming(lab: Lab, outcomes: dict[tuple[str, int], list[Outcome]]) -> Iterator[Finding]:
-    """The mildest condition under which most of one class turns into one other."""
-    candidates = []
+@dataclass(frozen=True)
+class _Renaming:
+    """Objects of one class that a condition turns into one other class."""
+
+    condition: Condition
+    strength: float
+    renamed: list[_Tested]
+    total: int
+
+    @property
+    def is_ordinary(self) -> bool:
+        # A night camera gives no colour at all, so that extreme is an ordinary one.
+        condition = self.condition
+        return (
+            condition.is_within(self.strength, condition.likely) or condition.name == "colourless"
+        )
+
+
+def _renamings(results: Results) -> Iterator[_Renaming]:
+    """Yield each condition and class for which most of the class turns into one other."""
     for condition in CONDITIONS:
         for level, strength in enumerate(condition.strengths):
-            by_class: dict[str, dict[ImageId, Outcome]] = defaultdict(dict)
-            for outcome in outcomes[condition.name, level]:
-                by_class[outcome.subject.label].setdefault(outcome.subject.image, outcome)
-            for images in (group for group in by_class.values() if len(group) >= LEAST_IMAGES):
-                names = Counter(o.called for o in images.values() if o.lost and o.called)
-                for name, count in names.most_common(1):
-                    if count >= _LEAST_RENAMED * len(images):
-                        renamed = [o for o in images.values() if o.called == name]
-                        p_value = fisher_p(count, len(images), 0, len(images))
-                        candidates.append((p_value, condition, strength, renamed, len(images)))
-    sure = [row[1:] for row in candidates if row[0] <= ALPHA / len(CONDITIONS)]
-    # A night camera gives no colour at all, so that extreme is an ordinary one.
-    ordinary = [row for row in sure if row[0].is_likely(row[1]) or row[0].name == "colourless"]
-    if not sure:
-        return
-    condition, strength, renamed, total = max(
-        ordinary or sure, key=lambda row: len(row[2]) / row[3]
+            by_class: dict[str, dict[ImageId, _Tested]] = defaultdict(dict)
+            for one in results[condition.name, level]:
+                by_class[one.subject.label].setdefault(one.subject.image, one)
+            for images in (
+                by_class.values() if condition.is_within(strength, condition.extreme) else ()
+            ):
+                names = Counter(one.called for one in images.values() if one.lost and one.called)
+                for name, _ in names.most_common(1):
+                    became = [one.called == name for one in images.values()]
+                    effect = paired_effect(became, np.zeros(len(became)))  # none is so unedited
+                    if judge(effect, _LEAST_RENAMED, level=ALPHA / len(CONDITIONS)).is_present:
+                        renamed = [one for one in images.values() if one.called == name]
+                        yield _Renaming(condition, strength, renamed, len(images))
+
+
+def _renaming(audit: AuditContext, results: Results, side: int) -> Iterator[Finding]:
+    """Yield a finding for the worst renaming, and prefer one that ordinary use would meet."""
+    worst = max(
+        _renamings(results), key=lambda r: (r.is_ordinary, len(r.renamed) / r.total), default=None
     )
+    if worst is None:
+        return
+    condition, strength, renamed = worst.condition, worst.strength, worst.renamed
     label, name = renamed[0].subject.label, str(renamed[0].called)
-    shown = [o for o in renamed if o.look.boxes[0] == o.subject.box][:2]
-    lab.look([outcome.subject.look() for outcome in shown])
-    how = "without colour" if strength == 0 else condition.words(strength)
+    how = "without colour" if strength == 0 else condition.words(strength, side)
     yield Finding(
         kind="limit",
-        severity="warn" if ordinary else "note",
-        text=f"{len(renamed)} of {total} {label} turn into {name} {how}.",
+        severity="warn" if worst.is_ordinary else "note",
+        text=f"{len(renamed)} of {worst.total} {label} turn into {name} {how}.",
         action=(
             f"If it will meet that, train with such photos of both, or with {condition.remedy} "
             "augmentation."
         ),
         classes=[label, name],
-        figures={condition.name: strength, "renamed": len(renamed), "objects": total},
-        cost=0.35 * len(renamed) / total,
+        figures={condition.name: strength, "renamed": len(renamed), "objects": worst.total},
+        cost=0.35 * len(renamed) / worst.total,
         pictures=[
             picture
-            for o in shown
+            for one in renamed[:2]
             for picture in (
-                lab.show(*o.subject.look(), "As it is"),
-                lab.show(o.subject.image, o.look, how.capitalize()),
+                audit.show(one.subject.trial(), "As it is"),
+                audit.show(_trial(condition, strength, [one.subject], one.side), how.capitalize()),
             )
         ],
     )

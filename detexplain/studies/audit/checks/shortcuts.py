@@ -1,314 +1,204 @@
-"""Finding the cue that decides a class, and proving it on objects that the search never saw."""
+"""Judging a suspected cue by both of its paste tests, and saying what was found."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import cycle, islice, product
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from detexplain.core.boxes import Corners, area, as_corners, overlap
-from detexplain.data.dataset import ImageId
-from detexplain.findings.finding import Finding, Picture
-from detexplain.methods.cues import BORDER, MOST_PASSES, Cue, surrounded
-from detexplain.perturb.edits import MEDIAN, WHOLE, Hide, Paste, Step, cut_out, nudge
-from detexplain.perturb.views import Patch
-from detexplain.stats.exact import sign_flip_p
-from detexplain.studies.audit.checks.swaps import with_margin
-from detexplain.studies.audit.lab import Lab, Subject, balanced
-from detexplain.studies.audit.shots import CueSearch, Look
-
-_FIRST_SEARCHES, _SEARCHES = 4, 10
-_HOSTS = 24
-FIRST_PASSES = _FIRST_SEARCHES * (MOST_PASSES + 2)
-_LATER_PASSES = (_SEARCHES - _FIRST_SEARCHES) * (MOST_PASSES + 2) + 4 * _HOSTS + 1
-_LEAST_ENDED = 3  # of the searched objects
-_LEAST_EFFECT = 0.25  # of a pasted cue, over its control
-_GRAVE_EFFECT = 0.4
-_ALPHA = 0.01  # which allows for two proofs, and for a few classes
-_SHOWN_CROPS = 5
-_PADDING = 0.04  # of the image's sides
-_INSIDE: Corners = (BORDER, BORDER, 1 - BORDER, 1 - BORDER)
-_PLACES = (
-    "upper left",
-    "top",
-    "upper right",
-    "left",
-    "middle",
-    "right",
-    "lower left",
-    "bottom",
-    "lower right",
+from detexplain.experiment.effect import Effect, Verdict, judge
+from detexplain.findings.finding import Finding, Picture, Severity
+from detexplain.perturb.edits import Paste
+from detexplain.perturb.patches import in_pixels
+from detexplain.studies.audit.checks.cues import (
+    HOSTS,
+    INSIDE_BORDER,
+    CueSample,
+    PasteTest,
+    fixed_place,
+    paste_test,
 )
+from detexplain.studies.audit.checks.data_cues import DataCue
+from detexplain.studies.audit.context import AuditContext
+
+LIMIT = 0.25  # the change in confidence that "passed" rules out
+PASSES = 4 * HOSTS
+# The least change in confidence that counts. A cue that the data also shows needs less, since a
+# search can always find some ordinary part of the scene that helps a little.
+_LEAST_OF_DATA_CUE, _LEAST_OF_SEARCHED = 0.1, 0.2
+_GRAVE = 0.16
+_NEEDED = 0.5  # the confidence lost by hiding a cue, from which the class is said to need it
+_LEVEL = 0.005  # which allows for two tests of two cues, and for a few classes
+_SHOWN_CROPS = 5
+_CROP_SIDE = 240
 
 
 @dataclass(frozen=True)
-class Scene:
-    """A box that the model gives the class: a real object's, or that of one pasted there."""
+class PastedCue:
+    """A suspected cue of one class, pasted beside that class's objects and beside the others."""
 
-    subject: Subject
-    steps: tuple[Step, ...] = ()
+    label: str
+    samples: list[CueSample]
+    on_others: PasteTest
+    on_its_own: PasteTest
+    in_data: DataCue | None  # None if a search of the model proposed it
+    hiding: Effect | None  # what hiding it did in the scenes that were searched
 
-
-@dataclass(frozen=True)
-class Clue:
-    scene: Scene
-    cue: Cue
-    control: Cue  # as large, elsewhere in the same photo
-    hidden: Look
-    ends: bool
-    control_ends: bool
+    def verdict(self, test: PasteTest) -> Verdict:
+        least = _LEAST_OF_DATA_CUE if self.in_data else _LEAST_OF_SEARCHED
+        return judge(test.effect, least, LIMIT, _LEVEL)
 
     @property
-    def image(self) -> ImageId:
-        return self.scene.subject.image
-
-
-@dataclass(frozen=True)
-class Proof:
-    """Cues pasted beside other objects, each against a control patch of the same photo."""
-
-    clues: list[Clue]
-    looks: list[tuple[ImageId, Look]]
-    with_cue: np.ndarray  # whether each is then given the class
-    with_control: np.ndarray
+    def verdicts(self) -> list[Verdict]:
+        """Of both tests, or of one if every image holds the class."""
+        tests = [self.on_its_own, *([self.on_others] if self.on_others.trials else [])]
+        return list(map(self.verdict, tests))
 
     @property
-    def effect(self) -> float:
-        return float(self.with_cue.mean() - self.with_control.mean()) if self.looks else 0
+    def is_used(self) -> bool:
+        return any(verdict.is_present for verdict in self.verdicts)
 
     @property
-    def holds(self) -> bool:
-        changes = self.with_cue.astype(int) - self.with_control
-        return self.effect >= _LEAST_EFFECT and sign_flip_p(changes) / 2 <= _ALPHA
+    def strongest(self) -> PasteTest:
+        return max(
+            self.on_others, self.on_its_own, key=lambda test: test.effect.size * bool(test.trials)
+        )
+
+    @property
+    def where(self) -> str:
+        place = fixed_place(self.samples)
+        return f"{place} of the photo" if place else "beside the object"
 
 
-@dataclass(frozen=True)
-class Hunt:
-    searched: int
-    finding: Finding | None = None
-    neighbour: str | None = None  # a labelled object that its cues lie on
+def paste_both_ways(
+    audit: AuditContext, label: str, samples: list[CueSample], in_data: DataCue | None = None, hiding: Effect | None = None
+) -> PastedCue:
+    """Paste a cue beside objects of the other classes, and beside those of its own."""
+    on_others = paste_test(audit, label, samples, audit.without(label, 3 * HOSTS))
+    # A control at the cue's fixed place removes it. Elsewhere, the whole scene must go first.
+    own = audit.labelled[label] if in_data else audit.found[label]
+    on_its_own = paste_test(audit, label, samples, own[: 3 * HOSTS], hide_scene=not in_data)
+    return PastedCue(label, samples, on_others, on_its_own, in_data, hiding)
 
 
-def hunt(lab: Lab, label: str, scenes: Sequence[Scene]) -> Hunt:
-    searched = scenes[:_FIRST_SEARCHES]
-    clues = _clues(lab, label, searched)
-    if not any(clue.ends and not clue.control_ends for clue in clues):
-        return Hunt(len(searched))
-    if lab.passes_left < _LATER_PASSES:
-        return Hunt(0)
-    searched = scenes[:_SEARCHES]
-    clues += _clues(lab, label, searched[_FIRST_SEARCHES:])
-    ending = [clue for clue in clues if clue.ends and not clue.control_ends]
-    if len(ending) < _LEAST_ENDED:
-        return Hunt(len(searched))
-    under = [_object_under(lab, clue) for clue in ending]
-    neighbour, count = Counter(other for other, _ in under).most_common(1)[0]
-    neighbour = neighbour if 2 * count >= len(ending) else None
-    if neighbour and np.median([share for _, share in under]) > 0.25:
-        return Hunt(len(searched), neighbour=neighbour)  # the cue is that object
-    place, subjects = _fixed_place(ending), lab.subjects()
-    if lab.model.is_classifier and not place:
-        return Hunt(len(searched))  # with no box, it can't be told from a part of the object
-    with_it = {s.image for objects in lab.objects.values() for s in objects if s.label == label}
-    others = balanced(
-        ([s for s in group if s.image not in with_it] for group in subjects.values()), _HOSTS
-    )
-    proof, renames = _paste(lab, label, ending, others, alone=False), True
-    if not proof.holds and not neighbour:
-        used = {scene.subject.image for scene in searched}
-        fresh = [subject for subject in subjects.get(label, ()) if subject.image not in used]
-        proof, renames = _paste(lab, label, ending, fresh[:_HOSTS], alone=True), False
-    if not proof.holds:
-        return Hunt(len(searched), neighbour=neighbour)
-    finding = _finding(lab, label, clues, ending, len(searched), proof, place, renames=renames)
-    return Hunt(len(searched), finding)
-
-
-def _clues(lab: Lab, label: str, scenes: Sequence[Scene]) -> list[Clue]:
-    """Each cue is searched for with one fill, and tried with another on a shifted copy."""
-    rng = lab.rng(f"cues {label} {len(scenes)}")
-    searches = [
-        (s.subject.image, CueSearch(s.steps, s.subject.box, label, int(rng.integers(1 << 30))))
-        for s in scenes
-    ]
-    tried, asked = [], []
-    for scene, cue in zip(scenes, lab.search(searches), strict=True):
-        if cue:
-            box, shift = scene.subject.box, nudge(rng)
-            control = _control(cue, box, rng)
-            asked += [
-                scene.subject.look(*scene.steps, Hide(_widened(c).region(box), "mean"), shift)
-                for c in (cue, control)
-            ]
-            tried.append((scene, cue, control))
-    ends = (lab.labels(asked) != label).reshape(-1, 2).tolist()
-    return [
-        Clue(*row, look, *ended)
-        for row, (_, look), ended in zip(tried, asked[::2], ends, strict=True)
-    ]
-
-
-def _widened(cue: Cue) -> Cue:
-    return replace(cue, xyxy=_padded(cue.xyxy, _PADDING / 2))
-
-
-def _control(cue: Cue, box: Corners, rng: np.random.Generator) -> Cue:
-    sides = np.full(2, cue.area**0.5) if cue.is_border else np.subtract(cue.xyxy[2:], cue.xyxy[:2])
-    edge = BORDER if cue.is_border else 0
-    starts = edge + rng.random((64, 2)) * (1 - 2 * edge - sides)
-    places = np.hstack([starts, starts + sides]).round(4)
-    avoided = overlap(places, np.array([surrounded(box), with_margin(cue.xyxy, 0.5)]))
-    return Cue(as_corners(places[(avoided @ [1, 0 if cue.is_border else 3]).argmin()]))
-
-
-def _object_under(lab: Lab, clue: Clue) -> tuple[str | None, float]:
-    """The labelled object that a cue lies on, and the share of it that the cue covers."""
-    cue = np.array([clue.cue.xyxy])
-    for other in lab.objects[clue.image][::-1]:
-        shared = overlap(cue, box := np.array([other.box]))[0, 0]
-        if (
-            other.box != clue.scene.subject.box
-            and not clue.cue.is_border
-            and shared > 0.5 * min(area(cue), area(box))
-        ):
-            return other.label, float(shared / area(box)[0])
-    return None, 0
-
-
-def _fixed_place(clues: Sequence[Clue]) -> str | None:
-    if 2 * sum(clue.cue.is_border for clue in clues) > len(clues):
-        return "along the border"
-    centres = np.array([np.reshape(clue.cue.xyxy, (2, 2)).mean(axis=0) for clue in clues])
-    usual = np.median(centres, axis=0)
-    if np.mean(np.abs(centres - usual).max(axis=1) < 0.13) < 0.7:
-        return None
-    column, row = np.minimum(3 * usual, 2).astype(int)
-    return f"at the {_PLACES[3 * row + column]}"
-
-
-def _paste(
-    lab: Lab, label: str, clues: Sequence[Clue], hosts: Sequence[Subject], *, alone: bool
-) -> Proof:
-    """With `alone`, each host's own surroundings are hidden first."""
-    asked, used, fixed = [], list(islice(cycle(clues), len(hosts))), bool(_fixed_place(clues))
-    for host, clue in zip(hosts, used, strict=True):
-        base = (Hide((Patch(WHOLE, surrounded(host.box)),), MEDIAN),) if alone else ()
-        asked += [host.look(*base, paste) for paste in _pastes(lab, clue, host, fixed=fixed)]
-    given = (lab.labels(asked) == label).reshape(-1, 2)
-    return Proof(used, asked[::2], given[:, 0], given[:, 1])
-
-
-def _pastes(lab: Lab, clue: Clue, host: Subject, *, fixed: bool) -> list[Paste]:
-    """The cue and its control, for one place. No pixel of either object is pasted or covered."""
-    donor, box = lab.picture(clue.image), clue.scene.subject.box
-    if clue.cue.is_border:
-        kept = _INSIDE, host.box, box
-        return [Paste(pixels, WHOLE, kept) for pixels in (donor, cut_out(donor, _INSIDE).copy())]
-    source = np.array(_padded(clue.cue.xyxy))
-    sides, centre = source[2:] - source[:2], (source[:2] + source[2:]) / 2
-    if not fixed:  # it then lies as it did to its own object
-        nearest = centre.clip(box[:2], box[2:])
-        centre += [np.interp(nearest[i], box[i::2], host.box[i::2]) for i in (0, 1)] - nearest
-    wanted = (centre - sides / 2).clip(0, 1 - sides)
-    starts = np.array(
-        [wanted, *(np.array(list(product(np.linspace(0, 1, 13), repeat=2))) * (1 - sides))]
-    )
-    places = np.hstack([starts, starts + sides])
-    covers = overlap(places, np.array([host.box]))[:, 0] / area(source)
-    place = places[(3 * np.maximum(covers - 0.15, 0) + np.hypot(*(starts - wanted).T)).argmin()]
-    spared = host.box, as_corners((np.add(box, place - source)).round(4))
-    crops = (
-        cut_out(donor, xyxy).copy() for xyxy in (as_corners(source), _padded(clue.control.xyxy))
-    )
-    return [Paste(pixels, as_corners(place.round(4)), spared) for pixels in crops]
-
-
-def _padded(xyxy: Corners, padding: float = _PADDING) -> Corners:
-    """The search stops at the part of a cue that does most, which is seldom the whole."""
-    return as_corners(np.add(xyxy, np.multiply(padding, (-1, -1, 1, 1))).clip(0, 1).round(4))
-
-
-def _finding(
-    lab: Lab,
-    label: str,
-    clues: Sequence[Clue],
-    ending: Sequence[Clue],
-    searched: int,
-    proof: Proof,
-    place: str | None,
-    *,
-    renames: bool,
-) -> Finding:
-    ended, controls = (sum(getattr(c, name) for c in clues) for name in ("ends", "control_ends"))
-    given, by_control, hosts = (
-        int(proof.with_cue.sum()),
-        int(proof.with_control.sum()),
-        len(proof.looks),
-    )
-    where = f"{place} of the photo" if place else "beside the object"
-    pasted = f"Pasted beside other classes, it turns {given} of {hosts} into {label}"
-    if not renames:
-        pasted = f"With all else around them hidden, pasting it brings back {given} of {hosts}"
+def shortcut_finding(audit: AuditContext, cue: PastedCue) -> Finding:
+    """Return the finding for a cue that the model was shown to use."""
+    label, others, own = cue.label, cue.on_others, cue.on_its_own
+    sentences = [f"It tells {label} partly by something {cue.where}, and not by the object alone."]
+    if cue.verdict(others).is_present:
+        ours, theirs = others.on_the_class, others.on_rivals
+        sentences.append(
+            f"Pasted beside {ours.units} objects of other classes, it takes their confidence as "
+            f"{label} from {ours.control:.2f} to {ours.treated:.2f}, and their best other class's "
+            f"from {theirs.control:.2f} to {theirs.treated:.2f}. {others.wins[0]} are then called "
+            f"{label}, while another patch there gives {others.wins[1] or 'none'}."
+        )
+    if cue.verdict(own).is_present:
+        opening = "Covering it" if cue.in_data else "With all else around them hidden, leaving it out"
+        sentences.append(
+            f"{opening} takes the confidence of {own.effect.units} {label} from "
+            f"{own.on_the_class.treated:.2f} to {own.on_the_class.control:.2f}."
+        )
+    # Otherwise it may be an ordinary part of the object's surroundings.
+    is_telling = fixed_place(cue.samples) or cue.verdict(others).is_present
+    size, is_needed = cue.strongest.effect.size, cue.hiding and cue.hiding.size >= _NEEDED
+    severity: Severity = "stop" if size >= _GRAVE and (is_telling or is_needed) else "warn"
     return Finding(
         kind="shortcut",
-        # Otherwise it may be an ordinary part of the object's surroundings.
-        severity="stop" if renames or place or proof.effect >= _GRAVE_EFFECT else "warn",
-        text=(
-            f"It tells {label} by something {where}, and not by the object alone. Hiding that "
-            f"ends {ended} of {searched} detections (another patch: {controls}). {pasted} "
-            f"(another patch: {by_control})."
-        ),
+        severity=severity,
+        text=" ".join(sentences),
         action=(
-            "See what the crops show. Remove it from the training photos, or add it to those of "
+            "See what the crops show. Cover it in every training photo, add it to a random half of "
             "every class, and train again."
         ),
         classes=[label],
-        figures={
-            "searched": searched,
-            "ended": ended,
-            "ended_by_control": controls,
-            "pasted": hosts,
-            "given_the_class": given,
-            "given_by_control": by_control,
-        },
-        cost=0.5 + proof.effect / 2,
-        pictures=_pictures(lab, ending, proof, renames=renames),
+        figures=_figures(cue),
+        cost=0.5 + size / 2,
+        pictures=[*_before_and_after(audit, cue), *_crops(audit, cue)],
     )
 
 
-def _pictures(lab: Lab, ending: Sequence[Clue], proof: Proof, *, renames: bool) -> list[Picture]:
-    worked = Counter(
-        c.image
-        for c, helped in zip(proof.clues, proof.with_cue & ~proof.with_control, strict=True)
-        if helped
-    )
-    ending = sorted(
-        (clue for clue in ending if worked[clue.image]), key=lambda clue: -worked[clue.image]
-    )
-    first = ending[0]
-    _, plain = asked = first.scene.subject.look(*first.scene.steps)
-    lab.look([asked])
-    outline = _INSIDE if first.cue.is_border else first.cue.xyxy
-    host, pasted = proof.looks[int((proof.with_cue & ~proof.with_control).argmax())]
-    paste = pasted.steps[-1]
-    assert isinstance(paste, Paste)
-    pictures = [
-        lab.show(first.image, plain, "With the cue", [outline]),
-        lab.show(first.image, first.hidden, "Cue hidden", [outline]),
-        lab.show(
-            host,
-            pasted,
-            "Cue beside another class" if renames else "Only the cue added",
-            [paste.into],
+def unused_cue_finding(audit: AuditContext, cue: PastedCue) -> Finding:
+    """Return the note for a cue that marks a class in the data, but that the model does without."""
+    assert cue.in_data is not None
+    largest = max(abs(verdict.effect.size) for verdict in cue.verdicts)
+    return Finding(
+        kind="data-cue",
+        severity="note",
+        text=(
+            f"Something {cue.where} tells the {cue.in_data.split} photos of {cue.label} from the "
+            f"rest in {cue.in_data.auc:.0%} of pairs. This model hardly uses it: adding or "
+            "covering "
+            f"it changes the confidence by {largest:.2f}."
         ),
-    ]
-    for clue in ending[:_SHOWN_CROPS]:
-        record, xyxy = lab.records[clue.image], _padded(clue.cue.xyxy)
-        crop = cut_out(lab.picture(clue.image), xyxy)
-        scale = 240 / max(crop.shape[:2])
-        crop = cv2.resize(crop, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-        place = as_corners((np.tile(record.size or (1, 1), 2) * xyxy).round(1))
-        pictures.append(lab.evidence.save(crop, "The cue, close up", record.file, crop=place))
+        action="See what the crops show, and remove it before the next model learns it.",
+        classes=[cue.label],
+        figures=_figures(cue),
+        cost=0.1,
+        pictures=_crops(audit, cue),
+    )
+
+
+def suspect_finding(audit: AuditContext, cue: PastedCue, evidence: str) -> Finding:
+    """Return the finding that shows a cue which could be neither confirmed nor ruled out."""
+    return Finding(
+        kind="suspected-cue",
+        severity="warn",
+        text=(
+            f"It may tell {cue.label} by something {cue.where}. {evidence} These images could "
+            "neither confirm that nor rule it out."
+        ),
+        action=f"See what the crops show, and audit again with more images of {cue.label}.",
+        classes=[cue.label],
+        figures=_figures(cue),
+        cost=0.45,
+        pictures=_crops(audit, cue),
+    )
+
+
+def _figures(cue: PastedCue) -> dict[str, float | None]:
+    others, own = cue.on_others, cue.on_its_own
+    return {
+        "pasted": others.effect.units,
+        "given_the_class": others.wins[0],
+        "given_by_control": others.wins[1],
+        "confidence_gained": others.effect.size,
+        "objects": own.effect.units,
+        "confidence_lost": own.effect.size,
+        "auc": cue.in_data.auc if cue.in_data else None,
+    }
+
+
+def _before_and_after(audit: AuditContext, cue: PastedCue) -> list[Picture]:
+    """Return, for each test that showed an effect, its clearest object without and with the cue."""
+    pictures = []
+    for test, subject in ((cue.on_others, "Another class"), (cue.on_its_own, "Its own class")):
+        if cue.verdict(test).is_present:
+            best = int(test.gains.argmax())
+            with_cue, control = test.trials[best]
+            paste = with_cue[1].edits[-1]
+            assert isinstance(paste, Paste)
+            outline = [INSIDE_BORDER if test.samples[best].is_border else paste.into]
+            pictures.append(audit.show(control, f"{subject}, without the cue", outline))
+            pictures.append(audit.show(with_cue, "With the cue", outline))
+    return pictures
+
+
+def _crops(audit: AuditContext, cue: PastedCue) -> list[Picture]:
+    """Return close-ups of the cue. A sample that did little when it was pasted is left out."""
+    test = cue.strongest
+
+    def gain(sample: CueSample) -> float:
+        gains = test.gains[[used is sample for used in test.samples]] if test.trials else ()
+        return float(np.mean(gains)) if len(gains) else 0.0
+
+    ranked = sorted(cue.samples, key=lambda sample: -gain(sample))
+    if cue.is_used and not cue.in_data:
+        ranked = [sample for sample in ranked if gain(sample) >= gain(ranked[0]) / 3]
+    pictures = []
+    for sample in ranked[:_SHOWN_CROPS]:
+        scale = _CROP_SIDE / max(sample.pixels.shape[:2])
+        crop = cv2.resize(sample.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+        x0, y0, x1, y1 = np.round(in_pixels(sample.xyxy, sample.size), 1).tolist()
+        caption = "The cue, close up"
+        pictures.append(audit.evidence.save(crop, caption, sample.file, crop=(x0, y0, x1, y1)))
     return pictures

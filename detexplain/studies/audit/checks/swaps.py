@@ -1,127 +1,107 @@
-"""Objects pasted over others, in scenes of their own class and in scenes without it."""
+"""Pasting objects into other scenes, to measure how much a class's own scenes speak for it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from detexplain.core.boxes import Corners, as_corners, clipped, grown
-from detexplain.data.dataset import ImageId
-from detexplain.perturb.edits import Paste, cut_out
-from detexplain.studies.audit.lab import Lab, Subject
-from detexplain.studies.audit.shots import Look
+from detexplain.core.boxes import grown
+from detexplain.experiment.effect import Effect, paired_effect
+from detexplain.experiment.outcome import Outcome
+from detexplain.experiment.regions import with_rim
+from detexplain.perturb.edits import MEDIAN, Edit, Hide, Paste
+from detexplain.perturb.patches import WHOLE, Patch, cut_out, within_picture
+from detexplain.studies.audit.context import AuditContext
+from detexplain.studies.audit.subjects import Asked, Subject
 
 _MARGIN = 0.03  # of a box's sides, so that the host is covered
-_REUSE_COST = 0.3  # of a host, against a misfit in the logarithms of the sides
+_REUSE_COST = 0.3  # for using a host again, against a misfit in the logarithms of the sides
 _MOST_HOSTS = 5000
 
 
 @dataclass(frozen=True)
-class Swap:
-    subject: Subject
-    host: Subject  # the object that it covers
-    paste: Paste
-    called: str | None
+class EditedScene:
+    """An object's place in an edited image, and what the model says there."""
+
+    host: Subject
+    edits: tuple[Edit, ...]
+    outcome: Outcome
 
     @property
-    def at_home(self) -> bool:
-        return self.host.label == self.subject.label
-
-    @property
-    def survives(self) -> bool:
-        return self.called == self.subject.label
-
-    @property
-    def look(self) -> tuple[ImageId, Look]:
-        return self.host.look(self.paste)
-
-
-def with_margin(box: Corners, margin: float) -> Corners:
-    return as_corners(clipped(grown(box, margin), (1, 1)).round(4))
-
-
-class Swapper:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
-        known = set(lab.model.labels)
-        hosts = [s for objects in lab.objects.values() for s in objects if s.label in known]
-        self._hosts = hosts[:_MOST_HOSTS]
-        self._sides = np.array([self._log_sides(host) for host in self._hosts]).reshape(-1, 2)
-        self._labels = np.array([host.label for host in self._hosts], object)
-        self._images = np.array([host.image for host in self._hosts], object)
-        self._uses = np.zeros(len(self._hosts))
-
-    def swap(self, subjects: Sequence[Subject]) -> list[Swap]:
-        """Of one class. Each goes into one scene of its class, and one without it."""
-        lab, pairs = self._lab, []
-        foreign = self.foreign(subjects[0].label) if subjects else np.zeros(0, bool)
-        for subject in subjects:
-            home = (self._labels == subject.label) & (self._images != subject.image)
-            if home.any() and foreign.any():
-                pairs += [(subject, self._host(subject, allowed)) for allowed in (home, foreign)]
-        pastes = [
-            Paste(
-                cut_out(lab.picture(s.image), with_margin(s.box, _MARGIN)).copy(),
-                with_margin(host.box, _MARGIN),
-            )
-            for s, host in pairs
-        ]
-        called = lab.labels(
-            [host.look(paste) for (_, host), paste in zip(pairs, pastes, strict=True)]
-        )
-        return [
-            Swap(*pair, paste, label)
-            for pair, paste, label in zip(pairs, pastes, called, strict=True)
-        ]
-
-    def foreign(self, label: str) -> np.ndarray:
-        """The hosts in images that have no object of this class."""
-        with_it = set(self._images[self._labels == label])
-        return np.array([image not in with_it for image in self._images], bool)
-
-    def _host(self, subject: Subject, allowed: np.ndarray) -> Subject:
-        """Of a like size and shape, so that the scene stays whole."""
-        misfit = (
-            np.abs(self._sides - self._log_sides(subject)).sum(axis=1) + _REUSE_COST * self._uses
-        )
-        best = int(np.where(allowed, misfit, np.inf).argmin())
-        self._uses[best] += 1
-        return self._hosts[best]
-
-    def _log_sides(self, subject: Subject) -> np.ndarray:
-        size = np.array(self._lab.records[subject.image].size)
-        sides = np.subtract(subject.box[2:], subject.box[:2]) * size / size.max()
-        return np.log(np.maximum(sides, 1e-3))
+    def asked(self) -> Asked:
+        return self.host.trial(*self.edits)
 
 
 @dataclass(frozen=True)
-class Gap:
-    """One class's swaps, in pairs: at home, and then abroad."""
+class Swap:
+    """One object in a scene of the class under test, and in a scene without that class."""
 
-    pairs: list[tuple[Swap, Swap]]
+    subject: Subject
+    inside: EditedScene
+    outside: EditedScene
 
-    @classmethod
-    def of(cls, swaps: Sequence[Swap]) -> "Gap":
-        return cls(list(zip(swaps[::2], swaps[1::2], strict=True)))
+    def gain(self, label: str) -> float:
+        """Return how much more confident of the class the model is in the class's scene."""
+        return self.inside.outcome.support(label) - self.outside.outcome.support(label)
 
-    @property
-    def home(self) -> float:
-        return float(np.mean([home.survives for home, _ in self.pairs]))
 
-    @property
-    def abroad(self) -> float:
-        return float(np.mean([abroad.survives for _, abroad in self.pairs]))
+def scene_effect(swaps: Sequence[Swap], label: str) -> Effect:
+    """Return how much the class's scenes raise its confidence on the pasted objects."""
+    inside = [swap.inside.outcome.support(label) for swap in swaps]
+    return paired_effect(inside, [swap.outside.outcome.support(label) for swap in swaps])
 
-    @property
-    def taken(self) -> float:
-        """The share that take the class of the object that they cover."""
-        return float(np.mean([abroad.called == abroad.host.label for _, abroad in self.pairs]))
 
-    @property
-    def losses(self) -> np.ndarray:
-        """By the object's image."""
-        losses = Counter[ImageId]()
-        for home, abroad in self.pairs:
-            losses[home.subject.image] += home.survives - abroad.survives
-        return np.array(list(losses.values()), int)
+def alone(subject: Subject) -> Hide:
+    """Return the edit that hides all of an image but one object."""
+    return Hide((Patch(WHOLE, with_rim(subject.box)),), MEDIAN)
+
+
+class Swapper:
+    """Pastes objects over hosts of a like size and shape, so that the scenes stay whole."""
+
+    def __init__(self, audit: AuditContext) -> None:
+        self._audit = audit
+        self._hosts = [s for objects in audit.objects.values() for s in objects][:_MOST_HOSTS]
+        self._sides = np.array([self._log_sides(host) for host in self._hosts]).reshape(-1, 2)
+        self._labels = np.array([host.label for host in self._hosts], object)
+        self._images = np.array([host.image for host in self._hosts], object)
+
+    def swap(self, label: str, subjects: Sequence[Subject]) -> list[Swap]:
+        """Paste each subject into a scene of the class, and into a scene without it.
+
+        If every image holds the class, its own scene is compared with no scene at all.
+        """
+        with_it = {subject.image for subject in self._audit.labelled[label]}
+        foreign = np.array([image not in with_it for image in self._images], bool)
+        uses = np.zeros(len(self._hosts))
+        kept: list[Subject] = []
+        scenes: list[tuple[Subject, tuple[Edit, ...]]] = []
+        for subject in subjects:
+            elsewhere = self._images != subject.image
+            sides = (self._labels == label) & elsewhere, foreign & elsewhere
+            if not foreign.any():
+                scenes += [(subject, ()), (subject, (alone(subject),))]
+            elif all(allowed.any() for allowed in sides):
+                hosts = [self._host(subject, allowed, uses) for allowed in sides]
+                scenes += [(host, (self._paste(subject, host),)) for host in hosts]
+            else:
+                continue
+            kept.append(subject)
+        outcomes = self._audit.outcomes([host.trial(*edits) for host, edits in scenes])
+        seen = [EditedScene(*scene, o) for scene, o in zip(scenes, outcomes, strict=True)]
+        return [Swap(*row) for row in zip(kept, seen[::2], seen[1::2], strict=True)]
+
+    def _paste(self, subject: Subject, host: Subject) -> Paste:
+        source, place = (within_picture(grown(s.box, _MARGIN)) for s in (subject, host))
+        return Paste(cut_out(self._audit.picture(subject.image), source).copy(), place)
+
+    def _host(self, subject: Subject, allowed: np.ndarray, uses: np.ndarray) -> Subject:
+        misfit = np.abs(self._sides - self._log_sides(subject)).sum(axis=1) + _REUSE_COST * uses
+        best = int(np.where(allowed, misfit, np.inf).argmin())
+        uses[best] += 1
+        return self._hosts[best]
+
+    def _log_sides(self, subject: Subject) -> np.ndarray:
+        size = np.array(self._audit.records[subject.image].size)
+        sides = np.subtract(subject.box[2:], subject.box[:2]) * size / size.max()
+        return np.log(np.maximum(sides, 1e-3))

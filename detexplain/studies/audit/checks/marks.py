@@ -1,0 +1,68 @@
+"""Properties of the photos, such as a colour cast or blur, that mark one class in the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detexplain.stats.ranks import Separation, separation
+from detexplain.studies.audit.context import AuditContext
+from detexplain.studies.audit.properties import PROPERTIES, Direction, Property
+from detexplain.studies.audit.survey import SurveyedPhoto
+
+LEAST_PHOTOS = 8  # with the class, and without it
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How well one property tells the photos of one class from the rest."""
+
+    label: str
+    trait: Property
+    split: str
+    apart: Separation  # in the direction in which the class's photos differ
+    from_each: float  # the least AUC against any one other class
+    difference: float  # of the class's median from the others'
+
+    @property
+    def directions(self) -> tuple[Direction, Direction]:
+        """The way toward the class's photos, and the way from them to the rest."""
+        pair = self.trait.higher, self.trait.lower
+        return pair if self.difference > 0 else pair[::-1]
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"{self.split} photos of {self.label} are {self.directions[0].words} than the rest, in "
+            f"{self.apart.auc:.0%} of pairs"
+        )
+
+
+def measure_marks(audit: AuditContext, label: str) -> list[Mark]:
+    """Return how each property marks a class: in the split with most photos, or where it is clear."""
+    by_split = [_marks(label, split, photos) for split, photos in audit.splits.items()]
+
+    def weight(mark: Mark) -> tuple[bool, int]:
+        return mark.apart.low > 0.7, mark.apart.fewest
+
+    return [max(marks, key=weight) for marks in zip(*filter(None, by_split), strict=True)]
+
+
+def _marks(label: str, split: str, photos: list[SurveyedPhoto]) -> list[Mark]:
+    def members(name: str) -> np.ndarray:
+        return np.array([name in photo.labels for photo in photos])
+
+    has_it = members(label)
+    if has_it.all() or not has_it.any():
+        return []
+    rivals = [members(name) & ~has_it for name in {n for photo in photos for n in photo.labels}]
+    rivals = [rival for rival in rivals if rival.sum() >= LEAST_PHOTOS] or [~has_it]
+    marks = []
+    for trait in PROPERTIES:
+        values = np.array([photo.properties[trait.name] for photo in photos])
+        difference = float(np.median(values[has_it]) - np.median(values[~has_it]))
+        sign = 1 if separation(values[has_it], values[~has_it]).auc >= 0.5 else -1
+        ours, theirs = sign * values[has_it], sign * values[~has_it]
+        from_each = min(float(np.mean(ours[:, None] > sign * values[rival])) for rival in rivals)
+        apart = separation(ours, theirs)
+        marks.append(Mark(label, trait, split, apart, from_each, sign * max(abs(difference), 1e-9)))
+    return marks
