@@ -1,6 +1,6 @@
 """Whether one model is better than another: overall, by class and by slice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +9,13 @@ from detexplain.evaluation.groups import TOO_FEW, can_be_judged
 from detexplain.evaluation.paired import Change, Counts, Paired, recall_p, share_change, share_p
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.slices import slice_members
+from detexplain.stats.bootstrap import agreeing
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm, least_two_sided_p
 
+MOVED = ("better", "worse")
 # How the 5% is shared among all of a comparison's verdicts.
-_FOR_AP50, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.4, 0.3, 0.3
+_FOR_AP50, _FOR_F1, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.35, 0.15, 0.25, 0.25
+_LEAST_F1 = 0.02  # a smaller change at the threshold decides nothing
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,20 @@ class GroupChange:
 @dataclass(frozen=True)
 class BoardComparison:
     ap50: Judged
+    f1: Judged  # at each model's own threshold
     precision: Judged
     recall: Judged
     classes: dict[str, tuple[GroupChange, Judged]]  # judged by their recall
     slices: dict[str, tuple[GroupChange, Judged]]
+
+    def verdict(self, ap_change: float) -> str:
+        """Say whether the second model is better, by AP50 and at the threshold together."""
+        by_ap = self.ap50.verdict
+        if by_ap in MOVED and ap_change * (self.ap50.figure.change.mean or 0) < 0:
+            by_ap = "no clear change"  # AP50 and AP disagree
+        if self.f1.verdict not in MOVED or abs(self.f1.figure.change.mean or 0) < _LEAST_F1:
+            return by_ap
+        return "no clear change" if by_ap in MOVED and by_ap != self.f1.verdict else self.f1.verdict
 
 
 def compare_boards(
@@ -71,16 +84,26 @@ def compare_boards(
     lost, gained = before & ~after, after & ~before
     sizes = [GroupChange(int(g.sum()), int(lost[g].sum()), int(gained[g].sum())) for g in groups]
     rows, classes = list(zip(sizes, by_group, strict=True)), len(first.classes)
-    ap50_p = paired.ap50_p(two_sided=True) if enough else None
-    ap50 = Judged(paired.change(Scoreboard.ap50), ap50_p, overall[1].images)
+    ap50 = _overall(paired, paired.change(Scoreboard.ap50), lambda on: on.ap50_p(two_sided=True))
+    f1 = _overall(
+        paired, paired.f1_change(thresholds), lambda on: on.f1_p(thresholds, two_sided=True)
+    )
     precision, overall_recall = _with_allowance(overall, _FOR_PRECISION_AND_RECALL)
     return BoardComparison(
         _with_allowance([ap50], _FOR_AP50)[0],
+        _with_allowance([f1], _FOR_F1)[0],
         precision,
         overall_recall,
         dict(zip(first.classes, rows[:classes], strict=True)),
         dict(zip(members, rows[classes:], strict=True)),
     )
+
+
+def _overall(paired: Paired, figure: Change, test: Callable[[Paired], float]) -> Judged:
+    """Test a change in a figure of the whole dataset."""
+    tested = paired.for_test_of(figure.change.mean or 0)
+    units = int(np.count_nonzero(tested.boards[0].count_objects()))
+    return Judged(figure, test(tested) if tested.boards[0].units >= LEAST_IMAGES else None, units)
 
 
 def _images_with(sides: Sequence[Counts]) -> int:
@@ -102,5 +125,6 @@ def _with_allowance(tests: Sequence[Judged], share: float) -> list[Judged]:
         out_of_reach = least_two_sided_p(test.images) * len(p_values) / share > ALPHA
         if p_value is not None and p_value > ALPHA and out_of_reach:
             p_value = None
-        corrected.append(replace(test, p_value=p_value))
+        change = agreeing(test.figure.change, p_value is not None and p_value <= ALPHA)
+        corrected.append(replace(test, figure=replace(test.figure, change=change), p_value=p_value))
     return corrected

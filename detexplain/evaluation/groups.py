@@ -8,7 +8,7 @@ import numpy as np
 from detexplain.core.boxes import SIZES
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.slices import Traits, slice_members
-from detexplain.stats.bootstrap import Interval, Resamples, ratio, share_interval
+from detexplain.stats.bootstrap import Interval, Resamples, agreeing, ratio, share_interval
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, group_p, holm
 
 LEAST_OBJECTS = 20  # for a verdict
@@ -53,7 +53,8 @@ def judge_groups(
     for number, p_value in zip(tested, holm(list(tested.values())), strict=True):
         verdict = "worse" if (rows[number].gap.mean or 0) < 0 else "better"
         verdict = verdict if p_value <= ALPHA else "no clear difference"
-        rows[number] = replace(rows[number], p_value=p_value, verdict=verdict)
+        gap = agreeing(rows[number].gap, p_value <= ALPHA)
+        rows[number] = replace(rows[number], gap=gap, p_value=p_value, verdict=verdict)
     return Groups(
         dict(zip(labels, rows[: len(labels)], strict=True)),
         dict(zip(members, rows[len(labels) :], strict=True)),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from detexplain.evaluation.scoreboard import Scoreboard
-from detexplain.stats.bootstrap import Interval, Resamples, share_interval, within_0_and_1
+from detexplain.stats.bootstrap import Interval, share_interval, within_0_and_1
 
 _AP_RESAMPLES = 200  # AP has ten curves for each one of AP50
 
@@ -24,11 +24,27 @@ class Overview:
         return keys
 
 
-def overview_of(board: Scoreboard, threshold: float, resamples: Resamples) -> Overview:
+def overview_of(board: Scoreboard, threshold: float, *, is_labelled: bool = True) -> Overview:
+    """Return a model's figures. Without labels no box is right or wrong, so there are none."""
+    if not is_labelled:
+        return Overview(0, Interval(), Interval(), Interval(), Interval())
+    resamples = board.resamples()
     return Overview(
         objects=len(board.found_at),
-        ap=within_0_and_1(Resamples(board.units, _AP_RESAMPLES).interval(board.ap)),
+        ap=within_0_and_1(board.resamples(_AP_RESAMPLES).interval(board.ap)),
         ap50=within_0_and_1(resamples.interval(board.ap50)),
         precision=share_interval(resamples, *board.precision_counts(threshold)),
         recall=share_interval(resamples, *board.recall_counts(threshold)),
     )
+
+
+def near_duplicate_note(board: Scoreboard) -> list[str]:
+    """Return a note if near-duplicates leave far less evidence than the number of images suggests."""
+    if not board.has_few_scenes:
+        return []
+    scenes = "one scene" if board.units == 1 else "a few scenes"
+    return [
+        f"These {len(board.images):,} images are mostly near-duplicates of {scenes}, as frames of "
+        "a "
+        "video are. So no interval is given, and the figures hold for no other scene."
+    ]

@@ -12,6 +12,7 @@ from detexplain.stats.bootstrap import Interval, Resamples, interval
 from detexplain.stats.exact import ALPHA, sign_flip_p, swap_p
 
 Counts = tuple[np.ndarray, np.ndarray]
+_LARGE_CHANGE = 0.2
 _SHARE_PERMUTATIONS = 19_999  # they are cheap, and an allowance for many needs small p-values
 
 
@@ -29,7 +30,29 @@ class Paired:
         if not all(image.validated for image in (*first, *second)):  # both APs must mean the same
             first, second = ([replace(i, validated=None) for i in side] for side in (first, second))
         self.boards = Scoreboard(first), Scoreboard(second)
-        self.resamples = Resamples(self.boards[0].units, resamples)
+        self.resamples = self.boards[0].resamples(resamples)
+
+    def for_test_of(self, change: float) -> "Paired":
+        """Return the pairing on which a change of this size is tested.
+
+        The frames of one video count once, so no change on them alone is beyond chance. A large
+        one is still a fact about that video, and is tested frame by frame.
+        """
+        if not (self.boards[0].has_few_scenes and abs(change) >= _LARGE_CHANGE):
+            return self
+        first, second = ([replace(i, group=None) for i in board.images] for board in self.boards)
+        return Paired(first, second, 0)
+
+    def f1_change(self, thresholds: Sequence[float]) -> Change:
+        """Return the change in F1, with each side at its own threshold."""
+        return share_change(self.resamples, *self._f1_counts(thresholds))
+
+    def f1_p(self, thresholds: Sequence[float], *, two_sided: bool) -> float:
+        """Test the change in F1 by swapping the two results of whole images."""
+        return share_p(*self._f1_counts(thresholds), two_sided=two_sided)
+
+    def _f1_counts(self, thresholds: Sequence[float]) -> list[Counts]:
+        return [board.f1_counts(t) for board, t in zip(self.boards, thresholds, strict=True)]
 
     def change(self, figure: Callable[[Scoreboard, np.ndarray], np.ndarray]) -> Change:
         """Of a figure of a board under weights, such as `Scoreboard.ap50`."""

@@ -9,9 +9,10 @@ import numpy as np
 
 from detexplain.evaluation.matching import IGNORED, IOUS, ScoredImage
 from detexplain.evaluation.precision import PrecisionCurve, mean_ap
-from detexplain.stats.bootstrap import ratio, unit_numbers
+from detexplain.stats.bootstrap import Resamples, ratio, unit_numbers
 
 T = TypeVar("T")
+_FEW_SCENES = 12
 
 
 class Scoreboard:
@@ -47,6 +48,17 @@ class Scoreboard:
         matches = np.hstack([np.empty((len(IOUS), 0), int), *(image.matches for image in images)])
         self._hits, self._scored = (matches >= 0)[:, order], (matches != IGNORED)[:, order]
         self.hit = self._hits[0]
+
+    @property
+    def has_few_scenes(self) -> bool:
+        """Whether the images are mostly near-duplicates, of so few scenes that no test could pass."""
+        sizes = np.bincount(self.image_unit)
+        effective = sizes.sum() ** 2 / max((sizes**2).sum(), 1)  # Kish's effective sample size
+        return bool(effective < min(_FEW_SCENES, len(self.images) / 2))
+
+    def resamples(self, count: int = 1000) -> Resamples:
+        """Return resamples of the units. A few scenes get none, and so no interval."""
+        return Resamples(self.units, 0 if self.has_few_scenes else count)
 
     @cached_property
     def classes(self) -> list[str]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 STUDIES: dict[str, Study] = {study.kind: study for study in (AUDIT, DIAGNOSE, COMPARE, SWEEP)}
 
 
-def open_run(path: Path) -> "Run[Any]":
+def open_run(path: Path) -> "Run[Any, Any]":
     from detexplain.runs.manifest import read_manifest  # not needed for --help
 
     if (kind := read_manifest(path).kind) not in STUDIES:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from detexplain.evaluation.comparison import MOVED, Judged
 from detexplain.evaluation.groups import TOO_FEW
 from detexplain.evaluation.slices import objects_called
-from detexplain.findings.finding import Checked, Finding
-from detexplain.io.archive import Json
+from detexplain.findings.finding import Checked, Finding, not_tested
+from detexplain.studies.compare.summary import ComparisonSummary
 
-_MOVED = ("better", "worse")
 _SHOWN_BY = {
     ("recall", "worse"): "object lost",
     ("recall", "better"): "object gained",
@@ -16,47 +16,52 @@ _SHOWN_BY = {
 }
 
 
-def comparison_findings(summary: Json) -> Iterator[Finding | Checked]:
-    for key in ("precision", "recall"):
-        if (verdict := summary[f"{key}_verdict"]) in _MOVED:
-            before, after = summary[key]
-            if summary["classifiers"] and key == "precision":
-                continue
-            name = "accuracy" if summary["classifiers"] else key
+def comparison_findings(summary: ComparisonSummary) -> Iterator[Finding | Checked]:
+    """Yield each overall change that is beyond chance, and each group that moves otherwise."""
+    compared = summary.compared
+    for key, judged in (("precision", compared.precision), ("recall", compared.recall)):
+        if judged.verdict in MOVED and not (summary.classifiers and key == "precision"):
+            before, after = judged.figure.before or 0, judged.figure.after or 0
+            name = "accuracy" if summary.classifiers else key
             moves = "rises" if after > before else "falls"
             yield _finding(
-                verdict,
+                judged.verdict,
                 f"Overall {name} {moves} from {before:.0%} to {after:.0%}.",
                 figures={"a": before, "b": after},
                 cost=1,
-                boxes={"change": _SHOWN_BY[key, verdict]},
+                boxes={"change": _SHOWN_BY[key, judged.verdict]},
             )
-    groups = [(objects_called(row["name"]), row) for row in summary["slices"]]
-    groups += [(f"the class {r['label']}", r) for r in summary["per_class"]]
-    for called, row in groups:
-        if row["verdict"] in _MOVED and not _follows_the_whole(row, summary):
-            before, after = row["recall"]
+    for row in (*summary.slices, *summary.per_class):
+        verdict, lost, gained = row.recall.verdict, row.counts.lost, row.counts.gained
+        if verdict in MOVED and not _follows_the_whole(row.recall, compared.recall):
+            before, after = row.recall.figure.before or 0, row.recall.figure.after or 0
+            called = f"the class {row.name}" if row.is_class else objects_called(row.name)
             yield _finding(
-                row["verdict"],
-                f"B is {row['verdict']} on {called}: recall goes from {before:.0%} to {after:.0%} "
-                f"({row['lost']:,} lost, {row['gained']:,} gained).",
-                classes=[row["label"]] if "label" in row else [],
-                figures={"a": before, "b": after, "lost": row["lost"], "gained": row["gained"]},
-                cost=abs(row["lost"] - row["gained"]) / summary["objects"],
-                boxes={"change": _SHOWN_BY["recall", row["verdict"]]}
-                | ({"class": row["label"]} if "label" in row else {"slice": row["name"]}),
+                verdict,
+                f"B is {verdict} on {called}: recall goes from {before:.0%} to {after:.0%} "
+                f"({lost:,} lost, {gained:,} gained).",
+                classes=[row.name] if row.is_class else [],
+                figures={"a": before, "b": after, "lost": lost, "gained": gained},
+                cost=abs(lost - gained) / summary.objects,
+                boxes={
+                    "change": _SHOWN_BY["recall", verdict],
+                    "class" if row.is_class else "slice": row.name,
+                },
             )
-    if thin := sum(row["verdict"] == TOO_FEW for row in summary["per_class"]):
-        text = f"{thin:,} of the {len(summary['per_class']):,} classes, for lack of objects."
-        yield Checked("classes", "not tested", text)
+    if thin := sum(row.recall.verdict == TOO_FEW for row in summary.per_class):
+        text = (
+            f"{thin:,} of the {len(summary.per_class):,} classes, for lack of objects in "
+            "different scenes."
+        )
+        yield not_tested("classes", text)
 
 
-def _follows_the_whole(row: Json, summary: Json) -> bool:
-    """An even change is told once, as the overall one."""
-    if row["verdict"] != summary["recall_verdict"]:
+def _follows_the_whole(group: Judged, whole: Judged) -> bool:
+    """Return whether a group changed no more than all objects did. That is told once, overall."""
+    overall, change = whole.figure.change.mean or 0, group.figure.change
+    if group.verdict != whole.verdict:
         return False
-    whole, change = summary["recall_change"]["mean"], row["recall_change"]
-    return bool(change["low"] <= whole if whole > 0 else change["high"] >= whole)
+    return (change.low or 0) <= overall if overall > 0 else (change.high or 0) >= overall
 
 
 def _finding(verdict: str, text: str, **more: object) -> Finding:

@@ -15,7 +15,7 @@ from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.evaluation.slices import traits_of
 from detexplain.legacy.records import with_crowds_of
 from detexplain.report.photos import only_photos
-from detexplain.runs.record import FORMAT_VERSION, Record, validation_name
+from detexplain.runs.record import TABLES_SINCE, Record, validation_name
 from detexplain.runs.run import Run
 from detexplain.studies.compare.changes import changes
 from detexplain.studies.compare.payload import ComparePayload
@@ -26,7 +26,7 @@ _ROUNDING = 1.0  # pixels, by which one dataset's boxes may differ between forma
 class Pairing:
     """Classes go by B's names, and images by B's ids. Two images are one if their files are."""
 
-    def __init__(self, a: Run[Any], b: Run[Any]) -> None:
+    def __init__(self, a: Run[Any, Any], b: Run[Any, Any]) -> None:
         self._runs, self.notes = (a, b), list[str]()
         first, second = a.manifest.model.labels, b.manifest.model.labels
         self._renamed = {
@@ -46,17 +46,14 @@ class Pairing:
                 f"Left out, since only one model has them: the classes {listed(unshared)}."
             )
         self.images = self._shared_images()
-        if a.manifest.threshold != b.manifest.threshold:
-            self.notes.append(
-                f"Each is at its own threshold: {a.manifest.threshold:g} and "
-                f"{b.manifest.threshold:g}."
-            )
 
     def differences(self) -> list[str]:
         """What sets B apart from A, as far as their runs record it."""
         a, b = (run.manifest for run in self._runs)
+        thresholds = [f"--threshold ({a.threshold:g} in A, {b.threshold:g} in B)"]
+        thresholds = thresholds if a.threshold != b.threshold else []
         if a.model.is_predictions or b.model.is_predictions:
-            return ["their predictions"]
+            return ["their predictions", *thresholds]
         first, second = (
             dict(zip(m.given.flags[::2], m.given.flags[1::2], strict=False)) for m in (a, b)
         )
@@ -66,9 +63,11 @@ class Pairing:
             if flag != "--model" and first.get(flag) != second.get(flag)
         ]
         other_file = a.given.model != b.given.model
-        return ["the model"] * (
-            other_file or (not options and a.model.checksum != b.model.checksum)
-        ) + options
+        return (
+            ["the model"] * (other_file or (not options and a.model.checksum != b.model.checksum))
+            + options
+            + thresholds
+        )
 
     def records(self) -> Iterator[Record[ComparePayload]]:
         run_a, run_b = self._runs
@@ -84,7 +83,7 @@ class Pairing:
         first, second = (run.manifest for run in self._runs)
         truth, size = b.truth or (), b.size or a.size
         slices = _slices(a, b)
-        if a.version < FORMAT_VERSION and b.checked is None:
+        if a.version < TABLES_SINCE and b.checked is None:
             renamed = [
                 box._replace(label=self._renamed.get(box.label, "")) for box in a.truth or ()
             ]
@@ -105,8 +104,9 @@ class Pairing:
             sha256=b.sha256,
             size=size,
             group=b.group,
+            fingerprint=b.fingerprint,
             truth=truth,
-            checked=b.checked if b.version == FORMAT_VERSION else a.checked,
+            checked=b.checked if b.version >= TABLES_SINCE else a.checked,
             detections=tables["B"],
             tables=tables,
             payload=ComparePayload(),

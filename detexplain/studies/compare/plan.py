@@ -7,6 +7,7 @@ from typing import Any
 
 from detexplain.core.errors import InputError, notify
 from detexplain.methods.explain import explain
+from detexplain.probe.tally import counting_passes
 from detexplain.runs.commands import command_flags
 from detexplain.runs.folder import RunFolder
 from detexplain.runs.manifest import Invocation, Manifest, ModelInfo
@@ -107,25 +108,30 @@ class ComparePlan:
             for key, maps in stored.maps.items()
             if lost.get(key) == (maps[1].target.xyxy, maps[1].target.label)
         }
-        return replace(
-            record, maps=valid, passes=sum(m.passes for ms in valid.values() for m in ms)
-        )
+        return replace(record, maps=valid, passes=stored.passes if valid else 0)
 
     def _map(self, record: Record[ComparePayload], change: BoxChange, progress: bool) -> None:
+        """Map a lost object with both models, each at its own run's threshold."""
         maps, path = [], self._runs[1].located(record.path)
-        for run, model in zip(self._runs, self._models, strict=True):
-            # Each model gets the pixels that its run gave it.
-            if (pixels := run.open_image(replace(record, path=path))) is None:
-                notify(f"{record.path} is gone or has changed, so its regression has no maps.")
-                return
-            maps += explain(
-                model, pixels, box=change.xyxy, label=change.label, progress=progress and None
-            )
-        passes = record.passes + sum(explanation.passes for explanation in maps)
+        with counting_passes() as tally:
+            for run, model in zip(self._runs, self._models, strict=True):
+                # Each model gets the pixels that its run gave it.
+                if (pixels := run.open_image(replace(record, path=path))) is None:
+                    notify(f"{record.path} is gone or has changed, so its regression has no maps.")
+                    return
+                maps += explain(
+                    model,
+                    pixels,
+                    box=change.xyxy,
+                    label=change.label,
+                    threshold=run.manifest.threshold,
+                    progress=progress and None,
+                )
+        passes = record.passes + tally.passes
         self._folder.add(replace(record, maps={change.key: maps}, passes=passes))
 
 
-def _diagnosis(path: Path) -> Run[Any]:
+def _diagnosis(path: Path) -> Run[Any, Any]:
     run = open_run(path)
     if (kind := run.manifest.kind) != "diagnosis":
         raise InputError(

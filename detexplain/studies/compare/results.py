@@ -1,6 +1,7 @@
 """A comparison's run folder, for reading."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from detexplain.core.boxes import MATCH_IOU, iou
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
 from detexplain.evaluation.errors import BACKGROUND_IOU
-from detexplain.io.archive import Json
+from detexplain.findings.finding import sorted_results
 from detexplain.report.commands import box_flag, explain_command
 from detexplain.report.gallery import (
     EVIDENCE,
@@ -27,25 +28,33 @@ from detexplain.report.sections import Heading, Section
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.compare import wording
+from detexplain.studies.compare.findings import comparison_findings
 from detexplain.studies.compare.payload import BoxChange, ComparePayload
-from detexplain.studies.compare.summary import KINDS, summarize
+from detexplain.studies.compare.summary import KINDS, ComparisonSummary, summarize
 from detexplain.viz import overlay
 from detexplain.viz.wording import facts
 
 
-class Comparison(Run[ComparePayload]):
+class Comparison(Run[ComparePayload, ComparisonSummary]):
     """`boxes` has a row for each change. `explanations` has A's and B's map of each regression."""
 
     payload = ComparePayload
 
-    def summarize(self, records: Iterator[Record[ComparePayload]]) -> tuple[Json, pa.Table]:
-        return summarize(self.manifest, records)
+    def summarize(
+        self, records: Iterator[Record[ComparePayload]]
+    ) -> tuple[ComparisonSummary, pa.Table]:
+        summary, table = summarize(self.manifest, records)
+        findings, checked = sorted_results(comparison_findings(summary))
+        return replace(summary, findings=findings, checked=checked), table
+
+    def study_notes(self, results: ComparisonSummary) -> list[str]:
+        return results.scene_notes
 
     def sections(self) -> list[Section]:
-        return wording.sections(self.summary)
+        return wording.sections(self.results, self.facts)
 
     def heading(self) -> Heading:
-        return wording.heading(self.manifest, self.summary)
+        return wording.heading(self.manifest, self.results, self.facts.images)
 
     def gallery(self) -> Gallery:
         entries = []

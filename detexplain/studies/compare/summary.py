@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import pyarrow as pa
 
-from detexplain.evaluation.comparison import GroupChange, Judged, compare_boards
+from detexplain.evaluation.comparison import BoardComparison, GroupChange, Judged, compare_boards
+from detexplain.evaluation.overview import near_duplicate_note
 from detexplain.evaluation.paired import Change, Paired, share_change
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.evaluation.slices import SIZES_IN, SLICES
-from detexplain.findings.finding import verdict_keys
 from detexplain.io.archive import Json
 from detexplain.io.tables import record_batch
 from detexplain.runs.manifest import Manifest
-from detexplain.runs.record import Record
-from detexplain.studies.compare.findings import comparison_findings
+from detexplain.runs.record import Record, with_groups
+from detexplain.runs.summary import VerdictSummary, as_json
 from detexplain.studies.compare.payload import FALSE_ALARM, BoxChange, ComparePayload
 
 KINDS = {
@@ -32,80 +32,124 @@ _SCHEMA = pa.schema(
 )
 
 
+@dataclass(frozen=True)
+class GroupRow:
+    """How the recall of one class or slice changed."""
+
+    name: str
+    is_class: bool
+    counts: GroupChange
+    recall: Judged
+    ap50: Change | None = None  # these two are only a class's
+    precision: Change | None = None
+
+    def as_json(self) -> Json:
+        row: Json = {"label": self.name}
+        if not self.is_class:
+            row = {"name": self.name, "property": SLICES[self.name].property}
+        row |= asdict(self.counts) | _figure("recall", self.recall.figure)
+        row |= {"verdict": self.recall.verdict, "p_value": self.recall.p_value}
+        if self.ap50 and self.precision:
+            row |= _figure("ap50", self.ap50) | _figure("precision", self.precision)
+        return row
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonSummary(VerdictSummary):
+    models: list[str]
+    differences: list[str] | None
+    classifiers: bool
+    objects: int
+    verdict: str
+    compared: BoardComparison
+    ap: Change
+    changed: Counter[str]  # boxes, by the name of their change
+    marginal: Counter[str]  # those of them that only crossed the threshold
+    per_class: list[GroupRow]
+    slices: list[GroupRow]
+    scene_notes: list[str]
+
+    @property
+    def changes(self) -> list[str]:
+        """The names of the changes: the four usual ones, and any other that occurs."""
+        return list(dict.fromkeys([*KINDS.values(), *sorted(self.changed)]))
+
+    def as_json(self) -> Json:
+        plain = "findings", "checked", "passes", "models", "differences", "classifiers", "objects"
+        keys: Json = as_json({name: getattr(self, name) for name in plain})
+        for name in ("ap50", "f1", "precision", "recall"):
+            judged = getattr(self.compared, name)
+            keys |= _figure(name, judged.figure) | {f"{name}_verdict": judged.verdict}
+        return (
+            keys
+            | _figure("ap", self.ap)
+            | {
+                "sizes_in": SIZES_IN,
+                "verdict": self.verdict,
+                "p_value": self.compared.ap50.p_value,
+                "lost": self.changed[KINDS["lost"]],
+                "gained": self.changed[KINDS["gained"]],
+                "false_alarms_new": self.changed[KINDS["new"]],
+                "false_alarms_gone": self.changed[KINDS["gone"]],
+                "marginal": {kind: self.marginal[name] for kind, name in KINDS.items()},
+                "changes": [
+                    {"change": name, "boxes": self.changed[name], "marginal": self.marginal[name]}
+                    for name in self.changes
+                ],
+                "per_class": [row.as_json() for row in self.per_class],
+                "slices": [row.as_json() for row in self.slices],
+            }
+        )
+
+
 def summarize(
     manifest: Manifest, finished: Iterable[Record[ComparePayload]]
-) -> tuple[Json, pa.Table]:
-    records, labels = list(finished), manifest.model.labels
+) -> tuple[ComparisonSummary, pa.Table]:
+    """Return a comparison's summary, without its findings yet, and a row for each changed box."""
+    records, labels = with_groups(finished), manifest.model.labels
     thresholds = manifest.settings["threshold_a"], manifest.threshold
     first, second = ([record.scored(labels, side) for record in records] for side in "AB")
     paired = Paired(first, second)
     slices = paired.boards[0].per_object([record.payload.slices for record in records])
-    compared = compare_boards(paired, thresholds, slices)
-    rows = [_row(record, change) for record in records for change in record.payload.changes]
+    compared, ap = compare_boards(paired, thresholds, slices), paired.change(Scoreboard.ap)
     changes = [change for record in records for change in record.payload.changes]
-    changed = Counter(change.name for change in changes)
-    marginal = Counter(change.name for change in changes if change.marginal)
     per_class = [
-        {"label": label} | _group(*group) | _class_figures(paired, thresholds, label)
+        GroupRow(label, True, *group, *_class_figures(paired, thresholds, label))
         for label, group in compared.classes.items()
     ]
-    summary: Json = {
-        "models": manifest.details["names"],
-        "differences": manifest.details.get("differences"),
-        "classifiers": manifest.model.is_classifier,
-        "objects": len(slices),
-        "passes": sum(record.passes for record in records),
-        "sizes_in": SIZES_IN,
-        **_figure("ap50", compared.ap50.figure),
-        **_figure("ap", paired.change(Scoreboard.ap)),
-        **_figure("precision", compared.precision.figure),
-        **_figure("recall", compared.recall.figure),
-        "verdict": compared.ap50.verdict,
-        "p_value": compared.ap50.p_value,
-        "precision_verdict": compared.precision.verdict,
-        "recall_verdict": compared.recall.verdict,
-        "lost": changed[KINDS["lost"]],
-        "gained": changed[KINDS["gained"]],
-        "false_alarms_new": changed[KINDS["new"]],
-        "false_alarms_gone": changed[KINDS["gone"]],
-        "marginal": {kind: marginal[name] for kind, name in KINDS.items()},
-        "changes": [
-            {"change": name, "boxes": changed[name], "marginal": marginal[name]}
-            for name in dict.fromkeys([*KINDS.values(), *sorted(changed)])
-        ],
-        "per_class": sorted(
-            per_class, key=lambda row: (-row["lost"], -row["gained"], row["label"])
-        ),
-        "slices": [
-            {"name": name, "property": SLICES[name].property} | _group(*group)
-            for name, group in compared.slices.items()
-        ],
-    }
-    if (
-        summary["verdict"] in ("better", "worse")
-        and (summary["ap_change"]["mean"] or 0) * (summary["ap50_change"]["mean"] or 0) < 0
-    ):
-        summary["verdict"] = "no clear change"  # AP50 and AP disagree
-    table = pa.Table.from_batches([record_batch(rows, _SCHEMA)])
-    return verdict_keys(comparison_findings(summary)) | summary, table
+    summary = ComparisonSummary(
+        findings=[],
+        checked=[],
+        passes=sum(record.passes for record in records),
+        models=manifest.details["names"],
+        differences=manifest.details.get("differences"),
+        classifiers=manifest.model.is_classifier,
+        objects=len(slices),
+        verdict=compared.verdict(ap.change.mean or 0),
+        compared=compared,
+        ap=ap,
+        changed=Counter(change.name for change in changes),
+        marginal=Counter(change.name for change in changes if change.marginal),
+        per_class=sorted(per_class, key=lambda r: (-r.counts.lost, -r.counts.gained, r.name)),
+        slices=[GroupRow(name, False, *group) for name, group in compared.slices.items()],
+        scene_notes=near_duplicate_note(paired.boards[0]),
+    )
+    rows = [_row(record, change) for record in records for change in record.payload.changes]
+    return summary, pa.Table.from_batches([record_batch(rows, _SCHEMA)])
 
 
 def _figure(name: str, figure: Change) -> Json:
     return {name: [figure.before, figure.after], f"{name}_change": asdict(figure.change)}
 
 
-def _group(counts: GroupChange, recall: Judged) -> Json:
-    verdict = {"verdict": recall.verdict, "p_value": recall.p_value}
-    return asdict(counts) | _figure("recall", recall.figure) | verdict
-
-
-def _class_figures(paired: Paired, thresholds: Iterable[float], label: str) -> Json:
+def _class_figures(
+    paired: Paired, thresholds: Iterable[float], label: str
+) -> tuple[Change, Change]:
+    """Return the changes in one class's AP50 and precision."""
     sides = zip(paired.boards, thresholds, strict=True)
-    counts = (
-        board.precision_counts(threshold, board.called == label) for board, threshold in sides
-    )
+    counts = (board.precision_counts(t, board.called == label) for board, t in sides)
     ap50 = paired.change(lambda board, weights: board.curves50[label].ap(weights))
-    return _figure("ap50", ap50) | _figure("precision", share_change(paired.resamples, *counts))
+    return ap50, share_change(paired.resamples, *counts)
 
 
 def _row(record: Record[ComparePayload], change: BoxChange) -> Json:

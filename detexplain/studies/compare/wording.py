@@ -4,17 +4,21 @@ from dataclasses import replace
 
 from detexplain.adapters.source import UNNAMED
 from detexplain.data.account import counted
+from detexplain.evaluation.comparison import MOVED
+from detexplain.evaluation.paired import Change
+from detexplain.evaluation.slices import SIZES_IN
 from detexplain.findings.finding import names_in_words
-from detexplain.io.archive import Json
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
-from detexplain.report.sections import Cell, Heading, KeyFigure, Section, count, points
+from detexplain.report.sections import Cell, Heading, KeyFigure, Section, change_text, count, points
 from detexplain.report.terms import TERMS, interval
 from detexplain.runs.commands import run_command
 from detexplain.runs.manifest import Manifest
+from detexplain.runs.summary import RunFacts
 from detexplain.studies.compare.changes import MARGINAL
-from detexplain.studies.compare.summary import KINDS
+from detexplain.studies.compare.summary import KINDS, ComparisonSummary, GroupRow
 
 REAL, NEAR = "real", "on the threshold"
+_RECALL_COLUMNS = ("objects", "lost", "gained", "recall", "verdict")
 _VERDICTS = {
     "better": "B is better than A",
     "worse": "B is worse than A",
@@ -23,18 +27,20 @@ _VERDICTS = {
 }
 
 
-def sections(summary: Json) -> list[Section]:
-    groups = (("By slice", "slice", "name", "slices"), ("By class", "class", "label", "per_class"))
-    details = [_changes(summary), *(_group(summary, *group) for group in groups)]
+def sections(summary: ComparisonSummary, facts: RunFacts) -> list[Section]:
+    """Return the verdict and the findings, and then the tables."""
+    details = [_changes(summary), _by_slice(summary), _by_class(summary)]
+    brief = more_findings_section(summary.findings), checked_section(summary.checked)
     return [
-        _verdict(summary),
-        *(s for s in (more_findings_section(summary), checked_section(summary)) if not s.is_empty),
+        _verdict(summary, facts),
+        *(section for section in brief if not section.is_empty),
         _totals(summary),
         *(replace(section, in_terminal=False) for section in details if section.rows),
     ]
 
 
-def heading(manifest: Manifest, summary: Json) -> Heading:
+def heading(manifest: Manifest, summary: ComparisonSummary, images: int) -> Heading:
+    """Return the top of the page: both models, the data, and the overall changes."""
     names, flags = manifest.details["names"], manifest.details["flags"]
     thresholds = manifest.settings["threshold_a"], manifest.threshold
     facts = {
@@ -42,104 +48,102 @@ def heading(manifest: Manifest, summary: Json) -> Heading:
         + f", threshold {threshold:g}"
         for side, name, given, threshold in zip("AB", names, flags, thresholds, strict=True)
     }
-    facts["Data"] = (
-        f"{counted(summary['images'], 'image')}, {counted(summary['objects'], 'object')}"
-    )
+    facts["Data"] = f"{counted(images, 'image')}, {counted(summary.objects, 'object')}"
     figures = [
         KeyFigure(
             f"{title}, B minus A",
-            points(change["mean"]),
-            interval((change["low"], change["high"]), "+"),
-            f"from {100 * summary[key][0]:.1f} to {100 * summary[key][1]:.1f}: {TERMS[title]}",
+            points(figure.change.mean),
+            interval((figure.change.low, figure.change.high), "+"),
+            f"from {100 * figure.before:.1f} to {100 * figure.after:.1f}: {TERMS[title]}",
         )
-        for title, key in _figure_keys(summary).items()
-        if (change := summary[f"{key}_change"])["mean"] is not None and None not in summary[key]
+        for title, figure in _figures(summary).items()
+        if figure.before is not None and figure.after is not None
     ]
     return Heading(f"Comparison of {manifest.model.name}", facts, figures, run_command(manifest))
 
 
-def _figure_keys(summary: Json) -> dict[str, str]:
-    if summary["classifiers"]:
-        return {"accuracy": "recall", "AP50": "ap50"}
-    return {"AP50": "ap50", "AP": "ap", "precision": "precision", "recall": "recall"}
+def _figures(summary: ComparisonSummary) -> dict[str, Change]:
+    compared = summary.compared
+    if summary.classifiers:
+        return {"accuracy": compared.recall.figure, "AP50": compared.ap50.figure}
+    figures = {"AP50": compared.ap50.figure, "AP": summary.ap, "F1": compared.f1.figure}
+    return figures | {"precision": compared.precision.figure, "recall": compared.recall.figure}
 
 
-def _verdict(summary: Json) -> Section:
-    first, second = summary["models"]
-    change, ap = summary["ap50_change"], summary["ap_change"]["mean"] or 0
-    text = (
-        f"{_VERDICTS[summary['verdict']]}: AP50 changes by {points(*change.values())} points on "
-        f"{counted(summary['images'], 'image')}."
-    )
-    if ap * (change["mean"] or 0) < 0:
-        text += f" AP moves the other way, by {points(ap)}."
-    elif (
-        summary["verdict"] == "no clear change" and (change["low"] or 0) * (change["high"] or 0) > 0
-    ):
-        text += " With all that is compared here, that could still be chance."
-    if not any(row["boxes"] for row in summary["changes"]):
+def _verdict(summary: ComparisonSummary, facts: RunFacts) -> Section:
+    ap50, f1 = summary.compared.ap50, summary.compared.f1
+    change, ap = ap50.figure.change, summary.ap.change.mean or 0
+    opening = _VERDICTS[summary.verdict]
+    if {ap50.verdict, f1.verdict} == set(MOVED):
+        opening = f"B is {ap50.verdict} by AP50, and {f1.verdict} at the threshold"
+    text = f"{opening}: AP50 changes by {change_text(change)} points"
+    if not summary.classifiers:
+        text += f", and F1 at the threshold by {change_text(f1.figure.change)},"
+    text += f" on {counted(facts.images, 'image')}."
+    if ap * (change.mean or 0) < 0:
+        text += f" AP moves against AP50, by {points(ap)}."
+    if not summary.changed:
         text += " No object and no false alarm changes."
-    models = f"A is the model “{first}”, and B is “{second}”."
-    if (differences := summary["differences"]) not in (None, ["the model"]):
+    models = "A is the model “{}”, and B is “{}”.".format(*summary.models)
+    if (differences := summary.differences) not in (None, ["the model"]):
         what = names_in_words(differences, 6) if differences else "nothing that their runs record"
         models += f" They differ in {what}."
-    return findings_section(summary, " ".join([models, text, *summary["notes"]]))
+    return findings_section(summary.findings, " ".join([models, text, *facts.notes]))
 
 
-def _totals(summary: Json) -> Section:
+def _totals(summary: ComparisonSummary) -> Section:
     rows = [
         (
             title,
-            *("-" if value is None else f"{100 * value:.1f}" for value in summary[key]),
-            points(*summary[f"{key}_change"].values()),
+            *(
+                "-" if value is None else f"{100 * value:.1f}"
+                for value in (figure.before, figure.after)
+            ),
+            change_text(figure.change),
         )
-        for title, key in _figure_keys(summary).items()
+        for title, figure in _figures(summary).items()
     ]
     return Section(
         "Overall", "With 95% intervals, paired by image.", ("", "A", "B", "change"), rows
     )
 
 
-def _changes(summary: Json) -> Section:
+def _changes(summary: ComparisonSummary) -> Section:
     rows = []
-    for row in (row for row in summary["changes"] if row["boxes"]):
-        near, link = row["marginal"], {"change": row["change"]}
-        real = count(row["boxes"] - near, link | {"margin": REAL})
-        rows.append(
-            (row["change"], count(row["boxes"], link), real, count(near, link | {"margin": NEAR}))
-        )
+    for name in (name for name in summary.changes if summary.changed[name]):
+        boxes, near, link = summary.changed[name], summary.marginal[name], {"change": name}
+        real = count(boxes - near, link | {"margin": REAL})
+        rows.append((name, count(boxes, link), real, count(near, link | {"margin": NEAR})))
     text = f"A box is on the threshold if its confidence moved by less than {MARGINAL}."
     return Section("Boxes that changed", text, ("change", "all", REAL, NEAR), rows)
 
 
-def _group(summary: Json, title: str, tag: str, name: str, key: str) -> Section:
-    rows = []
-    for group in summary[key]:
-        change = group["recall_change"]
-        row = [
-            group[name],
-            f"{group['objects']:,}",
-            *(
-                count(group[kind], {"change": KINDS[kind], tag: group[name]})
-                for kind in ("lost", "gained")
-            ),
-            Cell(points(*change.values()), bar=change["mean"]),
-            group["verdict"],
+def _recall_cells(row: GroupRow, tag: str) -> list[str]:
+    change = row.recall.figure.change
+    return [
+        row.name,
+        f"{row.counts.objects:,}",
+        count(row.counts.lost, {"change": KINDS["lost"], tag: row.name}),
+        count(row.counts.gained, {"change": KINDS["gained"], tag: row.name}),
+        Cell(change_text(change), bar=change.mean),
+        row.recall.verdict,
+    ]
+
+
+def _by_slice(summary: ComparisonSummary) -> Section:
+    rows = [_recall_cells(row, "slice") for row in summary.slices]
+    text = f"Changes in points. Sizes are in {SIZES_IN}."
+    return Section("By slice", text, ("slice", *_RECALL_COLUMNS), rows, tab="Slices")
+
+
+def _by_class(summary: ComparisonSummary) -> Section:
+    rows = [
+        [
+            *_recall_cells(row, "class"),
+            *(points(f.change.mean if f else None) for f in (row.ap50, row.precision)),
         ]
-        rows.append(
-            row
-            + (
-                [points(group["ap50_change"]["mean"]), points(group["precision_change"]["mean"])]
-                if tag == "class"
-                else []
-            )
-        )
-    header = [tag, "objects", "lost", "gained", "recall", "verdict"] + (
-        ["AP50", "precision"] if tag == "class" else []
-    )
-    text = (
-        f"Changes in points. Sizes are in {summary['sizes_in']}."
-        if tag == "slice"
-        else "Changes in points, with the most lost first, and any that did not change last."
-    )
-    return Section(title, text, header, rows, tab="Classes" if tag == "class" else "Slices")
+        for row in summary.per_class
+    ]
+    text = "Changes in points, with the most lost first, and any that did not change last."
+    header = "class", *_RECALL_COLUMNS, "AP50", "precision"
+    return Section("By class", text, header, rows, tab="Classes")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from detexplain.evaluation.thresholds import BestThreshold
-from detexplain.io.archive import Json
 from detexplain.studies.diagnose.gains import Gain, best_of_each_kind
+from detexplain.studies.diagnose.rows import Advice
 from detexplain.studies.diagnose.trials import TOGETHER
 
 _KEYS = ("kind", "flags", "gain", "low", "high", "metric", "passes", "pixels", "images")
@@ -20,10 +20,12 @@ _VERBS = {
 }
 
 
-def advise(gains: Sequence[Gain], best: BestThreshold | None) -> list[Json]:
+def advise(gains: Sequence[Gain], best: BestThreshold | None) -> list[Advice]:
+    """Return the best change of each kind that is worth making, the largest gain first."""
     return [
-        {"text": f"{instruction(gain)}: {effect(gain, best)}."}
-        | {key: getattr(gain, key) for key in _KEYS}
+        Advice(
+            f"{instruction(gain)}: {effect(gain, best)}.", *(getattr(gain, key) for key in _KEYS)
+        )
         for gain in best_of_each_kind(gains)
     ]
 
@@ -37,12 +39,16 @@ def effect(gain: Gain, best: BestThreshold | None = None) -> str:
     value, change, low, high = (
         100 * (v or 0) for v in (gain.value, gain.gain, gain.low, gain.high)
     )
+    interval = "" if gain.low is None else f", interval {low:+.1f} to {high:+.1f}"
     text = (
         f"{gain.metric} goes from {value - change:.1f} to {value:.1f} on {gain.images:,} images "
-        f"({change:+.1f}, interval {low:+.1f} to {high:+.1f})"
+        f"({change:+.1f}{interval})"
     )
     if gain.kind == "threshold" and best:
         return f"{text}, with recall {best.recall:.0%} and precision {best.precision:.0%}"
+    if gain.metric == "F1":
+        before, after = (recall or 0 for recall in gain.recall)
+        text += f", recall at your threshold goes from {before:.0%} to {after:.0%},"
     if gain.ap_gain is not None:
         text += (
             f" and AP {'falls' if gain.ap_gain < 0 else 'rises'} by {abs(100 * gain.ap_gain):.1f}"
@@ -56,4 +62,8 @@ def effect(gain: Gain, best: BestThreshold | None = None) -> str:
         for size, recall in gain.recall_change.items()
         if (recall.high or 0) < 0
     ]
-    return f"{text}, though recall falls by {' and '.join(losses)}" if losses else text
+    if losses:
+        text += f", though recall falls by {' and '.join(losses)}"
+    if (f1_loss := -100 * (gain.f1_gain.mean or 0)) >= 2:
+        text += f". At your threshold F1 falls by {f1_loss:.1f}, so choose that again"
+    return text

@@ -17,7 +17,8 @@ from detexplain.report.sections import Section
 from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.studies.diagnose.case_wording import outcome
+from detexplain.studies.diagnose.case_wording import described, outcome
+from detexplain.studies.diagnose.labels import ReviewedLabel
 from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
 
 Stored = Record[DiagnosisPayload]
@@ -25,7 +26,7 @@ _PAIR = "Before and after"
 
 
 def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
-    title, what = _described(error)
+    title, what = described(error)
     boxes, lines = _boxes(error.predicted, error.truth), [what]
     if error.kind == "missed" and record.payload.best_confidences:
         best = record.payload.best_confidences[error.truth_index or 0]
@@ -129,39 +130,19 @@ def _command(
     )
 
 
-def _described(error: Error) -> tuple[str, str]:
-    """A title, and a sentence with the quantity that is wrong."""
-    predicted, truth = error.predicted, error.truth
-    if not predicted or error.ignored:
-        return f"{truth and truth.label}, not found", "No box over the threshold matches it."
-    said = f"{predicted.label} {predicted.confidence:.2f}"
-    if not truth:
-        return f"{said}, false alarm", "Nothing is labelled there."
-    overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
-    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
-    if error.kind == "localization":
-        return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
-    if error.kind == "duplicate":
-        return f"{said}, duplicate", "A better box has found this object already."
-    if error.kind == "both":
-        return f"{said}, false alarm", f"It only touches a {truth.label}, with {fit}."
-    return f"{truth.label} called {said}", f"The class is wrong, on a box with {fit}."
-
-
-def review_card(suspicion: Json, row: Json, record: Stored, manifest: Manifest) -> Card:
-    predicted = Target(**suspicion["predicted"])
-    truth = suspicion["truth"] and TrueBox(
-        suspicion["truth"]["xyxy"], suspicion["truth"]["label"], False
-    )
+def review_card(suspicion: ReviewedLabel, row: Json, record: Stored, manifest: Manifest) -> Card:
+    """Return the card of a label to review. `row` is what its tick saves."""
+    predicted = Target(**suspicion.predicted.model_dump())
+    truth = TrueBox(suspicion.truth.xyxy, suspicion.truth.label, False) if suspicion.truth else None
     boxes = _boxes(predicted, truth)
     for box in () if truth else record.truth or ():
         if iou(np.array([box.xyxy]), np.array([predicted.xyxy]))[0, 0] >= BACKGROUND_IOU:
             boxes.append(("other", f"nearby label: {box.label}", box.xyxy))
     return Card(
-        title=f"{(truth or predicted).label}: {suspicion['kind']}?",
+        title=f"{(truth or predicted).label}: {suspicion.kind}?",
         file=record.file,
         boxes=boxes,
-        lines=[suspicion["text"]],
+        lines=[suspicion.text],
         command=_command(record, manifest, predicted, truth),
         row=row,
         subject=LiveTarget(record.image, predicted),

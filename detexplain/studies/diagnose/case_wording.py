@@ -1,5 +1,9 @@
 """One explained error in words."""
 
+import numpy as np
+
+from detexplain.core.boxes import iou
+from detexplain.evaluation.errors import Error
 from detexplain.studies.diagnose.causes.intervention import NEAR_TIE
 from detexplain.studies.diagnose.payload import Case, EditTest
 from detexplain.viz.wording import percent
@@ -44,7 +48,17 @@ def title(case: Case) -> str:
 
 
 def outcome(case: Case) -> str:
-    """What was confirmed, with its evidence; or else what is known."""
+    """Say what was confirmed, with its evidence and what to do; or else what is known."""
+    return " ".join(filter(None, cause_and_action(case)))
+
+
+def cause_and_action(case: Case) -> tuple[str, str]:
+    """Return what is known of a case's cause, and the action if one was confirmed."""
+    action = f"If that is common, {_CAUSES[case.cause][1]}." if case.remedy and case.cause else ""
+    return _cause(case), action
+
+
+def _cause(case: Case) -> str:
     if case.cause is None:
         return "No cause has been sought for this error. Run diagnose again on this folder."
     control = case.evidence[0]
@@ -52,11 +66,11 @@ def outcome(case: Case) -> str:
     if case.cause == "borderline" and control.fixed < 3 / 8 * control.views:
         return f"A close call: its confidence is within {NEAR_TIE} of the threshold."
     if case.cause == "borderline":
-        return f"A close call: with no edit, a small shift or a mirror {verb} in {_count(control)}."
+        return f"A close call: with no edit, a slight shift {verb} in {_count(control)}."
     if case.remedy is None:
         return f"No edit {verb} repeatably. {_known(case)}".strip()
     proof = next(t for t in reversed(case.evidence) if t.confirmed and t.edit == case.remedy.text)
-    (lead, action), edit = _CAUSES[case.cause], case.remedy.text
+    lead, edit = _CAUSES[case.cause][0], case.remedy.text
     if region := case.region:
         place = (
             " on the object itself"
@@ -72,7 +86,7 @@ def outcome(case: Case) -> str:
     )
     if case.also:
         text += " Blurring what the zoom leaves out works too, so context may be the cause instead."
-    return f"{text} If that is common, {action}."
+    return text
 
 
 def _count(test: EditTest) -> str:
@@ -88,3 +102,22 @@ def _known(case: Case) -> str:
             f" It was {case.missed.status}: its best confidence is {case.missed.confidence:.2f}."
         )
     return text
+
+
+def described(error: Error) -> tuple[str, str]:
+    """Return a title for an error, and a sentence with the quantity that is wrong."""
+    predicted, truth = error.predicted, error.truth
+    if not predicted or error.ignored:
+        return f"{truth and truth.label}, not found", "No box over the threshold matches it."
+    said = f"{predicted.label} {predicted.confidence:.2f}"
+    if not truth:
+        return f"{said}, false alarm", "Nothing is labelled there."
+    overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
+    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
+    if error.kind == "localization":
+        return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
+    if error.kind == "duplicate":
+        return f"{said}, duplicate", "A better box has found this object already."
+    if error.kind == "both":
+        return f"{said}, false alarm", f"It only touches a {truth.label}, with {fit}."
+    return f"{truth.label} called {said}", f"The class is wrong, on a box with {fit}."

@@ -14,6 +14,7 @@ from detexplain.data.load import image_seed
 from detexplain.evaluation.errors import Error
 from detexplain.explanation.explanation import Explanation
 from detexplain.methods.options import Options
+from detexplain.probe.probe import Probe
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.causes.case import cell_effects, with_cause
@@ -73,27 +74,24 @@ class CaseJob:
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
         cases, maps, pictures = dict(record.payload.cases), dict(record.maps), dict(record.pictures)
-        passes = 0
+        trials = record.trials
         for choice in self.wanted[record.image]:
             error, key = choice.error, choice.error.key
             if key in cases and cases[key].cause:
                 continue
             rng = np.random.default_rng(error_seed(self.options.seed, error))
-            intervention = Intervention(
-                self.model, image.pixels, error, self.threshold, rng, self.fill
-            )
+            intervention = Intervention(image, error, self.threshold, rng, trials)
             if key not in cases:
                 cases[key], maps[key] = self._mapped(choice, intervention, image)
-                passes += maps[key][0].passes
             cases[key], drawn = with_cause(cases[key], maps[key][0], intervention)
             pictures |= {f"{key}/{name}": picture for name, picture in drawn.items()}
-            passes += cases[key].passes
+            trials = intervention.experiment.store
         return replace(
             record,
             payload=record.payload.model_copy(update={"cases": cases}),
             maps=maps,
             pictures=pictures,
-            passes=record.passes + passes * self.model.passes_per_image,
+            trials=trials,
         )
 
     def _mapped(
@@ -102,7 +100,7 @@ class CaseJob:
         error, frame = choice.error, image.frame
         options = replace(self.options, seed=image_seed(self.options.seed, error.image.id))
         detections, is_extra = image.detect(threshold=self.threshold), intervention.goal == "remove"
-        answered = answer(self.model, image.pixels, detections, error, options, self.fill, is_extra)
+        answered = answer(image, detections, error, options, self.fill, is_extra)
         maps = list(answered.maps.values())
         partition = Partition(np.asarray(maps[0].partition))
         blame = (
@@ -122,10 +120,12 @@ class CaseJob:
             maps=list(answered.maps),
             missed=None
             if predicted
-            else why_missed(intervention.probe, detections, self.threshold),
+            else why_missed(Probe(image, error.targets), detections, self.threshold),
             outside=float((blame * (1 - inside)).sum() / blame.sum()) if blame.any() else None,
             objects=_objects(partition, blame, frame, error, inside),
-            intervention=check_map(intervention, partition, effects, inside >= 0.5, options.rng()),
+            intervention=check_map(
+                intervention, partition, effects, inside >= 0.5, self.fill, options.rng()
+            ),
             # A score that never moves is a finding here, and no sign of bad input.
             warnings=list(maps[0].warnings)
             if np.ptp(maps[0].scores)

@@ -8,12 +8,15 @@ import numpy as np
 
 from detexplain.core.boxes import SIZES, area
 from detexplain.data.account import counted
+from detexplain.data_checks.broken_model import CHECK_THE_SETUP, swapped_names
 from detexplain.evaluation.errors import Error
 from detexplain.evaluation.groups import TOO_FEW
 from detexplain.evaluation.slices import SLICES, objects_called
 from detexplain.findings.finding import Finding, names_in_words
 from detexplain.runs.manifest import ModelInfo
-from detexplain.studies.diagnose.group_causes import EDITS, GroupCause
+from detexplain.studies.diagnose.gains import Gain
+from detexplain.studies.diagnose.group_causes import ACTIONS, GroupCause
+from detexplain.studies.diagnose.label_faults import BOXING_RULE, TROUBLES, UNLABELLED, nested_ratio
 from detexplain.studies.diagnose.standing import Standing
 from detexplain.studies.diagnose.tags import NOT_FOUND, TROUBLE
 
@@ -21,6 +24,7 @@ LEAST_ERRORS = 3
 _LEAST_COST, _WARN_COST = 0.01, 0.03  # in F1
 _NOTHING = 0.02  # a recall
 _BLIND = 0.1  # a class's recall
+_AS_MANY = 0.8  # of the other classes' median number of photos
 _NAMES_WELL = 0.9  # of the images
 _FOR_SLICES = {
     "small": "Train with more small objects, or train and run at a larger input size.",
@@ -42,32 +46,35 @@ class Story:
     shown: Mapping[str, str] = field(default_factory=dict)  # the page's filters for its main part
 
 
-def error_findings(
-    standing: Standing, causes: Sequence[GroupCause], model: ModelInfo
-) -> Iterator[Finding]:
-    if standing.objects and standing.right <= _NOTHING * standing.objects:
-        yield _nothing_found(standing, model)
+@dataclass(frozen=True)
+class RunEvidence:
+    """What else the run knows, which no advice may contradict."""
+
+    causes: Sequence[GroupCause] = ()
+    gains: Sequence[Gain] = ()
+    photos: Mapping[str, int] = field(default_factory=dict)  # of each class, in training if known
+
+
+def error_findings(standing: Standing, known: RunEvidence, model: ModelInfo) -> Iterator[Finding]:
+    """Yield a finding for each type of error that costs a point of F1 or more."""
+    if swapped := list(swapped_names(standing.board, standing.threshold)):
+        yield from swapped
         return
-    classifier = model.is_classifier
+    if standing.objects and standing.right <= _NOTHING * standing.objects:
+        yield _nothing_found(standing, known, model)
+        return
     costs = {name: standing.cost(errors) for name, errors in standing.troubles.items()}
     for name, errors in standing.troubles.items():
-        if len(errors) < LEAST_ERRORS or (cost := costs[name]) < _LEAST_COST:
+        cost = costs[name]
+        if len(errors) < LEAST_ERRORS or (cost < _LEAST_COST and name in TROUBLES):
             continue
-        story = _wrong_images(standing, errors) if classifier else _STORIES[name](standing, errors)
-        if (
-            name == "bad-boxes"
-            and (praise := _names_well(standing))
-            and cost >= max(costs.values()) / 2
-        ):
+        tell = _wrong_images if model.is_classifier else _STORIES[name]
+        story = tell(standing, errors, known)
+        praise = _names_well(standing) if name == "bad-boxes" else None
+        if praise and cost >= max(costs.values()) / 2:
             # Its other errors then mostly are boxes that fit too badly to be told as such.
             story, cost = replace(story, text=f"{praise} {story.text}"), max(costs.values()) + 0.01
-        if cause := next((c for c in causes if c.trouble == name and c.confirmed), None):
-            text = (
-                f"{story.text} {str(cause.edit).capitalize()} fixes {cause.fixed} of "
-                f"{cause.errors} "
-                f"{cause.group} (a slight shift alone: {cause.fixed_unedited})."
-            )
-            story = replace(story, text=text, action=EDITS[str(cause.edit)][1])
+        story = _with_cause(story, [cause for cause in known.causes if cause.trouble == name])
         yield Finding(
             kind=name,
             severity="warn" if cost >= _WARN_COST else "note",
@@ -80,12 +87,22 @@ def error_findings(
         )
 
 
-def _nothing_found(standing: Standing, model: ModelInfo) -> Finding:
-    found = f"only {standing.right:,}" if standing.right else "none"
-    text = f"It finds {found} of the {standing.objects:,} objects"
-    action = (
-        "Check the weights, the --layout and the preprocessing: --size, --resize and --channels."
+def _with_cause(story: Story, causes: Sequence[GroupCause]) -> Story:
+    """Add the confirmed cause that fixed most, and take the action from it."""
+    confirmed = [cause for cause in causes if cause.confirmed]
+    cause = max(confirmed, key=lambda c: (c.fixed - c.fixed_unedited) / c.errors, default=None)
+    if cause is None or cause.edit is None:
+        return story
+    text = (
+        f"{story.text} {cause.edit.capitalize()} fixes {cause.fixed} of {cause.errors} "
+        f"{cause.group}, while a slight shift alone fixes {cause.fixed_unedited or 'none'}."
     )
+    return replace(story, text=text, action=ACTIONS[cause.edit])
+
+
+def _nothing_found(standing: Standing, known: RunEvidence, model: ModelInfo) -> Finding:
+    found = f"only {standing.right:,}" if standing.right else "none"
+    text, action = f"It finds {found} of the {standing.objects:,} objects", CHECK_THE_SETUP
     if model.is_predictions:
         text = f"The stored boxes match {found} of the {standing.objects:,} objects"
         action = (
@@ -97,14 +114,31 @@ def _nothing_found(standing: Standing, model: ModelInfo) -> Finding:
     elif 2 * len(standing.troubles["wrong-class"]) > standing.boxes:
         text += ", since its boxes have the wrong class"
         action = "Check that --names lists the classes in the model's order."
+    story = _with_cause(Story(f"{text}.", action, ()), known.causes)
     return Finding(
         kind="nothing-found",
         severity="stop",
-        text=f"{text}.",
-        action=action,
+        text=story.text,
+        action=story.action,
         figures={"found": standing.right, "objects": standing.objects},
         cost=0.9,
         boxes=NOT_FOUND,
+    )
+
+
+def _more_examples(labels: Sequence[str], known: RunEvidence) -> str:
+    """Advise more examples of these classes, unless they have as many photos as the others."""
+    others = [count for label, count in known.photos.items() if label not in labels]
+    fewest = min((known.photos.get(label, 0) for label in labels), default=0)
+    names = names_in_words(labels)
+    if not labels:
+        return "Look at the missed objects for what they share, and train with more like those."
+    if not others or fewest < _AS_MANY * np.median(others):
+        return f"Train with more examples of {names}."
+    return (
+        f"There are about as many photos of {names} as of the other classes, so their number is "
+        "not "
+        "the cause. Look at the missed ones for what they share, and check their labels."
     )
 
 
@@ -116,11 +150,11 @@ def _main_classes(errors: Sequence[Error], position: int) -> tuple[list[str], st
     return [label for label, _ in main], f", most often {words}" if main else ""
 
 
-def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
+def _missed(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
     text = f"It misses {len(errors):,} of the {standing.objects:,} objects"
     classes, most_often = _main_classes(errors, 0)
     if not standing.weak_spots:
-        action = f"Train with more examples like those{'' if classes else ', or train for longer'}."
+        action = _more_examples(classes, known)
         return Story(f"{text}{most_often}.{_by_size(standing, errors)}", action, classes)
     (tag, name, group, members), *others = standing.weak_spots
     shown = {"slice" if tag == "slice" else "true class": name}
@@ -135,9 +169,9 @@ def _missed(standing: Standing, errors: Sequence[Error]) -> Story:
     weak = [label for kind, label, *_ in standing.weak_spots if kind == "class"]
     if also := [label for kind, label, *_ in others if kind == "class"]:
         text += f" It is also weak on {names_in_words(also, 2)}."
-    more = f"Train with more {f'examples of {name}' if tag == 'class' else objects_called(name)}."
+    action = _FOR_SLICES.get(name, f"Train with more {objects_called(name)}.")
     return Story(
-        text, _FOR_SLICES.get(name, more) if tag == "slice" else more, weak or classes, shown
+        text, action if tag == "slice" else _more_examples([name], known), weak or classes, shown
     )
 
 
@@ -157,8 +191,7 @@ def _blind_spots(standing: Standing, weakest: str) -> Story | None:
         f"It is nearly blind to {names_in_words(names, 5)}: it finds {found:,} of those "
         f"{objects:,}, "
         f"against {rest:.0%} of the rest.",
-        "Check that its training photos label every one of those, and then train with more of "
-        "them.",
+        "Check that its training photos label every one of those, under these very names.",
         names,
     )
 
@@ -192,7 +225,7 @@ def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Stor
     if not pairs:
         return Story(
             f"{opening}, and no pair of classes stands out.",
-            "Train with more examples, or a larger model.",
+            "Train for longer, or train a larger model.",
             [],
         )
     words = names_in_words(
@@ -207,11 +240,11 @@ def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Stor
     )
 
 
-def _wrong_class(standing: Standing, errors: Sequence[Error]) -> Story:
+def _wrong_class(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
     return _confused(standing, errors, f"{len(errors):,} of its boxes have the wrong class")
 
 
-def _wrong_images(standing: Standing, errors: Sequence[Error]) -> Story:
+def _wrong_images(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
     if errors[0].kind == "missed":
         return Story(f"It gives no class for {len(errors):,} images.", "Leave out --threshold.", [])
     return _confused(
@@ -219,7 +252,7 @@ def _wrong_images(standing: Standing, errors: Sequence[Error]) -> Story:
     )
 
 
-def _bad_boxes(standing: Standing, errors: Sequence[Error]) -> Story:
+def _bad_boxes(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
     classes, most_often = _main_classes(errors, 0)
     sizes = np.array(
         [area(np.array([target.xyxy for target in error.targets])) for error in errors]
@@ -254,30 +287,69 @@ def _names_well(standing: Standing) -> str | None:
     )
 
 
-def _false_alarms(standing: Standing, errors: Sequence[Error]) -> Story:
+def _false_alarms(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
     classes, most_often = _main_classes(errors, 0)
     board, images = standing.board, len(standing.board.images)
     text = (
         f"It raises {counted(len(errors), 'false alarm')} in {counted(images, 'image')}, "
         f"{len(errors) / images:.2g} an image{most_often}."
     )
-    train = "rain with such scenes as backgrounds, with nothing labelled there."
+    review = "Go through label_review.csv, and label those that are real objects."
+    # Training on such a scene with nothing labelled would teach it to ignore real objects.
+    beside = sum(any(box.label == e.labels[0] for box in e.image.truth) for e in errors)
+    if 2 * beside >= len(errors):
+        text += (
+            f" {beside:,} of them lie in images that hold their class, so labels may be missing."
+        )
+        return Story(text, review, classes)
+    backgrounds = "Add scenes that truly hold no such object to the training set, as backgrounds."
     right = board.confidence[board.hit & board.shown(standing.threshold)]
     typical = np.median([error.predicted.confidence or 0 for error in errors if error.predicted])
     if not len(right) or typical < np.quantile(right, 0.25):
-        return Story(text, f"T{train}", classes)
+        return Story(text, f"Look at them first. {backgrounds}", classes)
+    text += " They are as confident as its right boxes, so labels may be missing."
+    return Story(text, f"{review} {backgrounds}", classes)
+
+
+def _duplicates(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    classes, most_often = _main_classes(errors, 0)
+    text = f"{len(errors):,} of its boxes repeat an object that it has already found{most_often}."
+    tried = [gain for gain in known.gains if gain.kind == "nms"]
+    if not tried:
+        return Story(text, "Try a lower --nms-iou, which --trials nms measures.", classes)
+    if advised := [gain for gain in tried if gain.advised]:
+        return Story(text, f"Use {' '.join(advised[0].flags)}.", classes)
+    why = "Its NMS can't be changed" if tried[0].skipped else "No other --nms-iou clearly helped"
     return Story(
-        f"{text} They are as confident as its right boxes, so labels may be missing.",
-        "Go through label_review.csv, and label those that are real objects. For the rest, "
-        f"t{train}",
-        classes,
+        text, f"{why}, so check whether the training labels box some objects twice.", classes
     )
 
 
-def _duplicates(standing: Standing, errors: Sequence[Error]) -> Story:
-    classes, most_often = _main_classes(errors, 0)
-    text = f"{len(errors):,} of its boxes repeat an object that it has already found{most_often}."
-    return Story(text, "Try a lower --nms-iou, which --trials nms measures.", classes)
+def _unlabelled(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    counts = Counter(error.labels[0] for error in errors).most_common()
+    names = names_in_words([f"{label} ({count:,})" for label, count in counts], 3)
+    text = (
+        f"It finds {names}, which no image of the dataset has a label of, so those boxes count as "
+        f"wrong. Without them, {standing.right / max(standing.boxes - len(errors), 1):.0%} of its "
+        "boxes are right."
+    )
+    action = "Look at them. If they are real, label them, or leave those classes out where it runs."
+    return Story(text, action, [label for label, _ in counts])
+
+
+def _boxing_rule(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    boxes = [error for error in errors if error.predicted]
+    classes = list(standing.label_faults.boxed_smaller)
+    text = (
+        f"The labels of {names_in_words(classes)} seem to be drawn by another rule than the model "
+        f"learnt: {len(boxes):,} of its boxes each hold a label of their class, and are typically "
+        f"{np.median(list(map(nested_ratio, boxes))):.0f} times as large."
+    )
+    action = (
+        "Agree on one rule for those boxes, and redraw the labels or train on them. Until then "
+        "their scores say little."
+    )
+    return Story(text, action, classes)
 
 
 _STORIES = {
@@ -286,4 +358,6 @@ _STORIES = {
     "bad-boxes": _bad_boxes,
     "false-alarms": _false_alarms,
     "duplicates": _duplicates,
+    UNLABELLED: _unlabelled,
+    BOXING_RULE: _boxing_rule,
 }

@@ -1,25 +1,30 @@
 """A diagnosis's findings: settings first, since they are free, and then the errors that remain."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from detexplain.data.account import counted
+from detexplain.evaluation.errors import Error
 from detexplain.evaluation.groups import LEAST_OBJECTS
 from detexplain.evaluation.thresholds import BestThreshold
-from detexplain.findings.finding import Checked, Finding, names_in_words
+from detexplain.experiment.effect import Effect, Verdict, judge
+from detexplain.findings.finding import Checked, Finding, names_in_words, not_tested, passed
 from detexplain.runs.commands import run_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES
 from detexplain.studies.diagnose.advice import effect, instruction
-from detexplain.studies.diagnose.error_findings import error_findings
+from detexplain.studies.diagnose.case_wording import cause_and_action, described
+from detexplain.studies.diagnose.error_findings import RunEvidence, error_findings
 from detexplain.studies.diagnose.gains import Gain, best_of_each_kind, best_setting, threshold_gain
-from detexplain.studies.diagnose.group_causes import GroupCause
-from detexplain.studies.diagnose.payload import DiagnosisPayload
-from detexplain.studies.diagnose.standing import Standing
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+from detexplain.studies.diagnose.standing import Standing, labelled_classes
 from detexplain.studies.diagnose.tags import FOUND_WITH, NOT_FOUND, TROUBLE
 
 MAJOR_GAIN = 0.05  # from which the errors of the present setting are not worth telling
+_SINGLE_ERRORS = 3
+_LEAST_SCENES = 12  # for an interval of a gain to be trusted
 _FIRST = 0.02  # a gain in AP50 that is told before any error
 _FAULTS = {
     "size": "Its input size is costing it",
@@ -35,29 +40,38 @@ def diagnosis_findings(
     manifest: Manifest,
     records: Sequence[Record[DiagnosisPayload]],
     standing: Standing,
-    gains: Sequence[Gain],
+    known: RunEvidence,
     best: BestThreshold | None,
-    causes: Sequence[GroupCause],
 ) -> Iterator[Finding | Checked]:
-    labels, classifier = manifest.model.labels, manifest.model.is_classifier
+    """Yield the settings that help, and then the errors that remain with those."""
+    labels, gains = manifest.model.labels, known.gains
     yield from _checked(manifest, standing, gains)
-    if not records or (standing.objects and not standing.enough_data):
-        return
-    errors = list(error_findings(standing, causes, manifest.model))
     setting, remaining = best_setting(gains), None
     if setting:
         yield _setting_finding(manifest, setting, gains)
+    if standing.objects and not standing.enough_data:
+        yield from _single_errors(standing, records)
+        return
+    if not records:
+        return
+    errors = list(error_findings(standing, known, manifest.model))
+    labelled = labelled_classes(manifest)
     if setting and (setting.gain or 0) >= MAJOR_GAIN:
-        tried = [record for record in records if " ".join(setting.flags) in record.tables]
-        remaining = setting, Standing(tried, labels, manifest.threshold, " ".join(setting.flags))
+        table = " ".join(setting.flags)
+        tried = [record for record in records if table in record.tables]
+        remaining = setting, Standing(tried, labels, manifest.threshold, table, labelled=labelled)
     else:
         yield from _likely_faults(manifest, gains)
-        if best and not classifier and (other := _other_threshold(gains, best, len(records))):
+        other = _other_threshold(gains, best, len(records)) if best else None
+        if best and other and not manifest.model.is_classifier:
             is_major = (other.gain or 0) >= max([MAJOR_GAIN, *(f.cost / 2 for f in errors)])
             yield _threshold_finding(manifest, other, best, is_major=is_major)
-            remaining = (other, Standing(records, labels, best.threshold)) if is_major else None
+            if is_major:
+                remaining = other, Standing(records, labels, best.threshold, labelled=labelled)
     if remaining:
         opening = f"Even with {' '.join(remaining[0].flags)}:"
+        # A zoom's gain is what a larger input gives too. A turn or a change of light still stands.
+        causes = [cause for cause in known.causes if not str(cause.edit).startswith("zoom")]
         errors = [
             replace(
                 finding,
@@ -65,13 +79,41 @@ def diagnosis_findings(
                 boxes=None,
                 cost=min(finding.cost, 0.8),
             )
-            for finding in error_findings(remaining[1], [], manifest.model)
+            for finding in error_findings(
+                remaining[1], replace(known, causes=causes), manifest.model
+            )
         ]
     yield from errors
 
 
+def _single_errors(
+    standing: Standing, records: Sequence[Record[DiagnosisPayload]]
+) -> Iterator[Finding]:
+    """Yield the story of each of a few errors, where there are too few to tell a pattern."""
+    by_image = {record.image: record for record in records}
+
+    def case_of(error: Error) -> Case | None:
+        return by_image[error.image.id].payload.cases.get(error.key)
+
+    ranked = sorted(standing.errors, key=lambda e: (case_of(e) is None, e.truth is None))
+    for rank, error in enumerate(ranked[:_SINGLE_ERRORS]):
+        (title, what), case = described(error), case_of(error)
+        trouble = standing.label_faults.trouble_of(error)
+        found, action = cause_and_action(case) if case else ("", "")
+        yield Finding(
+            kind=trouble,
+            severity="warn" if error.truth else "note",
+            text=f"{by_image[error.image.id].file}: {title}. {what} {found}".strip(),
+            action=action or "Diagnose more labelled images, to see whether this is common.",
+            classes=list(dict.fromkeys(error.labels)),
+            figures={"errors": 1},
+            cost=0.3 / (1 + rank),
+            boxes={TROUBLE: trouble},
+        )
+
+
 def _setting_finding(manifest: Manifest, setting: Gain, gains: Sequence[Gain]) -> Finding:
-    advised = [gain for gain in best_of_each_kind(gains) if gain.metric == "AP50"]
+    advised = [gain for gain in best_of_each_kind(gains) if gain.is_setting]
     text = f"{_FAULTS[advised[0].kind]}: with {' '.join(setting.flags)}, {effect(setting)}."
     if others := [g for g in advised if g.flags[0] not in setting.flags]:
         alone = [f"{' '.join(gain.flags)} ({100 * (gain.gain or 0):+.1f})" for gain in others]
@@ -183,28 +225,40 @@ def _command(manifest: Manifest, flags: Sequence[str]) -> str | None:
 def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> Iterator[Checked]:
     if standing.objects and not standing.enough_data:
         needed = f"{LEAST_OBJECTS} objects in {counted(LEAST_IMAGES, 'image')}"
-        yield Checked("errors", "not tested", f"what it fails on in general, which takes {needed}.")
+        yield not_tested("errors", f"what it fails on in general, which takes {needed}.")
     if manifest.model.is_predictions:
         text = (
             "other input sizes, tiles and NMS, the causes of errors, and their maps. Give "
             "--model in place of --predictions for those."
         )
-        yield Checked("model", "not tested", text)
-    elif not (tried := [gain for gain in gains if gain.metric == "AP50" and not gain.skipped]):
-        yield Checked(
-            "settings",
-            "not tested",
-            "other settings. --trials all measures those that this model can take.",
+        yield not_tested("model", text)
+    elif not (tried := [gain for gain in gains if gain.is_setting and not gain.skipped]):
+        text = "other settings. --trials all measures those that this model can take."
+        yield not_tested("settings", text)
+    elif not best_setting(gains) and not any(_likely_faults(manifest, gains)):
+        yield from _settings_checked(tried, standing)
+    yield not_tested("audit", "shortcuts and field conditions. Run detexplain audit.")
+
+
+def _settings_checked(tried: Sequence[Gain], standing: Standing) -> Iterator[Checked]:
+    """Say for which settings a large gain is ruled out, and for which the images are too few."""
+    by_flag: dict[str, list[Verdict]] = defaultdict(list)
+    for gain in tried:
+        highs = [1 if high is None else high for high in (gain.high, gain.f1_gain.high)]
+        units = min(gain.images, standing.board.units)
+        enough = standing.enough_data and units >= _LEAST_SCENES
+        largest = Effect(gain.gain or 0, gain.low or 0, max(highs), units if enough else 0)
+        by_flag[gain.flags[0]].append(judge(largest, MAJOR_GAIN))
+    clear = [flag for flag, verdicts in by_flag.items() if all(v.is_ruled_out for v in verdicts)]
+    points = f"{100 * MAJOR_GAIN:.0f} points of AP50, or of F1 at your threshold"
+    if clear:
+        verdicts = [verdict for flag in clear for verdict in by_flag[flag]]
+        images = counted(min(verdict.effect.units for verdict in verdicts), "image")
+        text = f"no other {names_in_words(clear, 6, 'or')} gains {points}, on {images} or more."
+        yield passed("settings", verdicts, text)
+    if unclear := [flag for flag in by_flag if flag not in clear]:
+        text = (
+            f"whether another {names_in_words(unclear, 6, 'or')} gains {points}. More images, of "
+            "different scenes, would settle that."
         )
-    elif (
-        standing.enough_data
-        and not best_setting(gains)
-        and not any(_likely_faults(manifest, gains))
-    ):
-        kinds = names_in_words(list(dict.fromkeys(gain.flags[0] for gain in tried)), 6, "or")
-        yield Checked(
-            "settings",
-            "passed",
-            f"no other {kinds} clearly helps.",
-        )
-    yield Checked("audit", "not tested", "shortcuts and field conditions. Run detexplain audit.")
+        yield not_tested("settings", text)

@@ -8,19 +8,21 @@ import numpy as np
 from detexplain.core.boxes import SIZES
 from detexplain.data.load import image_seed
 from detexplain.evaluation.paired import Paired, share_change
-from detexplain.evaluation.scoreboard import Scoreboard
+from detexplain.evaluation.scoreboard import Scoreboard, overall
 from detexplain.evaluation.slices import slice_members
 from detexplain.evaluation.thresholds import BestThreshold
 from detexplain.io.archive import Json
 from detexplain.runs.manifest import Manifest
-from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import Interval
+from detexplain.runs.record import Record, with_groups
+from detexplain.stats.bootstrap import Interval, agreeing
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
 from detexplain.studies.diagnose.trials import MAX_IMAGES, TOGETHER
 
 _LEAST_GAIN = 0.005  # a smaller one is not worth a change, however sure
 _LEAST_GAIN_IF_AP_FALLS = 0.02
+_LEAST_F1_GAIN = 0.05  # for a setting to be judged at the threshold, in place of by AP50
+_FOR_AP50 = 0.8  # the share of a trial's level that its test of AP50 gets. F1's gets the rest
 LOOKS = (32, 80)  # the numbers of images after which a trial may be dropped
 
 
@@ -30,7 +32,7 @@ class Gain:
 
     kind: str
     flags: Sequence[str] = ()
-    metric: str = "AP50"
+    metric: str = "AP50"  # or "F1", where the change shows at the threshold and not in AP50
     images: int = 0
     value: float | None = None  # with the change
     gain: float | None = None
@@ -39,24 +41,33 @@ class Gain:
     p_value: float | None = None  # with the allowance for every trial
     advised: bool = False
     ap_gain: float | None = None  # over all IoUs
+    f1_gain: Interval = field(default_factory=Interval)  # at the run's threshold
+    recall: tuple[float | None, float | None] = (None, None)  # there, before and after
     dropped: bool = False  # since it was losing on the first images
     recall_change: Mapping[str, Interval] = field(default_factory=dict)  # by size
     passes: int = 1  # for an image
     pixels: float = 1.0  # against now
     skipped: str | None = None  # why this kind was not tried
 
+    @property
+    def is_setting(self) -> bool:
+        """Whether it changes how the model runs. A new threshold only trades one error for another."""
+        return self.kind != "threshold"
+
 
 def is_losing(
-    records: Sequence[Record[DiagnosisPayload]], labels: Sequence[str], name: str
+    records: Sequence[Record[DiagnosisPayload]], labels: Sequence[str], name: str, threshold: float
 ) -> bool:
     """The looks share the 5%, so a trial that does no harm is dropped at most that often.
 
     Dropping only ever withholds advice, so the advice keeps its own level.
     """
+    records = with_groups(records)
     paired = Paired(
         [r.scored(labels, name) for r in records], [r.scored(labels) for r in records], 0
     )
-    if paired.difference(Scoreboard.ap50) <= 0:
+    f1_loss = paired.f1_change((threshold, threshold)).change.mean or 0
+    if paired.difference(Scoreboard.ap50) <= 0 or -f1_loss >= _LEAST_F1_GAIN:
         return False
     return paired.ap50_p(two_sided=False, resamples=399) <= ALPHA / len(LOOKS)
 
@@ -64,7 +75,7 @@ def is_losing(
 def measure_gains(
     manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], best: BestThreshold | None
 ) -> list[Gain]:
-    gains = []
+    gains, records = [], with_groups(records)
     for name, trial in manifest.trials.items():
         if "skipped" in trial:
             gains.append(Gain(kind=trial["kind"], flags=[], skipped=trial["skipped"]))
@@ -77,6 +88,9 @@ def measure_gains(
         gain = gains[number]
         least = _LEAST_GAIN_IF_AP_FALLS if (gain.ap_gain or 0) < 0 else _LEAST_GAIN
         worth_it = gain.images >= LEAST_IMAGES and (gain.gain or 0) >= least
+        if (gain.gain or 0) > 0:
+            change = agreeing(Interval(gain.gain, gain.low, gain.high), p_value <= ALPHA)
+            gain = replace(gain, low=change.low)
         gains[number] = replace(gain, p_value=p_value, advised=worth_it and p_value <= ALPHA)
     name = " ".join(" ".join(gain.flags) for gain in to_join(gains))
     if name in manifest.trials and (together := _measured(manifest, records, name)):
@@ -89,7 +103,7 @@ def measure_gains(
 def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
     """Of those advised. A new threshold only trades errors, so it comes after real gains."""
     best: dict[str, Gain] = {}
-    for gain in sorted(gains, key=lambda gain: (gain.metric != "AP50", -(gain.gain or 0))):
+    for gain in sorted(gains, key=lambda gain: (not gain.is_setting, -(gain.gain or 0))):
         if gain.advised and gain.kind != TOGETHER:
             best.setdefault(gain.kind, gain)
     return list(best.values())
@@ -97,12 +111,12 @@ def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
 
 def to_join(gains: Sequence[Gain]) -> list[Gain]:
     """The settings to measure together, if there are several."""
-    settings = [gain for gain in best_of_each_kind(gains) if gain.metric == "AP50"]
+    settings = [gain for gain in best_of_each_kind(gains) if gain.is_setting]
     return settings if len(settings) > 1 else []
 
 
 def best_setting(gains: Sequence[Gain]) -> Gain | None:
-    advised = (gain for gain in gains if gain.advised and gain.metric == "AP50")
+    advised = (gain for gain in gains if gain.advised and gain.is_setting)
     return max(advised, key=lambda gain: gain.gain or 0, default=None)
 
 
@@ -119,7 +133,7 @@ def _measured(
         return [record for record in tried if record.image in ids]
 
     for look in (look for look in LOOKS if look <= len(drawn) and look < len(records)):
-        if is_losing(first(look), manifest.model.labels, name):
+        if is_losing(first(look), manifest.model.labels, name, manifest.threshold):
             return replace(_gain(manifest, first(look), name, trial), dropped=True)
     return _gain(manifest, first(MAX_IMAGES), name, trial) if drawn else None
 
@@ -136,16 +150,29 @@ def _gain(
         counts = (board.recall_counts(threshold, objects) for board in (before, after))
         return share_change(paired.resamples, *counts).change
 
-    ap50 = paired.change(Scoreboard.ap50)
+    thresholds = threshold, threshold
+    ap50, f1 = paired.change(Scoreboard.ap50), paired.f1_change(thresholds)
+    ap50_gain, f1_gain = ap50.change.mean or 0, f1.change.mean or 0
+    # AP50 ranks boxes and ignores how confident they are, so it can miss what decides in use.
+    by_f1 = f1_gain >= max(_LEAST_F1_GAIN, 2 * ap50_gain) and ap50_gain > -_LEAST_GAIN_IF_AP_FALLS
+    figure, p_value = f1 if by_f1 else ap50, 1.0
+    if by_f1:
+        p_value = paired.for_test_of(f1_gain).f1_p(thresholds, two_sided=False) / (1 - _FOR_AP50)
+    elif ap50_gain > 0:
+        p_value = paired.for_test_of(ap50_gain).ap50_p(two_sided=False) / _FOR_AP50
+    recalls = [overall(board.recall_counts(threshold)) for board in (before, after)]
     return Gain(
         kind=trial["kind"],
         flags=trial["flags"],
+        metric="F1" if by_f1 else "AP50",
         images=len(records),
-        value=ap50.after,
-        gain=ap50.change.mean,
-        low=ap50.change.low,
-        high=ap50.change.high,
-        p_value=paired.ap50_p(two_sided=False) if (ap50.change.mean or 0) > 0 else 1,
+        value=figure.after,
+        gain=figure.change.mean,
+        low=figure.change.low,
+        high=figure.change.high,
+        p_value=min(p_value, 1),
+        f1_gain=f1.change,
+        recall=(recalls[0], recalls[1]),
         ap_gain=paired.difference(Scoreboard.ap),
         recall_change={size: recall_change(members[size]) for size in SIZES if size in members},
         passes=trial["passes"],

@@ -15,8 +15,10 @@ from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose.cards import error_card, review_card
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES
+from detexplain.studies.diagnose.label_faults import LabelFaults
+from detexplain.studies.diagnose.labels import ReviewedLabel
 from detexplain.studies.diagnose.payload import DiagnosisPayload, miss_statuses, traits
-from detexplain.studies.diagnose.standing import TROUBLES
+from detexplain.studies.diagnose.rows import DiagnosisSummary
 from detexplain.studies.diagnose.summary import review_rows
 from detexplain.studies.diagnose.survey import shown_errors
 from detexplain.studies.diagnose.tags import ERRORS, FOUND_WITH, NOT_FOUND, REVIEW, TROUBLE
@@ -24,26 +26,32 @@ from detexplain.studies.diagnose.tags import ERRORS, FOUND_WITH, NOT_FOUND, REVI
 Stored = Record[DiagnosisPayload]
 
 
-def diagnosis_gallery(run: Run[DiagnosisPayload]) -> Gallery:
-    manifest, summary = run.manifest, run.summary
-    sampled = {(case["image"], case["key"]) for case in summary["cases"] if case["in_sample"]}
-    settings = {(finding["boxes"] or {}).get(FOUND_WITH) for finding in summary["findings"]}
+def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
+    manifest, summary = run.manifest, run.results
+    sampled = {(case.image, case.key) for case in summary.cases if case.in_sample}
+    settings = {(finding.boxes or {}).get(FOUND_WITH) for finding in summary.findings}
     records = run.folder.records()
-    entries = [e for record in records for e in _entries(record, manifest, sampled, settings)]
+    entries = [
+        e
+        for record in records
+        for e in _entries(record, manifest, sampled, settings, summary.label_faults)
+    ]
     entries.sort(key=_most_telling)
-    for suspicion, row in zip(summary["label_review"], review_rows(summary), strict=True):
-        tags = [*REVIEW.items(), ("suspicion", suspicion["kind"]), ("called", row["label"])]
+    for suspicion, row in zip(summary.label_review, review_rows(summary), strict=True):
+        tags = [*REVIEW.items(), ("suspicion", suspicion.kind), ("called", row["label"])]
         tags += [("true class", row["true_label"])] if row["true_label"] else []
         entries.append(
-            GalleryEntry(suspicion["image"], (suspicion, row), tuple(tags), 0, row["confidence"])
+            GalleryEntry(suspicion.image, (suspicion, row), tuple(tags), 0, row["confidence"])
         )
-    explained = {case["image"] for case in summary["cases"]}
+    explained = {case.image for case in summary.cases}
 
-    def open_image(image: ImageId) -> tuple[Photo, Callable[[Error | tuple[Json, Json]], Card]]:
+    def open_image(
+        image: ImageId,
+    ) -> tuple[Photo, Callable[[Error | tuple[ReviewedLabel, Json]], Card]]:
         record = run.folder.read(image, maps=image in explained, pictures=True)
         assert record is not None
 
-        def card(key: Error | tuple[Json, Json]) -> Card:
+        def card(key: Error | tuple[ReviewedLabel, Json]) -> Card:
             if isinstance(key, Error):
                 return error_card(key, record, manifest)
             return review_card(*key, record, manifest)
@@ -61,7 +69,11 @@ def _most_telling(entry: GalleryEntry) -> tuple[bool, bool, float]:
 
 
 def _entries(
-    record: Stored, manifest: Manifest, sampled: set[tuple[ImageId, str]], settings: set[str | None]
+    record: Stored,
+    manifest: Manifest,
+    sampled: set[tuple[ImageId, str]],
+    settings: set[str | None],
+    faults: LabelFaults,
 ) -> Iterator[GalleryEntry]:
     if record.detections is None:
         return
@@ -72,9 +84,7 @@ def _entries(
         tags: list[Tag] = (
             [] if error.ignored else [*ERRORS.items(), ("type", TYPE_NAMES[error.kind])]
         )
-        tags += [
-            (TROUBLE, name) for name, kinds in TROUBLES.items() if tags and error.kind in kinds
-        ]
+        tags += [(TROUBLE, faults.trouble_of(error))] if tags else []
         tags += [("true class", error.truth.label)] if error.truth else []
         tags += [("called", error.predicted.label)] if error.predicted else []
         if error.unfound is not None:

@@ -1,199 +1,168 @@
-"""The cause of a group of errors: an edit is chosen on a few, and tested on others."""
+"""The cause of a group of errors: an edit is chosen on a few of them, and tested on the others."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from detexplain.adapters.detector import Detector
+from detexplain.core.boxes import area
 from detexplain.data.dataset import ImageId
 from detexplain.data.load import image_seed
 from detexplain.evaluation.errors import Error
 from detexplain.evaluation.slices import objects_called
-from detexplain.perturb.views import Edit
+from detexplain.experiment.effect import judge, paired_effect
+from detexplain.experiment.outcome import Outcome
+from detexplain.experiment.trials import Trial
+from detexplain.perturb.edits import Brighten, Edit, Levels, Turn, jitter, zoom
 from detexplain.runs.record import Record
-from detexplain.runs.work import LoadedImage
-from detexplain.stats.exact import ALPHA, sign_flip_p
-from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention
-from detexplain.studies.diagnose.choice import error_seed
-from detexplain.studies.diagnose.payload import DiagnosisPayload, Remedy
+from detexplain.stats.exact import ALPHA
+from detexplain.studies.diagnose.causes.observation import error_places, nearness_to_fixed
+from detexplain.studies.diagnose.causes.remedies import MOST_OF_VIEW
 from detexplain.studies.diagnose.standing import Standing
 
+DETAIL = "group causes"  # the key of their results in the manifest
 MOST_GROUPS = 4
-_SCREENED, _CONFIRMED = 6, 14  # errors, each of another image
-_LEAST_IMAGES = 12
-_VIEWS = 2  # of a confirmation, which must both be fixed
-_LEAST_GAIN = 0.3  # of the errors, over the control
-_MOST_OF_VIEW = 0.9  # that a zoomed box may take
+LEAST_IMAGES = 12
+_SCREENED, _TESTED = 8, 28  # errors, each from another image
+_LEAST_GAIN = 0.2  # the share of the errors that an edit must fix beyond its control
+
+_ZOOMS = {"zooming in 2x": 2, "zooming in 4x": 4, "zooming out": 0.6}
+_OF_THE_WHOLE: dict[str, Edit] = {
+    "brightening": Brighten(),
+    "darkening": Levels(gamma=2),
+    "more contrast": Levels(64, 192),
+    **{f"turning by {90 * quarters}°": Turn(quarters) for quarters in (1, 2, 3)},
+}
+EDITS = (*_ZOOMS, *_OF_THE_WHOLE)
+PASSES_PER_GROUP = _SCREENED * (len(EDITS) + 1) + 2 * _TESTED
+
 _SMALLER = "Train with more of them at this size, or with scale augmentation that shrinks."
 _TURNED = "Train with rotation augmentation, or turn the photos upright first."
-# By what each does: the edit, and what to do if it fixes a group.
-EDITS = {
-    "zooming in 2x": (Edit(zoom=2), _SMALLER),
-    "zooming in 4x": (Edit(zoom=4), _SMALLER),
-    "zooming out": (
-        Edit(zoom=0.6),
-        "Train with more close-ups of them, or with scale augmentation.",
-    ),
-    "brightening": (Edit(gamma=0.5), "Train with darker photos, or with brightness augmentation."),
-    "darkening": (Edit(gamma=2), "Train with brighter photos, or with brightness augmentation."),
-    "more contrast": (
-        Edit(levels=(64, 192)),
-        "Train with duller photos, or with contrast augmentation.",
-    ),
-    **{f"turning by {90 * turns}°": (Edit(turns=turns), _TURNED) for turns in (1, 2, 3)},
+ACTIONS = {
+    "zooming in 2x": _SMALLER,
+    "zooming in 4x": _SMALLER,
+    "zooming out": "Train with more close-ups of them, or with scale augmentation.",
+    "brightening": "Brighten the photos first, or train with brightness augmentation.",
+    "darkening": "Train with brighter photos, or with brightness augmentation.",
+    "more contrast": "Train with duller photos, or with contrast augmentation.",
+    **{f"turning by {90 * quarters}°": _TURNED for quarters in (1, 2, 3)},
 }
-PASSES_PER_GROUP = _SCREENED * (len(EDITS) + 2) + _CONFIRMED * (2 * _VIEWS + 1)
+
+RunTrials = Callable[[Sequence[tuple[ImageId, Trial]]], list[list[Outcome]]]
 
 
 @dataclass(frozen=True)
-class Group:
+class ErrorGroup:
     trouble: str
     name: str  # in the plural, as in "truck called car"
-    errors: list[Error]  # one of each image, in a random order
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which of these edits fix one error. It is always asked of no edit too."""
-
-    error: Error
-    edits: tuple[str, ...]
-    views: int
-
-    @property
-    def key(self) -> str:
-        return f"{self.error.key} {self.views} {' / '.join(self.edits)}"
+    errors: list[Error]
 
 
 @dataclass(frozen=True)
 class GroupCause:
-    """Its fields are the keys of a summary's group cause."""
+    """What was found for one group. Its fields are the keys of a summary's group cause."""
 
     trouble: str
     group: str
-    edit: str | None  # that did best on the first errors; None if none fixed any
-    errors: int = 0  # others, on which it was then tested
+    edit: str | None  # the one that did best on the first errors; None if none helped
+    errors: int = 0  # the other errors, on which it was then tested
     fixed: int = 0
     fixed_unedited: int = 0
     confirmed: bool = False
 
 
-Answers = Callable[[Sequence[Question]], list[list[bool]] | None]  # None where some are not known
+class StoredGroupCauses(BaseModel):
+    """The causes of groups as a run's manifest keeps them."""
+
+    records: str  # a digest of the images and labels that they are about
+    causes: list[GroupCause]
 
 
-def largest_groups(
-    standing: Standing, seed: int, types: Sequence[str], classes: Sequence[str]
-) -> list[Group]:
-    """Of objects that are not found. A false alarm goes away under almost any edit."""
+def notable_groups(standing: Standing) -> list[ErrorGroup]:
+    """Return the groups of unfound objects that stand out. Almost any edit removes a false alarm."""
     missed, confused = standing.troubles["missed"], standing.troubles["wrong-class"]
-    named = [
-        ("missed", f"missed {objects_called(name) if tag == 'slice' else name}", errors)
+    groups = [
+        ErrorGroup("missed", f"missed {objects_called(name) if tag == 'slice' else name}", errors)
         for tag, name, _, errors in standing.weak_spots[:1]
-    ] or [("missed", "missed objects", missed)]
+    ] or [ErrorGroup("missed", "missed objects", missed)]
     for (truth, called), _ in standing.confusions[:2]:
-        named.append(
-            (
-                "wrong-class",
-                f"{truth} called {called}",
-                [e for e in confused if e.labels == [called, truth]],
-            )
-        )
-    named.append(("bad-boxes", "badly boxed objects", standing.troubles["bad-boxes"]))
+        errors = [error for error in confused if error.labels == [called, truth]]
+        groups.append(ErrorGroup("wrong-class", f"{truth} called {called}", errors))
+    groups.append(ErrorGroup("bad-boxes", "badly boxed objects", standing.troubles["bad-boxes"]))
     for label, _ in Counter(error.labels[0] for error in missed).most_common(1):
-        named.append(("missed", f"missed {label}", [e for e in missed if e.labels == [label]]))
-    groups: list[Group] = []
-    for trouble, name, errors in named:
-        by_image: dict[ImageId, Error] = {}
-        for error in sorted(errors, key=lambda error: error_seed(seed + 1, error)):
-            fits = error.kind in (types or [error.kind]) and (
-                not classes or set(error.labels) & set(classes)
-            )
-            if fits and error.unfound is not None:
-                by_image.setdefault(error.image.id, error)
-        drawn = [
-            by_image[image]
-            for image in sorted(by_image, key=lambda i: image_seed(seed, f"{name} {i!r}"))
-        ]
-        is_new = all(set(drawn) != set(group.errors) for group in groups)
-        if len(drawn) >= _LEAST_IMAGES and is_new:
-            groups.append(Group(trouble, name, drawn))
+        errors = [error for error in missed if error.labels == [label]]
+        groups.append(ErrorGroup("missed", f"missed {label}", errors))
+    return groups
+
+
+def is_wanted(error: Error, types: Sequence[str], classes: Sequence[str]) -> bool:
+    """Return whether an error stands for an unfound object, of the chosen types and classes."""
+    has_class = not classes or bool(set(error.labels) & set(classes))
+    return error.unfound is not None and error.kind in (types or [error.kind]) and has_class
+
+
+def groups_to_test(
+    standing: Standing, seed: int, types: Sequence[str], classes: Sequence[str]
+) -> list[ErrorGroup]:
+    """Return up to four groups, each with its largest object from each image, in a random order.
+
+    A fault of the whole photo shows best on a large object, which the model would otherwise find.
+    """
+    every_miss = ErrorGroup("missed", "missed objects", standing.troubles["missed"])
+    first, *others = notable_groups(standing)
+    groups: list[ErrorGroup] = []
+    for group in (first, every_miss, *others):
+        wanted = (error for error in group.errors if is_wanted(error, types, classes))
+        largest: dict[object, Error] = {}
+        for error in sorted(wanted, key=lambda error: -area(np.array(error.targets[-1].xyxy))):
+            largest.setdefault(error.image.group or error.image.id, error)
+        errors = sorted(largest.values(), key=lambda error: image_seed(seed, error.image.id))
+        if len(errors) >= LEAST_IMAGES and all(errors != other.errors for other in groups):
+            groups.append(ErrorGroup(group.trouble, group.name, errors))
     return groups[:MOST_GROUPS]
 
 
-def group_causes(groups: Sequence[Group], answers: Answers) -> list[GroupCause]:
-    """Of the groups whose passes have been made."""
-    causes = (_cause(group, answers, ALPHA / len(groups)) for group in groups)
-    return [cause for cause in causes if cause]
+def find_group_causes(
+    groups: Sequence[ErrorGroup], records: Sequence[Record[Any]], run: RunTrials, seed: int
+) -> list[GroupCause]:
+    """Test each group. They share one chance in twenty of a false cause."""
+    sizes = {record.image: record.size for record in records}
 
+    def trial(error: Error, name: str | None) -> tuple[ImageId, Trial]:
+        size = sizes[error.image.id]
+        assert size is not None
+        place = error_places(error, size)[0]
+        edits = [_OF_THE_WHOLE[name]] if name in _OF_THE_WHOLE else []
+        if name in _ZOOMS:
+            room = MOST_OF_VIEW / np.subtract(place.xyxy[2:], place.xyxy[:2]).max()
+            edits = [zoom(place.xyxy, round(min(_ZOOMS[name], max(float(room), 1)), 2))]
+        shift = jitter(np.random.default_rng(image_seed(seed, error.image.id)))
+        return error.image.id, Trial((*edits, shift), (place,))
 
-def _cause(group: Group, answers: Answers, level: float) -> GroupCause | None:
-    first = min(_SCREENED, len(group.errors) // 3)
-    screened = answers([Question(error, tuple(EDITS), 1) for error in group.errors[:first]])
-    if screened is None:
-        return None
-    unedited, *fixes = np.sum(screened, axis=0)
-    if max(fixes) <= unedited:
-        return GroupCause(group.trouble, group.name, None)
-    edit = list(EDITS)[int(np.argmax(fixes))]
-    tested = answers(
-        [Question(error, (edit,), _VIEWS) for error in group.errors[first:][:_CONFIRMED]]
-    )
-    if tested is None:
-        return None
-    control, fixed = np.array(tested, int).T
-    sure = (fixed - control).mean() >= _LEAST_GAIN and sign_flip_p(fixed - control) / 2 <= level
-    return GroupCause(
-        group.trouble,
-        group.name,
-        edit,
-        len(fixed),
-        int(fixed.sum()),
-        int(control.sum()),
-        bool(sure),
-    )
+    def measured(errors: Sequence[Error], names: Sequence[str | None]) -> np.ndarray:
+        """Return whether each error is fixed and how near it is to that: (2, edits, errors)."""
+        pairs = [(error, name) for name in names for error in errors]
+        outcomes = run([trial(error, name) for error, name in pairs])
+        labels = [error.labels[-1] for error, _ in pairs]
+        rows = [
+            (outcome.wins(label), nearness_to_fixed(outcome, label))
+            for [outcome], label in zip(outcomes, labels, strict=True)
+        ]
+        return np.array(rows, float).T.reshape(2, len(names), len(errors))
 
+    def cause(group: ErrorGroup) -> GroupCause:
+        screened = min(_SCREENED, len(group.errors) // 3)
+        fixed, nearness = measured(group.errors[:screened], [None, *EDITS])
+        unedited, *merits = (0.25 * fixed + nearness).mean(axis=1)
+        if max(merits) <= unedited:
+            return GroupCause(group.trouble, group.name, None)
+        edit = EDITS[int(np.argmax(merits))]
+        (control, fixed), _ = measured(group.errors[screened:][:_TESTED], [None, edit])
+        verdict = judge(paired_effect(fixed, control), _LEAST_GAIN, level=ALPHA / len(groups))
+        counts = len(fixed), int(fixed.sum()), int(control.sum())
+        return GroupCause(group.trouble, group.name, edit, *counts, verdict.is_present)
 
-def stored_answers(
-    records: Mapping[ImageId, Record[DiagnosisPayload]], questions: Sequence[Question]
-) -> list[list[bool]] | None:
-    stored = [records[q.error.image.id].payload.group_answers.get(q.key) for q in questions]
-    return None if None in stored else [answer for answer in stored if answer]
-
-
-@dataclass(frozen=True)
-class GroupJob:
-    model: Detector
-    threshold: float
-    seed: int
-    questions: Sequence[Question] = ()  # each task brings its image's own
-
-    def is_done(self, record: Record[DiagnosisPayload]) -> bool:
-        return all(question.key in record.payload.group_answers for question in self.questions)
-
-    def extend(
-        self, record: Record[DiagnosisPayload], image: LoadedImage
-    ) -> Record[DiagnosisPayload]:
-        answers, passes = dict(record.payload.group_answers), record.passes
-        for question in (q for q in self.questions if q.key not in answers):
-            rng = np.random.default_rng(image_seed(self.seed, f"{record.image!r} {question.key}"))
-            intervention = Intervention(
-                self.model, image.pixels, question.error, self.threshold, rng
-            )
-            share = (np.subtract(intervention.box[2:], intervention.box[:2]) / record.size).max()
-            remedies = [Remedy(cause="", text=name, edit=EDITS[name][0]) for name in question.edits]
-            fitting = [
-                r for r in remedies if r.edit.zoom <= 1 or r.edit.zoom * share <= _MOST_OF_VIEW
-            ]
-            attempts = intervention.run([NO_EDIT, *fitting], question.views)
-            fixed = {attempt.remedy.text: bool(attempt.fixed.all()) for attempt in attempts}
-            answers[question.key] = [
-                fixed.get(name, False) for name in (NO_EDIT.text, *question.edits)
-            ]
-            passes += intervention.passes * self.model.passes_per_image
-        return replace(
-            record,
-            payload=record.payload.model_copy(update={"group_answers": answers}),
-            passes=passes,
-        )
+    return list(map(cause, groups))

@@ -10,13 +10,27 @@ from detexplain.core.boxes import MATCH_IOU, area, iou, overlap
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId, TrueBox
 from detexplain.evaluation.matching import ScoredImage
-from detexplain.io.archive import Json
+from detexplain.studies.diagnose.payload import Prediction, TrueObject
 
 _LEAST_CONFIDENCE = 0.25
 _LEAST_SCORE = 0.15
 _MISSING = 0.75  # false alarms are far commoner than missing labels
 _NESTED = 0.4  # weights, chosen on even COCO image ids
 _WELL_DRAWN = (0.45, 0.7)  # the IoU over which a label goes from doubtful to fine
+
+
+@dataclass(frozen=True)
+class ReviewedLabel:
+    """A label to review. Its fields are the keys of a summary's row."""
+
+    kind: str
+    score: float
+    image: ImageId
+    file: str
+    key: str
+    predicted: Prediction
+    truth: TrueObject | None
+    text: str
 
 
 @dataclass(frozen=True)
@@ -29,7 +43,8 @@ class Suspicion:
     truth: TrueBox | None
     score: float  # from 0 to 1, for ranking: it is no probability
 
-    def as_json(self) -> Json:
+    def reviewed(self) -> ReviewedLabel:
+        """Return the row that a summary has for this suspicion."""
         said, truth = f"{self.predicted.label} at {self.predicted.confidence:.2f}", self.truth
         if truth is None:
             text = f"A label may be missing: the model sees {said} where no label fits."
@@ -37,20 +52,16 @@ class Suspicion:
             text = f"This {truth.label} may have the wrong class: the model sees {said}."
         else:
             text = f"This {truth.label} may be badly drawn: the model's box, {said}, differs."
-        return {
-            "kind": self.kind,
-            "score": self.score,
-            "image": self.image,
-            "file": self.file,
-            "key": f"detection-{self.detection}",
-            "predicted": {
-                "label": self.predicted.label,
-                "confidence": self.predicted.confidence,
-                "xyxy": list(self.predicted.xyxy),
-            },
-            "truth": truth and {"label": truth.label, "xyxy": list(truth.xyxy)},
-            "text": text,
-        }
+        return ReviewedLabel(
+            kind=self.kind,
+            score=self.score,
+            image=self.image,
+            file=self.file,
+            key=f"detection-{self.detection}",
+            predicted=Prediction.model_validate(self.predicted, from_attributes=True),
+            truth=truth and TrueObject(label=truth.label, xyxy=truth.xyxy),
+            text=text,
+        )
 
 
 def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
@@ -83,8 +94,8 @@ def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
         # The model's own bad boxes mostly take a part of an object, or several objects together.
         nested = np.maximum(inside[row], overlaps_of_truth[row])
         drawn *= np.interp(nested, (0.7, 0.9), (1, _NESTED))
-        # A box on a part of a labelled object of its class is more likely the model's fault.
-        covered = max(overlaps[row].max(initial=0), (inside[row] * same[row]).max(initial=0))
+        # A box that lies on a part of a label of its class, or holds one, has a label already.
+        covered = max(overlaps[row].max(initial=0), (nested * same[row]).max(initial=0))
         is_drawn = overlaps[row].max(initial=0) >= MATCH_IOU
         options: list[tuple[float, str, int | None]] = [
             (0 if is_drawn else _MISSING * confidence * (1 - covered), "missing", None)

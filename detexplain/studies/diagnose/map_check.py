@@ -1,9 +1,12 @@
 """A one-pass check of a map: hide its top cells, and do the same with random regions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from detexplain.core.partition import Partition
-from detexplain.studies.diagnose.causes.intervention import Intervention
+from detexplain.perturb.edits import HideMask
+from detexplain.studies.diagnose.causes.intervention import Intervention, PossibleFix
 from detexplain.studies.diagnose.causes.observation import Observation
 from detexplain.studies.diagnose.payload import BestBox, InterventionResult
 
@@ -17,6 +20,7 @@ def check_map(
     partition: Partition,
     blame: np.ndarray,
     inside: np.ndarray,
+    fill: str,
     rng: np.random.Generator,
 ) -> InterventionResult:
     """Hide the one, the two and the four cells with the most `blame`. `inside` is the box."""
@@ -26,9 +30,13 @@ def check_map(
     tries = [list(cells) for cells in sets if 0 < share[list(cells)].sum() <= _LARGEST]
     regions = [np.isin(partition.labels, cells) for cells in tries]
 
+    def hide(masks: Sequence[np.ndarray]) -> list[Observation]:
+        fixes = (PossibleFix("", "", (HideMask(mask, fill),)) for mask in masks)
+        return intervention.observe([(fix, None) for fix in fixes])
+
     def random_round() -> bool:
         stand_ins = [_stand_in(region, partition, inside, rng) for region in regions]
-        return any(map(intervention.succeeds, intervention.hide(stand_ins)))
+        return any(map(intervention.succeeds, hide(stand_ins)))
 
     def rank(seen: Observation) -> float:
         """The first success, which is the smallest; or else the nearest miss."""
@@ -43,7 +51,7 @@ def check_map(
         label = predicted.label if seen.wrong_confidence else None
         return BestBox(label=label, confidence=seen.wrong_confidence)
 
-    outcomes = zip(tries, intervention.hide(regions), strict=True)
+    outcomes = zip(tries, hide(regions), strict=True)
     cells, after = min(outcomes, key=lambda pair: rank(pair[1]), default=([], intervention.before))
     return InterventionResult(
         goal=goal,

@@ -1,5 +1,6 @@
 """The cause of one error that a diagnosis did not choose itself."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
 from detexplain.data.dataset import ImageId
 from detexplain.methods.resolve import resolve_options
+from detexplain.probe.tally import counting_passes
 from detexplain.report.gallery import Card
 from detexplain.runs.run import Run
 from detexplain.runs.work import LoadedImage
@@ -19,7 +21,7 @@ from detexplain.studies.diagnose.survey import shown_errors
 
 
 def find_cause(
-    run: Run[DiagnosisPayload], model: Detector, pixels: np.ndarray, image: ImageId, key: str
+    run: Run[DiagnosisPayload, Any], model: Detector, pixels: np.ndarray, image: ImageId, key: str
 ) -> Card:
     """With the run's own settings, and stored in it."""
     manifest, settings = run.manifest, run.manifest.settings
@@ -37,6 +39,7 @@ def find_cause(
     )
     wanted, fill = {image: [Choice(error, "asked")]}, settings.get("fill") or "black"
     job = CaseJob(model, wanted, map_options(options), fill, manifest.threshold)
-    record = job.extend(record, LoadedImage(model, pixels))
-    run.folder.add(record)
+    with counting_passes() as tally:
+        record = job.extend(record, LoadedImage(model, pixels))
+    run.folder.add(replace(record, passes=record.passes + tally.passes))
     return error_card(error, record, manifest)

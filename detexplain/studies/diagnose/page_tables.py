@@ -4,24 +4,25 @@ from collections import Counter
 
 import pyarrow as pa
 
-from detexplain.io.archive import Json
 from detexplain.report.sections import Cell, Chart, Section, count
 from detexplain.studies.diagnose.case_wording import TYPE_NAMES
-from detexplain.studies.diagnose.standing import TROUBLES
+from detexplain.studies.diagnose.rows import DiagnosisSummary
 from detexplain.studies.diagnose.tags import TROUBLE
 
-_MOST_CLASSES = 12
+_MOST_CLASSES = 16
 _MOST_CURVES = 7
 
 
-def confusion_matrix(summary: Json, errors: pa.Table) -> Section:
-    rows = errors.select(["type", "true_label", "label"]).to_pylist()
-    trouble_of = {kind: name for name, kinds in TROUBLES.items() for kind in kinds}
-    cells = Counter((trouble_of[row["type"]], row["true_label"], row["label"]) for row in rows)
-    alarms = Counter(row["label"] for row in rows if trouble_of[row["type"]] == "false-alarms")
-    found = {row["label"]: row["found"] for row in summary["per_class"]}
+def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
+    """Return the matrix of the classes that are confused most, filled up with those missed most."""
+    rows = errors.select(["trouble", "true_label", "label"]).to_pylist()
+    cells = Counter((row["trouble"], row["true_label"], row["label"]) for row in rows)
+    alarms = Counter(row["label"] for row in rows if row["trouble"] == "false-alarms")
+    found = {row.label: row.found for row in summary.per_class}
     by_errors = Counter(name for row in rows for name in {row["true_label"], row["label"]} if name)
-    every = sorted(found.keys() | by_errors.keys(), key=lambda name: (-by_errors[name], name))
+    confused = [name for pair in summary.confusions for name in (pair.truth, pair.predicted)]
+    others = sorted(found.keys() | by_errors.keys(), key=lambda name: (-by_errors[name], name))
+    every = list(dict.fromkeys([*confused, *others]))
     names, most = sorted(every[:_MOST_CLASSES]), max([1, *cells.values(), *alarms.values()])
 
     def cell(number: int, boxes: dict[str, str]) -> Cell:
@@ -44,18 +45,19 @@ def confusion_matrix(summary: Json, errors: pa.Table) -> Section:
         "found. The background row counts false alarms."
     )
     if len(every) > len(names):
-        text += f" These are the {len(names)} of {len(every):,} classes with most errors."
+        text += (
+            f" These are the {len(names)} of {len(every):,} classes that are confused most. The "
+            "table of confusions has every pair."
+        )
     body = [*map(row_of, names), ["background", *background, ""]] if rows else []
     header = ["true class", *names, "nothing"]
     return Section("Confusion matrix", text, header, body, tab="Classes", is_matrix=True)
 
 
-def class_curves(summary: Json) -> Section:
-    rows = sorted(summary["per_class"], key=lambda row: -row["objects"])
-    lines = {
-        row["label"]: row["precision_by_recall"] for row in rows[:_MOST_CURVES] if row["objects"]
-    }
-    if not lines or "accuracy" in summary:
+def class_curves(summary: DiagnosisSummary) -> Section:
+    rows = sorted(summary.per_class, key=lambda row: -row.objects)
+    lines = {row.label: row.precision_by_recall for row in rows[:_MOST_CURVES] if row.objects}
+    if not lines or summary.is_classifier:
         return Section("Precision and recall", "")
     points = len(next(iter(lines.values())))
     chart = Chart(

@@ -10,7 +10,7 @@ from detexplain.evaluation.errors import find_errors
 from detexplain.evaluation.matching import ScoredImage
 from detexplain.evaluation.misses import best_confidences, miss_status
 from detexplain.evaluation.slices import Appearance, Traits, traits_of
-from detexplain.perturb.views import Edit
+from detexplain.io.archive import Json
 from detexplain.runs.record import Payload, Record
 
 
@@ -66,7 +66,7 @@ class Remedy(BaseModel):
 
     cause: str
     text: str
-    edit: Edit
+    edit: Json  # its zoom, quarter turns, levels, gamma, hidden rectangles and their fill
     nms_iou: float | None = None
 
 
@@ -122,7 +122,7 @@ class DiagnosisPayload(Payload):
     best_confidences: list[float] | None = None  # in its class, of any proposal on it
     input_size: Size | None = None  # of the image, as the model gets it
     cases: dict[str, Case] = {}  # by the error's key
-    # By a question's key: whether its error is fixed with no edit, and then with each of its edits.
+    # Only version 3 wrote these: whether an error is fixed with no edit, and then with each edit.
     group_answers: dict[str, list[bool]] = {}
 
     def merged(self, newer: Self) -> Self:

@@ -17,28 +17,21 @@ from detexplain.io.archive import Json, read_json
 from detexplain.io.files import printable
 from detexplain.methods.resolve import resolve_options
 from detexplain.runs.manifest import read_manifest
-from detexplain.runs.record import Record
-from detexplain.runs.run import SUMMARY_VERSION
+from detexplain.runs.record import Record, records_digest, with_groups
 from detexplain.runs.settings import shard_slice
 from detexplain.runs.setup import Setup
-from detexplain.stats.bootstrap import Resamples
+from detexplain.runs.summary import SUMMARY_VERSION
+from detexplain.runs.trials import TrialsFailed, trial_runner
+from detexplain.studies.diagnose import group_causes
 from detexplain.studies.diagnose.cases import CaseJob, map_options, with_only
 from detexplain.studies.diagnose.choice import Choice, Place, choose
 from detexplain.studies.diagnose.estimate import Workload
 from detexplain.studies.diagnose.gains import LOOKS, is_losing, measure_gains, to_join
-from detexplain.studies.diagnose.group_causes import (
-    MOST_GROUPS,
-    PASSES_PER_GROUP,
-    GroupJob,
-    Question,
-    group_causes,
-    largest_groups,
-    stored_answers,
-)
+from detexplain.studies.diagnose.group_causes import MOST_GROUPS, PASSES_PER_GROUP
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE, DiagnosisSettings
-from detexplain.studies.diagnose.standing import Standing
+from detexplain.studies.diagnose.standing import Standing, labelled_classes
 from detexplain.studies.diagnose.survey import SurveyJob
 from detexplain.studies.diagnose.trials import (
     MAX_IMAGES,
@@ -136,16 +129,27 @@ class DiagnosisPlan:
         self._drop_unchosen_cases()
         if all(setup.folder.record_path(sample.id).exists() for sample in setup.chosen):
             gather_data_facts(setup, progress)  # by the last shard to get here
+        so_far = None
         if progress and surveys and (self._sampled or setup.request["explain"]):
-            _tell_first_findings(Diagnosis(settings.out, setup.samples).write())
-        self._try_settings(progress)
-        self._explain_groups(progress)
-        self._explain_errors(progress)
+            so_far = Diagnosis(settings.out, setup.samples).write()
+            report = settings.out / "report.html"
+            print(
+                printable(f"A first report is in {report}. Settings and causes follow."),
+                file=sys.stderr,
+            )
+        try:
+            self._try_settings(progress)
+            self._explain_groups(progress)
+            self._explain_errors(progress)
+        except KeyboardInterrupt:
+            if so_far:
+                _tell_first_findings(so_far)
+            raise
         run = Diagnosis(settings.out, setup.samples)
-        if setup.data_changed and None not in (old_ap50, new := run.summary["ap50"]):
+        if setup.data_changed and None not in (old_ap50, new := run.overview.ap50.mean):
             notify(
                 f"With these changes, AP50 goes from {100 * (old_ap50 or 0):.1f} to "
-                f"{100 * new:.1f}."
+                f"{100 * (new or 0):.1f}."
             )
         return run
 
@@ -159,7 +163,7 @@ class DiagnosisPlan:
             trial.name
             for trial in job.running
             if all(trial.name in record.tables for record in records)
-            and is_losing(records, labels, trial.name)
+            and is_losing(records, labels, trial.name, self._setup.threshold)
         }
         return replace(job, dropped=job.dropped | losing)
 
@@ -177,8 +181,8 @@ class DiagnosisPlan:
             return
         records, by_name = self._records(setup.held()), {t.name: t for t in job.trials}
         manifest = read_manifest(setup.folder.path)
-        board = Scoreboard([record.scored(setup.model.labels) for record in records])
-        best = threshold_curve(board, setup.threshold, Resamples(board.units, 0)).best
+        board = Scoreboard([record.scored(setup.model.labels) for record in with_groups(records)])
+        best = threshold_curve(board, setup.threshold, board.resamples(0)).best
         names = [" ".join(gain.flags) for gain in to_join(measure_gains(manifest, records, best))]
         if names and all(name in by_name for name in names):
             trial = joined(setup.model, [by_name[name] for name in names])
@@ -192,31 +196,23 @@ class DiagnosisPlan:
         setup, seed, request = self._setup, self._settings.seed, self._setup.request
         if not request["explain"] or self._settings.shard:
             return
-        samples = {sample.id: sample for sample in setup.held()}
-        records = [
-            record
-            for record in setup.folder.records()
-            if record.image in samples and record.payload.surveyed
-        ]
-        standing = Standing(records, setup.model.labels, setup.threshold)
-        groups = largest_groups(standing, seed, request["types"], request["classes"])
-        job = GroupJob(setup.model, setup.threshold, seed)
-        with setup.workers(job, sum(len(group.errors) for group in groups)) as work:
-
-            def answers(questions: Sequence[Question]) -> list[list[bool]] | None:
-                asked = {question.error.image.id: (question,) for question in questions}
-                pending = [
-                    pair
-                    for image, its in asked.items()
-                    for pair in setup.unfinished(replace(job, questions=its), [samples[image]])
-                ]
-                work(
-                    pending, "groups", progress, {i: {"questions": its} for i, its in asked.items()}
-                )
-                stored = {r.image: r for r in self._records(samples[image] for image in asked)}
-                return stored_answers(stored, questions) if len(stored) == len(asked) else None
-
-            group_causes(groups, answers)  # the summary reads them from the records
+        finished = [record for record in setup.folder.records() if record.detections is not None]
+        held = {sample.id for sample in setup.held()}
+        records = [r for r in finished if r.image in held and r.payload.surveyed and not r.error]
+        standing = Standing(
+            records, setup.model.labels, setup.threshold, labelled=labelled_classes(self._manifest)
+        )
+        groups = group_causes.groups_to_test(standing, seed, request["types"], request["classes"])
+        if progress and groups:
+            print("Seeking the causes of groups of errors...", file=sys.stderr)
+        with trial_runner(setup, sum(len(group.errors) for group in groups)) as runner:
+            try:
+                causes = group_causes.find_group_causes(groups, records, runner.run, seed)
+            except TrialsFailed as error:
+                notify(f"No group of errors got a cause, since {error}")
+                return
+        stored = group_causes.StoredGroupCauses(records=records_digest(finished), causes=causes)
+        setup.folder.store_detail(group_causes.DETAIL, stored.model_dump(mode="json"))
 
     def _explain_errors(self, progress: bool) -> None:
         setup, fill = self._setup, self._settings.fill or "black"
@@ -274,7 +270,7 @@ def _stored_ap50(folder: Path) -> float | None:
 
 
 def _tell_first_findings(run: Diagnosis) -> None:
-    lines = [f"- {finding['text']}" for finding in run.summary["findings"][:3]]
-    opening = f"So far, before other settings and causes are tried ({run.path / 'report.html'}):"
+    lines = [f"- {finding.text}" for finding in run.results.findings[:3]]
+    opening = f"So far, before all settings and causes were tried ({run.path / 'report.html'}):"
     if lines:
         print(printable("\n".join([opening, *lines])), file=sys.stderr)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detexplain.adapters.detector import Detector
 from detexplain.core.boxes import iou
 from detexplain.core.detections import Detections, Target
 from detexplain.evaluation.errors import Error
@@ -13,6 +12,7 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import explain_targets
 from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Options
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
 from detexplain.studies.diagnose.payload import Miss
@@ -28,8 +28,7 @@ class Answer:
 
 
 def answer(
-    model: Detector,
-    pixels: np.ndarray,
+    image: ModelImage,
     detections: Detections,
     error: Error,
     options: Options,
@@ -39,12 +38,17 @@ def answer(
     """`extra` says that the box is a spare one, and not one in place of the truth."""
 
     def explained(*targets: Target) -> list[Explanation]:
-        maps = explain_targets(model, pixels, list(targets), options, fill, progress=False)[0]
+        maps = explain_targets(image, list(targets), options, fill, progress=False)[0]
         return [signed_map(explanation) for explanation in maps]
 
     predicted = error.predicted and _as_detected(error.predicted, detections)
     true = error.truth and Target(error.truth.xyxy, error.truth.label)
-    if predicted and true and error.kind in ("class", "both") and model.class_term != "one-hot":
+    if (
+        predicted
+        and true
+        and error.kind in ("class", "both")
+        and image.model.class_term != "one-hot"
+    ):
         [signed] = explained(replace(predicted, versus=true.label))
         title = f"{predicted.label} (red) against {true.label} (blue)"
         return Answer(f"Why {predicted.label} and not {true.label}?", {title: signed}, 1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from detexplain.evaluation.overview import Overview
 from detexplain.io.archive import Json
 from detexplain.io.files import atomic_write
 from detexplain.io.tables import record_batch, write_csv
@@ -15,6 +16,7 @@ from detexplain.studies.diagnose import wording
 from detexplain.studies.diagnose.gallery import diagnosis_gallery
 from detexplain.studies.diagnose.page_tables import class_curves, confusion_matrix
 from detexplain.studies.diagnose.payload import DiagnosisPayload
+from detexplain.studies.diagnose.rows import DiagnosisSummary
 from detexplain.studies.diagnose.summary import (
     REVIEW_SCHEMA,
     review_rows,
@@ -22,7 +24,7 @@ from detexplain.studies.diagnose.summary import (
 )
 
 
-class Diagnosis(Run[DiagnosisPayload]):
+class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
     """`boxes` has a row for each error at the threshold, and `cases` has those explained."""
 
     payload = DiagnosisPayload
@@ -32,14 +34,23 @@ class Diagnosis(Run[DiagnosisPayload]):
         """Each has its maps under its "key" in `explanations(case["image"])`."""
         return list(self.summary["cases"])
 
-    def summarize(self, records: Iterator[Record[DiagnosisPayload]]) -> tuple[Json, pa.Table]:
+    def summarize(
+        self, records: Iterator[Record[DiagnosisPayload]]
+    ) -> tuple[DiagnosisSummary, pa.Table]:
         return summarize(self.manifest, records)
 
+    @property
+    def overview(self) -> Overview:
+        return self.results.overview
+
+    def study_notes(self, results: DiagnosisSummary) -> list[str]:
+        return results.scene_notes
+
     def sections(self) -> list[Section]:
-        return wording.sections(self.summary)
+        return wording.sections(self.results, self.facts)
 
     def page_sections(self) -> list[Section]:
-        more = confusion_matrix(self.summary, self.boxes), class_curves(self.summary)
+        more = confusion_matrix(self.results, self.boxes), class_curves(self.results)
         first, *rest = self.sections()
         return [first, *(section for section in more if not section.is_empty), *rest]
 
@@ -47,14 +58,16 @@ class Diagnosis(Run[DiagnosisPayload]):
         return diagnosis_gallery(self)
 
     def write_extras(self) -> None:
-        rows = record_batch(review_rows(self.summary), REVIEW_SCHEMA)
+        rows = record_batch(review_rows(self.results), REVIEW_SCHEMA)
         write_csv(pa.Table.from_batches([rows]), self.path / "label_review.csv")
-        wanted = {self.path / path for case in self.cases for path in case["pictures"].values()}
+        wanted = {
+            self.path / path for case in self.results.cases for path in case.pictures.values()
+        }
         for outdated in set(self.path.glob("causes/*.jpg")) - wanted:
             outdated.unlink()
-        for case in self.cases:
-            record = self.folder.read(case["image"], pictures=True)
+        for case in self.results.cases:
+            record = self.folder.read(case.image, pictures=True)
             assert record is not None
-            for name, path in case["pictures"].items():
+            for name, path in case.pictures.items():
                 with atomic_write(self.path / path) as file:
-                    file.write(record.pictures[f"{case['key']}/{name}"])
+                    file.write(record.pictures[f"{case.key}/{name}"])

@@ -1,26 +1,18 @@
 """What a model gets wrong at a threshold, by type of error, and what each type costs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from detexplain.evaluation.errors import Error, find_errors
-from detexplain.evaluation.groups import GroupRecall, can_be_judged, judge_groups
+from detexplain.evaluation.groups import LEAST_OBJECTS, GroupRecall, judge_groups
 from detexplain.evaluation.scoreboard import Scoreboard
-from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import Resamples
+from detexplain.runs.manifest import Manifest
+from detexplain.runs.record import Record, with_groups
+from detexplain.stats.exact import LEAST_IMAGES
+from detexplain.studies.diagnose.label_faults import TROUBLES, label_faults
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
 
-# By the kind of its finding: the types of error that a trouble is made of.
-TROUBLES = {
-    "missed": ("missed",),
-    "wrong-class": ("class",),
-    "bad-boxes": ("localization",),
-    "false-alarms": ("background", "both"),
-    "duplicates": ("duplicate",),
-}
 _LEAST_SHARE = 0.15  # of the misses, for a class or a slice to be named
 
 
@@ -34,10 +26,12 @@ class Standing:
         threshold: float,
         table: str | None = None,
         resamples: int = 0,
+        labelled: Collection[str] = (),
     ) -> None:
-        self.threshold = threshold
+        """`labelled` are the dataset's classes, which may be more than these records show."""
+        self.threshold, records = threshold, with_groups(records)
         self.board = board = Scoreboard([record.scored(labels, table) for record in records])
-        self.resamples = Resamples(board.units, resamples)
+        self.resamples = board.resamples(resamples)
         self._traits = {record.image: traits(record) for record in records}
         self.object_traits = board.per_object(list(self._traits.values()))
         self.groups = judge_groups(board, self.object_traits, threshold, self.resamples)
@@ -46,13 +40,17 @@ class Standing:
         ]
         self.right, self.boxes = (int(counts.sum()) for counts in board.precision_counts(threshold))
         self.objects = len(board.found_at)
-        self.enough_data = can_be_judged(board, np.ones(self.objects, bool))
+        images = len(set(board.object_image.tolist()))
+        self.enough_data = self.objects >= LEAST_OBJECTS and images >= LEAST_IMAGES
+        self.label_faults = label_faults(self.errors, {*labelled, *board.classes})
 
     @cached_property
     def troubles(self) -> dict[str, list[Error]]:
-        return {
-            name: [e for e in self.errors if e.kind in kinds] for name, kinds in TROUBLES.items()
-        }
+        """The errors, by the kind of finding that they count under."""
+        troubles: dict[str, list[Error]] = {name: [] for name in TROUBLES}
+        for error in self.errors:
+            troubles.setdefault(self.label_faults.trouble_of(error), []).append(error)
+        return troubles
 
     def cost(self, errors: Sequence[Error]) -> float:
         """What putting them right would add to F1, which weighs a miss and a false box alike."""
@@ -95,3 +93,8 @@ class Standing:
             (error.labels[1], error.labels[0]) for error in self.troubles["wrong-class"]
         )
         return pairs.most_common()
+
+
+def labelled_classes(manifest: Manifest) -> set[str]:
+    """Return the model's classes that the run's whole dataset has a label of."""
+    return set(filter(None, manifest.details.get("dataset", {}).get("classes", {}).values()))

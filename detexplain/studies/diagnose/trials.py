@@ -192,10 +192,9 @@ class SettingTrialJob:
     def extend(
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
-        tables, passes = dict(record.tables), record.passes
+        tables = dict(record.tables)
         for trial in (trial for trial in self.running if trial.name not in tables):
             changed = image if trial.model is self.model else LoadedImage(trial.model, image.pixels)
             tables[trial.name] = changed.scored_detections(record.truth, trial.nms_iou)
             tables |= changed.validation_tables(trial.name, trial.nms_iou)
-            passes += 0 if changed is image else changed.passes
-        return replace(record, tables=tables, passes=passes)
+        return replace(record, tables=tables)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from detexplain.studies.sweep.wording import column_title
 from detexplain.viz import overlay, wording
 
 
-def sweep_gallery(run: Run[SweepPayload]) -> Gallery:
+def sweep_gallery(run: Run[SweepPayload, Any]) -> Gallery:
     entries = [
         GalleryEntry(
             record.image,

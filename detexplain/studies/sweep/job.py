@@ -45,7 +45,7 @@ class SweepJob:
             return record
         fractions, seed = step_fractions(self.steps), image_seed(self.seed, record.image)
         evaluators = {
-            fill: MetricEvaluator(Probe(model, image.frame, targets, fill), fractions, seed)
+            fill: MetricEvaluator(Probe(image, targets, fill), fractions, seed)
             for fill in {COLUMNS[column][1] for column in self.columns}
         }
         results, maps = dict(payload.results), dict(record.maps)
@@ -55,8 +55,7 @@ class SweepJob:
                     continue  # only its stored maps can be measured
                 seeded = replace(options, seed=image_seed(options.seed, record.image))
                 explanations, total = explain_targets(
-                    model,
-                    image.pixels,
+                    image,
                     targets,
                     seeded,
                     self.fill,

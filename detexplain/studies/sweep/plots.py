@@ -1,12 +1,12 @@
 """A sweep's plots: the mean curves, and quality against passes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from detexplain.io.archive import Json
+from detexplain.studies.sweep.rows import MethodResult, MetricResult, SweepSummary
 from detexplain.studies.sweep.wording import column_title
 from detexplain.viz.picture import PALETTE, SavableFigure
 
@@ -14,35 +14,43 @@ _MARKERS = "osD^vPX"
 _CONTROL_STYLES = {"box-prior": ("black", "--"), "random": ("0.55", ":")}
 
 
-def plot_curves(summary: Json) -> SavableFigure | None:
-    methods = summary["methods"]
-    columns = [c for c in summary["metrics"] if any("curve" in m[c] for m in methods.values())]
+def plot_curves(summary: SweepSummary) -> SavableFigure | None:
+    methods = summary.methods
+    columns = [c for c in summary.metrics if any(m.metrics[c].curve for m in methods.values())]
     if not columns:
         return None
     figure, panels = _panels(columns)
     for axes, column in zip(panels, columns, strict=True):
         for index, (name, entry) in enumerate(_controls_last(methods)):
-            if "curve" in entry[column]:
+            if entry.metrics[column].curve:
                 colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
-                axes.plot(summary["fractions"], entry[column]["curve"], line, c=colour, label=name)
+                axes.plot(
+                    summary.fractions, entry.metrics[column].curve, line, c=colour, label=name
+                )
         verb = "hidden" if column.startswith("deletion") else "shown"
         axes.set(xlabel=f"share of pixels {verb}", ylabel="mean score", xlim=(0, 1), ylim=(0, None))
     return _with_legend(figure)
 
 
-def plot_passes(summary: Json) -> SavableFigure | None:
-    columns = [column for column in summary["metrics"] if column not in ("pointing", "energy")]
-    families: dict[str, list[Json]] = {}  # settings that differ in budget alone form one line
-    for name, entry in summary["methods"].items():
-        if entry["boxes"]:
+def plot_passes(summary: SweepSummary) -> SavableFigure | None:
+    columns = [column for column in summary.metrics if column not in ("pointing", "energy")]
+    families: dict[
+        str, list[MethodResult]
+    ] = {}  # settings that differ in budget alone form one line
+    for name, entry in summary.methods.items():
+        if entry.cost.boxes:
             family = ":".join(part for part in name.split(":") if not part.startswith("budget="))
             families.setdefault(family, []).append(entry)
-    if not columns or not any(entry["passes"] for line in families.values() for entry in line):
+    if not columns or not any(entry.cost.passes for line in families.values() for entry in line):
         return None
     figure, panels = _panels(columns)
     for axes, column in zip(panels, columns, strict=True):
         for index, (name, entries) in enumerate(_controls_last(families)):
-            points = [(e["passes"], e[column]) for e in entries if e[column]["mean"] is not None]
+            points = [
+                (e.cost.passes, e.metrics[column])
+                for e in entries
+                if e.metrics[column].mean is not None
+            ]
             _draw_family(axes, name, index, sorted(points, key=lambda point: point[0]))
         axes.set(xlabel="passes behind one map", xscale="log")
         axes.margins(x=0.15)
@@ -52,23 +60,25 @@ def plot_passes(summary: Json) -> SavableFigure | None:
     return _with_legend(figure)
 
 
-def _controls_last(methods: Json) -> list[tuple[str, Any]]:
+def _controls_last(methods: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """They have styles of their own, and so use up no colour."""
     return sorted(methods.items(), key=lambda pair: pair[0] in _CONTROL_STYLES)
 
 
-def _draw_family(axes: Axes, name: str, index: int, points: list[tuple[float, Json]]) -> None:
+def _draw_family(
+    axes: Axes, name: str, index: int, points: list[tuple[float, MetricResult]]
+) -> None:
     if not points:
         return
     colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
-    passes, means = [count for count, _ in points], [value["mean"] for _, value in points]
+    passes, means = [count for count, _ in points], [value.mean or 0 for _, value in points]
     if not passes[0]:
         axes.axhline(means[0], color=colour, linestyle=line, label=name)
         return
     axes.plot(passes, means, marker=_MARKERS[index % len(_MARKERS)], color=colour, label=name)
     for count, value in points:
-        if value["low"] is not None:
-            axes.plot([count] * 2, [value["low"], value["high"]], "_-", color=colour, alpha=0.7)
+        if value.low is not None and value.high is not None:
+            axes.plot([count] * 2, [value.low, value.high], "_-", color=colour, alpha=0.7)
 
 
 def _panels(columns: Sequence[str]) -> tuple[SavableFigure, list[Axes]]:

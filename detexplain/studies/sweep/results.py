@@ -1,6 +1,7 @@
 """A sweep's run folder, for reading."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import pyarrow as pa
 
@@ -18,22 +19,23 @@ from detexplain.studies.sweep.gallery import sweep_gallery
 from detexplain.studies.sweep.methods import shown_names
 from detexplain.studies.sweep.payload import SweepPayload
 from detexplain.studies.sweep.plots import PLOTS
+from detexplain.studies.sweep.rows import SweepSummary
 from detexplain.studies.sweep.summary import method_rows, paired_difference, summarize
 
 _GAP = "insertion-deletion"
 
 
-class SweepRun(Run[SweepPayload]):
+class SweepRun(Run[SweepPayload, SweepSummary]):
     """A sweep's results. `boxes` has a row for each box and method."""
 
     payload = SweepPayload
     terminal_rows = 40
 
-    def summarize(self, records: Iterator[Record[SweepPayload]]) -> tuple[Json, pa.Table]:
+    def summarize(self, records: Iterator[Record[SweepPayload]]) -> tuple[SweepSummary, pa.Table]:
         return summarize(self.manifest, records)
 
     def sections(self) -> list[Section]:
-        return wording.sections(self.summary)
+        return wording.sections(self.results, self.facts)
 
     def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
         names = shown_names(self.manifest.methods)
@@ -44,25 +46,25 @@ class SweepRun(Run[SweepPayload]):
 
         `metric` is one of the run's, or "insertion-deletion". `size` is small, medium or large.
         """
-        metrics = list(self.summary["metrics"])
+        metrics = list(self.results.metrics)
         if "insertion" in metrics and "deletion" in metrics:
             metrics.append(_GAP)
         check_choice("metric", metric, metrics)
         sides = []
         for method in (first, second):
-            rows = method_rows(self.boxes, check_choice("method", method, self.summary["methods"]))
+            rows = method_rows(self.boxes, check_choice("method", method, self.results.methods))
             if metric == _GAP:
                 rows[_GAP] = rows["insertion"] - rows["deletion"]
             if size is not None:
                 chosen = rows["size"] == check_choice("size", size, SIZES)
                 rows = {name: values[chosen] for name, values in rows.items()}
             sides.append(rows)
-        return paired_difference(sides[0], sides[1], metric)
+        return asdict(paired_difference(sides[0], sides[1], metric))
 
     def gallery(self) -> Gallery:
         return sweep_gallery(self)
 
     def write_extras(self) -> None:
         for name, plot in PLOTS.items():
-            if figure := plot(self.summary):
+            if figure := plot(self.results):
                 figure.write(self.path / name)

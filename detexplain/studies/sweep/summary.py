@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,27 +10,37 @@ import pyarrow as pa
 
 from detexplain.core.boxes import SIZES
 from detexplain.evaluation.scoreboard import accuracy, average_precision
-from detexplain.io.archive import Json
 from detexplain.io.tables import record_batch
 from detexplain.metrics.curves import step_fractions
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
-from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.bootstrap import BoxMean, agreeing, mean_interval
 from detexplain.stats.exact import ALPHA, holm, swap_p
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
 from detexplain.studies.sweep.methods import shown_names, stored_options
 from detexplain.studies.sweep.payload import SweepPayload
 from detexplain.studies.sweep.results_table import box_rows, box_schema
+from detexplain.studies.sweep.rows import (
+    MethodCost,
+    MethodResult,
+    MetricResult,
+    SweepSummary,
+    Winner,
+)
 
 Columns = dict[str, np.ndarray]
 
 
-def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tuple[Json, pa.Table]:
+def summarize(
+    manifest: Manifest, records: Iterable[Record[SweepPayload]]
+) -> tuple[SweepSummary, pa.Table]:
     """The summary and the table of boxes. Records are read one at a time, and not kept."""
     metrics = [column for column in COLUMNS if column in manifest.metrics]
     schema, names, batches, scored = box_schema(metrics), shown_names(manifest.methods), [], []
     curves: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # sums over boxes
+    passes = 0
     for record in records:
+        passes += record.passes
         batches.append(record_batch(box_rows(record, names), schema))
         if record.truth is not None and record.detections is not None:
             scored.append(record.scored(manifest.model.labels))
@@ -44,27 +54,25 @@ def summarize(manifest: Manifest, records: Iterable[Record[SweepPayload]]) -> tu
     methods, by_method = {}, {}
     for key, method in sorted(names.items(), key=lambda pair: pair[0] == CONTROL):
         rows = by_method[method] = method_rows(table, method)
-        entry = asdict(stored_options(manifest.methods[key])) | _cost(rows)
-        for column in metrics:
-            entry[column] = _metric(rows, None if method == CONTROL else control, column)
-            if column in curves[method]:
-                entry[column]["curve"] = (curves[method][column] / entry[column]["boxes"]).tolist()
-        methods[method] = entry
+        against = None if method == CONTROL else control
+        results = {c: _metric(rows, against, c, curves[method].get(c)) for c in metrics}
+        methods[method] = MethodResult(stored_options(manifest.methods[key]), _cost(rows), results)
     measure = accuracy if manifest.model.is_classifier else average_precision
-    summary = {
-        "boxes": len(control["box"]),
-        "detector": measure(scored),
-        "metrics": metrics,
-        "fractions": step_fractions(manifest.settings.get("steps")).tolist(),
-        "methods": methods,
-        "winners": _winners(by_method, metrics),
-    }
+    summary = SweepSummary(
+        passes=passes,
+        boxes=len(control["box"]),
+        detector=measure(scored),
+        metrics=metrics,
+        fractions=step_fractions(manifest.settings.get("steps")).tolist(),
+        methods=methods,
+        winners=_winners(by_method, metrics),
+    )
     return summary, table
 
 
-def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
+def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Winner]:
     """For each faithfulness metric, the best method against its closest rival, paired by box."""
-    winners: list[Json] = []
+    winners: list[Winner] = []
     for column in (metric for metric in metrics if metric not in ("pointing", "energy")):
         sign = -1 if column.startswith("deletion") else 1
         # Methods may cover different images, so their own means can't rank them.
@@ -83,13 +91,15 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Json]:
         p_value = _lead_p(*_differences(rows[best], rows[second], column), sign, level)
         # Any method could have come out best, and it must then beat every other.
         p_value = min(p_value * len(leads), 1) if leads[best][second] > 0 else 1
-        winner = {"metric": column, "best": best, "second": second, "difference": lead}
-        winners.append(winner | {"p_value": p_value})
-    adjusted = holm([winner["p_value"] for winner in winners])
-    return [
-        winner | {"p_value": p_value, "beyond_chance": p_value <= ALPHA}
-        for winner, p_value in zip(winners, adjusted, strict=True)
-    ]
+        winners.append(Winner(column, best, second, lead, p_value))
+    judged = []
+    for winner, p_value in zip(winners, holm([w.p_value for w in winners]), strict=True):
+        ends = agreeing(winner.difference, p_value <= ALPHA)
+        difference = replace(winner.difference, low=ends.low, high=ends.high)
+        judged.append(
+            replace(winner, difference=difference, p_value=p_value, beyond_chance=p_value <= ALPHA)
+        )
+    return judged
 
 
 def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int, level: float) -> float:
@@ -110,7 +120,7 @@ def method_rows(table: pa.Table, method: str) -> Columns:
     return columns | nulls | {"image": columns["image"].astype(str)}
 
 
-def paired_difference(ours: Columns, theirs: Columns, column: str) -> Json:
+def paired_difference(ours: Columns, theirs: Columns, column: str) -> BoxMean:
     """Ours minus theirs, on the boxes that both cover."""
     return mean_interval(*_differences(ours, theirs, column))
 
@@ -122,28 +132,28 @@ def _differences(ours: Columns, theirs: Columns, column: str) -> tuple[np.ndarra
     return ours[column][first] - theirs[column][second], ours["image"][first]
 
 
-def _cost(rows: Columns) -> Json:
+def _cost(rows: Columns) -> MethodCost:
     once = rows["box"] == 0  # an image's totals are repeated on each of its rows
     boxes, images = len(once), int(once.sum())
     passes, seconds = (
         int(rows["image_passes"][once].sum()),
         float(rows["image_seconds"][once].sum()),
     )
-    return {
-        "images": images,
-        "boxes": boxes,
-        "passes": float(rows["passes"].mean()) if boxes else None,
-        "passes_per_image": passes / images if boxes else None,
-        "passes_per_box": passes / boxes if boxes else None,
-        "seconds_per_image": seconds / images if boxes else None,
-    }
+    if not boxes:
+        return MethodCost(images, boxes, None, None, None, None)
+    per_map = float(rows["passes"].mean())
+    return MethodCost(images, boxes, per_map, passes / images, passes / boxes, seconds / images)
 
 
-def _metric(rows: Columns, control: Columns | None, column: str) -> Json:
+def _metric(
+    rows: Columns, control: Columns | None, column: str, summed_curves: np.ndarray | None
+) -> MetricResult:
     values, images = rows[column], rows["image"]
-    entry = mean_interval(values, images)
-    entry["undefined"] = int((np.isnan(values) & ~rows[f"{column} unmeasured"]).sum())
-    entry["minus_box_prior"] = control and paired_difference(rows, control, column)
-    by_size = ((size, rows["size"] == size) for size in SIZES)
-    entry["by_size"] = {size: mean_interval(values[of], images[of]) for size, of in by_size}
-    return entry
+    mean, by_size = mean_interval(values, images), ((size, rows["size"] == size) for size in SIZES)
+    return MetricResult(
+        **vars(mean),
+        undefined=int((np.isnan(values) & ~rows[f"{column} unmeasured"]).sum()),
+        minus_box_prior=paired_difference(rows, control, column) if control else None,
+        by_size={size: mean_interval(values[of], images[of]) for size, of in by_size},
+        curve=None if summed_curves is None else (summed_curves / mean.boxes).tolist(),
+    )

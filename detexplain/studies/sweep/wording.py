@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from detexplain.core.boxes import SIZES
-from detexplain.io.archive import Json
 from detexplain.report.sections import Chart, Section, count, interval_text
 from detexplain.runs.notes import closing_sections, headline_notes
+from detexplain.runs.summary import RunFacts
+from detexplain.stats.bootstrap import BoxMean
 from detexplain.studies.sweep.columns import COLUMNS, CONTROL
+from detexplain.studies.sweep.rows import MethodResult, SweepSummary, Winner
 
 _TITLES = {
     "deletion": "Deletion",
@@ -33,40 +35,36 @@ def column_title(column: str) -> str:
     )
 
 
-def sections(summary: Json) -> list[Section]:
-    text = (
-        f"The model “{summary['model']}”: {summary['boxes']:,} boxes in "
-        f"{summary['images']:,} images."
-    )
-    detector = summary["detector"] or {}
+def sections(summary: SweepSummary, facts: RunFacts) -> list[Section]:
+    text = f"The model “{facts.model}”: {summary.boxes:,} boxes in {facts.images:,} images."
+    detector = summary.detector or {}
     if "accuracy" in detector:
         text += f" Its top-1 accuracy on them is {detector['accuracy']:.1%}."
     elif detector:
         text += f" Its AP is {100 * detector['ap']:.1f}, and its AP50 {100 * detector['ap50']:.1f}."
-    if summary["images"] and not summary["boxes"]:
+    if facts.images and not summary.boxes:
         text += " No detection was chosen: try a lower --threshold or other --classes."
-    lines = [_verdict(winner) for winner in summary["winners"]]
-    parts = [Section("Sweep", " ".join([text, *headline_notes(summary)]), lines=lines)]
-    if summary["boxes"]:
-        methods = {name: entry for name, entry in summary["methods"].items() if entry["boxes"]}
+    lines = [_verdict(winner) for winner in summary.winners]
+    parts = [Section("Sweep", " ".join([text, *headline_notes(facts)]), lines=lines)]
+    if summary.boxes:
+        methods = {name: entry for name, entry in summary.methods.items() if entry.cost.boxes}
         parts += [
-            *_quality(methods, summary["metrics"]),
+            *_quality(methods, summary.metrics),
             *(replace(section, tab="Curves") for section in _metrics(methods, summary)),
             replace(_cost(methods), tab="Cost"),
         ]
-    return parts + closing_sections(summary)
+    return parts + closing_sections(facts)
 
 
-def _verdict(winner: Json) -> str:
-    lead, title = winner["difference"], column_title(winner["metric"])
+def _verdict(winner: Winner) -> str:
+    lead, title = winner.difference, column_title(winner.metric)
     best, second = (
         f"{name} (a control drawn from the box alone)" if name == CONTROL else name
-        for name in (winner["best"], winner["second"])
+        for name in (winner.best, winner.second)
     )
-    low, high = lead["low"], lead["high"]
-    if winner["metric"].startswith("deletion"):  # where lower is better
-        lead = {"mean": -lead["mean"], "low": high and -high, "high": low and -low}
-    if winner["beyond_chance"]:
+    if winner.metric.startswith("deletion"):  # where lower is better
+        lead = BoxMean(-(lead.mean or 0), lead.high and -lead.high, lead.low and -lead.low)
+    if winner.beyond_chance:
         return f"{title}: {best} beats {second} by {interval_text(lead)}, which is beyond chance."
     return (
         f"{title}: no clear winner. {best} is better than {second} by {interval_text(lead)}, "
@@ -74,21 +72,21 @@ def _verdict(winner: Json) -> str:
     )
 
 
-def _metrics(methods: Json, summary: Json) -> list[Section]:
-    columns = summary["metrics"]
+def _metrics(methods: dict[str, MethodResult], summary: SweepSummary) -> list[Section]:
+    columns = summary.metrics
     charts = [
         Chart(
             column_title(column),
             f"share of pixels {'hidden' if column.startswith('deletion') else 'shown'}",
-            summary["fractions"],
+            summary.fractions,
             curves,
         )
         for column in columns
         if (
             curves := {
-                name: entry[column]["curve"]
+                name: entry.metrics[column].curve or []
                 for name, entry in methods.items()
-                if "curve" in entry[column]
+                if entry.metrics[column].curve
             }
         )
     ]
@@ -100,7 +98,7 @@ def _metrics(methods: Json, summary: Json) -> list[Section]:
     return [Section("What the metrics mean", text, lines=lines, charts=charts)] if lines else []
 
 
-def _cost(methods: Json) -> Section:
+def _cost(methods: dict[str, MethodResult]) -> Section:
     header = (
         "method",
         "images",
@@ -112,7 +110,11 @@ def _cost(methods: Json) -> Section:
     )
     counts = ("images", "boxes", "passes", "passes_per_image", "passes_per_box")
     rows = [
-        (name, *(f"{entry[key]:,.0f}" for key in counts), f"{entry['seconds_per_image']:.1f}")
+        (
+            name,
+            *(f"{getattr(entry.cost, key):,.0f}" for key in counts),
+            f"{entry.cost.seconds_per_image:.1f}",
+        )
         for name, entry in methods.items()
     ]
     return Section(
@@ -120,14 +122,14 @@ def _cost(methods: Json) -> Section:
     )
 
 
-def _quality(methods: Json, columns: list[str]) -> list[Section]:
+def _quality(methods: dict[str, MethodResult], columns: list[str]) -> list[Section]:
     if not columns:
         return []
     text = "Means over boxes, with 95% intervals from resampling images."
     if (
         len(
             {
-                entry[column]["boxes"] + entry[column]["undefined"]
+                entry.metrics[column].boxes + entry.metrics[column].undefined
                 for entry in methods.values()
                 for column in columns
             }
@@ -135,7 +137,7 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
         > 1
     ):
         text += " Not all cover the same boxes, so compare them by their paired differences."
-    if undefined := sum(entry[c]["undefined"] for entry in methods.values() for c in columns):
+    if undefined := sum(entry.metrics[c].undefined for entry in methods.values() for c in columns):
         text += f" Undefined values left out: {undefined}."
     faithful = [column for column in columns if column not in ("pointing", "energy")]
     located = [column for column in columns if column not in faithful]
@@ -148,11 +150,15 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
 
     def means(chosen: list[str]) -> list[tuple[str, ...]]:
         return [
-            (name, *(interval_text(entry[c]) for c in chosen)) for name, entry in methods.items()
+            (name, *(interval_text(entry.metrics[c]) for c in chosen))
+            for name, entry in methods.items()
         ]
 
     differences = [
-        (name, *(interval_text(entry[c]["minus_box_prior"], "+") for c in faithful))
+        (
+            name,
+            *(interval_text(entry.metrics[c].minus_box_prior or BoxMean(), "+") for c in faithful),
+        )
         for name, entry in methods.items()
         if name != CONTROL
     ]
@@ -161,11 +167,11 @@ def _quality(methods: Json, columns: list[str]) -> list[Section]:
             name,
             size,
             count(boxes, {"size": size}),
-            *(interval_text(entry[c]["by_size"][size]) for c in faithful),
+            *(interval_text(entry.metrics[c].by_size[size]) for c in faithful),
         )
         for size in SIZES
         for name, entry in methods.items()
-        if (boxes := max(entry[c]["by_size"][size]["boxes"] for c in columns))
+        if (boxes := max(entry.metrics[c].by_size[size].boxes for c in columns))
     ]
     paired = "Paired by box. An interval that holds 0 shows no gain over the box alone."
     return [

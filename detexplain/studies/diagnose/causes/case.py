@@ -1,17 +1,22 @@
 """Adding its cause to a case, with the pictures before and after."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from detexplain.core.boxes import Corners, as_corners
+from detexplain.core.frame import shrink, size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.packing import pack_photo
-from detexplain.perturb.views import Edit, Jitter, transform_boxes
+from detexplain.perturb.edits import Edit, moved_boxes
+from detexplain.perturb.patches import in_fractions, in_pixels
 from detexplain.studies.diagnose.causes import regions
 from detexplain.studies.diagnose.causes.finder import CauseFinder
 from detexplain.studies.diagnose.causes.intervention import Intervention
+from detexplain.studies.diagnose.causes.remedies import as_remedy, hidden_patches
 from detexplain.studies.diagnose.payload import BestBox, Case
-from detexplain.viz.outlines import PREDICTED, REGION, TRUE, outlined
+from detexplain.viz.outlines import PREDICTED, REGION, TRUE, Colour, outlined
 
 _SIDE = 720
 
@@ -24,66 +29,63 @@ def cell_effects(explanation: Explanation) -> np.ndarray:
 
 
 def blamed_cells(case: Case, explanation: Explanation) -> list[Corners]:
-    """The cells that push toward the error, strongest first."""
+    """Return the cells that push toward the error, strongest first, in fractions of the image."""
     # The map of a true box blames what lowers it, and that of a mistaken box what raises it.
     blame = cell_effects(explanation) * (-1 if case.maps[0] == "true box" else 1)
     partition, order = Partition(explanation.partition), np.argsort(-blame, kind="stable").tolist()
-    return [
-        as_corners(partition.bounds(cell, explanation.image_size))
-        for cell in order
-        if blame[cell] > 0
-    ]
+    return [as_corners(partition.bounds(cell, (1, 1))) for cell in order if blame[cell] > 0]
 
 
 def with_cause(
     case: Case, explanation: Explanation, intervention: Intervention
 ) -> tuple[Case, dict[str, bytes]]:
-    """The case, and its pictures by name."""
+    """Search for a case's cause, and return the completed case and its pictures by name."""
     cause = CauseFinder(intervention).find(blamed_cells(case, explanation))
-    remedy, error, region, after = cause.remedy, intervention.error, None, None
-    if remedy and remedy.cause == "region":
-        region = regions.describe(intervention, remedy.edit.hidden)
-
-    drawn: dict[str, Corners] = {}
-
-    def picture(edit: Edit, jitter: Jitter, detected: Corners | None, in_input: bool) -> bytes:
-        view, matrix = intervention.viewer.render(edit, jitter)
-        boxes = [(error.truth.xyxy, TRUE)] if error.truth else []
-        if region:
-            boxes += [(patch.xyxy, REGION) for patch in remedy.edit.hidden] if remedy else []
-        if detected and not in_input:
-            boxes.append((detected, PREDICTED))
-        moved = [(transform_boxes(matrix, np.array([xyxy]))[0], style) for xyxy, style in boxes]
-        if detected and in_input:
-            moved.append((intervention.model.prepare(view).to_image(np.array(detected)), PREDICTED))
-        photo = outlined(view, moved, _SIDE, 2)
-        names, scale = {TRUE: "true", PREDICTED: "predicted"}, len(photo) / len(view)
-        drawn.clear()
-        drawn.update({names[c]: as_corners(scale * xyxy) for xyxy, c in moved if c in names})
-        if hidden := [scale * xyxy for xyxy, colour in moved if colour == REGION]:
-            drawn["region"] = as_corners([*np.min(hidden, 0)[:2], *np.max(hidden, 0)[2:]])
-        return pack_photo(photo, quality=80)
-
-    predicted = error.predicted.xyxy if error.predicted else None
-    pictures = {"before": picture(Edit(), Jitter(), predicted, in_input=False)}
-    if remedy and cause.fixed_view:
-        [seen] = intervention.view([(remedy, cause.fixed_view)])
-        shown = seen.confidence > intervention.threshold
-        after = BestBox(label=seen.label if shown else None, confidence=seen.confidence)
-        pictures["after"] = picture(
-            remedy.edit, cause.fixed_view, seen.xyxy if shown else None, in_input=True
-        )
-    x0, y0, x1, y1 = intervention.probe.frame.to_window(np.array(error.targets[-1].xyxy)).tolist()
+    fix, error, size = cause.fix, intervention.error, intervention.size
+    hidden = hidden_patches(fix) if fix and fix.cause == "region" else []
+    boxes = [(in_fractions(error.truth.xyxy, size), TRUE)] if error.truth else []
+    boxes += [(patch.xyxy, REGION) for patch in hidden]
+    mistake = in_fractions(error.predicted.xyxy, size) if error.predicted else None
+    pictures = {"before": _picture(intervention, (), boxes, mistake)[0]}
+    after, after_boxes = None, dict[str, Corners]()
+    if fix and cause.fixed_copy:
+        [seen] = intervention.observe([(fix, cause.fixed_copy)])
+        is_shown = seen.confidence > intervention.threshold
+        after = BestBox(label=seen.label if is_shown else None, confidence=seen.confidence)
+        edits, found = (*fix.edits, cause.fixed_copy), seen.xyxy if is_shown else None
+        pictures["after"], after_boxes = _picture(intervention, edits, boxes, found)
+    x0, y0, x1, y1 = intervention.image.frame.to_window(np.array(error.targets[-1].xyxy)).tolist()
     fields = {
         "cause": cause.name,
         "also": cause.also,
-        "remedy": remedy,
-        "region": region,
+        "remedy": fix and as_remedy(fix, size),
+        "region": regions.describe(intervention, hidden) if hidden else None,
         "evidence": cause.evidence,
         "after": after,
-        "after_boxes": drawn if after else {},
+        "after_boxes": after_boxes,
         "model_pixels": (x1 - x0, y1 - y0),
-        # The map makes a pass with no mask, and so does the look at why a box is missed.
-        "passes": intervention.passes + 1 + (case.missed is not None),
+        "passes": intervention.passes,
     }
     return case.model_copy(update=fields), pictures
+
+
+def _picture(
+    intervention: Intervention,
+    edits: Sequence[Edit],
+    boxes: Sequence[tuple[Corners, Colour]],
+    detected: Corners | None,
+) -> tuple[bytes, dict[str, Corners]]:
+    """Return the edited image as a JPEG with its boxes drawn, and those boxes in its pixels.
+
+    `boxes` move with the edits, while `detected` is already a box of the edited picture.
+    """
+    photo = shrink(intervention.experiment.picture(edits), _SIDE)
+    places = moved_boxes(np.reshape([xyxy for xyxy, _ in boxes], (-1, 4)), intervention.size, edits)
+    moved = list(zip(places, (colour for _, colour in boxes), strict=True))
+    moved += [(np.array(detected), PREDICTED)] if detected else []
+    drawn = [(np.array(in_pixels(xyxy, size_of(photo))), colour) for xyxy, colour in moved]
+    named = {}
+    for name, wanted in (("true", TRUE), ("predicted", PREDICTED), ("region", REGION)):
+        if alike := [xyxy for xyxy, colour in drawn if colour == wanted]:
+            named[name] = as_corners([*np.min(alike, 0)[:2], *np.max(alike, 0)[2:]])
+    return pack_photo(outlined(photo, drawn, _SIDE, 2), quality=80), named

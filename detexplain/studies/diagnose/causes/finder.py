@@ -1,94 +1,98 @@
-"""From an error to its confirmed cause: screen the edits, and test the best on fresh views."""
+"""Finding an error's cause: screen the possible fixes, and confirm the best on other copies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from detexplain.core.boxes import Corners, as_corners
-from detexplain.perturb.views import Jitter
-from detexplain.stats.exact import ALPHA, fisher_p
+from detexplain.experiment.copies import COPIES, LEAST_SHARE, confirm_on_copies, draw_shifts
+from detexplain.perturb.edits import Move, zoom_window
 from detexplain.studies.diagnose.causes import regions
-from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Attempt, Intervention
-from detexplain.studies.diagnose.causes.remedies import DECOYS, context, draws_any_box, remedies
-from detexplain.studies.diagnose.payload import EditTest, Remedy
+from detexplain.studies.diagnose.causes.intervention import (
+    NO_EDIT,
+    Attempt,
+    Intervention,
+    PossibleFix,
+)
+from detexplain.studies.diagnose.causes.remedies import (
+    DECOYS,
+    blurred_around,
+    draws_any_box,
+    hidden_patches,
+    possible_fixes,
+)
+from detexplain.studies.diagnose.payload import EditTest
 
 MAX_PASSES = 159
-VIEWS = 8
-_LEAST_FIXED = 0.75  # of a confirmation's views
-_BORDERLINE = 3 / 8  # of the control's views
+_BORDERLINE = 3 / 8  # the share of unedited copies without the error that makes it a close call
 _FINALISTS = 3
 _SEARCH_PASSES = 54
 _NARROWING_PASSES = 32
 _LARGEST_REGION = 0.15  # of the image
-_SMALL_CUE = 0.05  # of the image: a region that is taken over any edit of the whole
+_SMALL_CUE = 0.05  # of the image: a region this small is preferred to any edit of the whole
 
 
 @dataclass(frozen=True)
 class Cause:
+    """The result of a search for one error's cause."""
+
     name: str
-    remedy: Remedy | None  # that was confirmed
-    also: list[str]  # other causes that its edit can't be told from
+    fix: PossibleFix | None  # the one that was confirmed
+    also: list[str]  # other causes that this fix can't be told from
     evidence: list[EditTest]
-    fixed_view: Jitter | None
+    fixed_copy: Move | None  # the shift of a copy on which the fix worked
 
 
 class CauseFinder:
     def __init__(self, intervention: Intervention) -> None:
         self._intervention, self._evidence = intervention, list[EditTest]()
         self._last_pass = intervention.passes + MAX_PASSES
-        [self._control] = intervention.run([NO_EDIT], VIEWS)
+        # These copies have no part in choosing a fix, so they can confirm one.
+        self._shifts = draw_shifts(intervention.rng)
+        [self._control] = intervention.attempt([NO_EDIT], self._shifts[:COPIES])
 
     def find(self, blamed: Sequence[Corners]) -> Cause:
-        """`blamed` are the cells that the signed map blames, the most blamed first."""
+        """Search for the cause. `blamed` are the cells that the map blames, the worst first."""
         proven, near_tie = None, self._intervention.is_near_tie
-        if self._control.fixed.mean() < _LEAST_FIXED:  # or no edit could be told from none
+        if self._control.fixed.mean() < LEAST_SHARE:  # or no edit could be told from none
             # Any edit may tip a near-tie. Light is only tried where it is poor, so it still counts.
-            edits = [r for r in remedies(self._intervention) if r.cause == "light" or not near_tie]
-            finalists = self._screen(edits)
+            fixes = possible_fixes(self._intervention)
+            finalists = self._screen([fix for fix in fixes if fix.cause == "light" or not near_tie])
             proven = self._first_confirmed(finalists)
             if not near_tie:
                 proven = self._region(proven, finalists, blamed) or proven
         if proven is None:
-            cause = (
-                "borderline" if near_tie or self._control.fixed.mean() >= _BORDERLINE else "unknown"
-            )
-            return Cause(cause, None, [], self._all_evidence(), None)
-        also = ["context"] if self._cropping_fixes(proven) else []
-        view = proven.jitters[int(proven.fixed.argmax())]
-        return Cause(proven.remedy.cause, proven.remedy, also, self._all_evidence(), view)
+            is_close = near_tie or self._control.fixed.mean() >= _BORDERLINE
+            return Cause("borderline" if is_close else "unknown", None, [], self._tests(), None)
+        also = ["context"] if self._cropping_fixes(proven.fix) else []
+        shift = proven.shifts[int(proven.fixed.argmax())]
+        return Cause(proven.fix.cause, proven.fix, also, self._tests(), shift)
 
-    def confirm(self, remedy: Remedy) -> Attempt | None:
-        """On views that had no part in choosing it."""
-        intervention = self._intervention
-        if self._passes_left < VIEWS:
+    def _confirm(self, fix: PossibleFix) -> Attempt | None:
+        """Test a fix against no edit on the same copies, and return its attempt if it holds."""
+        attempt = self._intervention.attempt
+        if self._passes_left < COPIES:
             return None
-        [attempt] = intervention.run([remedy], VIEWS // 2)
-        if attempt.fixed.mean() >= 0.5:  # or it could no longer reach the least share
-            attempt = attempt.plus(*intervention.run([remedy], VIEWS // 2))
-        p_value, alpha = self._p_value(attempt), ALPHA
-        # A near miss, or a bare pass, gets as many views again. Looking twice halves the level.
-        unsure = p_value > alpha or attempt.fixed.mean() == _LEAST_FIXED
-        if attempt.fixed.mean() >= _LEAST_FIXED and unsure and self._passes_left >= 2 * VIEWS:
-            attempt = attempt.plus(*intervention.run([remedy], VIEWS))
-            if len(self._control.fixed) == VIEWS:
-                self._control = self._control.plus(*intervention.run([NO_EDIT], VIEWS))
-            p_value, alpha = self._p_value(attempt), ALPHA / 2
-        confirmed = bool(attempt.fixed.mean() >= _LEAST_FIXED and p_value <= alpha)
-        self._evidence.append(_edit_test("confirm", attempt, p_value, confirmed))
-        return attempt if confirmed else None
-
-    def _p_value(self, attempt: Attempt) -> float:
-        fixed, control = attempt.fixed, self._control.fixed
-        return fisher_p(int(fixed.sum()), len(fixed), int(control.sum()), len(control))
+        test = confirm_on_copies(
+            lambda shifts: attempt([fix], shifts)[0].fixed,
+            lambda shifts: attempt([NO_EDIT], shifts)[0].fixed,
+            self._shifts if self._passes_left >= 3 * COPIES else self._shifts[:COPIES],
+        )
+        tried, control = attempt([fix, NO_EDIT], test.shifts)
+        if len(control.fixed) > len(self._control.fixed):
+            self._control = control
+        p_value = test.verdict.effect.p_value
+        self._evidence.append(_edit_test("confirm", tried, p_value, test.is_confirmed))
+        return tried if test.is_confirmed else None
 
     @property
     def _passes_left(self) -> int:
         return self._last_pass - self._intervention.passes
 
-    def _screen(self, candidates: list[Remedy]) -> list[Attempt]:
-        """Two views of each, and two more of the most promising. Returns those, best first."""
-        attempts = sorted(self._intervention.run(candidates, 2), key=lambda attempt: -attempt.merit)
+    def _screen(self, fixes: list[PossibleFix]) -> list[Attempt]:
+        """Try each fix on two copies, and the best on two more. Return those, the best first."""
+        attempts = sorted(self._intervention.attempt(fixes, 2), key=lambda attempt: -attempt.merit)
         best = [attempt for attempt in attempts[: _FINALISTS + 1] if attempt.fixed.any()]
-        more = self._intervention.run([attempt.remedy for attempt in best], 2)
+        more = self._intervention.attempt([attempt.fix for attempt in best], 2)
         finalists = [first.plus(second) for first, second in zip(best, more, strict=True)]
         rest = [attempt for attempt in attempts if not any(attempt is leader for leader in best)]
         self._evidence += [_edit_test("screen", attempt) for attempt in (*finalists, *rest)]
@@ -96,75 +100,62 @@ class CauseFinder:
         return sorted(promising, key=lambda attempt: (not _is_specific(attempt), -attempt.merit))
 
     def _first_confirmed(self, finalists: list[Attempt]) -> Attempt | None:
-        fair = (a.remedy for a in finalists[:_FINALISTS] if not self._may_give_away(a.remedy))
-        return next(filter(None, map(self.confirm, fair)), None)
+        fair = (a.fix for a in finalists[:_FINALISTS] if not self._may_give_away(a.fix))
+        return next(filter(None, map(self._confirm, fair)), None)
 
-    def _may_give_away(self, remedy: Remedy) -> bool:
+    def _may_give_away(self, fix: PossibleFix) -> bool:
+        """Return whether a blur around the box may work only because it draws the box."""
         intervention = self._intervention
-        if (
-            remedy.cause != "context"
-            or intervention.goal != "fix"
-            or intervention.model.is_classifier
-        ):
+        if fix.cause != "context" or intervention.goal != "fix" or intervention.model.is_classifier:
             return False
-        return self._passes_left < 2 * DECOYS + VIEWS or draws_any_box(intervention)
+        return self._passes_left < DECOYS + COPIES or draws_any_box(intervention)
 
     def _region(
         self, proven: Attempt | None, finalists: list[Attempt], blamed: Sequence[Corners]
     ) -> Attempt | None:
-        """A small region, where that says more than the edit that is `proven`."""
-        intervention, size = self._intervention, self._intervention.viewer.image_size
-        cause = proven.remedy.cause if proven else None
-        surroundings = next((r for r in finalists if r.remedy.cause == "context"), None)
+        """Return a confirmed small region, if one says more than the fix that is `proven`."""
+        intervention = self._intervention
+        cause = proven.fix.cause if proven else None
+        surroundings = next((a for a in finalists if a.fix.cause == "context"), None)
         if cause in ("nms", "light") or (cause in ("turned", "large") and not surroundings):
             return None
-        start = regions.search(
-            intervention, blamed, min(_SEARCH_PASSES, self._passes_left - 3 * VIEWS)
-        )
-        if not (start and start.fixed.all()) and surroundings:
-            start = surroundings
-        if (
-            not (start and start.fixed.all())
-            and self._passes_left >= regions.SCAN_PASSES + 3 * VIEWS
-        ):
-            start = regions.scan(intervention) or start
+        passes = min(_SEARCH_PASSES, self._passes_left - 3 * COPIES)
+        start = regions.from_map(intervention, blamed, passes)
+        if not (start and start.fixed.all()):
+            can_scan = self._passes_left >= regions.SCAN_PASSES + 3 * COPIES
+            start = (regions.scan(intervention) if can_scan else None) or surroundings or start
         if not start or not start.fixed.any():
             return None
         self._evidence.append(_edit_test("search", start))
-        tries = [start.remedy.edit.hidden]
-        if start.fixed.mean() >= _LEAST_FIXED:
-            narrowed = regions.narrow(
-                intervention, start, min(_NARROWING_PASSES, self._passes_left - 2 * VIEWS)
-            )
-            tries.insert(0, narrowed.edit.hidden)
+        tries = [tuple(hidden_patches(start.fix))]
+        if start.fixed.mean() >= LEAST_SHARE:
+            passes = min(_NARROWING_PASSES, self._passes_left - 2 * COPIES)
+            tries.insert(0, tuple(regions.narrow(intervention, start, passes)))
         for patches in dict.fromkeys(tries):
-            if (
-                0
-                < regions.hidden_share(patches, size)
-                <= (_SMALL_CUE if proven else _LARGEST_REGION)
-            ):
-                # With a fill that the search never used, so that it is no artefact of blur.
-                attempt = self.confirm(regions.hiding(patches, "grey"))
+            if 0 < regions.hidden_share(patches) <= (_SMALL_CUE if proven else _LARGEST_REGION):
+                # The search never used this fill, so the result is no artefact of blur.
+                attempt = self._confirm(regions.hiding(patches, "grey"))
                 if attempt and (not proven or attempt.fixed.mean() >= proven.fixed.mean()):
                     return attempt
         return None
 
-    def _cropping_fixes(self, proven: Attempt) -> bool:
-        """A zoom also removes context, so try removing just that, at the original scale."""
-        if proven.remedy.edit.zoom <= 1:
+    def _cropping_fixes(self, fix: PossibleFix) -> bool:
+        """Return whether it is enough to blur what a zoom leaves out, at the original scale."""
+        factor = fix.settings.get("zoom", 1)
+        if factor <= 1:
             return False
-        viewer = self._intervention.viewer
-        cropped = context(viewer, as_corners(viewer.window(proven.remedy.edit)))
-        text = "blurring what the zoom leaves out"
-        return self.confirm(cropped.model_copy(update={"text": text})) is not None
+        window = as_corners(zoom_window(self._intervention.box, factor))
+        return (
+            self._confirm(blurred_around(window, "blurring what the zoom leaves out")) is not None
+        )
 
-    def _all_evidence(self) -> list[EditTest]:
+    def _tests(self) -> list[EditTest]:
         return [_edit_test("control", self._control), *self._evidence]
 
 
 def _is_specific(attempt: Attempt) -> bool:
-    """These apply to few errors, so if one fixes every view it explains more than a zoom does."""
-    return attempt.remedy.cause in ("nms", "light") and bool(attempt.fixed.all())
+    """Return whether a fix that suits few errors works on every copy, which says more than a zoom."""
+    return attempt.fix.cause in ("nms", "light") and bool(attempt.fixed.all())
 
 
 def _edit_test(
@@ -172,8 +163,8 @@ def _edit_test(
 ) -> EditTest:
     return EditTest(
         stage=stage,
-        cause=attempt.remedy.cause,
-        edit=attempt.remedy.text,
+        cause=attempt.fix.cause,
+        edit=attempt.fix.text,
         views=len(attempt.fixed),
         fixed=int(attempt.fixed.sum()),
         p_value=p_value,

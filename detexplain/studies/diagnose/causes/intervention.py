@@ -1,158 +1,120 @@
-"""Changing the image of one error, by masks or by edited views, and seeing whether it remains."""
+"""Trying edits on the image of one error, and seeing whether the error remains."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from detexplain.adapters.detector import Detector
-from detexplain.core.boxes import MATCH_IOU, area, as_corners, iou
-from detexplain.core.detections import Proposals
-from detexplain.data.dataset import TrueBox
+from detexplain.core.boxes import as_corners
+from detexplain.core.frame import size_of
 from detexplain.evaluation.errors import Error
-from detexplain.evaluation.matching import AP_THRESHOLD, ScoredImage
-from detexplain.perturb.perturbation import Perturbation
-from detexplain.perturb.views import Edit, Jitter, Viewer, Views, fresh_jitters
-from detexplain.probe.probe import Probe
-from detexplain.studies.diagnose.causes.observation import Goal, Observation, observe
-from detexplain.studies.diagnose.payload import Remedy
+from detexplain.experiment.copies import draw_shifts
+from detexplain.experiment.outcome import Outcome, Place, read_outcomes
+from detexplain.experiment.trials import Experiment, Trial, TrialStore
+from detexplain.io.archive import Json
+from detexplain.perturb.edits import Edit, Move
+from detexplain.perturb.patches import in_fractions
+from detexplain.probe.executor import Executor
+from detexplain.probe.image import ModelImage
+from detexplain.studies.diagnose.causes.observation import Goal, Observation, error_places, observe
 
-NO_EDIT = Remedy(cause="none", text="no edit", edit=Edit())
 NEAR_TIE = 0.02  # in confidence
-_RIVAL_WEIGHT = 0.7  # under 1, so that erasing both classes gains nothing
-_NEARLY_ON = (0.3, 0.6)  # the IoU over which a box goes from no credit to all
+
+
+@dataclass(frozen=True)
+class PossibleFix:
+    """Edits that may fix an error, with the cause that they would then show."""
+
+    cause: str
+    text: str
+    edits: tuple[Edit, ...] = ()
+    nms_iou: float | None = None
+    settings: Json = field(default_factory=dict, compare=False)  # the edits, as a case lists them
+
+
+NO_EDIT = PossibleFix("none", "no edit")
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One remedy on some views."""
+    """What one possible fix did on some slightly shifted copies of the image."""
 
-    remedy: Remedy
-    fixed: np.ndarray  # for each view
-    margins: np.ndarray  # how near each came, in confidence; only for ranking remedies
-    jitters: Sequence[Jitter]
+    fix: PossibleFix
+    fixed: np.ndarray  # whether the error was gone, on each copy
+    margins: np.ndarray  # how near each copy came, in confidence. It only ranks the fixes
+    shifts: Sequence[Move]
 
     @property
     def merit(self) -> float:
         return float(np.mean(0.25 * self.fixed + self.margins))
 
     def plus(self, more: "Attempt") -> "Attempt":
+        """Return this attempt with the copies of another added."""
         fixed = np.append(self.fixed, more.fixed)
         margins = np.append(self.margins, more.margins)
-        return Attempt(self.remedy, fixed, margins, [*self.jitters, *more.jitters])
+        return Attempt(self.fix, fixed, margins, [*self.shifts, *more.shifts])
 
 
 class Intervention:
+    """The experiment on one error. Its boxes are in fractions of the image."""
+
     def __init__(
         self,
-        model: Detector,
-        pixels: np.ndarray,
+        image: ModelImage,
         error: Error,
         threshold: float,
         rng: np.random.Generator,
-        fill: str = "black",
+        store: TrialStore | None = None,
     ) -> None:
-        self.model, self.error, self.threshold, self._rng = model, error, threshold, rng
-        self._pixels, self._decoys = pixels, list[Intervention]()
-        boxes = np.array([target.xyxy for target in error.targets])
+        self.image, self.model, self.size = image, image.model, size_of(image.pixels)
+        self.error, self.threshold, self.rng = error, threshold, rng
+        self.experiment = Experiment(Executor(self.model), image.pixels, threshold, store)
+        boxes = np.array([in_fractions(target.xyxy, self.size) for target in error.targets])
         self.box = as_corners([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
-        self.viewer = Viewer(pixels, self.box, model.prepare)
-        self.probe = Probe(model, model.prepare(pixels), error.targets, fill)
-        [self.before] = self.hide([np.zeros(self.probe.frame.size[::-1], bool)])
+        self._places = error_places(error, self.size)
+        self.before = observe(error, self.unedited(self._places))
         self.goal: Goal = "remove" if error.truth is None or self.before.right else "fix"
 
     @property
     def passes(self) -> int:
-        return self.probe.passes + sum(decoy.passes for decoy in self._decoys)
+        return self.experiment.passes
 
     @property
     def is_near_tie(self) -> bool:
         """Whether the threshold alone decides the error, by a hair."""
-        deciding = (
-            self.error.predicted.confidence if self.error.predicted else self.before.true_confidence
-        )
-        return bool(deciding) and abs((deciding or 0) - self.threshold) < NEAR_TIE
+        predicted = self.error.predicted
+        deciding = (predicted.confidence if predicted else self.before.true_confidence) or 0
+        return deciding > 0 and abs(deciding - self.threshold) < NEAR_TIE
 
-    def decoys(self, count: int) -> Iterator["Intervention"]:
-        """As if the object were missed at random places, where no label of its class fits."""
-        truth, size = self.error.truth, np.array(self.viewer.image_size)
-        assert truth is not None
-        sides = np.minimum(np.subtract(truth.xyxy[2:], truth.xyxy[:2]), 0.6 * size)
-        corners = self._rng.random((10 * count, 2)) * (size - sides)
-        places = np.hstack([corners, corners + sides])
-        real = np.array([box.xyxy for box in self.error.image.truth if box.label == truth.label])
-        for place in places[iou(places, real).max(axis=1) < _NEARLY_ON[0]][:count]:
-            image = replace(self.error.image, truth=[truth._replace(xyxy=as_corners(place))])
-            missed = Error(image, "missed", None, 0)
-            self._decoys.append(
-                Intervention(self.model, self._pixels, missed, self.threshold, self._rng)
-            )
-            yield self._decoys[-1]
+    def unedited(self, places: Sequence[Place]) -> list[Outcome]:
+        """Return the outcomes on the image as it is, which cost no further pass."""
+        image = self.image
+        return read_outcomes(self.model, image.proposals, image.frame, places, self.threshold)
 
     def succeeds(self, after: Observation) -> bool:
+        """Return whether the error is gone."""
         if self.goal == "fix":
             return after.right
-        return after.wrong_confidence <= self.threshold and after.right == self.before.right
+        return not after.still_wrong and after.right == self.before.right
 
-    def hide(self, regions: Sequence[np.ndarray]) -> list[Observation]:
-        """Each region in turn, on the image as it is."""
-        masking = self.probe.masking(lambda index: ~regions[index], len(regions))
-        return self._observe(masking, [None] * len(regions), min(AP_THRESHOLD, self.threshold))
+    def observe(self, pairs: Sequence[tuple[PossibleFix, Move | None]]) -> list[Observation]:
+        """Run each possible fix, followed by its shift if it has one."""
+        trials = [
+            Trial((*fix.edits, shift) if shift else fix.edits, self._places, fix.nms_iou)
+            for fix, shift in pairs
+        ]
+        return [observe(self.error, outcomes) for outcomes in self.experiment.run(trials)]
 
-    def view(self, pairs: Sequence[tuple[Remedy, Jitter]]) -> list[Observation]:
-        views = Views(self.viewer, [(remedy.edit, jitter) for remedy, jitter in pairs])
-        return self._observe(views, [remedy.nms_iou for remedy, _ in pairs], self.threshold / 4)
-
-    def run(self, remedies: Sequence[Remedy], views: int) -> list[Attempt]:
-        """The remedies share these fresh views, so they differ by their edits alone."""
-        jitters = fresh_jitters(self._rng, views)
-        seen = self.view([(remedy, jitter) for remedy in remedies for jitter in jitters])
-        fixed = np.reshape(list(map(self.succeeds, seen)), (-1, views))
-        margins = np.reshape(list(map(self._margin, seen)), (-1, views))
-        return [Attempt(*row, jitters) for row in zip(remedies, fixed, margins, strict=True)]
+    def attempt(self, fixes: Sequence[PossibleFix], shifts: Sequence[Move] | int) -> list[Attempt]:
+        """Try each fix on the same shifted copies. A number asks for that many fresh ones."""
+        shifts = draw_shifts(self.rng, shifts) if isinstance(shifts, int) else shifts
+        seen = self.observe([(fix, shift) for fix in fixes for shift in shifts])
+        fixed = np.reshape(list(map(self.succeeds, seen)), (-1, len(shifts)))
+        margins = np.reshape(list(map(self._margin, seen)), (-1, len(shifts)))
+        return [Attempt(*row, shifts) for row in zip(fixes, fixed, margins, strict=True)]
 
     def _margin(self, after: Observation) -> float:
         if self.goal == "fix":
-            return after.lead
+            return after.nearness
         lost = max(self.threshold - after.true_confidence, 0) if self.before.right else 0
         return self.threshold - after.wrong_confidence - 2 * lost
-
-    def _observe(
-        self, changes: Perturbation, nms_ious: Sequence[float | None], floor: float
-    ) -> list[Observation]:
-        """Everything is compared in the pixels of each pass's input."""
-        model, error = self.model, self.error
-
-        def read(number: int, proposals: Proposals) -> Observation:
-            moved = zip(
-                error.image.truth, changes.move(number, error.image.true_boxes), strict=True
-            )
-            truth = [box._replace(xyxy=as_corners(xyxy)) for box, xyxy in moved]
-            index, predicted = error.truth_index, error.predicted
-            if predicted:
-                [xyxy] = changes.move(number, np.array([predicted.xyxy]))
-                predicted = replace(predicted, xyxy=as_corners(xyxy)) if area(xyxy) > 0 else None
-            if not model.is_classifier:  # only boxes that touch the error's can bear on it
-                place = changes.move(number, np.array([self.box]))
-                proposals = proposals[iou(place, proposals.xyxy)[0] > 0]
-            elif index is not None:  # its one box is its whole input, wherever the image lies
-                truth, index = [truth[index]._replace(xyxy=as_corners(proposals.xyxy[0]))], 0
-            frame, top = changes.frame(number), 1 if model.is_classifier else None
-            boxes = model.select(
-                proposals, frame, threshold=floor, nms_iou=nms_ious[number], top=top
-            )
-            table = replace(boxes.table(model.labels), xyxy=frame.to_input(boxes.xyxy))
-            lead = 0.0 if index is None else self._lead(proposals, truth[index])
-            image = ScoredImage(truth, table, model.labels)
-            return observe(image, self.threshold, index, predicted, lead)
-
-        return self.probe.read_each(changes, read)
-
-    def _lead(self, proposals: Proposals, box: TrueBox) -> float:
-        """Before NMS and the threshold."""
-        overlaps = iou(np.array([box.xyxy]), proposals.xyxy)[0]
-        confidence = proposals.objectness[:, None] * proposals.probabilities
-        index = self.model.labels.index(box.label)
-        true = (confidence[:, index] * np.interp(overlaps, _NEARLY_ON, (0, 1))).max(initial=0)
-        rivals = np.delete(confidence[overlaps >= MATCH_IOU], index, axis=1)
-        return float(true - _RIVAL_WEIGHT * rivals.max(initial=self.threshold))

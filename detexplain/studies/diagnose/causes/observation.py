@@ -1,61 +1,68 @@
-"""Whether one pass still makes an error."""
+"""Whether one pass still makes an error, read from the outcomes at the error's two boxes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from detexplain.core.boxes import MATCH_IOU, Corners, as_corners, iou
-from detexplain.core.detections import Target
-from detexplain.evaluation.matching import ScoredImage
+from detexplain.core.boxes import Corners
+from detexplain.core.frame import Size
+from detexplain.evaluation.errors import Error
+from detexplain.experiment.outcome import Outcome, Place, place_among
 
 # "remove" is for a box that is merely extra: a false alarm, or a second box on an object that is
 # already found. Erasing an object is never called a fix.
 Goal = Literal["fix", "remove"]
 
+_RIVAL_WEIGHT = 0.7  # under 1, so that erasing both classes gains nothing
+
+
+def error_places(error: Error, size: Size) -> tuple[Place, ...]:
+    """Return the place of the error's true box and then of its mistaken one, where it has them."""
+    truth, places = error.image.truth, []
+    if error.truth:
+        places.append(place_among(error.truth.xyxy, size, truth, error.truth_index))
+    if error.predicted:
+        places.append(place_among(error.predicted.xyxy, size, truth))
+    return tuple(places)
+
+
+def nearness_to_fixed(outcome: Outcome, label: str) -> float:
+    """Return how far a class is ahead of its rivals and the threshold, even while it is behind."""
+    rival = max(outcome.best_other_support(label), outcome.threshold)
+    return outcome.support(label) - _RIVAL_WEIGHT * rival
+
 
 @dataclass(frozen=True)
 class Observation:
-    """What the detector says at one error's place. Confidences are 0 where it says nothing."""
+    """What the model says at one error's boxes. A confidence is 0 where it says nothing."""
 
     label: str | None  # of the best box there
     confidence: float
-    xyxy: Corners | None
-    true_confidence: float  # of the detection matched to the true box
-    wrong_confidence: float  # of the mistaken detection
-    right: bool  # the true class wins on its own box, over the threshold
-    lead: float  # of the true class over its rivals, which moves smoothly while the error remains
+    xyxy: Corners | None  # in fractions of the edited picture
+    true_confidence: float  # of the true class, on the true box
+    wrong_confidence: float  # of the mistaken class, on the mistaken box
+    right: bool  # whether the true class wins on the true box
+    still_wrong: bool  # whether the mistaken box is still detected
+    nearness: float  # see `nearness_to_fixed`
 
 
-def observe(
-    image: ScoredImage, threshold: float, index: int | None, predicted: Target | None, lead: float
-) -> Observation:
-    """`index` is the error's box among the image's truth, and `predicted` its mistaken one."""
-    boxes, matches = image.detections, image.matches[0].tolist()
-
-    def at(xyxy: Corners) -> list[int]:
-        near = np.flatnonzero(iou(np.array([xyxy]), boxes.xyxy)[0] >= MATCH_IOU).tolist()
-        # A detection that belongs to another true box says nothing about this one.
-        return [row for row in near if matches[row] < 0 or matches[row] == index]
-
-    def confidence(rows: list[int]) -> float:
-        return float(boxes.confidence[rows[0]]) if rows else 0.0
-
-    there = [] if index is None else at(image.truth[index].xyxy)
-    true = [row for row in there if matches[row] >= 0]
-    wrong = []
-    if predicted:
-        wrong = [
-            r for r in at(predicted.xyxy) if image.called[r] == predicted.label and r not in true
-        ]
-    right = bool(true) and true[0] == there[0] and confidence(true) > threshold
-    best = true if right else sorted(there + wrong)
+def observe(error: Error, outcomes: Sequence[Outcome]) -> Observation:
+    """Sum up the outcomes at the places that `error_places` gave."""
+    truth, predicted = error.truth, error.predicted
+    on_truth, on_mistake = outcomes[0], outcomes[-1]
+    right = truth is not None and on_truth.wins(truth.label)
+    wrong = on_mistake.confidence(predicted.label) if predicted else 0.0
+    label, confidence = next(iter(on_truth.confidences.items()), (None, 0.0))
+    xyxy = on_truth.xyxy
+    if predicted and not right and (truth is None or wrong > confidence):
+        label, confidence, xyxy = predicted.label if wrong else None, wrong, on_mistake.xyxy
     return Observation(
-        label=image.called[best[0]] if best else None,
-        confidence=confidence(best),
-        xyxy=as_corners(boxes.xyxy[best[0]]) if best else None,
-        true_confidence=confidence(true),
-        wrong_confidence=confidence(wrong),
+        label=label,
+        confidence=confidence,
+        xyxy=xyxy,
+        true_confidence=on_truth.confidence(truth.label) if truth else 0.0,
+        wrong_confidence=wrong,
         right=right,
-        lead=lead,
+        still_wrong=predicted is not None and on_mistake.detected(predicted.label),
+        nearness=nearness_to_fixed(on_truth, truth.label) if truth else 0.0,
     )

@@ -1,48 +1,55 @@
-"""Searching for a small region whose removal fixes an error."""
+"""Proposing small regions whose removal may fix an error. Rectangles are fractions of the image."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from detexplain.core.boxes import Corners, area, as_corners, clipped, grown, iou, overlap
-from detexplain.core.frame import Size, fit
-from detexplain.perturb.views import Edit, Patch, hidden_mask
-from detexplain.studies.diagnose.causes.intervention import Attempt, Intervention
-from detexplain.studies.diagnose.payload import NamedRegion, Remedy
+from detexplain.experiment.regions import WINDOW_TRIES, narrowed, worst_window
+from detexplain.perturb.edits import Hide
+from detexplain.perturb.patches import (
+    WHOLE,
+    Patch,
+    hidden_mask,
+    in_fractions,
+    in_pixels,
+    within_picture,
+)
+from detexplain.studies.diagnose.causes.intervention import Attempt, Intervention, PossibleFix
+from detexplain.studies.diagnose.causes.remedies import hidden_patches
+from detexplain.studies.diagnose.payload import NamedRegion
 
-_MAP_CELLS = 8  # that the signed map blames most
+_MAP_CELLS = 8  # how many of the cells that the map blames most are tried
 _NEIGHBOURS = 3
 _RETRIED = 4
 _MOST_PATCHES = 4
-_VIEWS = 2
-SCAN_PASSES = 18 + _VIEWS
-_HALVINGS = 4  # of each side's position, which leaves it within a sixteenth
-_NARROW_ENOUGH = 0.01  # of the image
-_SAFETY = 0.01  # of the image's sides, left around a narrowed region
+_COPIES = 2  # on which a candidate is tried
+SCAN_PASSES = 2 * (WINDOW_TRIES + _COPIES)
+_SHORTEST = 0.03  # the shortest side of a region
+_NARROW_ENOUGH = 0.01  # of the image's area
+_SAFETY = 0.01  # of the image's sides, which is left around a narrowed region
+_MASK_SIZE = (400, 400)
 
 
-def hiding(patches: Sequence[Patch], fill: str = "blur") -> Remedy:
-    return Remedy(
-        cause="region", text="hiding one region", edit=Edit(hidden=tuple(patches), fill=fill)
-    )
+def hiding(patches: Sequence[Patch], fill: str = "blur") -> PossibleFix:
+    """Return the possible fix that hides these patches."""
+    return PossibleFix("region", "hiding one region", (Hide(tuple(patches), fill),))
 
 
-def search(intervention: Intervention, blamed: Sequence[Corners], passes: int) -> Attempt | None:
-    """Add patches greedily. `blamed` are the map's cells, the most blamed first."""
+def from_map(intervention: Intervention, blamed: Sequence[Corners], passes: int) -> Attempt | None:
+    """Hide the map's most blamed cells and the nearest objects, adding whichever helps most."""
     stop, candidates = intervention.passes + passes, _candidates(intervention, blamed)
     best, chosen = None, tuple[Patch, ...]()
     while candidates and len(chosen) < _MOST_PATCHES:
-        candidates = candidates[: max(stop - intervention.passes, 0) // _VIEWS]
-        attempts = intervention.run(
-            [hiding(list(dict.fromkeys(chosen + more))) for more in candidates], _VIEWS
-        )
+        candidates = candidates[: max(stop - intervention.passes, 0) // _COPIES]
+        fixes = [hiding(list(dict.fromkeys(chosen + more))) for more in candidates]
+        attempts = intervention.attempt(fixes, _COPIES)
         order = np.argsort([-attempt.merit for attempt in attempts], kind="stable")
         if not attempts or (best and attempts[order[0]].merit <= best.merit):
             break
         best = attempts[order[0]]
-        chosen = best.remedy.edit.hidden
+        chosen = tuple(hidden_patches(best.fix))
         if best.fixed.all() and best.margins.min() > 0.15:
             break
         others = (candidates[index] for index in order[1:])
@@ -51,90 +58,78 @@ def search(intervention: Intervention, blamed: Sequence[Corners], passes: int) -
 
 
 def scan(intervention: Intervention) -> Attempt | None:
-    """Try overlapping windows, one of which holds any small cue whole, wherever the map put it."""
-    whole = np.array([0, 0, *intervention.viewer.image_size], float)
-    patches = [Patch(window, intervention.box) for window in _windows(whole, 0.5)]
-    if intervention.error.truth is not None:
-        patches += [Patch(window) for window in _windows(grown(intervention.box, 0.15), 0.42)]
-    attempts = intervention.run([hiding([patch]) for patch in patches], 1)
-    best = max(attempts, key=lambda attempt: attempt.merit)
-    return best.plus(*intervention.run([best.remedy], _VIEWS)) if best.fixed.all() else None
+    """Search the surroundings, and then the object itself, wherever the map put the blame."""
+    areas: list[tuple[Corners, Corners | None]] = [(WHOLE, intervention.box)]
+    if intervention.error.truth is not None:  # hiding part of a false alarm would prove nothing
+        areas.append((within_picture(grown(intervention.box, 0.05)), None))
+    for within, spared in areas:
 
+        def merits(windows: list[Corners], spared: Corners | None = spared) -> np.ndarray:
+            fixes = [hiding([Patch(window, spared)]) for window in windows]
+            return np.array([attempt.merit for attempt in intervention.attempt(fixes, 1)])
 
-def _windows(xyxy: np.ndarray, share: float) -> list[Corners]:
-    """Three by three, each with `share` of the box's sides."""
-    sides = xyxy[2:] - xyxy[:2]
-    starts = (
-        xyxy[:2] + np.array(place) * (1 - share) * sides for place in product((0, 0.5, 1), repeat=2)
-    )
-    return [as_corners([*start, *start + share * sides]) for start in starts]
+        window = worst_window(merits, within) or within
+        [attempt] = intervention.attempt([hiding([Patch(window, spared)])], _COPIES)
+        if attempt.fixed.all():
+            return attempt
+    return None
 
 
 def _candidates(intervention: Intervention, blamed: Sequence[Corners]) -> list[tuple[Patch, ...]]:
-    box = np.array([intervention.box])
+    box, error = np.array([intervention.box]), intervention.error
 
     def patch(xyxy: Corners) -> Patch:
-        on_box = overlap(np.array([xyxy]), grown(box, 0.15))[0, 0] > 0.9 * area(np.array(xyxy))
+        size = area(np.array(xyxy))
+        on_box = overlap(np.array([xyxy]), grown(box, 0.15))[0, 0] > 0.9 * size
         # Hiding an extra box itself proves nothing, and a cell of the context only lies under it.
-        may_cover = (
-            on_box
-            and area(np.array(xyxy)) < area(box)[0] / 2
-            and intervention.error.truth is not None
-        )
+        may_cover = on_box and size < area(box)[0] / 2 and error.truth is not None
         return Patch(xyxy, None if may_cover else intervention.box)
 
     others = [
-        label.xyxy
-        for label in intervention.error.image.truth
-        if label != intervention.error.truth and not label.crowd
+        in_fractions(label.xyxy, intervention.size)
+        for label in error.image.truth
+        if label != error.truth and not label.crowd
     ]
     nearness = iou(grown(box, 0.5), np.reshape(others, (-1, 4)))[0]
-    near = [
-        others[i] for i in np.argsort(-nearness, kind="stable")[:_NEIGHBOURS] if nearness[i] > 0
-    ]
+    nearest = np.argsort(-nearness, kind="stable")[:_NEIGHBOURS]
+    neighbours = [patch(others[index]) for index in nearest if nearness[index] > 0]
     cells = [patch(xyxy) for xyxy in blamed[:_MAP_CELLS]]
     # A cue can lie across cells, and need all of it hidden.
     wider = [replace(part, xyxy=as_corners(grown(part.xyxy, 0.5))) for part in cells[:2]]
-    groups = [
-        tuple(cells[:2]),
-        tuple(cells[:4]),
-        *((part,) for part in (*wider, *cells, *map(patch, near))),
-    ]
-    return [
-        group
-        for group in dict.fromkeys(groups)
-        if hidden_share(group, intervention.viewer.image_size) > 0
-    ]
+    singles = [(part,) for part in (*wider, *cells, *neighbours)]
+    groups = dict.fromkeys([tuple(cells[:2]), tuple(cells[:4]), *singles])
+    return [group for group in groups if hidden_share(group) > 0]
 
 
-def narrow(intervention: Intervention, start: Attempt, passes: int) -> Remedy:
-    """Move each side of the hidden area inward, for as long as the error stays fixed."""
-    size, stop, patches = (
-        intervention.viewer.image_size,
-        intervention.passes + passes,
-        start.remedy.edit.hidden,
+def narrow(intervention: Intervention, start: Attempt, passes: int) -> list[Patch]:
+    """Cut the hidden area down for as long as the error stays fixed."""
+    stop, patches = intervention.passes + passes, hidden_patches(start.fix)
+
+    def margin(bounds: Corners) -> float:
+        """Return the mean margin with only this part hidden, if every copy is then fixed."""
+        fix, margins = hiding(_cut(patches, bounds)), []
+        for _ in range(_COPIES):
+            if intervention.passes >= stop:
+                return -np.inf
+            [attempt] = intervention.attempt([fix], 1)
+            if not attempt.fixed.all():
+                return -np.inf
+            margins.append(attempt.margins[0])
+        return float(np.mean(margins))
+
+    bounds = narrowed(
+        _bounds(patches),
+        lambda parts: np.array(list(map(margin, parts))),
+        0.5 * max(float(start.margins.mean()), 0),
+        passes // 2,
+        shortest=_SHORTEST,
+        until_area=_NARROW_ENOUGH,
     )
-    bounds = np.array(_bounds(patches, size))
-    least_margin = 0.5 * max(float(start.margins.mean()), 0)
-    for side in (0, 2, 1, 3):
-        safe, unsafe = bounds[side], bounds[(side + 2) % 4]
-        for _ in range(_HALVINGS):
-            if (
-                intervention.passes + _VIEWS > stop
-                or hidden_share(_cut(patches, bounds), size) < _NARROW_ENOUGH
-            ):
-                break
-            tried = bounds.copy()
-            tried[side] = (safe + unsafe) / 2
-            [attempt] = intervention.run([hiding(_cut(patches, tried))], _VIEWS)
-            if attempt.fixed.all() and attempt.margins.mean() >= least_margin:
-                safe, bounds = tried[side], tried
-            else:
-                unsafe = tried[side]
-    return hiding(_cut(patches, bounds + _SAFETY * np.tile(size, 2) * [-1, -1, 1, 1]))
+    return _cut(patches, as_corners(np.add(bounds, np.multiply(_SAFETY, [-1, -1, 1, 1]))))
 
 
-def _cut(patches: Sequence[Patch], bounds: np.ndarray) -> list[Patch]:
+def _cut(patches: Sequence[Patch], bounds: Corners) -> list[Patch]:
+    """Return the parts of the patches that lie within the bounds."""
     boxes = (np.clip(part.xyxy, np.tile(bounds[:2], 2), np.tile(bounds[2:], 2)) for part in patches)
     return [
         replace(part, xyxy=as_corners(box))
@@ -143,31 +138,28 @@ def _cut(patches: Sequence[Patch], bounds: np.ndarray) -> list[Patch]:
     ]
 
 
-def _mask(patches: Sequence[Patch], size: Size) -> np.ndarray:
-    return hidden_mask(patches, size, fit(size, (640, 640)))
+def hidden_share(patches: Sequence[Patch]) -> float:
+    """Return the share of the image that the patches cover."""
+    return float(hidden_mask(patches, _MASK_SIZE).mean())
 
 
-def hidden_share(patches: Sequence[Patch], size: Size) -> float:
-    return float(_mask(patches, size).mean())
-
-
-def _bounds(patches: Sequence[Patch], size: Size) -> Corners:
-    boxes = clipped([part.xyxy for part in patches], size)
+def _bounds(patches: Sequence[Patch]) -> Corners:
+    boxes = clipped([part.xyxy for part in patches], (1, 1))
     return as_corners([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
 
 
 def describe(intervention: Intervention, patches: Sequence[Patch]) -> NamedRegion:
-    """With the annotated object that it fits best, of those that it shares half of either with."""
-    size, error = intervention.viewer.image_size, intervention.error
-    mask, fits = _mask(patches, size), {}
+    """Return a region's place and size, with the labelled object that it fits best, if any."""
+    size, error = intervention.size, intervention.error
+    mask, fits = hidden_mask(patches, _MASK_SIZE), {}
     for box in error.image.truth:
-        covered = _mask([Patch(box.xyxy)], size)
+        covered = hidden_mask([Patch(in_fractions(box.xyxy, size))], _MASK_SIZE)
         shared = np.count_nonzero(mask & covered)
         if shared and 2 * shared >= min(mask.sum(), covered.sum()):
             fits[box] = shared / np.count_nonzero(mask | covered)
     best = max(fits, key=fits.__getitem__, default=None)
     return NamedRegion(
-        xyxy=_bounds(patches, size),
+        xyxy=in_pixels(_bounds(patches), size),
         area=float(mask.mean()),
         object=best.label if best else None,
         # The true box of a "both" error is only one that the false alarm touches.

@@ -1,0 +1,77 @@
+"""Telling bad labels from a bad model: a class that nobody labelled, and another rule for boxes."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from detexplain.core.boxes import area, overlap
+from detexplain.evaluation.errors import Error
+
+UNLABELLED, BOXING_RULE = "unlabelled-class", "boxing-rule"
+# By the kind of its finding: the types of error that each of the model's own troubles is made of.
+TROUBLES = {
+    "missed": ("missed",),
+    "wrong-class": ("class",),
+    "bad-boxes": ("localization",),
+    "false-alarms": ("background", "both"),
+    "duplicates": ("duplicate",),
+}
+_LEAST_IMAGES = 3
+_INSIDE = 0.8  # the share of a label that must lie within a box
+_LEAST_SHARE = 0.15  # of a class's wrong boxes, that must each hold a far smaller label
+
+
+@dataclass(frozen=True)
+class LabelFaults:
+    """The classes whose errors are more likely the labels' fault than the model's."""
+
+    unlabelled: tuple[str, ...] = ()  # the model finds them, and the dataset labels none
+    boxed_smaller: tuple[str, ...] = ()  # the labels take a small part of what the model boxes
+
+    def trouble_of(self, error: Error) -> str:
+        """Return the kind of finding that an error counts under."""
+        label, is_alarm = error.labels[0], error.kind in TROUBLES["false-alarms"]
+        if is_alarm and label in self.unlabelled:
+            return UNLABELLED
+        may_be_nested = is_alarm or error.kind in ("localization", "missed")
+        if may_be_nested and label in self.boxed_smaller and nested_ratio(error):
+            return BOXING_RULE
+        return next(name for name, kinds in TROUBLES.items() if error.kind in kinds)
+
+
+def nested_ratio(error: Error) -> float:
+    """Return how many times larger a box is than a label of its class that it holds, or 0.
+
+    For a missed label, the box is any of the image's detections.
+    """
+    image = error.image
+    if not (len(image.detections) and len(image.truth)):
+        return 0.0
+    boxes, labels = image.detections.xyxy, image.true_boxes
+    holds = (overlap(boxes, labels) >= _INSIDE * area(labels)) & image.same_class & image.counted
+    holds &= (image.matches[0] < 0)[:, None] & (image.found_at == 0)
+    ratios = holds * area(boxes)[:, None] / np.maximum(area(labels), 1e-9)
+    if error.detection_index is None:
+        return float(ratios[:, error.truth_index].max())
+    return float(ratios[error.detection_index].max())
+
+
+def label_faults(errors: Sequence[Error], labelled: Collection[str]) -> LabelFaults:
+    """Find the faults among a run's errors. `labelled` are the classes that the dataset has."""
+    alarms = [error for error in errors if error.kind in TROUBLES["false-alarms"]]
+    unlabelled = [error for error in alarms if labelled and error.labels[0] not in labelled]
+    if len({error.image.id for error in unlabelled}) < _LEAST_IMAGES:
+        unlabelled = []
+    # A box that is merely loose still overlaps its label. These hold it, and count as false alarms.
+    nested = [error for error in alarms if nested_ratio(error)]
+    images = Counter(label for label, _ in {(e.labels[0], e.image.id) for e in nested})
+    wrong = Counter(e.labels[0] for e in errors if e.kind in ("background", "both", "localization"))
+    smaller = [
+        label
+        for label, count in Counter(error.labels[0] for error in nested).most_common()
+        if images[label] >= _LEAST_IMAGES and count >= _LEAST_SHARE * wrong[label]
+    ]
+    by_count = Counter(error.labels[0] for error in unlabelled).most_common()
+    return LabelFaults(tuple(label for label, _ in by_count), tuple(smaller))
