@@ -22,39 +22,59 @@ from detexplain.core.boxes import area, as_corners, overlap
 from detexplain.core.detections import Proposals
 from detexplain.core.frame import Frame, size_of
 from detexplain.data.dataset import TrueBox
+from detexplain.data.load import image_seed
 from detexplain.evaluation.errors import Error, find_errors
 from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
 from detexplain.methods.resolve import resolve_options
-from detexplain.perturb.views import Jitter, transform_boxes
+from detexplain.perturb.edits import Move, jitter
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
 from detexplain.studies.diagnose.cases import CaseJob, map_options
+from detexplain.studies.diagnose.causes.case import blamed_cells
 from detexplain.studies.diagnose.causes.finder import CauseFinder
-from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention
+from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention, PossibleFix
 from detexplain.studies.diagnose.causes.observation import Observation
-from detexplain.studies.diagnose.choice import Choice, random_order
-from detexplain.studies.diagnose.payload import Case, DiagnosisPayload, Remedy
+from detexplain.studies.diagnose.choice import Choice, error_seed, random_order
+from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
 
 THRESHOLD = 0.3
 PLANTED = {"shrunk": "small", "darkened": "light", "turned": "turned"}
 Stored = Record[DiagnosisPayload]
 
 
+def mapped(
+    image: LoadedImage, record: Stored, error: Error, budget: int
+) -> tuple[Case, list[dx.Explanation]]:
+    """Explain one error as a diagnosis does, and return its case and its maps."""
+    options = map_options(resolve_options("hsic-focus", budget=budget))
+    job = CaseJob(image.model, {record.image: [Choice(error)]}, options, "black", THRESHOLD)
+    record = job.extend(record, image)
+    return record.payload.cases[error.key], record.maps[error.key]
+
+
 def explained(
     model: Detector, pixels: np.ndarray, record: Stored, error: Error, budget: int
 ) -> Case:
-    options = map_options(resolve_options("hsic-focus", budget=budget))
-    job = CaseJob(model, {record.image: [Choice(error)]}, options, "black", THRESHOLD)
-    return job.extend(record, LoadedImage(model, pixels)).payload.cases[error.key]
+    return mapped(LoadedImage(model, pixels), record, error, budget)[0]
+
+
+def transform_boxes(matrix: np.ndarray, xyxy: np.ndarray) -> np.ndarray:
+    """Move rows of boxes by a 3x3 matrix that keeps them upright."""
+    points = xyxy.reshape(-1, 2, 2) @ matrix[:2, :2].T + matrix[:2, 2]
+    return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
 
 
 class Sham(Intervention):
-    """Makes no edit that it is asked for, so any cause that a search confirms is false."""
+    """Makes a slight random shift in place of each edit, so any cause that it confirms is false."""
 
-    def view(self, pairs: Sequence[tuple[Remedy, Jitter]]) -> list[Observation]:
-        return super().view([(NO_EDIT, jitter) for _, jitter in pairs])
+    def observe(self, pairs: Sequence[tuple[PossibleFix, Move | None]]) -> list[Observation]:
+        def harmless(fix: PossibleFix) -> PossibleFix:
+            rng = np.random.default_rng(image_seed(0, repr(fix)))
+            return fix if fix is NO_EDIT else replace(fix, edits=(jitter(rng),), nms_iou=None)
+
+        return super().observe([(harmless(fix), shift) for fix, shift in pairs])
 
 
 def real_errors(
@@ -66,13 +86,19 @@ def real_errors(
     for kind, queue in random_order(errors, 0).items():
         for error in queue[: count if kind in ("class", "localization") else count // 4]:
             record = records[error.image.id]
-            case = explained(model, pixels := read_image(record.path), record, error, budget)
-            later = Intervention(
-                model,
-                pixels,
-                error,
-                THRESHOLD,
-                np.random.default_rng([1, int(error.image.id)]),
+            image = LoadedImage(model, read_image(record.path))
+            real, later, sham = (
+                kind_of_search(image, error, THRESHOLD, np.random.default_rng(seed))
+                for kind_of_search, seed in (
+                    (Intervention, error_seed(0, error)),
+                    (Intervention, 1),
+                    (Sham, 2),
+                )
+            )
+            case, [explanation, *_] = mapped(image, record, error, budget)
+            # The same seed and map give the search that the case had, and with it the edit itself.
+            fix = (
+                CauseFinder(real).find(blamed_cells(case, explanation)).fix if case.remedy else None
             )
             row = {
                 "check": kind,
@@ -80,12 +106,9 @@ def real_errors(
                 "cause": case.cause,
                 "passes": case.passes,
             }
-            sham = Sham(
-                model, pixels, error, THRESHOLD, np.random.default_rng([2, int(error.image.id)])
-            )
-            row["sham"] = int(CauseFinder(sham).find([sham.box]).remedy is not None)
-            if case.remedy:
-                edited, plain = later.run([case.remedy, NO_EDIT], 8)
+            row["sham"] = int(CauseFinder(sham).find([sham.box]).fix is not None)
+            if fix:
+                edited, plain = later.attempt([fix, NO_EDIT], 8)
                 row |= {"later": edited.fixed.mean(), "later_unedited": plain.fixed.mean()}
             yield row
 

@@ -21,8 +21,7 @@ from detexplain.io.archive import Json
 from detexplain.io.files import write_text
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
-from detexplain.perturb.views import transform_boxes
-from scripts.check_causes import PLANTED, plant
+from scripts.check_causes import PLANTED, plant, transform_boxes
 
 _SOUND = "nothing"
 

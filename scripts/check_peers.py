@@ -17,6 +17,7 @@ from detexplain.adapters.detector import Detector
 from detexplain.io.images import read_image
 from detexplain.metrics.fidelity import SUBSETS, Fidelity
 from detexplain.perturb.masks import SoftMasks
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scorer
 
@@ -90,7 +91,9 @@ def xplique(model: Detector, image: np.ndarray) -> Iterator[Check]:
         theirs = getattr(metrics, name)(*inputs, steps=10, operator=operator)(heat[None])
         yield name, abs(getattr(ours, name.lower()) - theirs), 1e-5
 
-    hidden = Fidelity(Probe(model, frame, [explanation.target]), 0).hidden.reshape(-1, 9, 9, 1)
+    hidden = Fidelity(
+        Probe(ModelImage(model, image, frame), [explanation.target]), 0
+    ).hidden.reshape(-1, 9, 9, 1)
     shown = tf.image.resize(1.0 - hidden.astype(np.float32), image.shape[:2], "nearest")
     fidelity = metrics.MuFidelity(*inputs, batch_size=SUBSETS, operator=operator)
     fidelity._perturb_samples = lambda images, count: (images * shown, shown[None])  # our subsets

@@ -24,7 +24,8 @@ from detexplain.data_checks.twins import TwinFinder
 from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
-from detexplain.perturb.edits import Adjust, Move, cut_out
+from detexplain.perturb.edits import Adjust, Move
+from detexplain.perturb.patches import cut_out
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 

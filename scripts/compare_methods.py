@@ -5,6 +5,7 @@ from pathlib import Path
 
 from detexplain.core.boxes import SIZES
 from detexplain.report.sections import Section, interval_text, markdown
+from detexplain.stats.bootstrap import BoxMean
 from detexplain.studies.sweep.results import SweepRun
 from detexplain.studies.sweep.wording import column_title
 
@@ -18,14 +19,16 @@ def main() -> None:
     others = [name for name in run.summary["methods"] if name not in (method, "random")]
     columns = [name for name in run.summary["metrics"] if name not in ("pointing", "energy")]
     overall = [
-        (other, *(interval_text(run.compare(method, other, c), "+") for c in columns))
+        (other, *(interval_text(BoxMean(**run.compare(method, other, c)), "+") for c in columns))
         for other in others
     ]
     by_size = [
         (
             other,
             *(
-                interval_text(run.compare(method, other, "insertion-deletion", size=s), "+")
+                interval_text(
+                    BoxMean(**run.compare(method, other, "insertion-deletion", size=s)), "+"
+                )
                 for s in (None, *SIZES)
             ),
         )

@@ -13,9 +13,8 @@ import numpy as np
 
 import detexplain as dx
 from detexplain.core.partition import grid_partition
-from detexplain.io.archive import Json
 from detexplain.report.sections import Section, interval_text, markdown
-from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.bootstrap import BoxMean, mean_interval
 from detexplain.stats.correlation import correlation, spearman
 from detexplain.viz.picture import PALETTE, SavableFigure
 
@@ -32,7 +31,7 @@ def cell_values(explanation: dx.Explanation) -> np.ndarray:
 
 def correlations(
     path: Path, measure: Callable[..., float] = spearman
-) -> dict[str, dict[int, Json]]:
+) -> dict[str, dict[int, BoxMean]]:
     run = dx.load_run(path)
     agreements: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
     for index, image in enumerate(run.images):
@@ -47,18 +46,19 @@ def correlations(
                     agreements[method, explanation.passes].append(
                         (measure(cell_values(explanation), cell_values(best)), index)
                     )
-    curves: dict[str, dict[int, Json]] = defaultdict(dict)
+    curves: dict[str, dict[int, BoxMean]] = defaultdict(dict)
     for (method, passes), pairs in sorted(agreements.items()):
         curves[NAMES.get(method, method)][passes] = mean_interval(*np.array(pairs).T)
     return curves
 
 
-def plot(curves: dict[str, dict[int, Json]]) -> SavableFigure:
+def plot(curves: dict[str, dict[int, BoxMean]]) -> SavableFigure:
     figure = SavableFigure((6, 3.8), layout="constrained")
     axes = figure.subplots()
     for (name, points), colour, marker in zip(curves.items(), PALETTE, "osD^vPX", strict=False):
         mean, low, high = (
-            np.array([p[key] for p in points.values()], float) for key in ("mean", "low", "high")
+            np.array([getattr(p, key) for p in points.values()], float)
+            for key in ("mean", "low", "high")
         )
         axes.plot(list(points), mean, marker=marker, color=colour, label=name)
         axes.fill_between(list(points), low, high, color=colour, alpha=0.18, linewidth=0)
@@ -89,7 +89,7 @@ def main() -> None:
         (
             name,
             f"{passes:,}",
-            str(point["boxes"]),
+            str(point.boxes),
             interval_text(point),
             interval_text(linear[name][passes]),
         )

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from detexplain.io.archive import Json
 from detexplain.io.files import write_text
 from detexplain.report.sections import interval_text
-from detexplain.stats.bootstrap import mean_interval
+from detexplain.stats.bootstrap import BoxMean, mean_interval
 from scripts.check_search import UNSEEN
 from scripts.tables.stored import RESULTS, Table, column, read, share
 
@@ -51,7 +52,7 @@ def means(rows: list[Json], minus: list[Json] | None = None) -> Json:
         values = _metric(rows, name)
         if minus:
             values = values - _metric([by_box[row["image"], row["box"]] for row in rows], name)
-        means[name] = mean_interval(values, images)
+        means[name] = asdict(mean_interval(values, images))
     return means
 
 
@@ -82,7 +83,7 @@ def baselines() -> Json:
     return json.loads((RESULTS / "search" / "baselines.json").read_text("utf-8"))
 
 
-def faithfulness(columns: Sequence[str], show: Callable[[Json], str]) -> Table:
+def faithfulness(columns: Sequence[str], show: Callable[[BoxMean], str]) -> Table:
     ours = searched("yolo-fastest-1.1")
     methods = {
         "`hsic-search`, the default": {
@@ -92,7 +93,7 @@ def faithfulness(columns: Sequence[str], show: Callable[[Json], str]) -> Table:
     }
     methods |= {f"`{name}`": baseline for name, baseline in baselines().items()}
     rows = [
-        (name, f"{entry['passes']:,.0f}", *(show(entry["means"][c]) for c in columns))
+        (name, f"{entry['passes']:,.0f}", *(show(BoxMean(**entry["means"][c])) for c in columns))
         for name, entry in methods.items()
     ]
     return [("Method", "Passes behind a map", *map(_COLUMNS.__getitem__, columns)), *rows]
@@ -102,7 +103,7 @@ def differences() -> Table:
     rows = [
         (
             f"`{name}`",
-            *(interval_text(baseline["ours_minus"][c], "+") for c in _COLUMNS),
+            *(interval_text(BoxMean(**baseline["ours_minus"][c]), "+") for c in _COLUMNS),
         )
         for name, baseline in baselines().items()
     ]
@@ -112,7 +113,10 @@ def differences() -> Table:
 def papers_claims() -> Table:
     columns, references = MAIN[:3], baselines()
     rows = [
-        (f"`{name}`", *(interval_text(references[name]["hsic_minus"][c], "+") for c in columns))
+        (
+            f"`{name}`",
+            *(interval_text(BoxMean(**references[name]["hsic_minus"][c]), "+") for c in columns),
+        )
         for name in ("drise", "kernelshap")
     ]
     return [("`hsic` minus", *map(_COLUMNS.__getitem__, columns)), *rows]

@@ -17,7 +17,7 @@ def benchmark(row: str) -> Table:
 
 
 TABLES: dict[str, Callable[[], Table]] = {
-    "headline": partial(maps.faithfulness, maps.MAIN, lambda interval: f"{interval['mean']:.3f}"),
+    "headline": partial(maps.faithfulness, maps.MAIN, lambda interval: f"{interval.mean:.3f}"),
     "faithfulness": partial(maps.faithfulness, maps.MAIN, interval_text),
     "differences": maps.differences,
     "paper": maps.papers_claims,
