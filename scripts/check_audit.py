@@ -1,9 +1,10 @@
-"""What the audit says of networks whose truth is known.
+"""Measure what the audit says of models whose truth is known.
 
-python -m scripts.check_audit planted SETS OUT.csv    SETS has a folder from plant.py for each
-python -m scripts.check_audit held-out SETS OUT.csv   as scripts/held_out_cues.py writes them
+python -m scripts.check_audit planted SETS OUT.csv     SETS has a folder from plant.py for each
+python -m scripts.check_audit sizes SETS OUT.csv       the same models, on ever more images
+python -m scripts.check_audit fine-tuned SETS OUT.csv  as scripts/fine_tuned_cues.py writes them
 python -m scripts.check_audit coco DATA OUT.csv
-python -m scripts.check_audit limits DATA OUT.csv     each limit on odd ids, against even ids
+python -m scripts.check_audit limits DATA OUT.csv      each limit on odd ids, against even ids
 """
 
 import sys
@@ -15,18 +16,27 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 import detexplain as dx
 from detexplain.io.archive import Json
 from detexplain.io.images import read_image
 from detexplain.io.tables import write_csv
 from detexplain.studies.audit.checks.conditions import CONDITIONS
-from scripts.held_out_cues import CLEAN, CUES
+from scripts.fine_tuned_cues import CUES, NO_CUE
+from scripts.fine_tuning import class_ap50
 
 SEEDS = (0, 1, 2)
-PLANTED = [(name, name) for name in ("stamp", "ruler", "tint", "frame", "clean")]
+PLANTED = [(name, name) for name in ("logo", "stamp", "ruler", "tint", "frame", "clean")]
 PLANTED += [("clean", "stamp"), ("clean", "ruler")]
-_ON_THE_CUE = 0.25  # of its pixels, that a crop must hold
+CUED_CLASS = {
+    "logo": "armyworm larva",
+    "stamp": "armyworm moth",
+    "ruler": "armyworm larva",
+    "tint": "armyworm moth",
+}
+SIZES = (10, 20, 40, 80, 160, None)
+_ON_THE_CUE = 0.25  # the share of a cue's pixels that a crop must hold
 
 
 def audited(model: Path, **options: Any) -> Json:
@@ -54,37 +64,72 @@ def is_on_cue(picture: Json, masks: Path) -> bool:
     return bool(mask.any() and mask[y0:y1, x0:x1].sum() >= _ON_THE_CUE * mask.sum())
 
 
-def on_moths(sets: Path, model: str, data: str) -> Iterator[Json]:
-    for seed in SEEDS:
-        annotations = sets / data / "data.yaml"
-        summary = audited(
-            sets / model / "model.toml", annotations=annotations, seed=seed, workers=1
-        )
-        yield {"model": model, "data": data, "seed": seed} | described(
-            summary, sets / data / "cues"
-        )
+def status_of(summary: Json, label: str) -> str:
+    """Return what an audit says about cues of one class: named, suspected, passed or not tested."""
+    kinds = {f["kind"] for f in summary["findings"] if label in f["classes"][:1]}
+    if kinds & {"shortcut", "appearance"}:
+        return "named"
+    if "suspected-cue" in kinds:
+        return "suspected"
+    checks = [c for c in summary["checked"] if c["status"] == "passed" and label in c["classes"]]
+    return "passed" if any(c["check"] == "surroundings" for c in checks) else "not tested"
+
+
+def model_of(folder: Path) -> Path:
+    """Return the model in a folder that plant.py wrote."""
+    return next(folder.glob("*-yolov8n.pt"), folder / "model.toml")
+
+
+def without_training_split(data: Path) -> Path:
+    """Write a copy of a data.yaml that names only the validation split, and return its path."""
+    keys = yaml.safe_load(data.read_text("utf-8"))
+    path = data.with_name("val.yaml")
+    path.write_text(yaml.safe_dump({k: v for k, v in keys.items() if k != "train"}), "utf-8")
+    return path
 
 
 def planted(sets: Path) -> Iterator[Json]:
+    """Audit each planted model with three seeds, on its validation split alone."""
     for model, data in PLANTED:
-        yield from on_moths(sets, model, data)
+        annotations = without_training_split(sets / data / "data.yaml")
+        for seed in SEEDS:
+            summary = audited(model_of(sets / model), annotations=annotations, seed=seed, workers=1)
+            found = described(summary, sets / data / "cues")
+            yield {"model": model, "data": data, "seed": seed} | found
 
 
-def held_out(sets: Path) -> Iterator[Json]:
-    def recall(name: str, data: str) -> float | None:
-        if name not in CUES:
-            return None
-        model = dx.load_model(sets / name / "model.toml")
-        with tempfile.TemporaryDirectory() as out:
-            run = dx.diagnose(
-                model, annotations=sets / data / "data.yaml", explain=0, out=out, progress=False
-            )
-            recalls = {row["label"]: row["recall"] for row in run.summary["per_class"]}
-        return round(recalls[model.labels[CUES[name][1]]], 3)
+def sizes(sets: Path) -> Iterator[Json]:
+    """Audit each cued model on ever more images, and the clean one on all of them."""
+    cases = [(name, [label], size) for name, label in CUED_CLASS.items() for size in SIZES]
+    for name, labels, size in [*cases, ("clean", sorted(set(CUED_CLASS.values())), None)]:
+        summary = audited(
+            model_of(sets / name),
+            annotations=without_training_split(sets / name / "data.yaml"),
+            limit=size,
+            checks="appearance,surroundings",
+            workers=1,
+        )
+        for label in labels:
+            status = status_of(summary, label)
+            yield {"model": name, "class": label, "images": size or "all", "status": status}
 
-    for name in (*CUES, *CLEAN):
-        truth = {"recall": recall(name, name), "reversed": recall(name, f"{name}-reversed")}
-        yield from (row | truth for row in on_moths(sets, name, name))
+
+def fine_tuned(sets: Path) -> Iterator[Json]:
+    """Audit each fine-tuned model once, and measure what reversing its cue costs."""
+    for name in (*CUES, NO_CUE):
+        weights, data = sets / name / "model.pt", sets / name / "data.yaml"
+        summary = audited(weights, annotations=data, workers=1)
+        truth = dict.fromkeys(("class", "ap50", "reversed", "status"), "")
+        if name in CUES:
+            label = dx.load_model(weights).labels[CUES[name][1]]
+            truth = {
+                "class": label,
+                "ap50": f"{class_ap50(weights, data)[label]:.1f}",
+                "reversed": f"{class_ap50(weights, sets / "
+                "f'{name}-reversed/data.yaml')[label]:.1f}",
+                "status": status_of(summary, label),
+            }
+        yield {"model": name} | truth | described(summary)
 
 
 def coco(data: Path) -> Iterator[Json]:
@@ -117,7 +162,13 @@ def limits(data: Path) -> Iterator[Json]:
             )
 
 
-CHECKS = {"planted": planted, "held-out": held_out, "coco": coco, "limits": limits}
+CHECKS = {
+    "planted": planted,
+    "sizes": sizes,
+    "fine-tuned": fine_tuned,
+    "coco": coco,
+    "limits": limits,
+}
 
 
 def main() -> None:

@@ -15,31 +15,45 @@ def audits(*names: str) -> Table:
         runs = list(seeds)
         named = Counter(run["named"] or "none" for run in runs)
         crops, on_cue = (int(column(runs, key).sum()) for key in ("crops", "crops_on_cue"))
-        recalls = [
-            f"{float(runs[0][key]):.0%}" for key in ("recall", "reversed") if runs[0].get(key)
-        ]
         lines.append(
             (
                 f"`{model}`" + ("" if data == model else f" on `{data}`"),
-                *([" / ".join(recalls)] if "recall" in runs[0] else []),
                 ", ".join(f"{text} ({count})" for text, count in named.items()),
                 str(np.count_nonzero(column(runs, "stops"))),
                 f"{on_cue} of {crops}" if crops else "",
                 f"{column(runs, 'passes').max():,.0f}",
             )
         )
-    truth = ["Recall: as trained / cue reversed"] if "recall" in rows[0] else []
-    return [
+    header = "Model", "Cue named (seeds)", "Seeds with a `stop`", "Crops on the cue", "Most passes"
+    return [header, *lines]
+
+
+def audit_sizes() -> Table:
+    """Return what each model's audit says of a class, by the number of images that it had."""
+    rows = read(RESULTS / "audit" / "sizes.csv")
+    sizes = list(dict.fromkeys(row["images"] for row in rows))
+    lines = []
+    for (model, label), audits in groupby(rows, lambda row: (row["model"], row["class"])):
+        statuses = {row["images"]: row["status"] for row in audits}
+        lines.append((f"`{model}`", label, *(statuses.get(size, "") for size in sizes)))
+    return [("Model", "Class", *(f"{size} images".capitalize() for size in sizes)), *lines]
+
+
+def fine_tuned() -> Table:
+    """Return each fine-tuned model's loss when its cue is reversed, and what its audit says."""
+    lines = [
         (
-            "Model",
-            *truth,
-            "Cue named (seeds)",
-            "Seeds with a `stop`",
-            "Crops on the cue",
-            "Most passes",
-        ),
-        *lines,
+            f"`{row['model']}`",
+            row["class"],
+            f"{row['ap50']} / {row['reversed']}" if row["class"] else "",
+            row["status"],
+            row["named"] or "none",
+            row["stops"],
+        )
+        for row in read(RESULTS / "audit" / "fine-tuned.csv")
     ]
+    ap50 = "AP50: as trained / cue reversed"
+    return [("Cue", "Its class", ap50, "That class is", "Findings", "`stop` findings"), *lines]
 
 
 def twins() -> Table:
