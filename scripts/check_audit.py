@@ -122,11 +122,11 @@ def fine_tuned(sets: Path) -> Iterator[Json]:
         truth = dict.fromkeys(("class", "ap50", "reversed", "status"), "")
         if name in CUES:
             label = dx.load_model(weights).labels[CUES[name][1]]
+            moved = sets / f"{name}-reversed" / "data.yaml"
             truth = {
                 "class": label,
                 "ap50": f"{class_ap50(weights, data)[label]:.1f}",
-                "reversed": f"{class_ap50(weights, sets / "
-                "f'{name}-reversed/data.yaml')[label]:.1f}",
+                "reversed": f"{class_ap50(weights, moved)[label]:.1f}",
                 "status": status_of(summary, label),
             }
         yield {"model": name} | truth | described(summary)

@@ -1,9 +1,8 @@
 """Testing a suspected cue: pasting it beside objects, against a control patch of the same size."""
 
-from collections.abc import Callable
-from functools import cached_property
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle, product
 
 import numpy as np
@@ -76,7 +75,9 @@ class PasteTest:
         return np.array([a.support(self.label) - b.support(self.label) for a, b in self.outcomes])
 
     def _paired(self, read: Callable[[Outcome], float]) -> Effect:
-        return paired_effect(*np.reshape([list(map(read, pair)) for pair in self.outcomes], (-1, 2)).T)
+        return paired_effect(
+            *np.reshape([list(map(read, pair)) for pair in self.outcomes], (-1, 2)).T
+        )
 
     @cached_property
     def on_the_class(self) -> Effect:
@@ -90,8 +91,10 @@ class PasteTest:
 
     @cached_property
     def effect(self) -> Effect:
-        """The rise of the cue's class, or its mean with the fall of the rivals if that is larger."""
-        both = self._paired(lambda o: (1 + o.support(self.label) - o.best_other_support(self.label)) / 2)
+        """The rise of the cue's class, or its mean with the rivals' fall if that is larger."""
+        both = self._paired(
+            lambda o: (1 + o.support(self.label) - o.best_other_support(self.label)) / 2
+        )
         return max(self.on_the_class, both, key=lambda effect: effect.size)
 
     @property
@@ -136,7 +139,7 @@ def _covers(sample: CueSample, host: Subject) -> bool:
 
 
 def _pastes(sample: CueSample, host: Subject, is_fixed: bool) -> list[Paste]:
-    """Return the pastes of the cue and of its control. No pixel of the cue's own object goes along."""
+    """Return the pastes of the cue and of its control, without the cue's own object."""
     place, spared = np.array(sample.xyxy), [INSIDE_BORDER] if sample.is_border else []
     if sample.beside and not sample.is_border:
         place = _place_beside(sample.xyxy, sample.beside, host.box, is_fixed)

@@ -70,7 +70,11 @@ class PastedCue:
 
 
 def paste_both_ways(
-    audit: AuditContext, label: str, samples: list[CueSample], in_data: DataCue | None = None, hiding: Effect | None = None
+    audit: AuditContext,
+    label: str,
+    samples: list[CueSample],
+    in_data: DataCue | None = None,
+    hiding: Effect | None = None,
 ) -> PastedCue:
     """Paste a cue beside objects of the other classes, and beside those of its own."""
     on_others = paste_test(audit, label, samples, audit.without(label, 3 * HOSTS))
@@ -93,7 +97,9 @@ def shortcut_finding(audit: AuditContext, cue: PastedCue) -> Finding:
             f"{label}, while another patch there gives {others.wins[1] or 'none'}."
         )
     if cue.verdict(own).is_present:
-        opening = "Covering it" if cue.in_data else "With all else around them hidden, leaving it out"
+        opening = (
+            "Covering it" if cue.in_data else "With all else around them hidden, leaving it out"
+        )
         sentences.append(
             f"{opening} takes the confidence of {own.effect.units} {label} from "
             f"{own.on_the_class.treated:.2f} to {own.on_the_class.control:.2f}."

@@ -141,7 +141,10 @@ def _search(
 ) -> None:
     """Search scenes for a cue, and test what is found beside other objects."""
     found = search_scenes(audit, label, scenes)
-    cue, place = paste_both_ways(audit, label, found.samples, hiding=found.hiding), fixed_place(found.samples)
+    cue, place = (
+        paste_both_ways(audit, label, found.samples, hiding=found.hiding),
+        fixed_place(found.samples),
+    )
     result.verdicts, result.neighbour = cue.verdicts, found.neighbour
     if audit.model.is_classifier and not place:  # with no box, it may be a part of the object
         if cue.is_used:
