@@ -1,1 +1,1 @@
-"""Model families, each turned into a `Detector`."""
+"""Adapters that load each family of models and present it as a `Detector`."""

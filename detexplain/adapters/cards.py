@@ -9,6 +9,8 @@ from detexplain.io.validation import read_toml, validate
 
 
 class Download(BaseModel):
+    """A file that a card names by its URL, with the size and checksum that it must have."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     file: str = Field(pattern=r"^\w[\w.-]*$")  # a plain name, since it is saved in the cache
@@ -18,7 +20,7 @@ class Download(BaseModel):
 
 
 class ModelCard(BaseModel):
-    """Paths start from the card's own folder."""
+    """The contents of a model card. Relative paths start from the card's own folder."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -43,6 +45,7 @@ def read_card(path: Path) -> ModelCard:
 
 
 def known_cards() -> dict[str, Path]:
+    """Return the path of each card that ships with the package, by model name."""
     package = Path(__file__).parents[1]
     # A wheel holds the cards inside the package, and a checkout beside it.
     folder = package / "models" if (package / "models").is_dir() else package.parent / "models"

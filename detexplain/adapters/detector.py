@@ -1,4 +1,9 @@
-"""What every model looks like to the rest of the package."""
+"""Defines `Detector`, the interface through which the rest of the package uses every model.
+
+A detection takes three steps. `prepare` resizes an image, `propose` runs the network and returns
+its raw boxes (proposals), and `select` applies the threshold and NMS. A "pass" is one forward pass
+of the network on one image.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,7 +23,8 @@ from detexplain.io.levels import Levels
 THRESHOLD = 0.3
 NMS_IOU = 0.45
 MAX_DETECTIONS = 100
-INNER_THRESHOLD = 0.005  # to which a threshold inside a model is lowered: AP counts boxes over it
+# A confidence threshold built into a model is lowered to this, because AP counts weak boxes too.
+INNER_THRESHOLD = 0.005
 _MAX_CANDIDATES = 30_000  # pairs of box and class that enter NMS, as in Ultralytics
 
 
@@ -29,96 +35,110 @@ class Rules:
     threshold: float = THRESHOLD
     nms_iou: float = NMS_IOU
     max_detections: int = MAX_DETECTIONS
-    multi_label: bool | None = None  # None leaves it to the layout
-    clip: bool = False  # whether boxes end at the image's edge
+    multi_label: bool | None = None  # see `Detector.multi_label`; None lets the layout decide
+    clip: bool = False  # whether boxes are clipped to the image
     one_class_per_place: bool = False  # whether NMS also drops boxes of other classes
-    own_validation: bool = False  # whether its AP is measured as `yolo val` does
+    own_validation: bool = False  # whether AP is measured as `yolo val` does
 
 
 @dataclass(frozen=True)
 class InputSettings:
-    """How images reach a model. None stands for what can't be changed."""
+    """How images are fed to a model. A field is None if that setting can't be changed."""
 
     size: Size | None = None
     resize: str | None = None  # "stretch" or "letterbox"
     channels: str | None = None  # "rgb" or "bgr"
-    layout: str | None = None  # of a classifier, if it is one of those that --layout names
+    layout: str | None = None  # a classifier's layout, if it is one that --layout can name
 
 
 class Detector(ABC):
-    """A model, as `load_model` returns it."""
+    """A detector or an image classifier, as `load_model` returns it.
+
+    A subclass implements `prepare` and `propose`. A classifier proposes one box, the whole image.
+    """
 
     name: str
     labels: tuple[str, ...]
     engine: str
-    checksum: str  # of all that decides the proposals: weights, structure and input size
+    checksum: str  # covers all that decides the proposals: weights, structure and input size
     # False where code outside the checksum can change the results, as a function's closure can.
     checksum_is_complete = True
     source = Source()
-    few_passes = False  # set before the first pass, to start sooner and run each more slowly
-    class_term = "cosine"  # "one-hot" for top-1 outputs, and "probability" for a classifier
+    few_passes = False  # set before the first pass to start sooner, at the cost of slower passes
+    # How class scores are compared when a proposal is scored against a target: "cosine" for full
+    # class vectors, "one-hot" for outputs that give only the best class, and "probability" for a
+    # classifier.
+    class_term = "cosine"
     rules = Rules()
     needs_nms = True
     multi_label = True  # whether a box may be reported under more than its best class
-    nms_iou: float | None = None  # these two are the user's, over the defaults
-    max_detections: int | None = None
-    levels: Levels = None  # how images of over 8 bits are read for it
-    tiles = 1  # along a side
-    most_objects = 0  # in any image of the dataset, where that is over the library's cap on boxes
+    nms_iou: float | None = None  # the user's choice, which overrides `rules`
+    max_detections: int | None = None  # the user's choice, which overrides `rules`
+    levels: Levels = None  # how images of over 8 bits are mapped to 0-255
+    tiles = 1  # the number of tiles along each side of the image
+    most_objects = 0  # the most objects in one image of the dataset, if over the library's cap
 
     @property
     def validation_cap(self) -> int:
-        """The most boxes of an image in `yolo val`, which raises its cap to fit the dataset."""
+        """Return the most boxes per image in `yolo val`, which raises its cap for crowded data."""
         return self.max_detections or max(self.rules.max_detections, self.most_objects)
 
     @property
     def effective_nms_iou(self) -> float:
-        """1 suppresses nothing."""
+        """Return the IoU threshold that NMS uses. A value of 1 suppresses nothing."""
         if self.nms_iou is not None:
             return self.nms_iou
         return self.rules.nms_iou if self.needs_nms else 1.0
 
     @property
     def passes_per_image(self) -> int:
-        """Of the network itself."""
+        """Return how often the network runs for one image: once whole, and once for each tile."""
         return self.tiles**2 + 1 if self.tiles > 1 else 1
 
     @property
     def input_settings(self) -> InputSettings:
+        """Return the current values of the input settings that `with_input` can change."""
         return InputSettings()
 
     def with_input(self, changes: InputSettings) -> "Detector":
-        """The same model, fed another way. Only what `input_settings` gives can be changed."""
+        """Return the same model with its input prepared in another way.
+
+        Only the settings that `input_settings` reports can be changed.
+        """
         changed = self._reloaded(changes)
         changed.take_options_of(self)
         return changed
 
     def for_passes(self, passes: int) -> "Detector":
-        """The same model, on the engine that is fastest for a job of about this length."""
+        """Return the same model, on the engine that is fastest for about this many passes."""
         return self
 
     @property
     def takes_gpu(self) -> bool:
-        """Whether a worker would run it on a GPU of its own, even if this machine has none."""
+        """Return whether a worker would run the model on its GPU, even if this machine has none."""
         return self.on_gpu or self.engine in ("tensorflow", "keras")
 
     def take_options_of(self, other: "Detector") -> None:
-        """All that the user chose for the model that this one is made from."""
-        self.name, self.source, self.levels = other.name, other.source, other.levels
-        self.nms_iou, self.max_detections = other.nms_iou, other.max_detections
+        """Copy the name and the user's options from the model that this one was made from."""
+        self.name = other.name
+        self.source = other.source
+        self.levels = other.levels
+        self.nms_iou = other.nms_iou
+        self.max_detections = other.max_detections
         self.most_objects = other.most_objects
 
     def _reloaded(self, changes: InputSettings) -> "Detector":
+        """Build the model again with other input settings. By default, this is refused."""
         raise InputError(f"{self.name} prepares its own input, which can't be changed.")
 
     @property
     def batch_size(self) -> int:
-        """Images in one call of `propose`."""
+        """Return how many images to give to one call of `propose`."""
         return 1
 
     @property
     def threads(self) -> int:
-        """Calls of `propose` that may run at once."""
+        """Return how many calls of `propose` may run at once."""
         return 1
 
     @property
@@ -127,12 +147,12 @@ class Detector(ABC):
 
     @property
     def device(self) -> Device | None:
-        """Where the probe can mask and score beside the network, if anywhere."""
+        """Return the device on which images can be masked and scored beside the network, if any."""
         return None
 
     @property
     def details(self) -> str:
-        """How it is run, for the user to check."""
+        """Describe how the model is fed and run, so that the user can check what was inferred."""
         return "custom"
 
     @property
@@ -141,12 +161,15 @@ class Detector(ABC):
 
     @property
     def threshold(self) -> float:
-        """The default least confidence. A classifier's best class counts however unsure it is."""
+        """Return the default confidence threshold.
+
+        It is 0 for a classifier, whose best class counts however unsure the model is.
+        """
         return 0.0 if self.is_classifier else self.rules.threshold
 
     @property
     def top(self) -> int:
-        """How many of an image's detections are explained by default."""
+        """Return how many of an image's detections are explained by default."""
         return 1 if self.is_classifier else 5
 
     @abstractmethod
@@ -154,20 +177,23 @@ class Detector(ABC):
         """Resize and pad a uint8 RGB image."""
 
     def validation_frame(self, image: np.ndarray) -> Frame | None:
-        """Its input in `yolo val`, where that differs from `prepare`'s."""
+        """Return the input that `yolo val` would make, or None if `prepare` makes the same."""
         return None
 
     @property
     def validates_apart(self) -> bool:
-        """Whether its AP takes a pass of its own."""
+        """Return whether measuring AP needs a separate pass, on `validation_frame`'s input."""
         return self.validation_frame(np.zeros((8, 8, 3), np.uint8)) is not None
 
     @abstractmethod
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        """Run on prepared pixels: uint8 RGB of shape (batch, height, width, 3)."""
+        """Run the network, and return each image's proposals before thresholding and NMS.
+
+        `batch` holds prepared pixels: uint8 RGB of shape (batch, height, width, 3).
+        """
 
     def propose_near(self, batch: np.ndarray, near: np.ndarray | None) -> list[Proposals]:
-        """`propose`, free to leave out the proposals that touch none of these boxes."""
+        """Run `propose`, but allow it to omit proposals that touch none of the boxes `near`."""
         return self.propose(batch)
 
     def detect(
@@ -211,13 +237,16 @@ class Detector(ABC):
         nms_iou: float | None = None,
         top: int | None = None,
     ) -> Detections:
-        """The part of `detect` that follows the pass."""
+        """Turn one image's proposals into detections in the original image's pixels.
+
+        This is the part of `detect` that follows the pass: thresholding, NMS and the cap on boxes.
+        """
         threshold = check_fraction("threshold", self.threshold if threshold is None else threshold)
         nms_iou = check_fraction("nms_iou", self.effective_nms_iou if nms_iou is None else nms_iou)
         top = self.max_detections if top is None else check_count("top", top, 1)
         confidence = proposals.objectness[:, None] * proposals.probabilities
-        solid = np.all(proposals.xyxy[:, 2:] > proposals.xyxy[:, :2], axis=1, keepdims=True)
-        kept = (confidence > threshold) & solid
+        has_area = np.all(proposals.xyxy[:, 2:] > proposals.xyxy[:, :2], axis=1, keepdims=True)
+        kept = (confidence > threshold) & has_area
         if not self.multi_label:
             kept &= np.arange(len(self.labels)) == confidence.argmax(axis=1)[:, None]
         if np.count_nonzero(kept) > _MAX_CANDIDATES:
@@ -265,6 +294,7 @@ class Detector(ABC):
 
 
 def check_model(model: object) -> Detector:
+    """Return `model` if it is a `Detector`, or else tell the user to call `load_model` first."""
     if not isinstance(model, Detector):
         raise InputError(
             f"Expected a model from detexplain.load_model(), found {type(model).__name__}. "

@@ -1,4 +1,4 @@
-"""Fetching a known model's files into the cache."""
+"""Downloads a known model's files into the cache, and verifies their checksums."""
 
 import os
 import re
@@ -23,19 +23,24 @@ class DownloadError(InputError):
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads and exports: DETEXPLAIN_HOME, or the user's cache."""
     home = os.environ.get("DETEXPLAIN_HOME")
     return Path(home).expanduser() if home else user_cache_path("detexplain")
 
 
 def fetch(model: str, files: Sequence[Download]) -> dict[str, Path]:
-    """Where each file is, with its checksum: in the model's folder, or in the hub's own cache."""
+    """Return the verified path of each file by its name, downloading any that is missing.
+
+    A file lies in the model's folder in our cache, or in the Hugging Face hub's own cache.
+    """
     folder = cache_folder() / model
     paths = {file.file: folder / file.file for file in files}
     for file in files:
-        path, cause = paths[file.file], None
+        path = paths[file.file]
+        cause = None
         if path.exists():
             if sha256(path) != file.sha256:
-                # It may have been put there by hand, so it is not ours to replace.
+                # The user may have put this file here, so it is never overwritten.
                 raise InputError(
                     f"{path} is not the official file: it holds {path.stat().st_size:,} bytes "
                     f"({file.bytes:,} expected), and its checksum differs. Remove it to download "
@@ -43,7 +48,10 @@ def fetch(model: str, files: Sequence[Download]) -> dict[str, Path]:
                 )
         elif address := _HUB_FILE.fullmatch(file.url):
             cached = _from_hub(file, *address.groups())
-            paths[file.file], cause = (cached, None) if isinstance(cached, Path) else (path, cached)
+            if isinstance(cached, Path):
+                paths[file.file] = cached
+            else:
+                cause = cached
         else:
             cause = _download(file, path)
         if cause:
@@ -56,23 +64,23 @@ def fetch(model: str, files: Sequence[Download]) -> dict[str, Path]:
 
 
 def hub_file(repository: str, name: str, revision: str | None = None) -> Path | None:
-    """Through the hub's own client, with its token, cache, retries and offline mode.
+    """Return the local path of a file from the Hugging Face hub, or None if it has no such file.
 
-    None if the repository has no such file.
+    The hub's own client fetches it, so its token, cache, retries and offline mode all apply.
     """
     import huggingface_hub
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     try:
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
-    except LocalEntryNotFoundError:  # offline, so whether it is there is unknown
+    except LocalEntryNotFoundError:  # when offline, we can't tell whether the file exists
         raise
     except EntryNotFoundError:
         return None
 
 
 def _from_hub(file: Download, repository: str, revision: str, name: str) -> Path | str:
-    """The file, or why there is none."""
+    """Return the path of the hub's verified copy of a file, or the reason why there is none."""
     try:
         path = hub_file(repository, name, revision)
     except Exception as error:  # the client's and its transport's errors share no base class
@@ -83,7 +91,7 @@ def _from_hub(file: Download, repository: str, revision: str, name: str) -> Path
 
 
 def save_url(url: str, path: Path, title: str, patience: float) -> None:
-    """With a progress bar. `patience` is how many seconds of silence are borne."""
+    """Download a URL to `path` with a progress bar, giving up after `patience` silent seconds."""
     import requests
 
     with requests.get(url, stream=True, timeout=(_CONNECT_SECONDS, patience)) as response:
@@ -95,7 +103,10 @@ def save_url(url: str, path: Path, title: str, patience: float) -> None:
 
 
 def _download(file: Download, path: Path) -> str | None:
-    """Returns why it failed, if it did. pooch moves the file in only once its checksum holds."""
+    """Download a file, and return None on success or else the reason for the failure.
+
+    pooch moves the file to `path` only once its checksum matches.
+    """
     import pooch  # slow to import, and not needed once a model is cached
     import requests
 

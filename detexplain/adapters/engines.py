@@ -1,4 +1,4 @@
-"""Choosing between ONNX Runtime and Keras, and finding out whether a GPU is there."""
+"""Chooses between ONNX Runtime and Keras, and finds out whether a GPU is available."""
 
 import importlib.util
 import os
@@ -9,14 +9,17 @@ from types import ModuleType
 from detexplain.core.backend import Backend
 from detexplain.core.errors import InputError, first_line, notify, require
 
-# Two names for one engine: Keras 3, on TensorFlow unless KERAS_BACKEND says otherwise.
+# Maps each name that --engine accepts to its engine. "tensorflow" and "keras" both mean Keras 3,
+# which runs on TensorFlow unless KERAS_BACKEND says otherwise.
 ENGINES = {name: name for name in ("auto", "onnxruntime", "tensorflow", "keras", "pytorch")}
 ENGINES["tensorflow"] = "keras"
 _BACKENDS = ("tensorflow", "jax", "torch")
 
 
 def import_keras() -> ModuleType:
-    # Read once, on import. By default, the first process to start would take the whole GPU.
+    """Import and return Keras, after checking that its backend is installed."""
+    # These variables are read once, on import. Without the last two, the first process to start
+    # would take all of the GPU's memory.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -32,12 +35,12 @@ def import_keras() -> ModuleType:
 
 
 def keras_engine() -> str:
-    """What a model that runs on Keras gives as its engine."""
+    """Return the engine name for a Keras model: "tensorflow" on that backend, or else "keras"."""
     return "tensorflow" if import_keras().backend.backend() == "tensorflow" else "keras"
 
 
 def sees_gpu(backend: str) -> bool:
-    """`backend` is one of Keras's."""
+    """Return whether a Keras backend ("tensorflow", "jax" or "torch") can use a GPU."""
     module = importlib.import_module(backend)
     match backend:
         case "tensorflow":
@@ -54,6 +57,7 @@ def keras_sees_gpu() -> bool:
 
 
 def keras_backend() -> Backend:
+    """Return a `Backend` whose array operations run in Keras, importing Keras if needed."""
     import_keras()
     from detexplain.adapters.keras_backend import KerasBackend
 
@@ -61,7 +65,10 @@ def keras_backend() -> Backend:
 
 
 def check_keras_device(device: str | None, on_gpu: bool) -> None:
-    """Keras takes its device once for the whole process, so an option can't move it."""
+    """Raise an error if the requested device is not the one that Keras uses.
+
+    Keras picks its device once for the whole process, so an option can't move a model.
+    """
     if device == "cpu" and on_gpu:
         raise InputError('Keras has taken the GPU. To hide it, set CUDA_VISIBLE_DEVICES="".')
     if device not in (None, "cpu") and not on_gpu:
@@ -76,6 +83,7 @@ def check_keras_device(device: str | None, on_gpu: bool) -> None:
 
 
 def choose_engine(engine: str, device: str | None = None) -> str:
+    """Return the engine for a Darknet model. "auto" picks Keras only if Keras sees a GPU."""
     if engine == "pytorch":
         raise InputError("A Darknet model runs on onnxruntime or keras. Leave out --engine.")
     if engine != "auto":
@@ -83,10 +91,10 @@ def choose_engine(engine: str, device: str | None = None) -> str:
     if device == "cpu":
         return "onnxruntime"
     # Importing Keras takes seconds, so look for a sign of a GPU first.
-    hinted = {"keras", "tensorflow"} & set(sys.modules) or any(
+    gpu_likely = {"keras", "tensorflow"} & set(sys.modules) or any(
         map(shutil.which, ("nvidia-smi", "rocm-smi"))
     )
-    if not (hinted and importlib.util.find_spec("keras")):
+    if not (gpu_likely and importlib.util.find_spec("keras")):
         return "onnxruntime"
     try:
         return "keras" if keras_sees_gpu() else "onnxruntime"

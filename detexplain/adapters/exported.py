@@ -1,4 +1,4 @@
-"""A PyTorch module's ONNX export, which runs it faster on a CPU and is checked against it."""
+"""Runs a PyTorch module's ONNX export, which is faster on a CPU, and checks its results."""
 
 import contextlib
 import threading
@@ -14,8 +14,8 @@ from detexplain.core.errors import InputError, first_line, notify
 from detexplain.io.files import atomic_write
 
 INPUT, OUTPUT = "images", "output_"  # the exporter takes no bare number as a name
-# An export takes about as long as this many pixels do on PyTorch. It is no timing, so that a
-# command runs on the same engine every time.
+# Exporting takes about as long as running this many input pixels on PyTorch. The figure is fixed
+# and not measured at run time, so that a command runs on the same engine every time.
 REPAYS_FROM = 200 * 224**2
 _TOLERANCE = 2e-3
 
@@ -32,11 +32,11 @@ def cached_session(
     if path.is_file():
         with contextlib.suppress(Exception):  # it is damaged, or too new for this runtime
             session = OnnxSession(path.read_bytes(), device="cpu")
-            if _agree(_outputs(session, example), expected):
+            if _outputs_agree(_run_session(session, example), expected):
                 return session
     graph = export()
     session = OnnxSession(graph, device="cpu")
-    if not _agree(_outputs(session, example), expected):
+    if not _outputs_agree(_run_session(session, example), expected):
         raise InputError("Its export gives other results than the module.")
     try:
         with atomic_write(path) as file:
@@ -46,22 +46,26 @@ def cached_session(
     return session
 
 
-def _outputs(session: OnnxSession, tensor: np.ndarray) -> Outputs:
+def _run_session(session: OnnxSession, tensor: np.ndarray) -> Outputs:
     """Run an exported graph on a batch, one image at a time."""
     names = [entry.name.removeprefix(OUTPUT) for entry in session.runtime.get_outputs()]
     rows = [session.run(**{INPUT: image[None]}) for image in tensor]
     return dict(zip(names, map(_joined, zip(*rows, strict=True)), strict=True))
 
 
-def _agree(outputs: Outputs, expected: Outputs) -> bool:
+def _outputs_agree(outputs: Outputs, expected: Outputs) -> bool:
     return all(_close(outputs[name], values) for name, values in expected.items())
 
 
 class Exported:
-    """Each shape of input first runs on both engines, since a trace can fix a size in silence."""
+    """An ONNX export that is used only for input shapes at which it matches its module.
+
+    Each new shape first runs on both engines, because tracing can silently fix a size in the graph.
+    """
 
     def __init__(self, name: str, session: OnnxSession) -> None:
-        self._name, self.session = name, session
+        self._name = name
+        self.session = session
         self._agrees: dict[tuple[int, ...], bool] = {}
         self._lock = threading.Lock()  # a module takes one call at a time
 
@@ -69,18 +73,24 @@ class Exported:
         return Exported, (self._name, self.session)
 
     def run(self, tensor: np.ndarray, on_module: Callable[[np.ndarray], Outputs]) -> Outputs:
+        """Return the outputs for a batch, from `on_module` if the export can't be trusted."""
         if not self._agrees.get(tensor.shape[1:]):
             with self._lock:
                 if not self._agrees.get(tensor.shape[1:]):
-                    return self._checked(tensor, on_module(tensor))
-        return _outputs(self.session, tensor)
+                    return self._compare_with_module(tensor, on_module(tensor))
+        return _run_session(self.session, tensor)
 
-    def _checked(self, tensor: np.ndarray, expected: Outputs) -> Outputs:
-        if (shape := tensor.shape[1:]) in self._agrees:
+    def _compare_with_module(self, tensor: np.ndarray, expected: Outputs) -> Outputs:
+        """Compare the export with the module at a new shape, and return the outputs to use.
+
+        The verdict is remembered, and the user is told about the first shape that fails.
+        """
+        shape = tensor.shape[1:]
+        if shape in self._agrees:
             return expected
         try:
-            outputs = _outputs(self.session, tensor)
-            fault = None if _agree(outputs, expected) else "gives other results"
+            outputs = _run_session(self.session, tensor)
+            fault = None if _outputs_agree(outputs, expected) else "gives other results"
         except Exception as error:  # ONNX Runtime's errors share no base class
             fault = f"fails ({first_line(error)})"
         if fault and all(self._agrees.values()):

@@ -1,4 +1,4 @@
-"""Users' Python functions that return boxes and scores: whole models, and decoders of a head."""
+"""Adapts a user's Python function, which is either a whole model or a decoder of raw outputs."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -21,9 +21,9 @@ from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
 from detexplain.io.names import resolve_labels
 
-_LONGEST = 1280
+_LONGEST_SIDE = 1280
 _ID_KEYS = ("labels", "class_ids", "class_id", "classes")
-_FORMS = (
+_RESULT_FORMS = (
     "For each image, return (boxes, scores) of shapes (n, 4) and (n, classes), or (boxes, scores, "
     "class ids) of shapes (n, 4), (n,) and (n,). A classifier returns one array (images, classes)."
 )
@@ -31,24 +31,30 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class _Function:
+    """A user's function of a batch of images, with its result converted to named outputs."""
+
     function: Callable[[np.ndarray], Any]
 
     def __call__(self, batch: np.ndarray) -> Any:
-        """Each part of the result as a list over images, or a classifier's scores."""
-        # The probe reuses its buffer, and a function may draw on it.
+        """Call the function on a batch, and return its result in the form that `read` gives."""
+        # Pass a copy, because the caller reuses its buffer and the function may draw on the images.
         return self.read(self.function(batch.copy()), len(batch))
 
     @staticmethod
     def read(result: Any, count: int) -> Any:
+        """Convert any supported result for `count` images to a dict of outputs.
+
+        A detector gives "boxes", "scores" and perhaps "labels", each a list with an array for each
+        image. A classifier gives "classes", one array of shape (images, classes).
+        """
         if isinstance(result, list) and result and getattr(result[0], "probs", None) is not None:
-            result = np.array(
-                [as_array(entry.probs.data) for entry in result]
-            )  # Ultralytics' Results
+            # An Ultralytics classifier returns a list of Results.
+            result = np.array([as_array(entry.probs.data) for entry in result])
         if hasattr(result, "shape"):
             scores = as_array(result)
             if scores.ndim != 2 or len(scores) != count:
                 raise InputError(
-                    f"The function returned one array of shape {scores.shape}. {_FORMS}"
+                    f"The function returned one array of shape {scores.shape}. {_RESULT_FORMS}"
                 )
             return {"classes": scores}
         if isinstance(result, Mapping):
@@ -62,11 +68,11 @@ class _Function:
             images = [_arrays(*parts) for parts in by_image]
         except (TypeError, ValueError, KeyError) as error:
             raise InputError(
-                f"Can't read what the function returned ({error}). {_FORMS}"
+                f"Can't read what the function returned ({error}). {_RESULT_FORMS}"
             ) from error
         if len(images) != count:
             raise InputError(
-                f"The function returned {len(images)} results for {count} images. {_FORMS}"
+                f"The function returned {len(images)} results for {count} images. {_RESULT_FORMS}"
             )
         return {
             key: [outputs[key] for outputs in images]
@@ -76,6 +82,7 @@ class _Function:
 
 
 def _parts(result: Any) -> tuple[Any, ...]:
+    """Return (boxes, scores) or (boxes, scores, class ids) from any supported container."""
     if hasattr(result, "class_id"):  # supervision's Detections
         return result.xyxy, result.confidence, result.class_id
     if is_results(result):
@@ -87,7 +94,11 @@ def _parts(result: Any) -> tuple[Any, ...]:
 
 
 def _arrays(boxes: Any, scores: Any, *ids: Any) -> dict[str, np.ndarray]:
-    """The number of parts tells the form, even where nothing was found."""
+    """Return one image's boxes, scores and any class ids as float32 arrays of checked shapes.
+
+    Whether class ids are given decides how the scores are read, which works even if nothing was
+    found.
+    """
     boxes, scores, *labels = (
         as_array([] if part is None else part).astype(np.float32) for part in (boxes, scores, *ids)
     )
@@ -108,7 +119,8 @@ def _arrays(boxes: Any, scores: Any, *ids: Any) -> dict[str, np.ndarray]:
     return parts
 
 
-def _source(function: Any) -> str:
+def _source_code(function: Any) -> str:
+    """Return a function's source code, or "" if it is not available."""
     try:
         return inspect.getsource(function)
     except (OSError, TypeError):
@@ -116,6 +128,7 @@ def _source(function: Any) -> str:
 
 
 def _decoding(trial: Mapping[str, Any], request: Request) -> Decoding:
+    """Choose how to read a function's outputs, from its result for the sample photo."""
     if "classes" in trial:
         return Decoding(classes="classes")
     if trial["scores"][0].ndim != 2:
@@ -129,18 +142,22 @@ def _decoding(trial: Mapping[str, Any], request: Request) -> Decoding:
 
 
 def load_function(function: Callable[[np.ndarray], Any], request: Request) -> Runner:
+    """Return a runner for a function of uint8 RGB images, after trying it on a sample photo."""
     request.refuse("A function", "cfg", "layout", "device", "decode")
-    size = request.size or (_LONGEST, _LONGEST)
+    size = request.size or (_LONGEST_SIDE, _LONGEST_SIDE)
     preparation = Preparation(resize="stretch" if request.size else "shrink")
     pixels = preparation.prepare(read_image(sample_photo()), size).pixels
-    trial = _Function.read(result := function(pixels[None].copy()), 1)
+    result = function(pixels[None].copy())
+    trial = _Function.read(result, 1)
     name = getattr(function, "__name__", type(function).__name__)
     runner = Runner(
         name=name,
         engine="python",
         # A function has no file to hash, so it is known by its code and its result for one photo.
         checksum=digest(
-            name, _source(function), *(np.round(parts[0], 2).tolist() for parts in trial.values())
+            name,
+            _source_code(function),
+            *(np.round(parts[0], 2).tolist() for parts in trial.values()),
         ),
         run=_Function(function),
         form=InputForm(channels_last=True, dtype="uint8"),
@@ -157,13 +174,15 @@ def load_function(function: Callable[[np.ndarray], Any], request: Request) -> Ru
             "or give load_model the YOLO object itself, which also makes better maps."
         )
     assert runner.layout
-    selected = runner.layout.output.model_copy(update={"nms": False})  # it has run its own
+    selected = runner.layout.output.model_copy(update={"nms": False})  # Ultralytics has run NMS
     layout = replace(runner.layout, output=selected)
     return replace(runner, labels=resolve_labels(result[0].names, None), layout=layout)
 
 
 @dataclass(frozen=True)
 class _Decoded:
+    """A model whose raw outputs go through the user's `decode` function, one image at a time."""
+
     runner: Runner
     decode: Callable[..., Any]
 
@@ -180,10 +199,14 @@ class _Decoded:
 
 
 def with_decoder(runner: Runner, decode: Callable[..., Any], request: Request) -> Runner:
-    """The model's outputs as `decode` reads them. A layout then says only how it is fed."""
+    """Return a runner that reads the model's outputs with the user's `decode` function.
+
+    A layout then says only how the input is prepared.
+    """
     if not callable(decode):
         raise InputError("decode is a function of one image's outputs and the input's size.")
-    run, size = _Decoded(runner, decode), input_size(runner, request)
+    run = _Decoded(runner, decode)
+    size = input_size(runner, request)
     preparation = (request.layout or runner.layout or LAYOUTS["classifier-0-1"]).input
     pixels = preparation.prepare(read_image(sample_photo()), size).pixels
     trial = run(
@@ -191,7 +214,7 @@ def with_decoder(runner: Runner, decode: Callable[..., Any], request: Request) -
     )
     return replace(
         runner,
-        checksum=digest(runner.checksum, _source(decode)),
+        checksum=digest(runner.checksum, _source_code(decode)),
         run=run,
         backend=None,
         runs_python=True,

@@ -1,4 +1,4 @@
-"""The backend's operations in `keras.ops`, and a Keras model compiled for them."""
+"""Implements the array backend with `keras.ops`, and compiles Keras models for inference."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +11,8 @@ from detexplain.core.backend import DeviceBackend, Tensor
 
 
 class KerasBackend(DeviceBackend):
+    """Array operations on the tensors of whichever framework Keras runs on."""
+
     compiles = True
 
     def __init__(self) -> None:
@@ -26,7 +28,8 @@ class KerasBackend(DeviceBackend):
         return keras.ops.convert_to_tensor(array if array.dtype == np.uint8 else array.astype(kind))
 
     def fetch(self, tensor: Tensor) -> np.ndarray:
-        # JAX computes later. Waiting raises any error, where reading a failed array aborts Python.
+        # JAX computes asynchronously. Waiting raises any error as an exception, whereas reading a
+        # failed array aborts Python.
         if hasattr(tensor, "block_until_ready"):
             tensor.block_until_ready()
         return keras.ops.convert_to_numpy(tensor)
@@ -38,9 +41,11 @@ class KerasBackend(DeviceBackend):
         return keras.ops.take(tensor, keras.ops.cast(indices, "int32"), axis % len(tensor.shape))
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """Return `function` bound to this backend, and on JAX compiled as a single program."""
         if keras.backend.backend() != "jax":
             return partial(function, self)
-        import jax  # which would otherwise compile each operation apart, for each new shape
+        # Without jit, JAX would compile each operation separately for each new shape.
+        import jax
 
         if function not in self._fused:
             self._fused[function] = jax.jit(partial(function, self))
@@ -48,7 +53,10 @@ class KerasBackend(DeviceBackend):
 
 
 def compiled(model: keras.Model) -> Callable[[Tensor], Any]:
-    """Keras's own `predict_on_batch` would copy every proposal back to the host."""
+    """Return an inference function for the model whose outputs stay on the device.
+
+    Keras's own `predict_on_batch` would copy every proposal back to the host.
+    """
     match keras.backend.backend():
         case "tensorflow":
             import tensorflow as tf
@@ -61,7 +69,7 @@ def compiled(model: keras.Model) -> Callable[[Tensor], Any]:
 
             call = jax.jit(partial(model.stateless_call, training=False))
             groups = model.trainable_variables, model.non_trainable_variables
-            # As arguments, or the weights would be baked into the program of each batch size.
+            # The weights are arguments, or they would be baked into each batch size's program.
             return lambda images: call(*([v.value for v in group] for group in groups), images)[0]
     import torch
 

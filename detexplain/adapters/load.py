@@ -1,4 +1,7 @@
-"""`load_model`: from whatever names a model to a detector. An adapter is imported when needed."""
+"""Defines `load_model`, which turns a name, a path or a Python object into a `Detector`.
+
+Each adapter is imported only when a model needs it.
+"""
 
 import copy
 import os
@@ -36,7 +39,7 @@ from detexplain.io.validation import validate
 
 _SUFFIXES = (".weights", ".onnx", ".keras", ".h5", ".tflite", ".pt", ".toml")
 _MAX_TILES = 8
-_DETR = "detr-resnet"  # a card's layout for weights that we lower to ONNX ourselves
+_DETR = "detr-resnet"  # a card's layout for DETR weights, whose ONNX graph we build ourselves
 
 
 def load_model(
@@ -106,15 +109,15 @@ def load_model(
     nms_iou = None if nms_iou is None else check_fraction("nms_iou", nms_iou)
     if max_detections is not None:
         max_detections = check_count("max_detections", max_detections, 1)
-    span = parse_levels(levels)
+    level_range = parse_levels(levels)
 
     detector = _load(model, request)
-    if detector is model and (tiles or span or max_detections or nms_iou is not None):
-        detector = copy.copy(detector)  # the caller's stays as it is
+    if detector is model and (tiles or level_range or max_detections or nms_iou is not None):
+        detector = copy.copy(detector)  # leave the caller's detector unchanged
     if nms_iou is not None:
         detector.nms_iou = nms_iou
     detector.max_detections = max_detections or detector.max_detections
-    detector.levels = span or detector.levels
+    detector.levels = level_range or detector.levels
     if tiles and tiles != detector.tiles:
         if detector.tiles > 1:
             raise InputError(f"{detector.name} is already tiled. Load it again for other tiles.")
@@ -134,7 +137,7 @@ def load_model(
         "tiles": tiles,
         "nms_iou": nms_iou,
         "max_detections": max_detections,
-        "levels": list(span) if isinstance(span, tuple) else span,
+        "levels": list(level_range) if isinstance(level_range, tuple) else level_range,
         "device": request.device,
     }
     is_named = isinstance(model, str | os.PathLike) and decode is None
@@ -146,15 +149,17 @@ def load_model(
 
 
 def _load(model: Any, request: Request) -> Detector:
+    """Load a Python object, an "hf:" repository, a known name or a path, without tiling."""
     if not isinstance(model, str | os.PathLike):
-        return _detector(_load_object(model, request), request)
+        return _as_detector(_load_object(model, request), request)
     if isinstance(model, str) and model.startswith("hf:"):
-        return _detector(_load_pretrained(model.removeprefix("hf:"), request), request)
+        return _as_detector(_load_pretrained(model.removeprefix("hf:"), request), request)
     known = known_cards().get(model) if isinstance(model, str) else None
-    return _detector(_load_path(known or Path(model).expanduser(), request), request)
+    return _as_detector(_load_path(known or Path(model).expanduser(), request), request)
 
 
-def _detector(loaded: Detector | Runner, request: Request) -> Detector:
+def _as_detector(loaded: Detector | Runner, request: Request) -> Detector:
+    """Wrap a runner in a detector, with the user's decoder if any. A detector passes through."""
     if isinstance(loaded, Detector):
         return loaded
     if request.decode is not None:
@@ -164,6 +169,7 @@ def _detector(loaded: Detector | Runner, request: Request) -> Detector:
 
 
 def _load_pretrained(source: str | Path, request: Request) -> Runner:
+    """Load a transformers or timm model from the Hugging Face hub or from a folder."""
     require("torch", "torch")
     from detexplain.adapters.pytorch.hub import load_pretrained
 
@@ -171,25 +177,31 @@ def _load_pretrained(source: str | Path, request: Request) -> Runner:
 
 
 def _load_ultralytics(model: Any, request: Request) -> Detector | Runner:
-    """`model` is a .pt, a `YOLO` object, or the module inside one."""
+    """Load an Ultralytics model from a .pt file, a `YOLO` object or the module inside one."""
     if isinstance(model, Path):
         from detexplain.adapters.ultralytics.checkpoint import read_checkpoint
 
-        (network, settings), name = read_checkpoint(model), model.stem
+        network, settings = read_checkpoint(model)
+        name = model.stem
     elif hasattr(model, "overrides"):
-        if isinstance(model.model, str | Path):  # it wraps an export
+        if isinstance(model.model, str | Path):  # this YOLO object wraps an exported file
             return _load_path(Path(model.model), request)
-        network, settings, name = model.model, model.overrides, Path(model.model_name).stem
+        network = model.model
+        settings = model.overrides
+        name = Path(model.model_name).stem
     else:
         arguments = getattr(model, "args", {})
         size = arguments.get("imgsz") if hasattr(arguments, "get") else None
-        network, settings, name = model, {"imgsz": size}, type(model).__name__
+        network = model
+        settings = {"imgsz": size}
+        name = type(model).__name__
     from detexplain.adapters.ultralytics.module import network_runner
 
     return network_runner(network, name, settings, request)
 
 
 def _load_object(model: Any, request: Request) -> Detector | Runner:
+    """Load a detector, a framework's model, a (module, processor) pair or a function."""
     if isinstance(model, Detector):
         options = ("cfg", "names", "layout", "size", "batch_size", "device", "decode")
         request.refuse("A model that is already loaded", *options, engine=model.engine)
@@ -197,15 +209,15 @@ def _load_object(model: Any, request: Request) -> Detector | Runner:
             return model.with_input(InputSettings(resize=request.resize, channels=request.channels))
         return model
     model, processor = model if isinstance(model, tuple) and len(model) == 2 else (model, None)
-    # By the names of its classes' packages, so that no framework is imported to find out.
-    homes = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
-    if "keras" in homes:
+    # The packages of the model's classes identify its framework without importing any framework.
+    packages = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
+    if "keras" in packages:
         from detexplain.adapters.tensorflow_models import load_keras
 
         return load_keras(model, request)
-    if "ultralytics" in homes:
+    if "ultralytics" in packages:
         return _load_ultralytics(model, request)
-    if "torch" in homes:
+    if "torch" in packages:
         from detexplain.adapters.pytorch.load import load_module
 
         return load_module(model, request, processor)
@@ -218,6 +230,7 @@ def _load_object(model: Any, request: Request) -> Detector | Runner:
 
 
 def _load_path(path: Path, request: Request) -> Detector | Runner:
+    """Load a folder, or a file with the adapter that its suffix calls for."""
     if not path.exists():
         hint = "Check its path." if path.suffix else suggest(path.name, known_cards())
         hub = f" For the hub, write hf:{path}." if len(path.parts) == 2 else ""
@@ -251,6 +264,7 @@ def _load_path(path: Path, request: Request) -> Detector | Runner:
 
 
 def _load_folder(path: Path, request: Request) -> Detector | Runner:
+    """Load a SavedModel, a transformers or timm folder, or the only model file in a folder."""
     for folder in (path, path / "saved_model"):
         if (folder / "saved_model.pb").is_file():
             from detexplain.adapters.tensorflow_models import load_saved_model
@@ -273,6 +287,7 @@ def _load_folder(path: Path, request: Request) -> Detector | Runner:
 
 
 def _load_card(path: Path, request: Request) -> Detector:
+    """Load the model that a card describes. The user's options override the card's values."""
     card = read_card(path)
     if isinstance(card.weights, str) and card.weights.lower().endswith(".toml"):
         raise InputError(f"{path}: weights must be a model, not another card.")
@@ -307,8 +322,8 @@ def _load_card(path: Path, request: Request) -> Detector:
     if card.layout == _DETR and request.cfg:
         from detexplain.adapters.detr.detector import load_detr
 
-        detector = _detector(load_detr(located(card.weights), request.cfg, request), request)
+        detector = _as_detector(load_detr(located(card.weights), request.cfg, request), request)
     else:
-        detector = _detector(_load_path(located(card.weights), request), request)
+        detector = _as_detector(_load_path(located(card.weights), request), request)
     detector.name = path.stem
     return detector

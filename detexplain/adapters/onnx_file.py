@@ -1,4 +1,4 @@
-"""Users' ONNX files."""
+"""Loads a user's ONNX file as a runner."""
 
 import hashlib
 import json
@@ -43,13 +43,15 @@ _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 
 @dataclass(frozen=True)
 class _Graph:
+    """An ONNX session that takes only an image tensor, and fills in any size or mask inputs."""
+
     name: str
     session: OnnxSession
-    image: str
+    image: str  # the name of the image input
     mask: tuple[int | None, ...] | None  # the shape of transformers' pixel_mask, if it takes one
     outputs: list[str]
     pad: Size | None = None
-    size_inputs: tuple[tuple[str, str], ...] = ()  # each one's name and NumPy type
+    size_inputs: tuple[tuple[str, str], ...] = ()  # the name and NumPy type of each size input
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
         inputs = {self.image: tensor}
@@ -76,6 +78,7 @@ class _Graph:
 
 
 def load_onnx(path: Path, request: Request) -> Runner:
+    """Return a runner for an ONNX file, using any transformers configs or Ultralytics metadata."""
     request.refuse("An ONNX file", "cfg", engine="onnxruntime")
     runner = _graph_runner(path, request)
     if isinstance(runner.run, _Graph) and "logits" in runner.run.outputs:
@@ -86,7 +89,8 @@ def load_onnx(path: Path, request: Request) -> Runner:
 
 def _graph_runner(path: Path, request: Request) -> Runner:
     """Load the graph alone, with any confidence threshold inside it lowered."""
-    if (size := path.stat().st_size) > MAX_BYTES:
+    size = path.stat().st_size
+    if size > MAX_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, over the limit of 2 GiB.")
     try:
         content = _whole_graph(path)
@@ -134,7 +138,11 @@ def _numpy_type(onnx_type: str) -> str:
 
 
 def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
-    """Optimum writes transformers' two configs beside an export. The hub keeps them a folder up."""
+    """Add the preprocessing, decoding and class names from transformers' two config files.
+
+    Optimum writes the configs beside an export, and the hub keeps them one folder up. Without them,
+    the runner is returned unchanged.
+    """
     names = "config.json", "preprocessor_config.json"
     folders = [path.parent, *([path.parent.parent] if path.parent.name == "onnx" else [])]
     folder = next((f for f in folders if all((f / name).is_file() for name in names)), None)
@@ -142,7 +150,8 @@ def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
         return runner
     try:
         config, settings = (json.loads(read_text(folder / name, "config")) for name in names)
-        detects, pad = "pred_boxes" in graph.outputs, pad_size(settings)
+        detects = "pred_boxes" in graph.outputs
+        pad = pad_size(settings)
         preparation = read_processor(settings, classifier=not detects)
         labels = resolve_labels(config["id2label"], None) if "id2label" in config else None
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -170,14 +179,18 @@ def _with_configs(runner: Runner, graph: _Graph, path: Path) -> Runner:
 
 
 def _whole_graph(path: Path) -> bytes:
-    """With any weights that are stored beside the file, since workers may be elsewhere."""
+    """Return the serialised graph with any externally stored weights embedded in it.
+
+    Workers may run on other machines, where the files beside the graph are missing.
+    """
     content = path.read_bytes()
-    if b"\x08location" not in content:  # the key that names such a file, after its length
+    # "location" is the key that names an external file. Protobuf writes its length, 8, before it.
+    if b"\x08location" not in content:
         return content
     model = onnx.load_from_string(content)
     tensors = filter(uses_external_data, model.graph.initializer)
     files = {Path(ExternalDataInfo(tensor).location) for tensor in tensors}
-    # onnx refuses links, and the hub's cache and DVC make nothing else.
+    # onnx refuses symbolic links, which the hub's cache and DVC use, so linked files are copied.
     links = {file for file in files if len(file.parts) == 1 and (path.parent / file).is_symlink()}
     if not links:
         onnx.load_external_data_for_model(model, str(path.parent))
@@ -190,6 +203,7 @@ def _whole_graph(path: Path) -> bytes:
 
 
 def _usual_size(outputs: list[str]) -> tuple[int, int] | None:
+    """Return the usual input size of DETR or TensorFlow detectors, told by their output names."""
     if "pred_boxes" in outputs:
         return 800, 800
     return (1024, 1024) if "detection_boxes" in outputs else None

@@ -1,4 +1,4 @@
-"""Helpers that build an ONNX graph from NumPy weights."""
+"""Builds an ONNX graph node by node from NumPy weights."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from onnx.external_data_helper import set_external_data
 
 Value = str  # a tensor's name in the graph
 Dimension = int | str
-_LARGE = 1 << 16  # bytes
+_LARGE = 1 << 16  # constants of at least this many bytes may be stored outside the graph
 
 
 class Graph:
@@ -29,16 +29,20 @@ class Graph:
         self._graph = self._model.graph
 
     def input(self, name: str, shape: Sequence[Dimension], kind: int = TensorProto.FLOAT) -> Value:
+        """Declare an input of the graph, and return its name."""
         self._graph.input.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def pixels(self, height: Dimension, width: Dimension) -> Value:
-        """An input of uint8 RGB images, channels last, as a feature map in 0-255."""
+        """Declare an input of uint8 RGB images, channels last, and return a 0-255 feature map."""
         pixels = self.input("pixels", ["batch", height, width, 3], TensorProto.UINT8)
         return self.op("Cast", self.transpose(pixels, 0, 3, 1, 2), to=TensorProto.FLOAT)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
-        """Add a node. An input that isn't a name becomes a float32 or int64 constant."""
+        """Add a node, and return the name of its output.
+
+        An input that isn't a name becomes a float32 or int64 constant.
+        """
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         output = f"{kind}_{len(self._graph.node)}"
         self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
@@ -64,20 +68,25 @@ class Graph:
         )
 
     def max_pool(self, x: Value, size: int, stride: int, before: int, after: int) -> Value:
+        """Add a max pool, padded by `before` at the top and left and by `after` opposite."""
         pads = [before, before, after, after]
         return self.op("MaxPool", x, kernel_shape=[size] * 2, strides=[stride] * 2, pads=pads)
 
     def serialize(self, outputs: Sequence[Value]) -> bytes:
+        """Declare the graph's outputs, and return the finished model as bytes."""
         for name in outputs:
             self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
         return self._model.SerializeToString()
 
     def _constant(self, value: Any) -> Value:
-        array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
+        """Add a float32 or int64 initializer, and return its name."""
+        array = np.asarray(value)
+        name = f"constant_{len(self._graph.initializer)}"
         dtype = np.float32 if array.dtype.kind == "f" else np.int64
         tensor = numpy_helper.from_array(array.astype(dtype, copy=False), name)
         if self._store is not None and array.nbytes >= _LARGE:
-            offset, length = self._store.tell(), self._store.write(tensor.raw_data)
+            offset = self._store.tell()
+            length = self._store.write(tensor.raw_data)
             set_external_data(tensor, Path(self._store.name).name, offset, length)
             tensor.ClearField("raw_data")
         self._graph.initializer.append(tensor)

@@ -1,4 +1,4 @@
-"""ONNX Runtime, set up for many small passes."""
+"""Sets up ONNX Runtime for many small forward passes."""
 
 import contextlib
 import os
@@ -27,7 +27,7 @@ _CUDA = "CUDAExecutionProvider"
 _GPU_PROVIDERS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 if onnx_runtime_opted_out():
-    onnxruntime.disable_telemetry_events()  # the variable comes too late if it was imported first
+    onnxruntime.disable_telemetry_events()  # in case it was imported before the variable was set
 
 
 @cache
@@ -59,7 +59,7 @@ def _is_quantised(graph: bytes | Path) -> bool:
 
 
 def gpu_providers(device: str | None = None) -> list[str]:
-    """Those that can serve this device."""
+    """Return the GPU execution providers for a device, or raise an error if it is unsupported."""
     usable = [name for name in onnxruntime.get_available_providers() if name in _GPU_PROVIDERS]
     if device == "mps":
         raise InputError("ONNX Runtime can't use mps. Leave out --device, or give a PyTorch model.")
@@ -71,14 +71,15 @@ def gpu_providers(device: str | None = None) -> list[str]:
 class OnnxSession:
     """Runs a graph on a GPU if the runtime has one, or else from `threads` threads at once.
 
-    One image a core beats threads inside a pass, which wait for each other at every layer.
-    Each thread holds its own activations, so `max_threads` bounds the memory.
+    One image per core is faster than several threads inside one pass, which wait for each other at
+    every layer. Each thread holds its own activations, so `max_threads` bounds the memory.
     """
 
     def __init__(
         self, graph: bytes | Builder, max_threads: int = MAX_THREADS, device: str | None = None
     ) -> None:
-        self._graph, self._device = graph, device
+        self._graph = graph
+        self._device = device
         self._max_threads = max_threads
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,14 +93,17 @@ class OnnxSession:
 
     @cached_property
     def threads(self) -> int:
+        """Return how many threads should call `run` at once."""
         return 1 if self.on_gpu else min(usable_cores(), self._max_threads)
 
     @cached_property
     def runtime(self) -> Any:
+        """Return the `InferenceSession`, building the graph and starting it on first use."""
         if isinstance(self._graph, bytes):
             return self._start(self._graph)
         # Weights that pass through a file are never copied by protobuf, which saves a third of the
-        # memory. Windows can't remove a file that is in use, and a disk can be full.
+        # memory. The graph is built in memory instead on Windows, which can't remove a file that is
+        # in use, and if the file can't be written, as on a full disk.
         if os.name == "posix":
             with (
                 contextlib.suppress(OSError),
@@ -107,14 +111,14 @@ class OnnxSession:
             ):
                 with Path(folder, "weights").open("wb") as store:
                     graph = Graph(store)
-                    (path := Path(folder, "graph.onnx")).write_bytes(
-                        graph.serialize(self._graph(graph))
-                    )
+                    path = Path(folder, "graph.onnx")
+                    path.write_bytes(graph.serialize(self._graph(graph)))
                 return self._start(path)
         graph = Graph()
         return self._start(graph.serialize(self._graph(graph)))
 
     def _start(self, graph: bytes | Path) -> Any:
+        """Start the runtime, in a mode that keeps a quantised graph's 8-bit sums exact."""
         if not (_is_quantised(graph) and int8_sums_overflow()):
             return self._new_runtime(graph, exact_int8=False)
         try:
@@ -127,11 +131,12 @@ class OnnxSession:
             return self._new_runtime(graph, exact_int8=False, fuse_int8=False)
 
     def _new_runtime(self, graph: bytes | Path, *, exact_int8: bool, fuse_int8: bool = True) -> Any:
+        """Create an `InferenceSession`, and raise an error if a requested GPU did not start."""
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.x64quantprecision", str(int(exact_int8)))
         options.add_session_config_entry("session.disable_quant_qdq", str(int(not fuse_int8)))
-        options.log_severity_level = 4  # its errors are raised, and reported once
-        # The count includes the calling thread, and all threads share the others.
+        options.log_severity_level = 4  # errors are raised too, so logging would repeat them
+        # This count includes the calling thread. All callers share the remaining pool threads.
         options.intra_op_num_threads = max(1, usable_cores() - self._max_threads + 1)
         providers: list[Any] = gpu_providers(self._device)
         if _CUDA in providers:

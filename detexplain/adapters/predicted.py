@@ -1,4 +1,4 @@
-"""What stands for the model in a run of stored predictions."""
+"""Provides a stand-in for the model in a run that reads stored predictions."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,20 @@ from detexplain.core.detections import Proposals
 from detexplain.core.errors import InputError
 from detexplain.core.frame import Frame, size_of
 
-# Each image's stored detections are held against the file instead.
+# There are no weights to hash. Each image's stored detections are compared with the file instead.
 PREDICTIONS_CHECKSUM = "predictions"
 
 
 class Predicted(Detector):
-    """It has a name and classes, and makes no pass."""
+    """A model that has a name and classes, but no network to run."""
 
-    engine, checksum, needs_nms = "none", PREDICTIONS_CHECKSUM, False
+    engine = "none"
+    checksum = PREDICTIONS_CHECKSUM
+    needs_nms = False
 
     def __init__(self, name: str, labels: Sequence[str], is_classifier: bool = False) -> None:
-        self.name, self.labels = name, tuple(labels)
+        self.name = name
+        self.labels = tuple(labels)
         self.class_term = "probability" if is_classifier else "cosine"
 
     @property

@@ -1,4 +1,4 @@
-"""Reading a transformers preprocessor_config.json, which needs neither transformers nor PyTorch."""
+"""Reads a transformers preprocessor_config.json without needing transformers or PyTorch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +7,11 @@ from detexplain.adapters.tensors.preparation import Preparation
 from detexplain.core.backend import Backend, Tensor
 from detexplain.core.frame import Size
 
-_BICUBIC = 3  # Pillow's number for it
+_BICUBIC = 3  # Pillow's code for bicubic resampling
 
 
 def _sides(settings: Mapping[str, Any], key: str) -> dict[str, int]:
+    """Return a size setting as named lengths, such as "shortest_edge", without the empty ones."""
     value = settings.get(key) or {}
     if isinstance(value, int):  # the form of early releases
         return {"shortest_edge": value, "longest_edge": settings.get("max_size") or 1333}
@@ -20,7 +21,10 @@ def _sides(settings: Mapping[str, Any], key: str) -> dict[str, int]:
 def read_processor(
     settings: Mapping[str, Any], classifier: bool
 ) -> tuple[Preparation, Size] | None:
-    """What these settings mean for most processors, or None if they give no size."""
+    """Return the preparation and input size that these settings mean for most processors.
+
+    Return None if the settings give no size.
+    """
     sizes = _sides(settings, "size")
     rescale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
     table: dict[str, Any] = {
@@ -52,17 +56,20 @@ def read_processor(
 
 
 def pad_size(settings: Mapping[str, Any]) -> Size | None:
+    """Return the fixed size to which the processor pads images, or None if there is none."""
     sides = _sides(settings, "pad_size") if settings.get("do_pad") else {}
     return (sides["width"], sides["height"]) if sides else None
 
 
 def padded(xp: Backend, images: Tensor, size: Size | None) -> tuple[Tensor, Tensor]:
-    """Normalised images with zeros to their right and below, and a `pixel_mask` that hides
-    those."""
-    spare = [
+    """Pad normalised images to `size` with zeros on the right and below.
+
+    Return the images and a `pixel_mask` that is 1 on the image and 0 on the padding.
+    """
+    padding_needed = [
         max(want - have, 0)
         for want, have in zip((size or (0, 0))[::-1], images.shape[2:], strict=True)
     ]
-    widths = [(0, 0), (0, spare[0]), (0, spare[1])]
+    widths = [(0, 0), (0, padding_needed[0]), (0, padding_needed[1])]
     mask = xp.pad(xp.cast(xp.ones_like(images[:, 0]), "int64"), widths)
-    return xp.pad(images, [(0, 0), *widths]) if any(spare) else images, mask
+    return xp.pad(images, [(0, 0), *widths]) if any(padding_needed) else images, mask

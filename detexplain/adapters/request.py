@@ -1,4 +1,4 @@
-"""What the user has said about a model, in options or in a card."""
+"""Holds and parses what the user has said about a model, in options or in a card."""
 
 import re
 from collections.abc import Callable
@@ -18,6 +18,8 @@ SizeLike = int | str | tuple[int, int]
 
 @dataclass(frozen=True)
 class Request:
+    """The validated options with which a model is to be loaded. `load_model` describes them."""
+
     cfg: Path | None = None
     names: Names | None = None
     layout: Layout | None = None
@@ -26,18 +28,24 @@ class Request:
     engine: str = "auto"
     resize: str | None = None
     channels: str | None = None
-    device: str | None = None  # None for the best there is
+    device: str | None = None  # None picks the best device available
     decode: Callable[..., Any] | None = None
-    input: dict[str, Any] = field(default_factory=dict)  # a card's keys, over the layout's
+    input: dict[str, Any] = field(default_factory=dict)  # a card's keys, overriding the layout's
     output: dict[str, Any] = field(default_factory=dict)
 
     def with_input(self, changes: InputSettings) -> "Request":
+        """Return a copy in which the input settings that `changes` gives replace the old ones."""
         given = {key: value for key, value in vars(changes).items() if value}
         layout = parse_layout(given.pop("layout", None)) or self.layout
         return replace(self, **given, layout=layout)
 
     def refuse(self, what: str, *options: str, engine: str = "auto") -> None:
-        """An option that has no meaning for this kind of model is an error, never ignored."""
+        """Raise an error if one of `options` is set, or if the requested engine doesn't fit.
+
+        An option that has no meaning for a kind of model is never silently ignored. `what` names
+        the kind of model in the message, and `engine` is the one that it runs on. A PyTorch model
+        may also run on ONNX Runtime, through its export.
+        """
         for option in options:
             if getattr(self, option):
                 raise InputError(f"{what} has no use for {option}. Leave it out.")
@@ -47,12 +55,14 @@ class Request:
 
 
 def parse_layout(name: str | None) -> Layout | None:
+    """Return the layout with this name or alias."""
     if name is None:
         return None
     return LAYOUTS[check_choice("layout", ALIASES.get(name, name), LAYOUTS)]
 
 
 def parse_device(device: Any) -> str | None:
+    """Return a validated device name, or None for "auto"."""
     if device in (None, "auto"):
         return None
     if not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", str(device)):
@@ -61,6 +71,7 @@ def parse_device(device: Any) -> str | None:
 
 
 def parse_size(size: SizeLike | None) -> Size | None:
+    """Return (width, height) from one side, a pair or "WIDTHxHEIGHT"."""
     if size is None:
         return None
     sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]

@@ -1,4 +1,4 @@
-"""Users' Keras models and files, and SavedModels."""
+"""Loads a user's Keras model, Keras file or TensorFlow SavedModel as a runner."""
 
 import contextlib
 import hashlib
@@ -29,18 +29,21 @@ from detexplain.core.errors import InputError, first_line, require
 from detexplain.io.files import digest, sha256
 from detexplain.io.validation import read_yaml
 
-# keras.applications, by the start of a model's name, with what its preprocess_input does.
+# Maps the start of a keras.applications model's name to the layout that does its preprocess_input.
 _APPLICATIONS = {
     r"resnet\d+v2|mobilenet_|mobilenetv2|inception|xception|nasnet": "classifier-signed",
     r"resnet\d|vgg\d": "classifier-caffe",
     r"efficientnet|mobilenetv3|convnext": "classifier-0-255",
     r"densenet": "classifier",
 }
-_PIXELS = LAYOUTS["classifier-0-255"]
-_OWN = {"darknet": "darknet-keras", "darknet_letterbox": "darknet-keras-letterbox"}
+_RAW_PIXELS = LAYOUTS["classifier-0-255"]
+# The layouts of the models that `Darknet.to_keras` builds, by the model's name.
+_DARKNET_LAYOUTS = {"darknet": "darknet-keras", "darknet_letterbox": "darknet-keras-letterbox"}
 
 
 class _Keras:
+    """A Keras model as a function with named outputs. Each process compiles it on first use."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
 
@@ -58,7 +61,10 @@ class _Keras:
 
 
 class _SavedModel:
-    """Loaded again from its folder in each worker, since TensorFlow's objects can't be sent."""
+    """A SavedModel as a function with named outputs.
+
+    Each worker loads it again from its folder, because TensorFlow's objects can't be pickled.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
@@ -73,6 +79,7 @@ class _SavedModel:
 
     @cached_property
     def signature(self) -> Any:
+        """Return the signature called serving_default, or else the model's only signature."""
         signatures = self.loaded.signatures
         if "serving_default" not in signatures and len(signatures) != 1:
             raise InputError(
@@ -91,10 +98,11 @@ class _SavedModel:
 
 
 def load_keras(source: Any, request: Request) -> Runner:
-    """`source` is a file or a model."""
+    """Return a runner for a Keras model, given as an object or as the path of a file."""
     request.refuse("A Keras model", "cfg", engine="keras")
     keras = import_keras()
-    model, name = source, source.stem if isinstance(source, Path) else source.name
+    model = source
+    name = source.stem if isinstance(source, Path) else source.name
     if isinstance(source, Path):
         try:
             # Safe mode refuses Lambda layers, which hold code.
@@ -120,7 +128,8 @@ def load_keras(source: Any, request: Request) -> Runner:
     weights = hashlib.sha256()
     for array in model.get_weights():
         weights.update(np.ascontiguousarray(array).tobytes())
-    check_keras_device(request.device, on_gpu := keras_sees_gpu())
+    on_gpu = keras_sees_gpu()
+    check_keras_device(request.device, on_gpu)
     return Runner(
         name=name,
         engine=keras_engine(),
@@ -129,13 +138,14 @@ def load_keras(source: Any, request: Request) -> Runner:
         backend=keras_backend,
         usual_batch=8,
         on_gpu=on_gpu,
-        layout=LAYOUTS.get(_OWN.get(model.name, "")),
-        classifier_layout=_PIXELS if _rescales(model) else application_layout(model.name),
+        layout=LAYOUTS.get(_DARKNET_LAYOUTS.get(model.name, "")),
+        classifier_layout=_RAW_PIXELS if _rescales(model) else application_layout(model.name),
         **image_input(name, inputs[0].shape, str(inputs[0].dtype)),
     )
 
 
 def _older_keras(path: Path) -> str | None:
+    """Return the version that saved an HDF5 file if it is Keras 1 or 2, or else None."""
     h5py = require("h5py", "tensorflow")
     with contextlib.suppress(OSError), h5py.File(path) as file:
         version = str(np.array(file.attrs.get("keras_version", "")).astype(str))
@@ -144,6 +154,7 @@ def _older_keras(path: Path) -> str | None:
 
 
 def application_layout(model_name: str) -> Layout | None:
+    """Return the layout of the keras.applications model with this name, or None if unknown."""
     names = (
         name for pattern, name in _APPLICATIONS.items() if re.match(pattern, model_name.lower())
     )
@@ -151,7 +162,7 @@ def application_layout(model_name: str) -> Layout | None:
 
 
 def _rescales(model: Any) -> bool:
-    """Whether it divides pixels for itself, in a layer of its own or of a model inside it."""
+    """Return whether the model, or a model nested in it, has a layer that scales pixels down."""
     return any(
         np.max(layer.scale) < 0.1 if type(layer).__name__ == "Rescaling" else _rescales(layer)
         for layer in getattr(model, "layers", ())
@@ -159,6 +170,7 @@ def _rescales(model: Any) -> bool:
 
 
 def load_saved_model(path: Path, request: Request) -> Runner:
+    """Return a runner for a SavedModel folder, using any Ultralytics metadata inside it."""
     request.refuse("A SavedModel", "cfg", engine="keras")
     saved = _SavedModel(path)
     try:
@@ -175,7 +187,8 @@ def load_saved_model(path: Path, request: Request) -> Runner:
         )
     [image] = inputs.values()
     shape = image.shape.as_list() if image.shape.rank is not None else ()
-    check_keras_device(request.device, on_gpu := sees_gpu("tensorflow"))
+    on_gpu = sees_gpu("tensorflow")
+    check_keras_device(request.device, on_gpu)
     name = path.resolve().parent.name if path.name == "saved_model" else path.resolve().name
     runner = Runner(
         name=name,
@@ -187,7 +200,7 @@ def load_saved_model(path: Path, request: Request) -> Runner:
         else None,
         usual_batch=8,
         on_gpu=on_gpu,
-        # Teachable Machine's head has the names of TensorFlow.js's layers.
+        # A Teachable Machine model is recognised by the TensorFlow.js layer names in its head.
         classifier_layout=LAYOUTS["classifier-signed"]
         if any("dense_Dense" in variable.name for variable in saved.signature.variables)
         else None,

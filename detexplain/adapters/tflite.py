@@ -1,4 +1,4 @@
-"""TFLite files, on LiteRT."""
+"""Loads a TFLite file as a runner on LiteRT."""
 
 import hashlib
 import io
@@ -28,9 +28,12 @@ _POST_PROCESSED = Layout(
 
 
 class _Interpreter:
+    """A TFLite model as a function that quantises its input and dequantises its outputs."""
+
     def __init__(self, content: bytes, truncates: bool = False) -> None:
-        """Ultralytics `truncates` a quantised input, where others round it."""
-        self._content, self.truncates = content, truncates
+        """Keep the model. `truncates` quantises inputs as Ultralytics does, without rounding."""
+        self._content = content
+        self.truncates = truncates
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Interpreter, (self._content, self.truncates)
@@ -44,6 +47,7 @@ class _Interpreter:
 
     @cached_property
     def image(self) -> dict[str, Any]:
+        """Return LiteRT's description of the image input."""
         return self.runtime.get_input_details()[0]
 
     @cached_property
@@ -52,7 +56,7 @@ class _Interpreter:
 
     @property
     def span(self) -> tuple[float, float] | None:
-        """The values that a quantised input stands for."""
+        """Return the range of real values that a quantised input covers, or None if unquantised."""
         scale, zero = self.image["quantization"]
         if not scale:
             return None
@@ -61,8 +65,10 @@ class _Interpreter:
 
     @property
     def takes_pixels(self) -> bool:
-        """Whether its 256 levels are the pixels' own, as when they stand for -1 to 1 or 0 to
-        255."""
+        """Return whether the input's 256 levels map one to one onto pixel values.
+
+        That holds for an 8-bit input that is not quantised, or that covers -1 to 1 or 0 to 255.
+        """
         if np.dtype(self.image["dtype"]).itemsize > 1:
             return False
         return self.span is None or any(
@@ -70,7 +76,8 @@ class _Interpreter:
         )
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
-        dtype, (scale, zero) = self.image["dtype"], self.image["quantization"]
+        dtype = self.image["dtype"]
+        scale, zero = self.image["quantization"]
         if self.takes_pixels:
             tensor = tensor.astype(np.int16) + np.iinfo(dtype).min
         elif scale:
@@ -85,20 +92,25 @@ class _Interpreter:
         return dict(zip(names, arrays, strict=True))
 
     def _dequantised(self, entry: dict[str, Any]) -> np.ndarray:
-        values, (scale, zero) = self.runtime.get_tensor(entry["index"]), entry["quantization"]
+        values = self.runtime.get_tensor(entry["index"])
+        scale, zero = entry["quantization"]
         return (values.astype(np.float32) - zero) * scale if scale else values
 
     @cached_property
     def post_processes(self) -> bool:
+        """Return whether the model ends in TFLite's own box decoding and NMS operation."""
         return len(self.outputs) == 4 and b"TFLite_Detection_PostProcess" in self._content
 
 
 def _detections(arrays: list[np.ndarray]) -> Outputs:
-    """TensorFlow 1 lists boxes, classes, scores and count, and 2 scores, boxes, count and
-    classes."""
+    """Name the outputs of TFLite's post-processing, and drop the rows beyond its count.
+
+    TensorFlow 1 lists boxes, classes, scores and count. TensorFlow 2 lists scores, boxes, count and
+    classes.
+    """
     [boxes], [count] = ([array for array in arrays if array.ndim == axes] for axes in (3, 1))
     classes, scores = (array[:, : int(count[0])] for array in arrays if array.ndim == 2)
-    # The values decide wherever they can, since converters have used other orders too.
+    # Converters have used other orders too, so the values decide if they can: class ids are whole.
     if (classes % 1).any() or (arrays[0] is not boxes and not (scores % 1).any()):
         classes, scores = scores, classes
     boxes = boxes[:, : int(count[0])]
@@ -106,10 +118,12 @@ def _detections(arrays: list[np.ndarray]) -> Outputs:
 
 
 def load_tflite(path: Path, request: Request) -> Runner:
+    """Return a runner for a TFLite file, inferring its normalisation from the input's range."""
     request.refuse("A TFLite file", "cfg")
     if request.device not in (None, "cpu"):
         raise InputError("A TFLite file runs on the CPU. Leave out --device.")
-    interpreter = _Interpreter(content := path.read_bytes())
+    content = path.read_bytes()
+    interpreter = _Interpreter(content)
     try:
         inputs = interpreter.runtime.get_input_details()
     except InputError:
@@ -125,27 +139,27 @@ def load_tflite(path: Path, request: Request) -> Runner:
         )
     dtype = "uint8" if interpreter.takes_pixels else "float32"
     span = interpreter.span
-    unit = span is not None and span[0] > -0.1 and span[1] < 1.5
+    takes_0_to_1 = span is not None and span[0] > -0.1 and span[1] < 1.5
     runner = Runner(
         name=path.stem,
         engine="litert",
         checksum=hashlib.sha256(content).hexdigest(),
         run=interpreter,
         runs_python=False,
-        classifier_layout=LAYOUTS["classifier-0-1"] if unit or dtype == "uint8" else None,
+        classifier_layout=LAYOUTS["classifier-0-1"] if takes_0_to_1 or dtype == "uint8" else None,
         **image_input(str(path), inputs[0]["shape"].tolist(), dtype),
     )
-    # Teachable Machine's head has the names of TensorFlow.js's layers.
-    if dtype != "uint8" and not unit and b"dense_Dense" in content:
+    # A Teachable Machine model is recognised by the TensorFlow.js layer names in its head.
+    if dtype != "uint8" and not takes_0_to_1 and b"dense_Dense" in content:
         runner = replace(runner, classifier_layout=LAYOUTS["classifier-signed"])
     if interpreter.post_processes:
         layout = (
             replace(_POST_PROCESSED, input=LAYOUTS["classifier-0-1"].input)
-            if unit
+            if takes_0_to_1
             else _POST_PROCESSED
         )
         runner = replace(runner, layout=layout)
-        if dtype != "uint8" and not (unit or request.input):
+        if dtype != "uint8" and not (takes_0_to_1 or request.input):
             notify(
                 f"{path.stem} gets values from -1 to 1, as is usual. A card's [input] changes that."
             )
@@ -153,19 +167,23 @@ def load_tflite(path: Path, request: Request) -> Runner:
 
 
 def _with_attachments(runner: Runner, content: bytes) -> Runner:
-    """Exporters append a zip, with Ultralytics' metadata or with a label on each line."""
-    if not zipfile.is_zipfile(file := io.BytesIO(content)):
+    """Add what the zip archive at the end of a TFLite file says about the model.
+
+    Exporters append either Ultralytics' metadata or a text file with a label on each line.
+    """
+    file = io.BytesIO(content)
+    if not zipfile.is_zipfile(file):
         return runner
     with zipfile.ZipFile(file) as archive:
         small = (entry for entry in archive.infolist() if entry.file_size < _LARGEST_ATTACHMENT)
         texts = {entry.filename: archive.read(entry).decode(errors="replace") for entry in small}
     for text in texts.values():
-        if isinstance(metadata := literal(text), dict) and "names" in metadata:
+        metadata = literal(text)
+        if isinstance(metadata, dict) and "names" in metadata:
             return with_metadata(replace(runner, run=_Interpreter(content, True)), metadata)
     for name, text in texts.items():
-        if name.endswith(".txt") and (
-            labels := [line.strip() for line in text.strip().splitlines()]
-        ):
+        labels = [line.strip() for line in text.strip().splitlines()]
+        if name.endswith(".txt") and labels:
             # The post-processing counts classes from the first that is not the background.
             background = runner.layout is not None and labels[0] in ("???", "background")
             return replace(runner, labels=tuple(labels[1:] if background else labels))

@@ -1,7 +1,8 @@
-"""A 3x3 convolution in about half the multiplications, from stock ONNX nodes.
+"""Builds a 3x3 convolution with about half the multiplications, from stock ONNX nodes.
 
-This is Winograd's minimal filtering (Lavin and Gray 2016) down the rows only. In one direction the
-products stay convolutions, which ONNX Runtime runs near a core's peak, and the weights only double.
+This is Winograd's minimal filtering (Lavin and Gray 2016), applied along the vertical axis only.
+With one axis, the products remain convolutions, which ONNX Runtime runs near a core's peak speed,
+and the weights only double in size.
 """
 
 import platform
@@ -19,11 +20,13 @@ _POINTS = (0, 1, -1, 2, -0.5, -2, 0.5)
 
 
 def suits_this_processor() -> bool:
+    """Return whether the CPU is x86-64, the only kind on which this method is used."""
     # Elsewhere ONNX Runtime has no blocked kernels for the thin convolutions used here.
     return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def pays(kernel: np.ndarray, size: Size) -> bool:
+    """Return whether this method beats a plain convolution for this kernel and feature map size."""
     filters, channels, *sides = kernel.shape
     return (
         sides == [3, 3]
@@ -34,15 +37,18 @@ def pays(kernel: np.ndarray, size: Size) -> bool:
 
 
 def convolve(graph: Graph, x: Value, kernel: np.ndarray, bias: np.ndarray, size: Size) -> Value:
-    """With stride 1 and padding 1, on maps of `size`."""
-    (width, height), (filters, channels) = size, kernel.shape[:2]
-    rows = min((4, 5, 6), key=lambda rows: (rows + 2) * -(-height // rows))  # of one tile
+    """Add the nodes of a 3x3 convolution with stride 1 and padding 1, on feature maps of `size`."""
+    width, height = size
+    filters, channels = kernel.shape[:2]
+    # Choose the number of output rows per tile that needs the fewest multiplications.
+    rows = min((4, 5, 6), key=lambda rows: (rows + 2) * -(-height // rows))
     tiles = -(-height // rows)
     from_input, from_kernel, to_output = _transforms(rows)
     kernels = from_kernel.astype(np.float32) @ kernel.transpose(2, 0, 1, 3).reshape(3, -1)
     products = []
     for point, (taps, kernel_taps) in enumerate(zip(from_input, kernels, strict=True)):
-        # Zeros at either end are skipped, but for the padding's sake never past the second tap.
+        # Zero taps at either end are skipped. At most one leading tap is, so that the top padding
+        # is never negative.
         used = np.flatnonzero(np.abs(taps) > 1e-9)
         start, stop = min(int(used[0]), 1), int(used[-1]) + 1
         mixed = graph.op(
@@ -71,7 +77,10 @@ def convolve(graph: Graph, x: Value, kernel: np.ndarray, bias: np.ndarray, size:
 
 
 def _transforms(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """B, G and A, such that A @ ((G @ kernel) * (B @ input)) gives `rows` outputs."""
+    """Return the transforms B, G and A of the input, the kernel and the output.
+
+    A @ ((G @ kernel) * (B @ input)) gives `rows` outputs of the convolution.
+    """
 
     def evaluate(terms: int) -> np.ndarray:
         finite = np.vander(_POINTS[: rows + 1], terms, increasing=True)

@@ -1,1 +1,1 @@
-"""Darknet .cfg and .weights files: parsed once, then lowered to ONNX or Keras."""
+"""Parses Darknet .cfg and .weights files, and builds the network in ONNX or Keras."""

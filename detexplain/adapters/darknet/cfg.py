@@ -1,4 +1,4 @@
-"""The syntax of a .cfg file: sections of options, which remember their lines for messages."""
+"""Reads the syntax of a .cfg file: sections of options, with line numbers for error messages."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,16 +10,20 @@ from detexplain.io.files import read_text
 
 @dataclass(frozen=True)
 class CfgSection:
+    """One [section] of a cfg, with methods that read and validate its options."""
+
     path: Path
     kind: str
     line: int
     options: dict[str, tuple[str, int]] = field(default_factory=dict)  # value and line, by key
 
     def error(self, message: str, key: str = "") -> InputError:
+        """Return an error that cites the line of `key`, or else the section's first line."""
         line = self.options[key][1] if key in self.options else self.line
         return InputError(f"{self.path}, line {line}: {message}")
 
     def text(self, key: str, default: str | None = None) -> str:
+        """Return an option as text. Without a default, the option is required."""
         if key in self.options:
             return self.options[key][0]
         if default is None:
@@ -27,6 +31,7 @@ class CfgSection:
         return default
 
     def numbers(self, key: str) -> list[float]:
+        """Return a required option as a list of comma-separated numbers."""
         text = self.text(key)
         try:
             values = [float(part) for part in text.rstrip(",").split(",")]
@@ -49,6 +54,7 @@ class CfgSection:
         return values[0]
 
     def integer(self, key: str, default: int | None, least: int = 1, most: int = 1 << 16) -> int:
+        """Return an integer option from `least` to `most`. Without a default, it is required."""
         if key not in self.options and default is not None:
             return default
         values = self.integers(key)
@@ -57,10 +63,12 @@ class CfgSection:
         return values[0]
 
     def flag(self, key: str) -> bool:
+        """Return whether an option is present and not 0."""
         return self.integer(key, 0, least=0) != 0
 
 
 def read_sections(path: Path) -> list[CfgSection]:
+    """Read a cfg's sections in order, and check that the first one is [net]."""
     sections: list[CfgSection] = []
     for number, raw in enumerate(read_text(path, "cfg").split("\n"), 1):
         line = "".join(raw.split("#")[0].split(";")[0].split()).lower()

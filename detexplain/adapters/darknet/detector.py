@@ -1,4 +1,4 @@
-"""A Darknet network as a detector, on either engine."""
+"""Runs a Darknet network as a detector, on ONNX Runtime or on Keras."""
 
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -34,26 +34,30 @@ from detexplain.core.frame import Frame, letterbox, stretch
 from detexplain.io.files import digest, sha256
 from detexplain.io.names import resolve_labels
 
-_CPU_BATCH = 4  # for Keras; a larger one only falls out of the cache
+_CPU_BATCH = 4  # for Keras; a larger batch would only overflow the CPU's cache
 
 
 class Darknet(Detector):
-    """What both engines share."""
+    """The part of a Darknet detector that is the same on both engines."""
 
     def __init__(self, path: Path, network: Network, weights: Weights, request: Request) -> None:
-        self.name, self.labels = path.stem, resolve_labels(request.names, network.heads[0].classes)
-        # Of the layers, not the cfg's text, so that a cfg saved another way is the same model.
+        self.name = path.stem
+        self.labels = resolve_labels(request.names, network.heads[0].classes)
+        # Hash the layers and not the cfg's text, so that a reformatted cfg is the same model.
         self.checksum = digest(
             sha256(path), network.size, network.letterbox, _described(network.layers)
         )
         if request.channels == "bgr":
             self.checksum = digest(self.checksum, "bgr")
             weights = _for_bgr(network, weights)
-        self._network, self._weights, self._batch_size = network, weights, request.batch_size
-        self._path, self._request = path.absolute(), replace(request, names=self.labels)
+        self._network = network
+        self._weights = weights
+        self._batch_size = request.batch_size
+        self._path = path.absolute()
+        self._request = replace(request, names=self.labels)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A worker lowers the network again, for its own processor and its share of the cores.
+        # A worker builds the network again, for its own processor and its share of the cores.
         return {
             key: value
             for key, value in vars(self).items()
@@ -79,7 +83,7 @@ class Darknet(Detector):
         return letterbox(image, size, 128) if self._network.letterbox else stretch(image, size)
 
     def to_keras(self) -> Any:
-        """A new Keras 3 model from RGB images in 0-1 to (batch, proposals, 5 + classes).
+        """Build a new Keras 3 model from RGB images in 0-1 to (batch, proposals, 5 + classes).
 
         Each row is a centre and a size in input pixels, objectness, and class probabilities.
         """
@@ -90,11 +94,13 @@ class Darknet(Detector):
 
 
 class OnnxDarknet(Darknet):
+    """A Darknet detector on ONNX Runtime. Its graph is built on first use."""
+
     engine = "onnxruntime"
 
     @cached_property
     def _session(self) -> OnnxSession:
-        # A GPU's runtime has fast convolutions of its own.
+        # Winograd convolutions are for long jobs on a CPU. A GPU has fast convolutions of its own.
         pays = winograd.suits_this_processor() and not (self._gpu_providers or self.few_passes)
         build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
         return OnnxSession(build, 1 if self.few_passes else MAX_THREADS, self._request.device)
@@ -109,7 +115,8 @@ class OnnxDarknet(Darknet):
 
     @property
     def on_gpu(self) -> bool:
-        return bool(self._gpu_providers) and self._session.on_gpu  # asking starts the runtime
+        # Check the providers first, because asking the session starts the runtime.
+        return bool(self._gpu_providers) and self._session.on_gpu
 
     @property
     def batch_size(self) -> int:
@@ -131,6 +138,8 @@ class OnnxDarknet(Darknet):
 
 
 class KerasDarknet(Darknet):
+    """A Darknet detector on Keras, which masks and scores images on the network's device."""
+
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self.engine = keras_engine()
@@ -141,10 +150,12 @@ class KerasDarknet(Darknet):
 
     @cached_property
     def device(self) -> Device:
-        xp, model = keras_backend(), self.to_keras()
+        xp = keras_backend()
+        model = self.to_keras()
         from detexplain.adapters.keras_backend import compiled
 
-        call, size = compiled(model), self._network.size
+        call = compiled(model)
+        size = self._network.size
 
         def forward(pixels: Tensor) -> Proposals:
             rows = call(xp.cast(pixels, "float32") * (1 / 255))
@@ -163,7 +174,10 @@ class KerasDarknet(Darknet):
 
 
 def _for_bgr(network: Network, weights: Weights) -> Weights:
-    """Reversing the first kernel's channels does the same as reversing every image's."""
+    """Return weights for a network trained on BGR images, so that it can be fed RGB.
+
+    Reversing the first kernel's channels has the same effect as reversing every image's.
+    """
     first = network.layers[0]
     if not isinstance(first, Convolution) or first.groups != 1:
         raise InputError("--channels bgr needs a network that starts with a plain convolution.")
@@ -172,8 +186,12 @@ def _for_bgr(network: Network, weights: Weights) -> Weights:
 
 
 def _for_colour(network: Network, weights: Weights) -> tuple[Network, Weights]:
-    """A network for grey images, with the conversion to grey folded into its first kernel."""
-    first, (kernel, bias) = network.layers[0], weights[0]
+    """Make a network for grey images take RGB, by folding the conversion into its first kernel.
+
+    A network that already takes RGB is returned unchanged.
+    """
+    first = network.layers[0]
+    kernel, bias = weights[0]
     if not isinstance(first, Convolution) or first.channels == 3:
         return network, weights
     kernel = kernel * np.array(LUMA, np.float32)[:, None, None]
@@ -182,7 +200,10 @@ def _for_colour(network: Network, weights: Weights) -> tuple[Network, Weights]:
 
 
 def _described(value: Any) -> Any:
-    """Defaults are left out, so that a field added in a later release keeps old checksums."""
+    """Return layers as nested lists of their class names and field values, for the checksum.
+
+    Defaults are left out, so that a field added in a later release keeps old checksums.
+    """
     if is_dataclass(value):
         values = ((field, getattr(value, field.name)) for field in fields(value))
         return [
@@ -193,26 +214,27 @@ def _described(value: Any) -> Any:
 
 
 def load_darknet(weights: Path, request: Request) -> Darknet:
+    """Load a .weights file, with the cfg and names that are given or that lie beside it."""
     engine = choose_engine(request.engine, request.device)
     request.refuse("A Darknet model", "layout", "input", "output", "decode", engine=engine)
     if engine == "keras" and request.device:
         check_keras_device(request.device, keras_sees_gpu())
     elif request.device:
         gpu_providers(request.device)  # refuses now what would fail at the first pass
-    cfg = request.cfg or _beside(weights, ".cfg", "--cfg")
+    cfg = request.cfg or _find_beside(weights, ".cfg", "--cfg")
     if cfg is None:
         raise InputError(f"{weights} needs its cfg. Put it in the same folder, or give --cfg.")
     network = parse_network(cfg, request.size)
     if request.resize:
         network = replace(network, letterbox=request.resize == "letterbox")
     network, parameters = _for_colour(network, read_weights(weights, network, cfg))
-    names = _beside(weights, ".names", "--names") if request.names is None else request.names
+    names = _find_beside(weights, ".names", "--names") if request.names is None else request.names
     kind = KerasDarknet if engine == "keras" else OnnxDarknet
     return kind(weights, network, parameters, replace(request, cfg=cfg.absolute(), names=names))
 
 
-def _beside(weights: Path, suffix: str, flag: str) -> Path | None:
-    """The file of this kind that shares the weights' name, or the only one in their folder."""
+def _find_beside(weights: Path, suffix: str, flag: str) -> Path | None:
+    """Find the file with this suffix that shares the weights' name, or is alone in their folder."""
     beside = sorted(path for path in weights.parent.iterdir() if path.suffix.lower() == suffix)
     # Training saves x.cfg's weights as x_best.weights, x_last.weights or x_1000.weights.
     for stem in (weights.stem, weights.stem.rpartition("_")[0]):

@@ -1,4 +1,4 @@
-"""A Darknet network as a list of layers, and the one walk that lowers it to any engine."""
+"""Describes a Darknet network as a list of layers, which `lower` builds on any engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ MAX_LOG_SIZE = 20.0  # keeps exp() of a wild box size, and the box's area, finit
 
 @dataclass(frozen=True)
 class Convolution:
+    """A [convolutional] layer from `channels` to `filters`, with batch norm if `normalized`."""
+
     channels: int
     filters: int
     size: int
@@ -32,6 +34,8 @@ class Convolution:
 
 @dataclass(frozen=True)
 class MaxPool:
+    """A [maxpool] layer, padded by `before` at the top and left and by `after` opposite."""
+
     size: int
     stride: int
     before: int
@@ -40,22 +44,24 @@ class MaxPool:
 
 @dataclass(frozen=True)
 class AveragePool:
-    """Over the whole map."""
+    """An [avgpool] layer, which averages over the whole feature map."""
 
 
 @dataclass(frozen=True)
 class Identity:
-    """Dropout, which does nothing at inference but still counts as a layer."""
+    """A [dropout] layer, which does nothing at inference but still counts in layer indices."""
 
 
 @dataclass(frozen=True)
 class Upsample:
+    """An [upsample] layer, which enlarges the feature map by nearest neighbour."""
+
     stride: int
 
 
 @dataclass(frozen=True)
 class ChannelSlice:
-    """Channels `start` to `stop` of an earlier layer's `channels`."""
+    """Channels `start` to `stop` of an earlier layer, which has `channels` in all."""
 
     layer: int
     start: int
@@ -65,12 +71,14 @@ class ChannelSlice:
 
 @dataclass(frozen=True)
 class Route:
+    """A [route] layer, which concatenates channels of earlier layers."""
+
     parts: tuple[ChannelSlice, ...]
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    """Adds each part to the first channels of the previous layer."""
+    """A [shortcut] layer, which adds each part to the first channels of the previous layer."""
 
     parts: tuple[ChannelSlice, ...]
     channels: int
@@ -79,6 +87,8 @@ class Shortcut:
 
 @dataclass(frozen=True)
 class Product:
+    """A [sam] or [scale_channels] layer, which multiplies the previous layer by an earlier one."""
+
     layer: int
     activation: str
 
@@ -102,10 +112,12 @@ Weights = Sequence[tuple[np.ndarray, np.ndarray]]  # each convolution's kernel a
 
 @dataclass(frozen=True)
 class Network:
+    """A parsed cfg: the input size, how images are resized to it, and the layers in order."""
+
     size: Size
     letterbox: bool
     layers: tuple[Layer, ...]
-    sizes: tuple[Size, ...]  # of each layer's output
+    sizes: tuple[Size, ...]  # the size of each layer's output
 
     @property
     def heads(self) -> list[Head]:
@@ -116,9 +128,10 @@ class Network:
         return [layer for layer in self.layers if isinstance(layer, Convolution)]
 
     def anchor_table(self, head: Head) -> np.ndarray:
-        """A row for each proposal, by grid row, column and anchor: origin, gain and anchor.
+        """Return the constants that decode a head's boxes, with a row for each proposal.
 
-        In input pixels, centre = origin + gain x sigmoid(t), each an (x, y) pair.
+        Rows are ordered by grid row, grid column and anchor. Each holds three (x, y) pairs in input
+        pixels: origin, gain and anchor size. A box's centre is origin + gain x sigmoid(t).
         """
         stride = np.divide(self.size, head.grid)
         cells = np.stack(np.meshgrid(*map(np.arange, head.grid)), axis=-1).reshape(-1, 1, 2)
@@ -131,7 +144,7 @@ T = TypeVar("T")
 
 
 class Operations(Protocol[T]):
-    """What an engine provides, on its own kind of tensor."""
+    """The operations that an engine provides on its own kind of tensor, for `lower` to call."""
 
     def convolve(
         self, x: T, layer: Convolution, size: Size, kernel: np.ndarray, bias: np.ndarray
@@ -147,7 +160,7 @@ class Operations(Protocol[T]):
 
 
 def lower(network: Network, weights: Weights, ops: Operations[T], x: T) -> list[T]:
-    """Apply the layers to images in 0-1. Returns what each head receives."""
+    """Apply the layers to images in 0-1 with an engine's `ops`, and return each head's input."""
     outputs: list[T] = []
     heads: list[T] = []
     parameters = iter(weights)

@@ -1,4 +1,8 @@
-"""The meaning of a .cfg file: its sections as layers, with every shape checked."""
+"""Turns the sections of a .cfg file into layers, and checks the shape of each.
+
+Each reader in `_READERS` takes a section, the shape of its input and the output shapes of all
+earlier layers. It returns the layer and the shape of its output.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +13,7 @@ from detexplain.core.errors import InputError, suggest
 from detexplain.core.frame import Size
 
 MAX_SIDE = 8192
-# These change what a layer computes, so ignoring one would give wrong boxes in silence.
+# These options change what a layer computes, so ignoring one would silently give wrong boxes.
 _UNSUPPORTED = (
     "antialiasing assisted_excitation binary coordconv flipped maxpool_depth rotate share_index "
     "stretch stretch_sway sway weights_type xnor"
@@ -17,6 +21,8 @@ _UNSUPPORTED = (
 
 
 class Shape(NamedTuple):
+    """The shape of a feature map."""
+
     width: int
     height: int
     channels: int
@@ -82,6 +88,7 @@ def _stride(section: CfgSection) -> int:
 
 
 def _sources(section: CfgSection, key: str, earlier: list[Shape]) -> list[int]:
+    """Return the indices of the layers that an option names. Negative values count backwards."""
     indices = [index + len(earlier) if index < 0 else index for index in section.integers(key)]
     if not all(0 <= index < len(earlier) for index in indices):
         message = f"{key}={section.text(key)} must point to earlier layers; this is {len(earlier)}."
@@ -99,14 +106,17 @@ def _check_same_size(section: CfgSection, shapes: list[Shape]) -> None:
 
 
 def _convolution(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
-    filters, size = section.integer("filters", 1), section.integer("size", 1, most=64)
-    stride, groups = _stride(section), section.integer("groups", 1)
+    filters = section.integer("filters", 1)
+    size = section.integer("size", 1, most=64)
+    stride = _stride(section)
+    groups = section.integer("groups", 1)
     dilation = section.integer("dilation", 1, most=64) if size > 1 else 1
     pad = dilation * (size // 2 if section.flag("pad") else section.integer("padding", 0, 0, 64))
     if shape.channels % groups or filters % groups:
         message = f"groups={groups} must divide the {shape.channels} inputs and {filters} filters."
         raise section.error(message, "groups")
-    normalized, activation = section.flag("batch_normalize"), _activation(section, "logistic")
+    normalized = section.flag("batch_normalize")
+    activation = _activation(section, "logistic")
     layer = dn.Convolution(
         shape.channels, filters, size, stride, pad, groups, dilation, normalized, activation
     )
@@ -166,6 +176,7 @@ def _shortcut(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed
 
 
 def _product(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
+    """Read a [sam] or [scale_channels] section."""
     source = _sources(section, "from", earlier)[0]
     other = earlier[source]
     if shape not in (other, Shape(1, 1, other.channels), other._replace(channels=1)):
@@ -174,20 +185,24 @@ def _product(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
 
 
 def _head(section: CfgSection, shape: Shape, earlier: list[Shape]) -> Parsed:
-    classes, values = section.integer("classes", 20), section.numbers("anchors")
+    """Read a [yolo] section, and check that the previous layer has the filters that it needs."""
+    classes = section.integer("classes", 20)
+    values = section.numbers("anchors")
     if len(values) % 2 or min(values) <= 0:
         raise section.error("anchors must be pairs of positive numbers.", "anchors")
     anchors = list(zip(values[::2], values[1::2], strict=True))
     mask = section.integers("mask") if "mask" in section.options else range(len(anchors))
     if not all(0 <= index < len(anchors) for index in mask):
         raise section.error(f"mask must pick from anchors 0 to {len(anchors) - 1}.", "mask")
-    if shape.channels != (needed := len(mask) * (classes + 5)):
+    needed = len(mask) * (classes + 5)
+    if shape.channels != needed:
         raise section.error(
             f"classes={classes} with {len(mask)} anchors needs filters={needed} in the layer "
             f"before, which has {shape.channels}. Use the cfg that the model was trained with."
         )
     chosen = tuple(anchors[index] for index in mask)
-    scale, squashed = section.number("scale_x_y", 1), section.flag("new_coords")
+    scale = section.number("scale_x_y", 1)
+    squashed = section.flag("new_coords")
     return dn.Head((shape.width, shape.height), chosen, classes, scale, squashed), shape
 
 

@@ -1,4 +1,4 @@
-"""Darknet's layers as a Keras 3 model, built from stock layers so that it loads anywhere."""
+"""Builds a Darknet network as a Keras 3 model, from stock layers so that it loads anywhere."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +13,12 @@ from detexplain.core.frame import Size
 
 
 class KerasOperations:
+    """Darknet's operations as Keras layers, on channels-last feature maps."""
+
     def convolve(
         self, x: Tensor, layer: dn.Convolution, size: Size, kernel: np.ndarray, bias: np.ndarray
     ) -> Tensor:
-        # Past stride 1, TensorFlow's "same" pads one side only, unlike Darknet.
+        # At strides over 1, TensorFlow's "same" pads one side only, unlike Darknet.
         same = layer.stride == 1 and 2 * layer.pad == layer.dilation * (layer.size - 1)
         if layer.pad and not same:
             x = layers.ZeroPadding2D(layer.pad)(x)
@@ -50,7 +52,7 @@ class KerasOperations:
     def max_pool(self, x: Tensor, layer: dn.MaxPool) -> Tensor:
         if layer.after:
             sides = (layer.before, layer.after)
-            # Finite, because a saved model's JSON has no minus infinity.
+            # The padding is finite, because a saved model's JSON has no minus infinity.
             x = ops.pad(x, [(0, 0), sides, sides, (0, 0)], constant_values=-3e38)
         return layers.MaxPooling2D(layer.size, layer.stride)(x)
 
@@ -75,8 +77,12 @@ class KerasOperations:
 
 @contextmanager
 def _plain_settings() -> Iterator[None]:
-    """Layers take these from Keras's global settings, and half precision would overflow."""
-    layout, policy = keras.config.image_data_format(), keras.config.dtype_policy()
+    """Set Keras to channels-last and float32 for the duration of the block.
+
+    Layers take both from Keras's global settings, and half precision would overflow.
+    """
+    layout = keras.config.image_data_format()
+    policy = keras.config.dtype_policy()
     keras.config.set_image_data_format("channels_last")
     keras.config.set_dtype_policy("float32")
     try:
@@ -88,7 +94,7 @@ def _plain_settings() -> Iterator[None]:
 
 @_plain_settings()
 def to_keras(network: dn.Network, weights: dn.Weights) -> keras.Model:
-    """A model from RGB images in 0-1 to (batch, proposals, 5 + classes).
+    """Build a model from RGB images in 0-1 to (batch, proposals, 5 + classes).
 
     Each row is a centre and a size in input pixels, objectness, and class probabilities.
     """
@@ -104,10 +110,15 @@ def to_keras(network: dn.Network, weights: dn.Weights) -> keras.Model:
 
 
 def _decode(x: Tensor, head: dn.Head, table: np.ndarray) -> Tensor:
+    """Decode a head's input into rows of centre, size, objectness and class probabilities."""
     raw = layers.Reshape((len(table), head.classes + 5))(x)
     squashed = raw if head.squashed else ops.sigmoid(raw)
-    t = raw[:, :, 2:4]
-    growth = 4 * ops.square(t) if head.squashed else ops.exp(ops.minimum(t, dn.MAX_LOG_SIZE))
+    raw_sizes = raw[:, :, 2:4]
+    anchor_scale = (
+        4 * ops.square(raw_sizes)
+        if head.squashed
+        else ops.exp(ops.minimum(raw_sizes, dn.MAX_LOG_SIZE))
+    )
     centres = ops.add(ops.multiply(squashed[:, :, :2], table[:, 2:4]), table[:, :2])
-    sizes = ops.multiply(growth, table[:, 4:])
+    sizes = ops.multiply(anchor_scale, table[:, 4:])
     return ops.concatenate([centres, sizes, squashed[:, :, 4:]], axis=-1)

@@ -1,4 +1,4 @@
-"""Darknet's layers as ONNX nodes."""
+"""Builds a Darknet network as ONNX nodes."""
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from detexplain.core.frame import Size
 
 
 class OnnxOperations:
+    """Darknet's operations as ONNX nodes, on channels-first feature maps."""
+
     def __init__(self, graph: Graph, *, use_winograd: bool = False) -> None:
-        self._graph, self._use_winograd = graph, use_winograd
+        self._graph = graph
+        self._use_winograd = use_winograd
         self._op = graph.op
 
     def convolve(
@@ -73,9 +76,10 @@ class OnnxOperations:
 def to_onnx(
     graph: Graph, network: dn.Network, weights: dn.Weights, use_winograd: bool
 ) -> list[Value]:
-    """Nodes from uint8 pixels to every proposal's box, objectness and class probabilities."""
+    """Add a uint8 image input and the network to a graph, and return `add_network`'s outputs."""
     images = graph.pixels(*network.size[::-1])
-    if isinstance(network.layers[0], dn.Convolution):  # whose kernel can do the scaling for free
+    if isinstance(network.layers[0], dn.Convolution):
+        # Dividing the first kernel by 255 scales the pixels at no cost per pass.
         weights = [(weights[0][0] / 255, weights[0][1]), *weights[1:]]
     else:
         images = graph.op("Mul", images, 1 / 255)
@@ -90,6 +94,7 @@ def add_network(
     *,
     use_winograd: bool = False,
 ) -> list[Value]:
+    """Add the layers and decode the heads, and return boxes, objectness and class probabilities."""
     raw = dn.lower(network, weights, OnnxOperations(graph, use_winograd=use_winograd), images)
     decoded = [
         _decode(graph, x, head, network.anchor_table(head))
@@ -99,17 +104,18 @@ def add_network(
 
 
 def _decode(graph: Graph, x: Value, head: dn.Head, table: np.ndarray) -> tuple[Value, ...]:
+    """Decode a head's input into corner boxes, objectness and class probabilities."""
     op = graph.op
     raw = op("Reshape", graph.transpose(x, 0, 2, 3, 1), [0, len(table), head.classes + 5])
     squashed = raw if head.squashed else op("Sigmoid", raw)
-    t = op("Slice", raw, [2], [4], [2])
+    raw_sizes = op("Slice", raw, [2], [4], [2])
     if head.squashed:
-        half = op("Mul", op("Mul", t, t), 2 * table[:, 4:])
+        half_sizes = op("Mul", op("Mul", raw_sizes, raw_sizes), 2 * table[:, 4:])
     else:
-        half = op("Mul", op("Exp", op("Min", t, dn.MAX_LOG_SIZE)), table[:, 4:] / 2)
+        half_sizes = op("Mul", op("Exp", op("Min", raw_sizes, dn.MAX_LOG_SIZE)), table[:, 4:] / 2)
     centres = op(
         "Add", op("Mul", op("Slice", squashed, [0], [2], [2]), table[:, 2:4]), table[:, :2]
     )
-    xyxy = op("Concat", op("Sub", centres, half), op("Add", centres, half), axis=2)
+    xyxy = op("Concat", op("Sub", centres, half_sizes), op("Add", centres, half_sizes), axis=2)
     classes = op("Slice", squashed, [5], [head.classes + 5], [2])
     return xyxy, op("Gather", squashed, 4, axis=2), classes

@@ -1,4 +1,4 @@
-"""The .weights file: a header, then each convolution's numbers as little-endian float32."""
+"""Reads a .weights file: a header, then each convolution's parameters as little-endian float32."""
 
 import math
 import struct
@@ -12,8 +12,8 @@ from detexplain.core.errors import InputError
 
 
 def read_weights(path: Path, network: Network, cfg: Path) -> Weights:
-    """Each convolution's kernel and bias, with batch norm folded in."""
-    needed = 4 * sum(sum(_counts(layer)) for layer in network.convolutions)
+    """Read each convolution's kernel and bias, with batch norm folded in."""
+    needed = 4 * sum(sum(_array_lengths(layer)) for layer in network.convolutions)
     try:
         file_bytes = path.stat().st_size
         with path.open("rb") as file:
@@ -27,7 +27,7 @@ def read_weights(path: Path, network: Network, cfg: Path) -> Weights:
                 )
             file.seek(header)
             weights = [
-                _fold(layer, [np.fromfile(file, "<f4", count) for count in _counts(layer)])
+                _fold(layer, [np.fromfile(file, "<f4", count) for count in _array_lengths(layer)])
                 for layer in network.convolutions
             ]
     except OSError as error:
@@ -41,21 +41,24 @@ def read_weights(path: Path, network: Network, cfg: Path) -> Weights:
     return weights
 
 
-def _counts(layer: Convolution) -> list[int]:
+def _array_lengths(layer: Convolution) -> list[int]:
+    """Return the lengths of a layer's stored arrays: bias, any three of batch norm, and kernel."""
     return [layer.filters] * (4 if layer.normalized else 1) + [math.prod(layer.kernel_shape)]
 
 
 def _fold(layer: Convolution, arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a layer's kernel and bias from its stored arrays, with any batch norm folded in."""
     bias, *norm, flat = arrays
     kernel = flat.reshape(layer.kernel_shape)
     if not norm:
         return kernel, bias
     scale, mean, variance = norm
-    with np.errstate(all="ignore"):  # the caller names the layer
+    with np.errstate(all="ignore"):  # the caller reports NaN, and names the layer
         return fold_batch_norm(kernel, scale, bias, mean, variance)
 
 
 def _advice(start: bytes, short: bool) -> str:
+    """Return advice for a file of the wrong length, judging by its first bytes."""
     if start.startswith(b"version https://git-lfs"):
         return "It is a Git LFS pointer: run `git lfs pull`."
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):

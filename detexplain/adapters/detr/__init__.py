@@ -1,1 +1,1 @@
-"""DETR with a ResNet backbone, run from its safetensors without PyTorch."""
+"""Runs DETR with a ResNet backbone from its safetensors file, without PyTorch."""

@@ -1,4 +1,4 @@
-"""DETR's graph as a detector."""
+"""Loads DETR's weights as a runner on ONNX Runtime."""
 
 import json
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _positions = lru_cache(maxsize=4)(sine_positions)
 
 @dataclass(frozen=True)
 class _Detr:
+    """DETR's graph as a function of pixels, which adds the position encodings for their size."""
+
     session: OnnxSession
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
@@ -32,9 +34,10 @@ class _Detr:
 
 
 def load_detr(weights: Path, config: Path, request: Request) -> Runner:
+    """Return a runner for DETR's safetensors weights, with the class names from its config."""
     request.refuse("DETR", "layout", engine="onnxruntime")
     labels = json.loads(read_text(config, "config"))["id2label"]
-    # At full size, a pass holds hundreds of megabytes.
+    # Threads are limited, because a pass at full size holds hundreds of megabytes.
     detr = _Detr(
         OnnxSession(DetrGraph(load_file(weights)).build(), max_threads=4, device=request.device)
     )

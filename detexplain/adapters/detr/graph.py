@@ -1,4 +1,4 @@
-"""DETR (Carion et al. 2020) as an ONNX graph, from the weights that transformers saves."""
+"""Builds DETR (Carion et al. 2020) as an ONNX graph, from the weights that transformers saves."""
 
 from collections.abc import Mapping
 from itertools import count, takewhile
@@ -16,7 +16,7 @@ _DEVIATION = np.array([0.229, 0.224, 0.225]).reshape(3, 1, 1)
 
 
 def sine_positions(rows: int, columns: int) -> np.ndarray:
-    """The position code of each cell of the backbone's output, of shape (cells, WIDTH)."""
+    """Return the sine position encoding of each backbone cell, with the shape (cells, WIDTH)."""
     periods = 10_000 ** (np.arange(WIDTH // 4) / (WIDTH // 4))
 
     def along(length: int) -> np.ndarray:
@@ -28,17 +28,23 @@ def sine_positions(rows: int, columns: int) -> np.ndarray:
 
 
 class DetrGraph:
+    """A builder of DETR's graph. Its methods find weights by their names in transformers."""
+
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         self._weights = weights
         self._graph = Graph()
         self._op = self._graph.op
 
     def build(self) -> bytes:
-        """From `pixels` of any size and their `positions` to class logits and 0-1 boxes."""
+        """Return the serialised graph, which gives class logits and boxes in 0-1.
+
+        Its inputs are `pixels` of any size, and the `positions` that `sine_positions` gives for
+        them.
+        """
         graph, op = self._graph, self._op
         x = op("Div", op("Sub", graph.pixels("height", "width"), 255 * _MEAN), 255 * _DEVIATION)
         positions = graph.input("positions", ["cells", WIDTH])
-        x = graph.convolve(self._backbone(x), *self._pair("model.input_projection"))
+        x = graph.convolve(self._backbone(x), *self._weight_and_bias("model.input_projection"))
         memory = graph.transpose(op("Reshape", x, [0, WIDTH, -1]), 0, 2, 1)
         x = self._decoder(self._encoder(memory, positions), positions)
         box = x
@@ -65,8 +71,10 @@ class DetrGraph:
 
     def _encoder(self, x: Value, positions: Value) -> Value:
         for name in self._blocks("model.encoder.layers", "fc1"):
-            placed = self._op("Add", x, positions)
-            x = self._feed_forward(self._attend(x, placed, placed, x, f"{name}.self_attn"), name)
+            with_positions = self._op("Add", x, positions)
+            x = self._feed_forward(
+                self._attend(x, with_positions, with_positions, x, f"{name}.self_attn"), name
+            )
         return x
 
     def _decoder(self, memory: Value, positions: Value) -> Value:
@@ -76,13 +84,14 @@ class DetrGraph:
         keys = self._op("Add", memory, positions)
         x = self._op("Mul", queries, 0.0)  # one row, which attention broadcasts to the batch
         for name in self._blocks("model.decoder.layers", "fc1"):
-            placed = self._op("Add", x, queries)
-            x = self._attend(x, placed, placed, x, f"{name}.self_attn")
+            with_positions = self._op("Add", x, queries)
+            x = self._attend(x, with_positions, with_positions, x, f"{name}.self_attn")
             x = self._attend(x, self._op("Add", x, queries), keys, memory, f"{name}.encoder_attn")
             x = self._feed_forward(x, name)
         return self._normalize(x, "model.decoder.layernorm")
 
     def _attend(self, x: Value, query: Value, key: Value, value: Value, name: str) -> Value:
+        """Add multi-head attention, with its residual connection from `x` and its layer norm."""
         op, transpose = self._op, self._graph.transpose
 
         def by_head(source: Value, part: str, *order: int) -> Value:
@@ -96,26 +105,29 @@ class DetrGraph:
         return self._normalize(op("Add", x, update), f"{name}_layer_norm")
 
     def _feed_forward(self, x: Value, name: str) -> Value:
+        """Add a feed-forward block, with its residual connection and its layer norm."""
         update = self._linear(self._op("Relu", self._linear(x, f"{name}.fc1")), f"{name}.fc2")
         return self._normalize(self._op("Add", x, update), f"{name}.final_layer_norm")
 
     def _convolve(self, x: Value, name: str, norm: str, stride: int) -> Value:
+        """Add the convolution `name`, with the batch norm `norm` folded into it."""
         statistics = (self._weights[f"{norm}.running_{part}"] for part in ("mean", "var"))
         kernel, bias = fold_batch_norm(
-            self._weights[f"{name}.weight"], *self._pair(norm), *statistics
+            self._weights[f"{name}.weight"], *self._weight_and_bias(norm), *statistics
         )
         return self._graph.convolve(x, kernel, bias, stride=stride, pad=kernel.shape[-1] // 2)
 
     def _linear(self, x: Value, name: str) -> Value:
-        weight, bias = self._pair(name)
+        weight, bias = self._weight_and_bias(name)
         return self._op("Add", self._op("MatMul", x, weight.T), bias)
 
     def _normalize(self, x: Value, name: str) -> Value:
-        return self._op("LayerNormalization", x, *self._pair(name))
+        return self._op("LayerNormalization", x, *self._weight_and_bias(name))
 
-    def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _weight_and_bias(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
 
     def _blocks(self, prefix: str, member: str) -> list[str]:
+        """Return the names prefix.0, prefix.1 and so on, for as long as each has a `member`."""
         names = (f"{prefix}.{index}" for index in count())
         return list(takewhile(lambda name: f"{name}.{member}.weight" in self._weights, names))

@@ -1,1 +1,1 @@
-"""PyTorch modules, with what each library says about feeding and reading them."""
+"""Loads PyTorch modules, with each library's conventions for their inputs and outputs."""

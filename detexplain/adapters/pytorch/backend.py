@@ -1,4 +1,4 @@
-"""The backend's operations in PyTorch. Only those that it spells unlike NumPy are written out."""
+"""Implements the array backend in PyTorch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,8 @@ from detexplain.core.backend import DeviceBackend, Tensor
 
 
 class TorchBackend(DeviceBackend):
+    """Array operations on one PyTorch device. Only those that differ from NumPy's are defined."""
+
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self._device = device

@@ -1,4 +1,4 @@
-"""Tracing a module to ONNX."""
+"""Exports a PyTorch module to ONNX by tracing it."""
 
 import copy
 import io
@@ -16,9 +16,13 @@ _OPSET = 17
 
 
 class _Traced(torch.nn.Module):
+    """A wrapper that returns a module's outputs as a tuple for tracing, and records their names."""
+
     def __init__(self, module: Any, forward: Callable[[Any, torch.Tensor], Outputs]) -> None:
         super().__init__()
-        self.module, self.call, self.names = module, forward, list[str]()
+        self.module = module
+        self.call = forward
+        self.names: list[str] = []
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         outputs = self.call(self.module, images)
@@ -29,16 +33,17 @@ class _Traced(torch.nn.Module):
 def to_onnx(
     module: Any, forward: Callable[[Any, torch.Tensor], Outputs], example: np.ndarray
 ) -> bytes:
-    """For one image at a time, of any size."""
+    """Trace a copy of the module, and return a graph that takes one image of any size."""
     traced = _Traced(copy.deepcopy(module), forward).eval()
     layer: Any
     for layer in traced.modules():
         if hasattr(layer, "anchors") and hasattr(layer, "dynamic"):
-            layer.dynamic = True  # or Ultralytics' head keeps the example's grid
-    images, file = torch.tensor(example[:1]), io.BytesIO()
+            layer.dynamic = True  # otherwise Ultralytics' head keeps the example's grid
+    images = torch.tensor(example[:1])
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced(images)
-        # The newer exporter needs another package.
+        traced(images)  # this first call records the output names
+        # dynamo=False picks the older exporter, because the newer one needs another package.
         torch.onnx.export(
             traced,
             (images,),

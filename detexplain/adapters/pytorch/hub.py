@@ -1,4 +1,4 @@
-"""transformers and timm models, from the Hugging Face hub or a folder. Only safetensors load."""
+"""Loads transformers and timm models from the Hugging Face hub or a folder, as safetensors only."""
 
 import json
 from pathlib import Path
@@ -17,15 +17,17 @@ _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
 def load_pretrained(source: str | Path, request: Request) -> Runner:
-    """`source` is a folder, or "owner/name" on the hub."""
+    """Return a runner for the model in a folder, or at "owner/name" on the hub."""
     try:
-        if not (path := _file(source, "config.json")):
+        if not (path := _find_file(source, "config.json")):
             raise InputError(
                 f"{source} has no config.json, so it is no transformers or timm model. Download "
                 "its .onnx, .pt or .tflite file, and give that as the model."
             )
         config = json.loads(read_text(path, "config"))
-        module, processor = (_timm if "architecture" in config else _transformers)(source, config)
+        module, processor = (_load_timm if "architecture" in config else _load_transformers)(
+            source, config
+        )
     except InputError:
         raise
     except Exception as error:  # from the network, the hub, or either library
@@ -36,16 +38,21 @@ def load_pretrained(source: str | Path, request: Request) -> Runner:
     return load_module(module, request, processor, Path(source).resolve().name)
 
 
-def _file(source: str | Path, name: str) -> Path | None:
+def _find_file(source: str | Path, name: str) -> Path | None:
+    """Return the local path of a file in the folder or hub repository, or None if it is absent."""
     if isinstance(source, Path):
         return source / name if (source / name).is_file() else None
     return hub_file(source, name)
 
 
-def _weights(source: str | Path) -> Path:
-    """Asked for by name, since transformers would have the hub convert a pickle on its servers."""
+def _find_safetensors(source: str | Path) -> Path:
+    """Return the path of the safetensors weights or their index, or raise an error.
+
+    They are requested by name, because transformers would otherwise have the hub convert a pickle
+    on its servers.
+    """
     for name in _WEIGHTS:
-        if path := _file(source, name):
+        if path := _find_file(source, name):
             return path
     raise InputError(
         f"{source} has no safetensors weights, and its pickled ones are not opened here. Load it "
@@ -53,7 +60,8 @@ def _weights(source: str | Path) -> Path:
     )
 
 
-def _timm(source: str | Path, config: dict[str, Any]) -> tuple[Any, None]:
+def _load_timm(source: str | Path, config: dict[str, Any]) -> tuple[Any, None]:
+    """Build a timm model from its config and weights. It has no processor, so that is None."""
     stored = config.get("pretrained_cfg", {})
     known = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
     module = require("timm", "torch").create_model(
@@ -65,15 +73,18 @@ def _timm(source: str | Path, config: dict[str, Any]) -> tuple[Any, None]:
     )
     module.pretrained_cfg |= {key: stored[key] for key in known if key in stored}
     module.pretrained_cfg["label_names"] = config.get("label_names")
-    module.load_state_dict(require("safetensors.torch", "torch").load_file(_weights(source)))
+    module.load_state_dict(
+        require("safetensors.torch", "torch").load_file(_find_safetensors(source))
+    )
     return module, None
 
 
-def _transformers(source: str | Path, config: dict[str, Any]) -> tuple[Any, Any]:
+def _load_transformers(source: str | Path, config: dict[str, Any]) -> tuple[Any, Any]:
+    """Load a transformers model and its processor, without running any code from the source."""
     transformers = require("transformers", "torch")
     [kind, *_] = config.get("architectures") or ["ModelForImageClassification"]
     check_kind(kind, str(source))
-    _weights(source)
+    _find_safetensors(source)  # raises an error if there are no safetensors
     if kind in OPEN_VOCABULARY:
         auto = transformers.AutoModelForZeroShotObjectDetection
     elif "ObjectDetection" in kind:

@@ -1,4 +1,4 @@
-"""Telling which library a PyTorch module is from."""
+"""Identifies the library that a PyTorch module comes from, and picks its adapter."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,17 +12,22 @@ from detexplain.adapters.tensors.runner import Runner
 
 
 def load_module(module: Any, request: Request, processor: Any = None, name: str = "") -> Runner:
-    """A `name` marks a module that we loaded, and so may move."""
+    """Return a runner for a module, with the conventions of the library that it comes from.
+
+    Give `name` only for a module that this package loaded. Such a module may be moved to another
+    device, whereas the user's own is copied.
+    """
     request.refuse("A PyTorch module", "cfg", engine="pytorch")
-    module, name = placed(module, request.device, ours=bool(name)), name or type(module).__name__
-    homes = {kind.__module__.split(".")[0] for kind in type(module).__mro__}
-    if "transformers" in homes:
+    module = placed(module, request.device, ours=bool(name))
+    name = name or type(module).__name__
+    packages = {kind.__module__.split(".")[0] for kind in type(module).__mro__}
+    if "transformers" in packages:
         return transformers_runner(module, name, processor, request)
     if hasattr(module, "pretrained_cfg"):
         return timm_runner(module, name)
     if type(getattr(module, "transform", None)).__name__ == "GeneralizedRCNNTransform":
         return detector_runner(module, name)
-    if "torchvision" in homes or hasattr(processor, "crop_size"):
+    if "torchvision" in packages or hasattr(processor, "crop_size"):
         runner = classifier_runner(module, name, processor)
-        return replace(runner, gains_by_export="torchvision" in homes)
+        return replace(runner, gains_by_export="torchvision" in packages)
     return module_runner(module, name)

@@ -1,4 +1,4 @@
-"""Any PyTorch module as a runner."""
+"""Wraps any PyTorch module as a runner, and places it on a device."""
 
 import copy
 import hashlib
@@ -20,20 +20,25 @@ from detexplain.adapters.tensors.signature import as_array, named_outputs
 from detexplain.core.errors import InputError
 from detexplain.io.files import digest
 
-Forward = Callable[[Any, torch.Tensor], Outputs]  # from the module and its input
+Forward = Callable[[Any, torch.Tensor], Outputs]  # takes the module and its input
 
 
-def _plain(module: Any, images: torch.Tensor) -> Outputs:
+def _plain_forward(module: Any, images: torch.Tensor) -> Outputs:
+    """Call the module on the images, and name its outputs. This is the default `Forward`."""
     return named_outputs(module(images))
 
 
 def _first_parameter(module: Any) -> torch.Tensor:
+    """Return a tensor that shows the module's device and type, even if it has no parameters."""
     return next(module.parameters(), torch.empty(0))
 
 
 @dataclass(frozen=True)
 class _Call:
-    forward: Forward  # first, so that it can prepare a worker for unpickling the module
+    """A module as a function of images, which runs in evaluation mode and without gradients."""
+
+    # `forward` is unpickled first, so that it can prepare a worker for unpickling the module.
+    forward: Forward
     module: Any
 
     def __call__(self, images: torch.Tensor) -> Outputs:
@@ -50,17 +55,20 @@ class _Call:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker may have another GPU or none, so it gets the weights on the CPU.
-        now = _first_parameter(self.module).device
-        module = self.module if now.type == "cpu" else copy.deepcopy(self.module).cpu()
+        current = _first_parameter(self.module).device
+        module = self.module if current.type == "cpu" else copy.deepcopy(self.module).cpu()
         return _Call, (self.forward, module)
 
 
 def placed(module: Any, device: str | None, *, ours: bool) -> Any:
-    """On that device, or the best there is. A module that is not `ours` is copied, never moved."""
-    now = _first_parameter(module).device
+    """Return the module on `device`, or on the best device available if that is None.
+
+    A module that is not `ours` belongs to the user, so it is copied and never moved.
+    """
+    current = _first_parameter(module).device
     if device is None:
         # Moving TorchScript leaves its constants behind.
-        if now.type != "cpu" or isinstance(module, torch.jit.ScriptModule):
+        if current.type != "cpu" or isinstance(module, torch.jit.ScriptModule):
             return module
         device = (
             "cuda" if torch.cuda.is_available() else "mps" if torch.mps.device_count() else "cpu"
@@ -72,7 +80,7 @@ def placed(module: Any, device: str | None, *, ours: bool) -> Any:
             f"PyTorch sees no device {device}. Leave out --device, or install a build of PyTorch "
             "for your GPU: https://pytorch.org/get-started"
         )
-    if wanted.type == now.type and wanted.index in (None, now.index):
+    if wanted.type == current.type and wanted.index in (None, current.index):
         return module
     if isinstance(module, torch.jit.ScriptModule):
         raise InputError(
@@ -82,7 +90,10 @@ def placed(module: Any, device: str | None, *, ours: bool) -> Any:
     return (module if ours else copy.deepcopy(module)).to(wanted)
 
 
-def module_runner(module: Any, name: str, forward: Forward = _plain, **known: Any) -> Runner:
+def module_runner(
+    module: Any, name: str, forward: Forward = _plain_forward, **known: Any
+) -> Runner:
+    """Return a runner that calls the module through `forward`. `known` sets its other fields."""
     weights = hashlib.sha256()
     for value in module.state_dict().values():
         if hasattr(value, "detach"):
@@ -97,26 +108,33 @@ def module_runner(module: Any, name: str, forward: Forward = _plain, **known: An
         on_gpu=device.type != "cpu",
         usual_batch=4,
         export=_export,
-        place=_placed_here,
+        place=_place_in_worker,
         precision=str(_first_parameter(module).dtype).removeprefix("torch."),
         **known,
     )
 
 
-def _placed_here(runner: Runner, device: str | None) -> Runner:
-    """For a runner that has just reached a worker, which may have only one of the GPUs."""
+def _place_in_worker(runner: Runner, device: str | None) -> Runner:
+    """Move a runner's module to a device of the worker that has just received it.
+
+    The worker may see fewer GPUs than the main process, and then uses its default one.
+    """
     if not isinstance(runner.run, _Call):
         return runner
     if device and (torch.device(device).index or 0) >= torch.cuda.device_count() > 0:
         device = "cuda"
     module = placed(runner.run.module, device, ours=True)
-    now = _first_parameter(module).device
-    return replace(runner, backend=partial(TorchBackend, now), on_gpu=now.type != "cpu")
+    current = _first_parameter(module).device
+    return replace(runner, backend=partial(TorchBackend, current), on_gpu=current.type != "cpu")
 
 
 def _export(runner: Runner, example: np.ndarray, variant: str) -> OnnxSession:
-    """`variant` tells apart the ways in which one set of weights is run."""
-    if not isinstance(call := runner.run, _Call):
+    """Return a session of the module's ONNX export, from the cache if it is there.
+
+    `variant` tells apart the ways in which one set of weights is run.
+    """
+    call = runner.run
+    if not isinstance(call, _Call):
         raise InputError("It runs Python code after its module.")
     key = digest(runner.checksum, variant, call.module, torch.__version__)
     expected = {name: as_array(values) for name, values in call(torch.tensor(example)).items()}

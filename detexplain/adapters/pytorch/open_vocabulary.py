@@ -1,4 +1,4 @@
-"""OWL-ViT and OWLv2, whose classes are the user's prompts."""
+"""Adapts OWL-ViT and OWLv2, whose classes are the user's text prompts."""
 
 import os
 from dataclasses import replace
@@ -22,10 +22,11 @@ from detexplain.io.files import digest
 from detexplain.io.names import resolve_labels
 
 OPEN_VOCABULARY = ("OwlViTForObjectDetection", "Owlv2ForObjectDetection")
-_RULES = Rules(threshold=0.1, multi_label=False)  # as their own post-processing
+_RULES = Rules(threshold=0.1, multi_label=False)  # as in these models' own post-processing
 
 
 def prompted_runner(module: Any, name: str, processor: Any, request: Request) -> Runner:
+    """Return a runner that detects the user's prompts, which are encoded once in advance."""
     if not hasattr(processor, "tokenizer"):
         raise InputError(
             f"{name} needs its whole processor, with the tokenizer: use AutoProcessor."
@@ -36,7 +37,7 @@ def prompted_runner(module: Any, name: str, processor: Any, request: Request) ->
     runner = module_runner(
         module,
         name,
-        partial(_forward, queries=_encoded(module, processor.tokenizer, prompts)),
+        partial(_forward, queries=_encode_prompts(module, processor.tokenizer, prompts)),
         layout=Layout("transformers", preparation, LAYOUTS["deformable-detr"].output),
         size=size,
         labels=prompts,
@@ -46,6 +47,7 @@ def prompted_runner(module: Any, name: str, processor: Any, request: Request) ->
 
 
 def _prompts(request: Request, name: str) -> tuple[str, ...]:
+    """Return the prompts from `names`: a list, a file, or text separated by commas."""
     names = request.names
     if names is None:
         raise InputError(
@@ -57,14 +59,17 @@ def _prompts(request: Request, name: str) -> tuple[str, ...]:
     return resolve_labels(names, None)
 
 
-def _encoded(module: Any, tokenizer: Any, prompts: tuple[str, ...]) -> torch.Tensor:
-    most = module.config.text_config.max_position_embeddings
+def _encode_prompts(module: Any, tokenizer: Any, prompts: tuple[str, ...]) -> torch.Tensor:
+    """Return a normalised text embedding for each prompt."""
+    max_tokens = module.config.text_config.max_position_embeddings
     for prompt in prompts:
-        if len(tokenizer(prompt)["input_ids"]) > most:
+        if len(tokenizer(prompt)["input_ids"]) > max_tokens:
             raise InputError(
-                f"The prompt {prompt!r} is over this model's {most} tokens. Shorten it."
+                f"The prompt {prompt!r} is over this model's {max_tokens} tokens. Shorten it."
             )
-    tokens = tokenizer(list(prompts), padding="max_length", max_length=most, return_tensors="pt")
+    tokens = tokenizer(
+        list(prompts), padding="max_length", max_length=max_tokens, return_tensors="pt"
+    )
     towers = getattr(module, "owlvit", None) or module.owlv2
     with torch.no_grad():
         pooled = towers.text_model(**tokens.to(module.device)).pooler_output
@@ -72,6 +77,7 @@ def _encoded(module: Any, tokenizer: Any, prompts: tuple[str, ...]) -> torch.Ten
 
 
 def _forward(module: Any, images: torch.Tensor, queries: torch.Tensor) -> Outputs:
+    """Run the image encoder and the heads against the prompts' embeddings, `queries`."""
     feature_map = module.image_embedder(pixel_values=images)[0]
     features = feature_map.flatten(1, 2)
     return {

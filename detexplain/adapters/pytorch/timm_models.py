@@ -1,4 +1,4 @@
-"""timm's classifiers."""
+"""Adapts timm's image classifiers."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from detexplain.core.errors import InputError, require
 
 
 def timm_runner(module: Any, name: str) -> Runner:
+    """Return a runner with the preprocessing and class names from the model's pretrained config."""
     data = require("timm.data", "torch")
     config = data.resolve_model_data_config(module)
     if config["crop_mode"] == "border":

@@ -1,4 +1,4 @@
-"""torchvision's detectors and classifiers."""
+"""Adapts torchvision's detectors and image classifiers."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,7 +22,9 @@ _LONGEST = 1333  # SSD resizes to far less, but must do so itself, from the phot
 
 
 def detect(module: Any, images: torch.Tensor) -> Outputs:
-    results, pad = module(images), torch.nn.utils.rnn.pad_sequence
+    """Run a detector, and pad each image's boxes, scores and labels with zeros to one length."""
+    results = module(images)
+    pad = torch.nn.utils.rnn.pad_sequence
     return {
         key: pad([result[key] for result in results], batch_first=True)
         for key in ("boxes", "scores", "labels")
@@ -30,6 +32,7 @@ def detect(module: Any, images: torch.Tensor) -> Outputs:
 
 
 def _detect_weak_boxes_too(module: Any, images: torch.Tensor) -> Outputs:
+    """Run `detect` with the model's score threshold temporarily lowered to INNER_THRESHOLD."""
     head = getattr(module, "roi_heads", module)
     usual = head.score_thresh
     try:
@@ -40,6 +43,7 @@ def _detect_weak_boxes_too(module: Any, images: torch.Tensor) -> Outputs:
 
 
 def detector_runner(module: Any, name: str) -> Runner:
+    """Return a runner for a torchvision detector, which resizes images and applies NMS itself."""
     if hasattr(module, "roi_heads"):
         count = module.roi_heads.box_predictor.cls_score.out_features
     else:
@@ -57,9 +61,12 @@ def detector_runner(module: Any, name: str) -> Runner:
 
 
 def classifier_runner(module: Any, name: str, transforms: Any) -> Runner:
-    """`transforms` are what the module's weights give, as in
-    `ResNet50_Weights.DEFAULT.transforms()`."""
-    inputs = [_input(transforms)] if transforms else _published_inputs(module)
+    """Return a runner for a torchvision classifier, with the preprocessing of its weights.
+
+    `transforms` come from the weights, as in `ResNet50_Weights.DEFAULT.transforms()`. Without them,
+    the preprocessing is guessed from the published weights of the same architecture.
+    """
+    inputs = [_read_transforms(transforms)] if transforms else _published_inputs(module)
     usual = LAYOUTS["classifier"].input, 224
     preparation, side = usual if usual in inputs or not inputs else inputs[0]
     if len(inputs) != 1:
@@ -72,7 +79,8 @@ def classifier_runner(module: Any, name: str, transforms: Any) -> Runner:
     return module_runner(module, name, usual_size=(side, side), classifier_layout=layout)
 
 
-def _input(transforms: Any) -> tuple[Preparation, int]:
+def _read_transforms(transforms: Any) -> tuple[Preparation, int]:
+    """Return the preparation and the crop's side that a weight's transforms describe."""
     side = transforms.crop_size[0]
     preparation = Preparation(
         resize="crop",
@@ -85,7 +93,10 @@ def _input(transforms: Any) -> tuple[Preparation, int]:
 
 
 def _published_inputs(module: Any) -> list[tuple[Preparation, int]]:
-    """Of the published weights with as many parameters, given ImageNet's 1,000 classes."""
+    """Return the distinct preparations and crop sides of published weights that fit the module.
+
+    Weights fit if they have as many parameters as the module would with ImageNet's 1,000 classes.
+    """
     models = require("torchvision.models", "torch")
     count = sum(parameter.numel() for parameter in module.parameters())
     if heads := [part for part in module.modules() if isinstance(part, torch.nn.Linear)]:
@@ -96,7 +107,7 @@ def _published_inputs(module: Any) -> list[tuple[Preparation, int]]:
         if models.get_model_builder(name).__module__ == type(module).__module__
     )
     matching = (
-        _input(weights.transforms())
+        _read_transforms(weights.transforms())
         for name in names
         for weights in models.get_model_weights(name)
         if weights.meta["num_params"] == count

@@ -1,4 +1,4 @@
-"""transformers' detectors and image classifiers."""
+"""Adapts transformers' detectors and image classifiers."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ _NEED_TEXT = ("GroundingDino", "OmDetTurbo")
 
 
 def check_kind(kind: str, name: str) -> None:
-    """`kind` is a model's class in transformers."""
+    """Raise an error unless `kind`, a class name in transformers, is a model that we can run."""
     known = kind.endswith("ForObjectDetection") or "ForImageClassification" in kind
     if not known or any(family in kind for family in _NEED_TEXT):
         raise InputError(
@@ -33,14 +33,19 @@ def check_kind(kind: str, name: str) -> None:
 
 
 def transformers_runner(module: Any, name: str, processor: Any, request: Request) -> Runner:
+    """Return a runner for a transformers model, with its input checked against its processor."""
     config = module.config
-    homes = (kind for kind in type(module).__mro__ if kind.__module__.startswith("transformers."))
-    check_kind(kind := next(homes).__name__, name)
+    classes_in_library = (
+        kind for kind in type(module).__mro__ if kind.__module__.startswith("transformers.")
+    )
+    kind = next(classes_in_library).__name__
+    check_kind(kind, name)
     prompted = kind in OPEN_VOCABULARY
     processor = processor or own_processor(module.name_or_path, kind)
     if prompted:
         return prompted_runner(module, name, processor, request)
-    decoding, settings = _decoding(module, kind), processor.to_dict()
+    decoding = _decoding(module, kind)
+    settings = processor.to_dict()
     guess = read_processor(settings, decoding.boxes is None)
     preparation, size = checked_preparation(processor, guess)
     runner = module_runner(
@@ -60,6 +65,7 @@ def transformers_runner(module: Any, name: str, processor: Any, request: Request
 
 
 def own_processor(source: Any, kind: str) -> Any:
+    """Load the processor that was saved with a model, from its folder or hub repository."""
     transformers = require("transformers", "torch")
     auto = (
         transformers.AutoProcessor if kind in OPEN_VOCABULARY else transformers.AutoImageProcessor
@@ -74,6 +80,7 @@ def own_processor(source: Any, kind: str) -> Any:
 
 
 def _decoding(module: Any, kind: str) -> Decoding:
+    """Return how to read the model's logits. An extra class slot marks DETR's softmax head."""
     config = module.config
     if "ForImageClassification" in kind:
         if config.problem_type == "multi_label_classification":
@@ -85,11 +92,13 @@ def _decoding(module: Any, kind: str) -> Decoding:
 
 
 def plain_forward(module: Any, images: torch.Tensor, **inputs: torch.Tensor) -> Outputs:
+    """Call the model, and return only its logits and any boxes."""
     outputs = module(images, **inputs)
     return {key: outputs[key] for key in ("logits", "pred_boxes") if key in outputs}
 
 
 def _forward_padded(module: Any, images: torch.Tensor, size: Size, masks: bool) -> Outputs:
+    """Call the model on images padded to `size`, with a `pixel_mask` if `masks` is true."""
     images, mask = padded(TorchBackend(images.device), images, size)
     return (
         plain_forward(module, images, pixel_mask=mask) if masks else plain_forward(module, images)

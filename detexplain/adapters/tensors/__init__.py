@@ -1,1 +1,1 @@
-"""Any model that maps an image tensor to output tensors, whatever runs it."""
+"""Makes a detector of any model that maps an image tensor to output tensors, on any engine."""

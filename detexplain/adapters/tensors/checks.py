@@ -1,4 +1,4 @@
-"""Refusing values that no detector should return, before they read as "nothing found"."""
+"""Rejects outputs that no working detector returns, which would otherwise read as no detections."""
 
 import math
 
@@ -12,6 +12,10 @@ from detexplain.core.errors import InputError
 def check_values(
     proposals: Proposals, name: str, layout: str, fractions_under: float = 1.5
 ) -> None:
+    """Raise an error for NaN, infinity, boxes given as fractions, or confidences outside 0-1.
+
+    Boxes count as fractions if every coordinate is under `fractions_under` and some are not whole.
+    """
     if not len(proposals.objectness):
         return
     confidence = proposals.objectness[:, None] * proposals.probabilities
@@ -40,14 +44,21 @@ def check_values(
 
 
 def check_export(outputs: Outputs, name: str) -> None:
-    """Scores of 0 on one photo prove nothing, but a step too coarse for any score does."""
+    """Raise an error if boxes and scores were quantised together, which destroys the scores.
+
+    Scores of 0 on one photo prove nothing, so the test is a quantisation step too coarse for any
+    score.
+    """
     for values in map(np.asarray, outputs.values()):
         rows = values.squeeze()
-        # Boxes and scores in one table, with pixels among its few levels.
+        # Only a large table that holds both pixel coordinates and scores can have this fault.
         if rows.ndim != 2 or max(rows.shape) < DENSE_ROWS or min(rows.shape) < 5:
             continue
         levels = np.unique(rows)
-        if 16 <= len(levels) <= 256 and (step := np.diff(levels).min()) > 0.5 and step % 1:
+        if not 16 <= len(levels) <= 256:
+            continue
+        step = np.diff(levels).min()
+        if step > 0.5 and step % 1:
             raise InputError(
                 f"This export looks broken: the boxes and scores of {name} were quantised "
                 f"together, in steps of {step:.1f}, so no score from 0 to 1 survives. Export it "

@@ -1,4 +1,4 @@
-"""A detector from a runner, a preparation and a decoding."""
+"""Builds a detector from a runner and a layout, which prepares its input and decodes its output."""
 
 import copy
 import math
@@ -30,27 +30,36 @@ from detexplain.io.files import digest
 from detexplain.io.images import read_image, sample_photo
 from detexplain.io.names import resolve_labels
 
-_CPU_PIXELS = 8 * 224**2  # in one batch; more only fall out of the cache
+_CPU_PIXELS = 8 * 224**2  # input pixels in one batch; more would only overflow the CPU's cache
 _RESIZES = {"stretch": "stretch"} | dict.fromkeys(
     ("letterbox", "rectangle", "top-left"), "letterbox"
 )
 
 
 class TensorModel(Detector):
+    """A detector around any model that maps an image tensor to output tensors.
+
+    Creating one runs the model on a sample photo, to infer what the user left out and to report a
+    wrong layout or a broken export at once.
+    """
+
     def __init__(self, runner: Runner, request: Request) -> None:
-        self.name, self.engine, self.rules = runner.name, runner.engine, runner.rules
+        self.name = runner.name
+        self.engine = runner.engine
+        self.rules = runner.rules
         self.checksum_is_complete = not runner.runs_python
-        self.runner, self.request, self._assumptions = runner, request, list[str]()
+        self.runner = runner
+        self.request = request
+        self._assumptions: list[str] = []
         self._exported: Exported | None = None
-        self._export: OnnxSession | Literal["failed"] | None = (
-            None  # from the first job that needs it
-        )
+        # The export is made by the first job that needs it.
+        self._export: OnnxSession | Literal["failed"] | None = None
         photo = read_image(sample_photo())
         self._size = input_size(runner, request)
         layout = (None if request.decode else request.layout) or runner.layout or self._infer(photo)
         self._layout: Layout = as_requested(layout, runner, request)
         pixels = self.prepare(photo).pixels[None]
-        [trial] = self._outputs(pixels)
+        [trial] = self._outputs_by_image(pixels)
         check_export(trial, self.name)
         self._layout = refined(self._layout, trial, self._size, request)
 
@@ -63,7 +72,7 @@ class TensorModel(Detector):
         independent = decoding.nms or decoding.activation == "sigmoid"
         self.multi_label = independent if self.rules.multi_label is None else self.rules.multi_label
         self.checksum = digest(
-            runner.checksum, self._size, *map(_changed, (self._layout.input, decoding))
+            runner.checksum, self._size, *map(_non_default_json, (self._layout.input, decoding))
         )
         proposals = decoding.proposals(trial, size_of(pixels[0]), len(self.labels))
         check_values(proposals, self.name, self._layout.name, fractions_under=FRACTION)
@@ -78,32 +87,43 @@ class TensorModel(Detector):
         return {k: v for k, v in vars(self).items() if k not in ("device", "_backend")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore the model in a worker, and move a PyTorch module to that worker's device."""
         vars(self).update(state)
         if place := self.runner.place:
-            was_on_gpu, self.runner = self.on_gpu, place(self.runner, self.request.device)
+            was_on_gpu = self.on_gpu
+            self.runner = place(self.runner, self.request.device)
             if self.on_gpu != was_on_gpu:
-                self._exported, self.engine = None, self.runner.engine
+                self._exported = None
+                self.engine = self.runner.engine
                 self._batches = Batches(self._wanted_batch(self.request))
 
     def __copy__(self) -> "TensorModel":
+        """Return a shallow copy, bypassing the pickling hooks that would move the module."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
 
     def for_passes(self, passes: int) -> Detector:
-        runner, engine = self.runner, self.request.engine
+        """Return a copy that runs on the model's ONNX export if asked to or if that saves time.
+
+        Only a float32 PyTorch model on a CPU is exported. Any other model is returned as it is.
+        """
+        runner = self.runner
+        engine = self.request.engine
         repays = runner.gains_by_export and passes * math.prod(self._size) >= REPAYS_FROM
         if self._exported or not (engine == "onnxruntime" or (engine == "auto" and repays)):
             return self
         if self.on_gpu or self.device or runner.precision != "float32":
             return self
-        if not (session := self._exported_session()):
+        session = self._exported_session()
+        if not session:
             return self
         faster = copy.copy(self)
         faster._run_on(Exported(self.name, session))
         return faster
 
     def _exported_session(self) -> OnnxSession | None:
+        """Return a session of the ONNX export, or None if there is none. It is tried only once."""
         if self._export is None and self.runner.export:
             example = self.tensor(self.prepare(read_image(sample_photo())).pixels[None])
             try:
@@ -117,8 +137,11 @@ class TensorModel(Detector):
         return self._export if isinstance(self._export, OnnxSession) else None
 
     def _run_on(self, exported: Exported) -> None:
-        self._exported, self.engine = exported, "onnxruntime"
-        self._batches, self._batch_in_doubt = Batches(1), False
+        """Switch this detector to an ONNX export, which takes one image at a time."""
+        self._exported = exported
+        self.engine = "onnxruntime"
+        self._batches = Batches(1)
+        self._batch_in_doubt = False
 
     @property
     def takes_gpu(self) -> bool:
@@ -144,17 +167,20 @@ class TensorModel(Detector):
 
     @cached_property
     def device(self) -> Device | None:
-        # On a CPU the host's way is the faster: it masks bytes, and decodes only strong proposals.
+        # On a CPU, NumPy is faster, because it masks uint8 pixels and decodes only strong rows.
         return self.as_device() if self.on_gpu else None
 
     def as_device(self) -> Device | None:
+        """Return the model as a `Device`, or None if its outputs must be decoded in NumPy."""
         if self._backend is NUMPY or self._mixes_images:
             return None
         return Device(self._backend, self._forward, self._batches)
 
     @property
     def _mixes_images(self) -> bool:
-        # This port filters a whole batch's boxes together, and then deals them out evenly.
+        """Return whether a batch's outputs can't be split by image."""
+        # The TensorFlow port of YOLOv4 filters a whole batch's boxes together, and then divides
+        # them evenly among the images.
         return not self._layout.output.batched or self._layout.name == "yolov4-tf"
 
     @property
@@ -168,7 +194,8 @@ class TensorModel(Detector):
     @property
     def input_settings(self) -> InputSettings:
         preparation = self._layout.input
-        own_size = self.runner.size or preparation.resize == "shrink"  # then it resizes for itself
+        # The size can't be changed if it is fixed, or if the model resizes images for itself.
+        own_size = self.runner.size or preparation.resize == "shrink"
         channels = None if self.runner.form.grey else preparation.channels
         return InputSettings(
             None if own_size else self._size,
@@ -200,12 +227,12 @@ class TensorModel(Detector):
         if self.device:
             proposals = self.device.propose(batch)
         elif self._batch_in_doubt:
-            [first] = self._on_host(batch[:1])
+            [first] = self._propose_on_host(batch[:1])
             self._try_batch(batch[:1], first)
             proposals = [first, *(self.propose(batch[1:]) if len(batch) > 1 else ())]
         else:
             parts = self._batches.run(
-                len(batch), lambda r: self._on_host(batch[r.start : r.stop], near)
+                len(batch), lambda r: self._propose_on_host(batch[r.start : r.stop], near)
             )
             proposals = list(chain.from_iterable(parts))
         for image_proposals in proposals:
@@ -213,40 +240,51 @@ class TensorModel(Detector):
         return proposals
 
     def tensor(self, batch: np.ndarray) -> np.ndarray:
-        """Prepared pixels, as the model itself receives them."""
+        """Convert prepared pixels to the tensor that the model itself receives."""
         return np.array(self._layout.input.tensor(NUMPY, batch, self._size, self.runner.form))
 
     def _input(self, xp: Backend, pixels: Tensor) -> Tensor:
-        runner, count = self.runner, pixels.shape[0]
+        """Return the input tensor, filled up with copies of the first image to a fixed batch."""
+        runner = self.runner
+        count = pixels.shape[0]
         tensor = self._layout.input.tensor(xp, pixels, self._size, runner.form)
         if missing := (runner.batch or count) - count:
             tensor = xp.concatenate([tensor, *[tensor[:1]] * missing], axis=0)
         return tensor
 
     def _forward(self, pixels: Tensor) -> Proposals:
-        xp, (count, height, width) = self._backend, pixels.shape[:3]
+        """Run and decode a batch without leaving the model's device."""
+        xp = self._backend
+        count, height, width = pixels.shape[:3]
         outputs = self.runner.run(self._input(xp, pixels))
         outputs = {name: values[:count] for name, values in outputs.items() if len(values.shape)}
         return self._layout.output.decode(xp, outputs, (width, height), len(self.labels))
 
-    def _on_host(self, batch: np.ndarray, near: np.ndarray | None = None) -> list[Proposals]:
-        decoding, size = self._layout.output, size_of(batch[0])
+    def _propose_on_host(
+        self, batch: np.ndarray, near: np.ndarray | None = None
+    ) -> list[Proposals]:
+        """Run a batch, and decode each image's outputs in NumPy."""
+        decoding = self._layout.output
+        size = size_of(batch[0])
         return [
             decoding.proposals(outputs, size, len(self.labels), near)
-            for outputs in self._outputs(batch)
+            for outputs in self._outputs_by_image(batch)
         ]
 
-    def _fetched(self, batch: np.ndarray) -> Outputs:
+    def _batch_outputs(self, batch: np.ndarray) -> Outputs:
+        """Run prepared pixels through the model or its export, and return NumPy outputs."""
         tensor = self._input(NUMPY, batch)
         return self._exported.run(tensor, self._run) if self._exported else self._run(tensor)
 
     def _run(self, array: np.ndarray) -> Outputs:
+        """Run an input tensor through the model itself, and return NumPy outputs."""
         xp = self._backend
         tensor = xp.cast(xp.send(array), self.runner.form.dtype)
         return {name: xp.fetch(values) for name, values in self.runner.run(tensor).items()}
 
-    def _outputs(self, batch: np.ndarray) -> list[Outputs]:
-        outputs = self._fetched(batch)
+    def _outputs_by_image(self, batch: np.ndarray) -> list[Outputs]:
+        """Run a batch, and return each image's raw outputs without the batch axis."""
+        outputs = self._batch_outputs(batch)
         if not self._layout.output.batched:
             return [outputs]
         usable = {
@@ -257,8 +295,10 @@ class TensorModel(Detector):
         return [{k: v[index] for k, v in usable.items()} for index in range(len(batch))]
 
     def _infer(self, photo: np.ndarray) -> Layout:
-        runner, self._layout = self.runner, LAYOUTS["classifier-0-1"]  # the plainest input
-        outputs = self._fetched(self.prepare(photo).pixels[None])
+        """Infer the layout from the model's outputs for a photo, and note any assumption made."""
+        runner = self.runner
+        self._layout = LAYOUTS["classifier-0-1"]  # the trial pass uses the plainest input
+        outputs = self._batch_outputs(self.prepare(photo).pixels[None])
         check_export(outputs, self.name)
         if runner.layout_for and (declared := runner.layout_for(outputs, self._size)):
             return declared
@@ -279,7 +319,9 @@ class TensorModel(Detector):
         return LAYOUTS[guess]
 
     def _labels(self, request: Request, count: int | None) -> tuple[str, ...]:
-        stored, count = self.runner.labels, count or self.runner.class_count
+        """Return the class names: the user's, the model's own, COCO's, or else default ones."""
+        stored = self.runner.labels
+        count = count or self.runner.class_count
         if request.names is not None and not self.runner.prompted:
             return resolve_labels(request.names, count)
         if stored and count in (None, len(stored)):
@@ -294,7 +336,9 @@ class TensorModel(Detector):
         return resolve_labels(None, count)
 
     def _wanted_batch(self, request: Request) -> int:
-        runner, asked = self.runner, request.batch_size
+        """Return the batch size to start with, or raise an error if the model can't take it."""
+        runner = self.runner
+        asked = request.batch_size
         if runner.batch and asked not in (None, 1, runner.batch):
             raise InputError(
                 f"{self.name}'s batch is fixed at {runner.batch}. Leave out batch_size."
@@ -311,11 +355,16 @@ class TensorModel(Detector):
         return asked or runner.batch or usual
 
     def _try_batch(self, pixels: np.ndarray, alone: Proposals) -> None:
-        """Images go one at a time until one with a detection shows whether a batch is safe."""
+        """Check that an image gives the same result in a batch as `alone`, or stop batching.
+
+        An image with no detection can't show this, so images run one at a time until one has a
+        detection.
+        """
         if not self._batch_in_doubt or not len(alone.objectness):
             return
         *_, last = self._batches.run(
-            self.batch_size, lambda part: self._on_host(pixels.repeat(len(part), axis=0))[-1]
+            self.batch_size,
+            lambda part: self._propose_on_host(pixels.repeat(len(part), axis=0))[-1],
         )
         if not np.isclose(last.objectness.sum(), alone.objectness.sum(), rtol=0.02):
             self._batches.size = 1
@@ -324,6 +373,7 @@ class TensorModel(Detector):
         self._batch_in_doubt = False
 
 
-def _changed(table: Any) -> str:
+def _non_default_json(table: Any) -> str:
+    """Return as JSON the fields of a preparation or a decoding that differ from their defaults."""
     # Defaults are left out, so that a key added in a later release keeps old checksums.
     return str(table.model_dump_json(exclude_defaults=True))

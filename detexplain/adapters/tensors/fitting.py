@@ -1,4 +1,4 @@
-"""Fitting a layout to the user's options, and to what the model returns for a sample photo."""
+"""Adjusts a layout to the user's options, and to what the model returns for a sample photo."""
 
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ _PADDED = ("letterbox", "rectangle", "top-left")
 
 
 def input_size(runner: Runner, request: Request) -> Size:
+    """Return the model's fixed, requested or usual size, rounded up to a multiple of its stride."""
     if runner.size and request.size not in (None, runner.size):
         raise InputError(
             f"{runner.name} takes only {runner.size[0]}x{runner.size[1]} images. Leave out --size, "
@@ -39,14 +40,14 @@ def input_size(runner: Runner, request: Request) -> Size:
 
 
 def as_requested(layout: Layout, runner: Runner, request: Request) -> Layout:
-    """With a card's own keys on top, and then the options."""
-    for key, schema, current in (
+    """Return the layout with a card's keys applied to it, and then the user's options."""
+    for key, schema, overrides in (
         ("input", Preparation, request.input),
         ("output", Decoding, request.output),
     ):
         base = getattr(layout, key)
-        checked = validate(schema, base.model_dump(exclude_unset=True) | current, f"[{key}]")
-        table = base.model_copy(update={name: getattr(checked, name) for name in current})
+        checked = validate(schema, base.model_dump(exclude_unset=True) | overrides, f"[{key}]")
+        table = base.model_copy(update={name: getattr(checked, name) for name in overrides})
         layout = replace(layout, **{key: table})
     resize = layout.input.resize
     if request.resize and not (request.resize == "letterbox" and resize in _PADDED):
@@ -58,7 +59,10 @@ def as_requested(layout: Layout, runner: Runner, request: Request) -> Layout:
 
 
 def refined(layout: Layout, trial: Outputs, size: Size, request: Request) -> Layout:
-    """Settle what only the values can tell, unless a card has said it."""
+    """Return the layout with the details that only a trial pass reveals, unless a card sets them.
+
+    Examples are whether a classifier returns logits, and whether boxes are fractions of the image.
+    """
     decoding = layout.output
     changes: dict[str, Any] = {}
     if decoding.boxes is None:
@@ -84,13 +88,18 @@ def refined(layout: Layout, trial: Outputs, size: Size, request: Request) -> Lay
             changes["objectness"] = None  # YOLOv6 fills that column with ones
         yolo = layout.name.startswith(("yolov5", "yolov8", "end2end"))
         if yolo and 0 < np.abs(decoding.rows(trial, decoding.boxes)).max(initial=0) < FRACTION:
-            changes["box_units"] = "fractions"  # as Ultralytics exports for TFLite
+            changes["box_units"] = "fractions"  # Ultralytics' TFLite exports give fractions
     return replace(layout, output=decoding.model_copy(update=changes))
 
 
 def _background(trial: Outputs) -> str:
-    """Faster R-CNN and SSD keep a first column for it. EfficientDet and CenterNet may not."""
-    scores, ids = trial["detection_scores"], trial["detection_classes"].astype(int)
+    """Return "first" if the class scores start with a background column, or else "none".
+
+    Faster R-CNN and SSD have that column, and EfficientDet and CenterNet may not. The reading that
+    better reproduces the detections' own scores wins.
+    """
+    scores = trial["detection_scores"]
+    ids = trial["detection_classes"].astype(int)
     table = np.pad(trial[_ALL_SCORES], [(0, 0), (1, max(ids.max(initial=0), 1))])
     rows = np.flatnonzero(scores > 0)
     without, with_one = (np.abs(table[rows, ids[rows] + i] - scores[rows]).sum() for i in (0, 1))

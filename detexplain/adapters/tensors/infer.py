@@ -1,4 +1,4 @@
-"""Telling a model's layout from what it returns for a photo. Where that is unsafe, it asks."""
+"""Infers a model's layout from its outputs for a photo, or asks the user if they are ambiguous."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from detexplain.core.frame import Size
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 FRACTION = 3  # no box in fractions of the image reaches this, and some box in pixels does
-_LOG_SIZE = 20  # likewise for undecoded offsets and logarithms of sizes
+_LOG_SIZE = 20  # no undecoded offset or logarithm of a size reaches this, and some pixel box does
 
 
 def infer_layout(name: str, outputs: Outputs, size: Size, channels_last: bool) -> str:
+    """Return the name of the only layout that fits the outputs, or raise an error with advice."""
     candidates = _candidates(outputs, size, channels_last)
     if len(candidates) == 1:
         return candidates[0]
@@ -30,6 +31,7 @@ def infer_layout(name: str, outputs: Outputs, size: Size, channels_last: bool) -
 
 
 def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
+    """Return the names of all layouts that fit the outputs' names, shapes and values."""
     if {"detection_boxes", "detection_scores", "detection_classes"} <= outputs.keys():
         return ["tf-object-detection"]
     if {"logits", "pred_boxes"} <= outputs.keys():
@@ -43,7 +45,9 @@ def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
     if len(tensors) != 1:
         return []
     [values] = tensors
-    numbered = values.shape[1:] == (7,) and _whole(values[:, [0, 5]]) and _unit(values[:, 6])
+    numbered = (
+        values.shape[1:] == (7,) and _all_whole(values[:, [0, 5]]) and _all_in_0_to_1(values[:, 6])
+    )
     if numbered and (not len(values) or values[:, 1:5].max() > FRACTION):
         return ["yolov7-nms"]
     if values.ndim in (2, 4) and values.size == len(values) * values.shape[1]:
@@ -51,46 +55,47 @@ def _candidates(outputs: Outputs, size: Size, channels_last: bool) -> list[str]:
     if values.ndim != 3 or values.shape[2] < 5:
         return []
     rows = values[0].astype(np.float32)
-    return _dense(rows, size) or _sparse(rows, channels_last)
+    return _dense_layouts(rows, size) or _sparse_layouts(rows, channels_last)
 
 
 def is_dense(output: np.ndarray, size: Size) -> bool:
-    """Whether one image's output has a column for each cell of YOLOv8's grids."""
+    """Return whether one image's output has a column for each cell of YOLOv8's grids."""
     cells = (len(grid_cells(size, strides)) for strides in _STRIDES)
     return output.ndim == 2 and len(output) > 4 and output.shape[1] in cells
 
 
-def _dense(rows: np.ndarray, size: Size) -> list[str]:
-    """Layouts with a row for each cell of their grids, or for each anchor of it."""
+def _dense_layouts(rows: np.ndarray, size: Size) -> list[str]:
+    """Return the fitting layouts that have a row for each grid cell, or for each anchor of one."""
     cells = [len(grid_cells(size, strides)) for strides in _STRIDES]
-    if is_dense(rows, size) and _unit(rows[4:]):
+    if is_dense(rows, size) and _all_in_0_to_1(rows[4:]):
         return ["yolov8"]
-    if rows.shape[1] < 6 or not _unit(rows[:, 4:]):
+    if rows.shape[1] < 6 or not _all_in_0_to_1(rows[:, 4:]):
         return []
     decoded = rows[:, :4].max() > _LOG_SIZE or (
         rows[:, :4].min() > -0.1 and rows[:, :2].max() < 1.1
     )
     if len(rows) in [3 * count for count in cells] and decoded:
         return ["yolov5"]
-    if len(rows) in cells and not _whole(rows[:, 5]):
+    if len(rows) in cells and not _all_whole(rows[:, 5]):
         if rows[:, :4].max() > _LOG_SIZE:
             return ["yolox-decoded", "yolov5"]
-        if not _unit(np.abs(rows[:, :4]) / 1.5):
+        if not _all_in_0_to_1(np.abs(rows[:, :4]) / 1.5):
             return ["yolox"]
     return []
 
 
-def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
-    """Layouts with a row for each query, or for each box that a filter has kept."""
+def _sparse_layouts(rows: np.ndarray, channels_last: bool) -> list[str]:
+    """Return the fitting layouts that have a row for each query, or for each filtered box."""
     tensorflow_port = ["yolov4-tf"] if channels_last else []
     if not len(rows):
         return ["end2end", "yolov4-tf"] if rows.shape[1] == 6 else tensorflow_port
-    in_pixels, as_corners = rows[:, :4].max() > FRACTION, (rows[:, 2:4] >= rows[:, :2]).all()
-    if rows.shape[1] == 6 and _whole(rows[:, 5]) and _unit(rows[:, 4]):
+    in_pixels = rows[:, :4].max() > FRACTION
+    as_corners = (rows[:, 2:4] >= rows[:, :2]).all()
+    if rows.shape[1] == 6 and _all_whole(rows[:, 5]) and _all_in_0_to_1(rows[:, 4]):
         if not rows.any() or (in_pixels and as_corners):
             return ["end2end"]
         return [] if in_pixels or as_corners else ["rtdetr-top1"]
-    if not _unit(rows[:, 4:]):
+    if not _all_in_0_to_1(rows[:, 4:]):
         return []
     if in_pixels:
         return [] if as_corners else ["yolov5", "yolox-decoded"]
@@ -100,9 +105,10 @@ def _sparse(rows: np.ndarray, channels_last: bool) -> list[str]:
     return ["rtdetr"] if len(rows) <= 1000 else []
 
 
-def _unit(values: np.ndarray) -> bool:
+def _all_in_0_to_1(values: np.ndarray) -> bool:
+    """Return whether all values lie between 0 and 1, allowing for rounding."""
     return bool(((values > -1e-3) & (values < 1.001)).all())
 
 
-def _whole(values: np.ndarray) -> bool:
+def _all_whole(values: np.ndarray) -> bool:
     return bool((np.abs(values - np.rint(values)) < 1e-8).all())

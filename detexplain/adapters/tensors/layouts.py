@@ -1,4 +1,4 @@
-"""The layouts that `--layout` names. Each is a card's [input] and [output], written out."""
+"""Defines the layouts that `--layout` names. Each equals a card's [input] and [output] tables."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,8 @@ from detexplain.adapters.tensors.preparation import IMAGENET, Preparation
 
 @dataclass(frozen=True)
 class Layout:
+    """How a family of models takes its input, and how its outputs are decoded."""
+
     name: str
     input: Preparation
     output: Decoding
@@ -67,4 +69,4 @@ ALIASES = {
     "yolo11": "yolov8",
     "yolov11": "yolov8",
 } | dict.fromkeys(("yolov10", "yolo26", "nms"), "end2end")
-LOGITS = Decoding(classes="0", activation="softmax")  # of a classifier
+LOGITS = Decoding(classes="0", activation="softmax")  # the decoding of a classifier's logits

@@ -1,4 +1,4 @@
-"""How an image becomes a model's input: resized before masking, and normalised after."""
+"""Turns an image into a model's input. It is resized before masking, and normalised after."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,13 +13,13 @@ from detexplain.core.frame import Frame, Size, size_of
 
 Channels = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 _FILTERS = {"antialias": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
-_LONGEST_CROPPED = 8
+_LONGEST_CROPPED = 8  # the limit on a resized image's longer side, in multiples of its shorter one
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, by which OpenCV and Pillow make an image grey
 
 
 @dataclass(frozen=True)
 class InputForm:
-    """The tensor that a model takes."""
+    """The axis order, type and number of channels of the tensor that a model takes."""
 
     channels_last: bool = False
     dtype: str = "float32"
@@ -27,7 +27,7 @@ class InputForm:
 
 
 class Preparation(BaseModel):
-    """The [input] table of a card."""
+    """How an image is resized and normalised for a model: the [input] table of a model card."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -47,8 +47,9 @@ class Preparation(BaseModel):
     pad: int = Field(default=114, ge=0, le=255)
     stride: PositiveInt = 32  # "rectangle" pads each side only to a multiple of this
     crop: float = Field(default=0.875, gt=0, le=1)  # the share of the shorter side that is kept
-    crop_rounding: Literal["nearest", "down"] = "nearest"  # of the crop's corner
-    longest: float = Field(default=1333 / 800, ge=1)  # for "shorter-side", in times that side
+    crop_rounding: Literal["nearest", "down"] = "nearest"  # how the crop's corner is rounded
+    # For "shorter-side": the limit on the longer side, in multiples of the shorter one.
+    longest: float = Field(default=1333 / 800, ge=1)
     channels: Literal["rgb", "bgr"] = "rgb"
     # A value is (pixel / divide - mean) / deviation, with channels in the model's order.
     divide: PositiveFloat = 255
@@ -56,6 +57,7 @@ class Preparation(BaseModel):
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1)
 
     def prepare(self, image: np.ndarray, size: Size) -> Frame:
+        """Resize and pad an image for an input of `size`. Any cropping is left to `tensor`."""
         if self.resize in ("letterbox", "rectangle", "top-left"):
             stride = self.stride if self.resize == "rectangle" else None
             centred = self.resize != "top-left"
@@ -67,9 +69,9 @@ class Preparation(BaseModel):
         return Frame(pixels, (0, 0), size, size_of(image))
 
     def tensor(self, xp: Backend, batch: Tensor, size: Size, form: InputForm) -> Tensor:
-        """From prepared pixels to what the model receives."""
+        """Crop, reorder and normalise prepared pixels into the tensor that the model receives."""
         if self.resize in ("crop", "stretch-crop"):
-            # Cut after masking, so that maps cover the whole image and show what the model ignores.
+            # Crop after masking, so that maps cover the whole image and show what is ignored.
             rounded = round if self.crop_rounding == "nearest" else int
             x, y = (rounded((batch.shape[2 - axis] - size[axis]) / 2) for axis in (0, 1))
             batch = batch[:, y : y + size[1], x : x + size[0]]
@@ -88,7 +90,8 @@ class Preparation(BaseModel):
         return xp.cast(xp.normalised(batch, steps), form.dtype)
 
     def _resized(self, original: Size, size: Size) -> Size:
-        if self.resize in ("stretch", "processor"):  # a subclass has the processor
+        """Return the size to which an image is scaled, for the resize modes that don't pad."""
+        if self.resize in ("stretch", "processor"):  # a subclass runs the processor itself
             return size
         if self.resize == "stretch-crop":
             return int(size[0] / self.crop + 1e-9), int(size[1] / self.crop + 1e-9)

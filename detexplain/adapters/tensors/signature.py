@@ -1,4 +1,4 @@
-"""Reading what goes into a model and what comes out, in any framework."""
+"""Reads a model's input signature and its outputs, in any framework."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ _TYPES = ("float32", "float16", "float64", "uint8")
 
 
 def image_input(name: str, shape: Sequence[Any], dtype: str) -> dict[str, Any]:
-    """The `Runner` fields that an input's shape and type settle."""
+    """Return the `Runner` fields `form`, `size` and `batch` for an input's shape and type."""
     fixed = [side if isinstance(side, int) and side > 0 else None for side in shape]
     if len(fixed) == 4 and "channel" in str(shape[1]):  # Optimum names this axis and leaves it free
         fixed[1] = 3
@@ -30,7 +30,7 @@ def image_input(name: str, shape: Sequence[Any], dtype: str) -> dict[str, Any]:
 
 
 def named_outputs(outputs: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
-    """A framework's tensor, or a list or mapping of them, by name."""
+    """Return a tensor, or a list or mapping of tensors, as a dict by name or else by index."""
     if not isinstance(outputs, Mapping):
         items = outputs if isinstance(outputs, list | tuple) else [outputs]
         keys = names if names and len(names) == len(items) else map(str, range(len(items)))
@@ -39,6 +39,7 @@ def named_outputs(outputs: Any, names: Sequence[str] | None = None) -> dict[str,
 
 
 def as_array(value: Any) -> np.ndarray:
+    """Convert a tensor of any framework to a NumPy array."""
     if hasattr(value, "detach"):  # PyTorch, on any device and in any precision
         value = value.detach().float().cpu()
     return np.asarray(value)

@@ -1,1 +1,5 @@
-"""Ultralytics' models and exports. Its own package, which is AGPL, is imported only for a .pt."""
+"""Adapts Ultralytics' models and exports.
+
+The ultralytics package, which is under the AGPL, is imported only for a PyTorch model, and never
+for an export.
+"""

@@ -1,5 +1,7 @@
-"""Opening a .pt through Ultralytics' weights-only loader, which builds its own layers and runs no
-other code."""
+"""Opens a .pt file through Ultralytics' weights-only loader.
+
+That loader builds Ultralytics' own layers, and runs no other code from the file.
+"""
 
 import inspect
 import shlex
@@ -13,11 +15,11 @@ from unittest.mock import patch
 from detexplain.adapters.ultralytics.importing import import_tasks
 from detexplain.core.errors import InputError, first_line, require
 
-_LARGEST_PICKLE = 16 << 20  # the tensors lie beside it
+_LARGEST_PICKLE = 16 << 20  # bytes to search; the tensors are stored outside the pickle
 
 
 def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
-    """The network, and the size that it was trained at."""
+    """Return a checkpoint's network, and settings that hold the size it was trained at."""
     _check_origin(path)
     export = (
         "If you trust the file, export it where it was trained, with `yolo export "
@@ -54,7 +56,10 @@ def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
 
 
 def _check_origin(path: Path) -> None:
-    """By the names in its pickle, which is searched as bytes."""
+    """Raise an error with advice unless the file is a checkpoint of the ultralytics package.
+
+    The pickle is searched as bytes for module names, and is not unpickled.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()

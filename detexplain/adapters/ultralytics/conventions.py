@@ -1,4 +1,4 @@
-"""How Ultralytics feeds and reads its models, and what its exports say about themselves."""
+"""Holds Ultralytics' conventions for inputs and outputs, and reads the metadata of its exports."""
 
 import ast
 import json
@@ -32,7 +32,7 @@ _NOT_EXPLAINED = {
 
 
 def task_rules(name: str, task: str) -> Rules:
-    """Tells the user what is left unexplained."""
+    """Return the post-processing rules for a task, and tell the user what is not explained."""
     if task in _NOT_EXPLAINED:
         notify(f"{name} is {_NOT_EXPLAINED[task]}.")
     upright = task != "obb"
@@ -40,7 +40,10 @@ def task_rules(name: str, task: str) -> Rules:
 
 
 def head_decoding(task: str, classes: int, output: str = "", **form: Any) -> Decoding:
-    """Of rows that hold a box, a score for each class, and then what the task adds."""
+    """Return the decoding of rows that hold a box, class scores, and then the task's extras.
+
+    `form` overrides fields of the decoding.
+    """
     end = 4 + classes
     table = {"boxes": f"{output}[0:4]", "box_format": "cxcywh", "classes": f"{output}[4:{end}]"}
     if task == "obb":
@@ -49,7 +52,11 @@ def head_decoding(task: str, classes: int, output: str = "", **form: Any) -> Dec
 
 
 def literal(text: Any) -> Any:
-    """Ultralytics stores Python reprs. They are parsed as data, and never run."""
+    """Parse a metadata value as JSON or a Python literal, or return None if it is neither.
+
+    Ultralytics stores Python reprs, which are parsed as data and never run. A value that is not
+    text is returned unchanged.
+    """
     if not isinstance(text, str):
         return text
     for parse in (json.loads, ast.literal_eval):
@@ -61,8 +68,9 @@ def literal(text: Any) -> Any:
 
 
 def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
-    """An export's runner, with what its metadata says."""
-    names, task = literal(metadata.get("names")), metadata.get("task")
+    """Return the runner with the names, size, rules and layout that an export's metadata gives."""
+    names = literal(metadata.get("names"))
+    task = metadata.get("task")
     if names and isinstance(names, list | dict):
         runner = replace(runner, labels=resolve_labels(names, None))
     match literal(metadata.get("imgsz")):
@@ -76,7 +84,8 @@ def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
     stride = stride if stride in (8, 16, 32, 64) and not runner.size else None
     rules = task_rules(runner.name, task)
     if re.search("(?i)rt-?detr", f"{metadata.get('head')} {metadata.get('description')}"):
-        task, rules = "queries", replace(rules, clip=False)
+        task = "queries"
+        rules = replace(rules, clip=False)
     return replace(
         runner,
         rules=rules,
@@ -88,11 +97,17 @@ def with_metadata(runner: Runner, metadata: Mapping[str, Any]) -> Runner:
 def _export_layout(
     name: str, task: str, classes: int, stride: int | None, outputs: Outputs, size: Size
 ) -> Layout:
-    """An export that takes any size, and so has a `stride`, is padded as little as it can be."""
-    # Masks' prototypes have four axes, and TFLite may list them first.
+    """Choose an export's layout from its task and the outputs of a trial pass.
+
+    `stride` is given for an export that takes any size. Its input is then padded only to a multiple
+    of the stride.
+    """
+    # Boxes are in the output with three axes. Mask prototypes have four, and may come first in
+    # TFLite.
     key = next((key for key, values in outputs.items() if values.ndim == 3), "")
     key = key if len(outputs) > 1 else ""
-    rows, letterbox = outputs[key or next(iter(outputs))][0], LAYOUTS["yolov8"].input
+    rows = outputs[key or next(iter(outputs))][0]
+    letterbox = LAYOUTS["yolov8"].input
     if task == "queries" or (task == "detect" and (rows.shape[-1] != 6 or is_dense(rows, size))):
         layout = LAYOUTS[infer_layout(name, outputs, size, channels_last=False)]
     elif task == "detect":

@@ -1,4 +1,4 @@
-"""Importing Ultralytics without the network access and the files that its import brings."""
+"""Imports Ultralytics without the network access and the files that its import normally causes."""
 
 import atexit
 import contextlib

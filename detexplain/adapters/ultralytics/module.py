@@ -1,4 +1,4 @@
-"""An Ultralytics network, read before its NMS or its choice of the best boxes."""
+"""Adapts an Ultralytics network, and reads its boxes before NMS or top-k selection."""
 
 import copy
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 from detexplain.io.names import resolve_labels
 
-# By the classes of a head, most particular first.
+# Maps the class of a network's head to its task. Subclasses come before their base classes.
 _TASKS = {
     "Classify": "classify",
     "RTDETRDecoder": "detect",
@@ -34,12 +34,16 @@ _TASKS = {
 def network_runner(
     network: Any, name: str, settings: Mapping[str, Any], request: Request
 ) -> Runner:
-    """`settings` are Ultralytics' own arguments, such as imgsz. The network is left as it is."""
+    """Return a runner for a copy of the network, set up to return all of its proposals.
+
+    `settings` are Ultralytics' own arguments, such as imgsz. The original network is unchanged.
+    """
     request.refuse("An Ultralytics model", "cfg", engine="pytorch")
     layers = getattr(network, "model", None)
     head = layers[-1] if isinstance(layers, torch.nn.Sequential) else network
     kinds = {kind.__name__ for kind in type(head).__mro__}
-    if not (task := next((task for kind, task in _TASKS.items() if kind in kinds), None)):
+    task = next((task for kind, task in _TASKS.items() if kind in kinds), None)
+    if not task:
         raise InputError(
             f"{name} ends in {type(head).__name__}, which gives no boxes or classes. Give an "
             "Ultralytics model that detects, segments objects, finds poses or classifies."
@@ -48,23 +52,29 @@ def network_runner(
     head = network.model[-1]
     head.export = False
     if getattr(head, "cv2", None) is not None and hasattr(head, "one2one_cv2"):
-        head.end2end = settings.get("nms") is False  # as its predictor chooses between two heads
+        # The model has two heads. Choose between them as Ultralytics' predictor does.
+        head.end2end = settings.get("nms") is False
     network = placed(network.fuse(verbose=False), request.device, ours=True)
-    labels, stride = resolve_labels(network.names, None), max(int(network.stride.max()), 32)
-    rules, rectangle = task_rules(name, task), Preparation(resize="rectangle", stride=stride)
+    labels = resolve_labels(network.names, None)
+    stride = max(int(network.stride.max()), 32)
+    rules = task_rules(name, task)
+    rectangle = Preparation(resize="rectangle", stride=stride)
     size = settings.get("imgsz") or (224 if task == "classify" else 640)
     size = parse_size(size if isinstance(size, int) else tuple(size[::-1]))
     if "YOLOEDetect" in kinds:
-        rules = replace(rules, one_class_per_place=True)  # as its predictor sets
+        rules = replace(rules, one_class_per_place=True)  # YOLOE's predictor does the same
     if task == "classify":
-        layout, stride = _classifier_layout(name, network, request.size or size), 1
+        layout = _classifier_layout(name, network, request.size or size)
+        stride = 1
     elif "RTDETRDecoder" in kinds:
         head.postprocess = _every_query
-        layout, rules = LAYOUTS["rtdetr"], replace(rules, multi_label=True, clip=False)
+        layout = LAYOUTS["rtdetr"]
+        rules = replace(rules, multi_label=True, clip=False)
     elif head.end2end:
         head.postprocess = torch.nn.Identity().forward
         decoding = head_decoding(task, len(labels), box_format="xyxy", nms=False)
-        layout, rules = Layout("ultralytics", rectangle, decoding), replace(rules, multi_label=True)
+        layout = Layout("ultralytics", rectangle, decoding)
+        rules = replace(rules, multi_label=True)
     else:
         head.xyxy = False
         layout = Layout("ultralytics", rectangle, head_decoding(task, len(labels), transposed=True))
@@ -83,7 +93,11 @@ def network_runner(
 
 
 def _classifier_layout(name: str, network: Any, size: Size | None) -> Layout:
-    """Its predictor uses the transforms that training stored, if they are for this size."""
+    """Return the layout that reproduces the preprocessing of Ultralytics' predictor.
+
+    The predictor uses the transforms that training stored if they are for this size, and its
+    default ones otherwise.
+    """
     stored = getattr(network, "transforms", None)
     steps = {type(step).__name__: step for step in getattr(stored, "transforms", ())}
     first = getattr(next(iter(steps.values()), None), "size", None)
@@ -125,6 +139,7 @@ def _classifier_layout(name: str, network: Any, size: Size | None) -> Layout:
 
 
 def _every_query(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    """Return every query's box and class scores, in place of RT-DETR's top-k selection."""
     return torch.cat([boxes, scores], dim=-1)
 
 
@@ -133,7 +148,8 @@ class _Forward:
 
     def __call__(self, network: Any, images: torch.Tensor) -> Outputs:
         output = network(images)
-        while isinstance(output, tuple | list):  # with masks' prototypes, and what the loss needs
+        # The later items are mask prototypes and the tensors that the training loss needs.
+        while isinstance(output, tuple | list):
             output = output[0]
         return {"output": output}
 
