@@ -1,1 +1,1 @@
-"""Run folders that resume, and the workers that fill them. Knows no kind of study."""
+"""Resumable run folders and the workers that fill them, independent of the kind of study."""

@@ -1,4 +1,4 @@
-"""The commands that a run's pages and findings print. Each is made from the run's own settings."""
+"""The shell commands that reports and findings print, built from the run's own settings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,41 +10,43 @@ from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 from detexplain.runs.settings import StudySettings
 
-# These say where a run is made, and change none of its results.
-_OF_THIS_MACHINE = ("workers", "ray", "shard", "batch_size", "engine", "device")
+# These settings say where a run executes. They change no result, so printed commands omit them.
+_MACHINE_SETTINGS = ("workers", "ray", "shard", "batch_size", "engine", "device")
 
 
 def command_flags(settings: StudySettings, model: Source | None = None) -> dict[str, list[str]]:
-    """Return the words of every setting that the user chose, by the setting's name.
+    """Return the command-line words of every setting that the user chose, by setting name.
 
-    `model` is the loaded model's own source, which also knows the options it was loaded with.
+    `model` is the loaded model's source, which also knows the options that it was loaded with.
     """
     flags = {
-        name: _words(name, flag, getattr(settings, name))
+        name: _flag_words(name, flag, getattr(settings, name))
         for name, flag in settings.flags().items()
         if name in settings.model_fields_set
-        and name not in _OF_THIS_MACHINE
+        and name not in _MACHINE_SETTINGS
         and getattr(settings, name) is not None
     }
     if model is None:
         return flags
-    of_model = _by_setting(model.flags)
-    return of_model | {name: words for name, words in flags.items() if name not in of_model}
+    model_flags = _by_setting(model.flags)
+    return model_flags | {name: words for name, words in flags.items() if name not in model_flags}
 
 
-def _words(name: str, flag: Flag, value: Any) -> list[str]:
+def _flag_words(name: str, flag: Flag, value: Any) -> list[str]:
+    """Return the command-line words that give one setting this value."""
     if flag.positional:
         return [f"./{value}" if str(value).startswith("-") else str(value)]
-    values = flag.spell(value) if flag.spell else [_plain(value)]
+    values = flag.spell(value) if flag.spell else [_value_text(value)]
     return [word for text in values for word in (f"--{name.replace('_', '-')}", text)]
 
 
-def _plain(value: Any) -> str:
+def _value_text(value: Any) -> str:
+    """Format a value as text, joining a sequence with commas."""
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _by_setting(words: Sequence[str]) -> dict[str, list[str]]:
-    """Index words that alternate between a flag and its value."""
+    """Group alternating flags and values into pairs, keyed by setting name."""
     pairs = zip(words[::2], words[1::2], strict=True)
     return {flag[2:].replace("-", "_"): [flag, value] for flag, value in pairs}
 

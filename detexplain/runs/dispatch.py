@@ -1,4 +1,4 @@
-"""Feeding images to a pool a few at a time, and storing each result as it comes."""
+"""Sends images to a worker pool a few at a time, and stores each result as it arrives."""
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -14,22 +14,30 @@ from detexplain.runs.record import Record
 from detexplain.runs.work import Job, Task, failure, is_done, job_with
 from detexplain.system.progress import Advance
 
-JobFields = Mapping[ImageId, Mapping[str, Any]]  # of the job, that are one image's own
-_STOP_AFTER = 3  # first images that fail alike, which points to the model and not to them
+JobFields = Mapping[ImageId, Mapping[str, Any]]  # per-image overrides of the job's fields
+# If this many first images fail in the same way, the model is probably at fault, not the images.
+_STOP_AFTER = 3
 
 
 class Dispatcher:
+    """Runs one job on many images through a pool, and writes the records to the run folder."""
+
     def __init__(
         self, job: Job, pool: Pool, folder: RunFolder[Any], advance: Advance, fields: JobFields
     ) -> None:
         self._fields = fields
-        self._job, self._pool, self._folder, self._advance = job, pool, folder, advance
+        self._job = job
+        self._pool = pool
+        self._folder = folder
+        self._advance = advance
         self._any_succeeded = False
         self._failures: list[Record[Any]] = []
-        self._retried: set[ImageId] = set()  # these failed before, so say nothing of the model
+        # Images that failed in an earlier run are no evidence that the model is broken.
+        self._retried: set[ImageId] = set()
 
     def run(self, samples: Iterable[Sample]) -> None:
-        # One dying worker can take others' images with it, so each gets a second try alone.
+        """Process the samples, recording a failure for any image whose worker dies twice."""
+        # One dying worker can make other images fail too, so each lost image is retried alone.
         lost = self._work_through(samples, alone=False)
         for task, error in self._work_through([task.sample for task, _ in lost], alone=True):
             cause = f"{type(error).__name__}: {str(error).strip()[-200:]}"
@@ -39,11 +47,12 @@ class Dispatcher:
     def _work_through(
         self, samples: Iterable[Sample], *, alone: bool
     ) -> list[tuple[Task, BaseException]]:
-        """Returns the tasks whose worker died."""
+        """Process the samples, one at a time if `alone`, and return the tasks whose worker died."""
         running: dict[Future[Record[Any]], Task] = {}
         lost = []
 
         def collect() -> None:
+            """Wait until at least one task ends, and store the results that are ready."""
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 task = running.pop(future)
                 if error := future.exception():
@@ -62,9 +71,10 @@ class Dispatcher:
         return lost
 
     def _task(self, sample: Sample) -> Task | None:
+        """Return the task for an image, or None if the image is finished or can't be read."""
         record = self._folder.read(sample.id, maps=True)
         fields = self._fields.get(sample.id, {})
-        if is_done(job_with(self._job, fields), record):  # by another run, since the plan was made
+        if is_done(job_with(self._job, fields), record):  # another process finished it meanwhile
             self._advance(1)
             return None
         record = record or Record(image=sample.id, file=sample.name, payload=self._folder.payload())
@@ -80,6 +90,7 @@ class Dispatcher:
             return None
 
     def _store(self, record: Record[Any]) -> None:
+        """Write a record, advance the progress bar, and remember the latest failures."""
         self._folder.add(record)
         self._advance(1)
         if not record.error:
@@ -88,16 +99,20 @@ class Dispatcher:
             self._failures = [*self._failures[1 - _STOP_AFTER :], record]
 
     def _stop_if_all_fail(self) -> None:
+        """Raise InputError if no image has succeeded and the last few failed for one reason."""
         if self._any_succeeded or len(self._failures) < _STOP_AFTER:
             return
-        # A bad image's message names it. A traceback's last frame is the same for one bug.
+        # Bad images give different messages, since each message names its image. One bug gives
+        # the same stack every time, so tracebacks are compared without their messages.
         causes = {
             (r.traceback or "").rpartition(str(r.error))[0] or r.error for r in self._failures
         }
         if len(causes) == 1:
-            last, where = self._failures[-1], ""
+            last = self._failures[-1]
+            where = ""
             if last.traceback:
-                write_text(path := self._folder.path / "traceback.txt", last.traceback)
+                path = self._folder.path / "traceback.txt"
+                write_text(path, last.traceback)
                 where = f" The traceback is in {path}."
             raise InputError(
                 f"Stopped, since the first {_STOP_AFTER} images all failed with {last.error!r}."

@@ -18,22 +18,32 @@ from detexplain.runs.manifest import Conflicts, Manifest
 from detexplain.runs.record import FORMAT_VERSION, P, Record, read_record, write_record
 
 _LOCK = ".lock"
-# A record of an earlier version is never rewritten. Its extended form goes here, and is read first.
+# A record in an earlier format is never rewritten. Its extended form goes in this subfolder, which
+# is read first.
 _EXTENDED = "extended"
-OUTDATED = "outdated"  # records of images that left or changed, which serve again if those return
+# This subfolder keeps the records of removed or changed images, for reuse if the images come back.
+OUTDATED = "outdated"
 
 
 class RunFolder(Generic[P]):
+    """Reads and writes a run folder whose records hold a study's results of type `payload`."""
+
     def __init__(self, path: Path, payload: type[P]) -> None:
-        self.path, self.payload = path, payload
+        self.path = path
+        self.payload = payload
         self._manifest = path / manifests.NAME
         self._joined_as: Manifest | None = None
 
     def stored_manifest(self) -> Manifest | None:
+        """Return the folder's manifest, or None if no run has started there."""
         return manifests.read_manifest(self.path) if self._manifest.exists() else None
 
     def joined(self, wanted: Manifest, conflicts: Conflicts | None = None) -> Manifest:
-        """The manifest once `wanted` is added. Refuses what would mix unlike results."""
+        """Return the manifest that adding `wanted` would give, without writing anything.
+
+        Settings that would mix incompatible results raise InputError. If the folder holds no result
+        yet, `wanted` replaces the stored manifest instead.
+        """
         if not self._manifest.exists():
             self._check_unused()
         stored = self.stored_manifest()
@@ -45,7 +55,7 @@ class RunFolder(Generic[P]):
             return manifests.joined(wanted, None, self.path, None)
 
     def join(self, wanted: Manifest, conflicts: Conflicts | None = None) -> None:
-        """Start the run, or extend it."""
+        """Start or extend the run by writing the manifest with `wanted` added."""
         with self.locked():
             content = self.joined(wanted, conflicts).model_dump()
             write_text(self._manifest, json.dumps(content, indent=1))
@@ -55,7 +65,7 @@ class RunFolder(Generic[P]):
                 leftover.unlink()
 
     def store_detail(self, name: str, value: Json) -> None:
-        """A result that is of many images, and so of no record."""
+        """Store in the manifest a result that spans many images, and so fits in no record."""
         with self.locked():
             content = manifests.read_manifest(self.path).model_dump()
             content["details"][name] = value
@@ -71,7 +81,10 @@ class RunFolder(Generic[P]):
 
     @contextmanager
     def locked(self, seconds: float = -1) -> Iterator[None]:
-        """The system frees this lock when its process dies, so it is never stale."""
+        """Hold the folder's lock, waiting up to `seconds` for it, or forever if that is negative.
+
+        The operating system frees the lock when its process dies, so the lock is never stale.
+        """
         lock = FileLock(self.path / _LOCK)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -96,10 +109,12 @@ class RunFolder(Generic[P]):
     def read(
         self, image: ImageId, *, maps: bool = False, pictures: bool = False
     ) -> Record[P] | None:
+        """Return an image's record, or None. Maps and pictures are loaded only on request."""
         path = self.record_path(image)
         return self.read_file(path, maps=maps, pictures=pictures) if path.exists() else None
 
     def read_file(self, path: Path, *, maps: bool = False, pictures: bool = False) -> Record[P]:
+        """Read the record at `path`, or its extended form if there is one."""
         try:
             return read_record(self._newest(path), self.payload, maps=maps, pictures=pictures)
         except InputError as error:
@@ -108,7 +123,11 @@ class RunFolder(Generic[P]):
             ) from error
 
     def records(self, strays: list[str] | None = None) -> Iterator[Record[P]]:
-        """Each image's record, without maps or pictures. Copies are named in `strays` instead."""
+        """Yield each image's record, without maps or pictures.
+
+        A file whose name does not match its image is a stray copy. It is skipped, and its name is
+        appended to `strays`.
+        """
         for path in sorted(self.path.glob("records/[!.]*.npz")):
             record = self.read_file(path)
             if path == self.record_path(record.image):
@@ -117,10 +136,10 @@ class RunFolder(Generic[P]):
                 strays.append(path.name)
 
     def add(self, record: Record[P]) -> None:
-        """Beside all that is stored of its image."""
+        """Merge a record with what is already stored for its image, and write the result."""
         with self.locked():
             if self._joined_as and record.detections is not None:
-                # Until its first result, another command may take the folder over.
+                # Another command may take over a folder with no result, so recheck the settings.
                 manifests.joined(self._joined_as, self.stored_manifest(), self.path, None)
                 self._joined_as = None
             stored = self.read(record.image, maps=True, pictures=True)
@@ -128,19 +147,20 @@ class RunFolder(Generic[P]):
                 self.place_of(record.image, stored), stored.merged(record) if stored else record
             )
 
-    # The caller of these holds the lock.
+    # A caller that changes the folder through the methods below must hold the lock.
 
     def place_of(self, image: ImageId, stored: Record[P] | None) -> Path:
-        """Where to write an image's record, given what is stored of it."""
+        """Return the path to write an image's record to, given its stored record."""
         path = self.record_path(image)
         extended = self.path / _EXTENDED / path.name
         if not stored:
-            extended.unlink(missing_ok=True)  # its record was removed, to do the image again
+            extended.unlink(missing_ok=True)  # the record was deleted to redo the image
         return (
             extended if stored and (stored.version < FORMAT_VERSION or extended.exists()) else path
         )
 
     def replace(self, record: Record[P]) -> None:
+        """Overwrite an image's record without merging."""
         write_record(self.place_of(record.image, self.read(record.image)), record)
 
     def remove(self, image: ImageId) -> None:
@@ -149,15 +169,18 @@ class RunFolder(Generic[P]):
         (self.path / _EXTENDED / path.name).unlink(missing_ok=True)
 
     def set_aside(self, record: Record[P]) -> None:
+        """Move a record to the folder of outdated records."""
         path = self.outdated_path(record)
         path.parent.mkdir(exist_ok=True)
         self.file_of(record.image).replace(path)
         self.remove(record.image)
 
     def file_of(self, image: ImageId) -> Path:
+        """Return the file that an image's record is read from."""
         return self._newest(self.record_path(image))
 
     def outdated_path(self, record: Record[P]) -> Path:
+        """Return the path that a record has once it is set aside."""
         assert record.detections is not None
         boxes = hashlib.sha256(record.detections.to_rows().tobytes()).hexdigest()[:8]
         return (
@@ -165,18 +188,21 @@ class RunFolder(Generic[P]):
         )
 
     def outdated_files(self) -> list[Path]:
-        """Each name starts with its image's checksum."""
+        """List the records that are set aside. Each name starts with its image's checksum."""
         return sorted(self.path.glob(f"{OUTDATED}/[!.]*.npz"))
 
     def _newest(self, path: Path) -> Path:
+        """Return the path of a record's extended form if there is one, and otherwise `path`."""
         extended = self.path / _EXTENDED / path.name
         return extended if extended.exists() else path
 
     def _holds_results(self) -> bool:
+        """Return whether any record, current or set aside, holds detections."""
         finished = (record.detections is not None for record in self.records())
         return bool(self.outdated_files()) or any(finished)
 
     def _check_unused(self) -> None:
+        """Raise InputError if the path is a file, or a folder with files that are not a run's."""
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
         others = sorted(entry.name for entry in self.path.glob("[!.]*"))

@@ -1,4 +1,4 @@
-"""Which model, settings and data a run's page is of."""
+"""The heading of a run's report: its model, settings, data and key figures."""
 
 from detexplain.data.account import counted
 from detexplain.evaluation.overview import Overview
@@ -12,18 +12,22 @@ from detexplain.runs.summary import RunFacts
 def run_heading(
     title: str, manifest: Manifest, facts: RunFacts, overview: Overview | None
 ) -> Heading:
-    given, model = manifest.given, manifest.model
+    """Build a report's heading from the run's manifest and summary."""
+    given = manifest.given
+    model = manifest.model
     name = "stored predictions" if model.is_predictions else given.model or model.name
     details = manifest.details.get("model")
     settings = [] if details in (None, "custom") or model.is_predictions else [details]
-    settings += [" ".join(given.flags[2:])] * bool(given.flags[2:])
-    settings += [f"threshold {manifest.threshold:g}"] * (not model.is_classifier)
+    if option_words := given.flags[2:]:  # the first two words are --model and its value
+        settings.append(" ".join(option_words))
+    if not model.is_classifier:
+        settings.append(f"threshold {manifest.threshold:g}")
     data = [given.annotations or given.images, counted(facts.images, "image")]
     if overview and overview.objects:
         data.append(counted(overview.objects, "object"))
     if facts.dataset and facts.dataset.split:
         data.append(f"split {facts.dataset.split}")
     shown = {"Model": name, "Settings": ", ".join(settings), "Data": ", ".join(filter(None, data))}
-    # One image gives no score.
+    # A score from a single image would mean nothing, so none is shown.
     figures = key_figures(overview, model.is_classifier) if overview and facts.images > 1 else []
     return Heading(title, shown, figures, run_command(manifest))

@@ -1,4 +1,4 @@
-"""run.json: what a run is of, and which additions would mix unlike results."""
+"""The manifest, run.json: a run's model, data and settings, and the rules for extending a run."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,10 +15,12 @@ from detexplain.legacy.manifests import upgraded_manifest
 
 FORMAT_VERSION = 4
 NAME = "run.json"
-_OF_THE_LABELS = ("class_map",)  # settings that may change, as labels may
+_LABEL_SETTINGS = ("class_map",)  # these may change within a run, as the labels may
 
 
 class ModelInfo(BaseModel):
+    """The identity of a run's model."""
+
     name: str
     checksum: str
     labels: list[str]
@@ -30,44 +32,52 @@ class ModelInfo(BaseModel):
 
     @property
     def is_predictions(self) -> bool:
+        """Return whether the run used stored predictions in place of a model."""
         return self.checksum == PREDICTIONS_CHECKSUM
 
 
 class Invocation(BaseModel):
-    """The last command's model and paths, as typed. A run may move, so none is compared."""
+    """The model and paths of the last command, as the user typed them.
+
+    A run folder may move, so these values are not compared when a run resumes.
+    """
 
     model: str | None = None  # None for a Python object
-    options: Json = {}  # of the model
+    options: Json = {}  # the model's loading options
     annotations: str | None = None
     images: str | None = None
     split: str | None = None
     out: str | None = None
-    folder: str | None = None  # where it was typed, as seen from the run folder
+    folder: str | None = None  # the working directory, relative to the run folder
     command: str | None = None  # None if the model or the labels were Python objects
-    settings: dict[str, list[str]] = {}  # the words of each one that the user chose
+    settings: dict[str, list[str]] = {}  # the command-line words of each chosen setting
 
     @property
     def flags(self) -> list[str]:
+        """Return the command-line words that load the model with its options."""
         return Source(self.model, self.options).flags
 
 
 class Manifest(BaseModel):
+    """The content of run.json, which describes the run as a whole."""
+
     model_config = ConfigDict(frozen=True)
 
     format: str = "detexplain run"
     version: int = FORMAT_VERSION
-    releases: list[str] = []  # of detexplain, that added to it
+    releases: list[str] = []  # the detexplain releases that wrote to the run
     kind: str
     model: ModelInfo
-    annotations: str | None  # a digest
-    settings: dict[str, Any]  # those that can't change within the run
-    methods: dict[str, Json] = {}  # each one's options and revision
+    annotations: str | None  # a digest of the labels
+    settings: dict[str, Any]  # the settings that can't change within the run
+    methods: dict[str, Json] = {}  # each method's options and revision
     metrics: list[str] = []
-    trials: dict[str, Json] = {}  # by the name of their tables in the records
-    requests: list[Json] = []  # what each command asked for. The run holds all of it
+    trials: dict[str, Json] = {}  # keyed by the name of each trial's table in the records
+    requests: list[Json] = []  # what each command asked for; the run holds the union
     given: Invocation = Invocation()
-    details: Json = {}  # what a study learns as it plans, and can't tell from the records
-    # What a setting was in a run that doesn't store it. One without a default is not yet fixed.
+    details: Json = {}  # facts that a study learns while planning, which no record holds
+    # The value assumed for each setting that a stored run lacks. A missing setting with no default
+    # here is not yet fixed, so any value is accepted.
     defaults: dict[str, Any] = Field(default={}, exclude=True)
     # Whether the run holds only what its last command asks for, as an audit's verdict must.
     forgets_earlier_requests: bool = Field(default=False, exclude=True)
@@ -85,7 +95,10 @@ class Manifest(BaseModel):
 
     @property
     def upgrade_advice(self) -> str | None:
-        """What to say of a model that no longer fits a run which an earlier release began."""
+        """Return the advice for a model that no longer matches a run from an earlier release.
+
+        Returns None if this release has already written to the run, or no release is recorded.
+        """
         if not self.releases or detexplain.__version__ in self.releases:
             return None
         return (
@@ -95,10 +108,12 @@ class Manifest(BaseModel):
         )
 
 
-Conflicts = Callable[[Manifest, Manifest], list[str]]  # from the wanted one and the stored one
+# A study's own check: it takes the wanted and the stored manifest, and describes each conflict.
+Conflicts = Callable[[Manifest, Manifest], list[str]]
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read a folder's run.json, upgrading an earlier format in memory."""
     path = folder / NAME
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
@@ -119,23 +134,24 @@ def read_manifest(folder: Path) -> Manifest:
 def joined(
     wanted: Manifest, stored: Manifest | None, folder: Path, study_conflicts: Conflicts | None
 ) -> Manifest:
-    """The manifest once `wanted` is added to what `folder` holds."""
+    """Return the `stored` manifest extended by `wanted`, or raise InputError if they conflict."""
     if stored is None:
         return wanted.model_copy(update={"releases": [detexplain.__version__]})
     if stored.kind != wanted.kind:
         raise InputError(f"{folder} holds a {stored.kind}. Give this {wanted.kind} another --out.")
     conflicts = _conflicts(wanted, stored)
-    if study_conflicts and not conflicts:  # a new seed would be listed again for every method
+    # General conflicts come first, or a changed seed would be listed again for every method.
+    if study_conflicts and not conflicts:
         conflicts = study_conflicts(wanted, stored)
     if conflicts:
-        of_the_model = any(text.startswith(("the model", "nms_iou")) for text in conflicts)
-        advice = stored.upgrade_advice if of_the_model else None
+        is_about_model = any(text.startswith(("the model", "nms_iou")) for text in conflicts)
+        advice = stored.upgrade_advice if is_about_model else None
         raise InputError(
             f"These settings conflict with the run in {folder}: {'; '.join(conflicts)}. "
             + (advice or "Use the run's settings, or another --out.")
         )
     earlier = [request for request in stored.requests if request not in wanted.requests]
-    if wanted.forgets_earlier_requests:  # the other shards of this very command stay
+    if wanted.forgets_earlier_requests:  # keep only the other shards of this same command
         whole = [request | {"shard": None} for request in wanted.requests]
         earlier = [request for request in earlier if request | {"shard": None} in whole]
     grown = {
@@ -155,11 +171,12 @@ def joined(
 
 
 def _conflicts(wanted: Manifest, stored: Manifest) -> list[str]:
-    theirs = wanted.defaults | stored.settings
+    """Describe each difference in settings, model or data that forbids extending the run."""
+    stored_settings = wanted.defaults | stored.settings
     conflicts = [
-        f"{key} is {value!r} here and {theirs[key]!r} in the run"
+        f"{key} is {value!r} here and {stored_settings[key]!r} in the run"
         for key, value in sorted(wanted.settings.items())
-        if theirs.get(key, value) != value and key not in _OF_THE_LABELS
+        if stored_settings.get(key, value) != value and key not in _LABEL_SETTINGS
     ]
     if wanted.model.checksum != stored.model.checksum:
         ours, others = wanted.given.options, stored.given.options

@@ -1,4 +1,4 @@
-"""What any run says beside its findings: its data, its failures and its notes."""
+"""The parts of a report that every kind of run has: notes, a data summary and failed images."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,11 +9,16 @@ from detexplain.runs.summary import RunFacts
 
 _EXAMPLES = 3
 _ENOUGH_DETECTIONS = 10
-_FLOORS = (0.02, 0.9)  # under these a model has none to speak of, and over them it is merely sure
+# A lowest confidence in this range suggests a built-in threshold. Below the range, a threshold
+# hardly matters. Above it, the model is merely confident.
+_FLOOR_RANGE = (0.02, 0.9)
 
 
 def condensed(notes: Iterable[str]) -> list[str]:
-    """Notes on single images, with few of each kind. A note's last sentence tells its kind."""
+    """Return per-image notes, keeping a few of each kind and counting the rest.
+
+    Notes that end with the same sentence are of one kind.
+    """
     kinds: dict[str, list[str]] = defaultdict(list)
     for note in dict.fromkeys(notes):
         kinds[note.rpartition(". ")[2]].append(note)
@@ -26,13 +31,14 @@ def condensed(notes: Iterable[str]) -> list[str]:
 
 
 def confidence_floor(weakest: Sequence[float], class_term: str) -> float | None:
-    """The least confidence that the model gave, if that suggests a threshold inside it."""
+    """Return the model's lowest confidence if it suggests a built-in threshold, or else None."""
     if class_term == "probability" or len(weakest) < _ENOUGH_DETECTIONS:
         return None
-    return round(min(weakest), 3) if _FLOORS[0] < min(weakest) < _FLOORS[1] else None
+    return round(min(weakest), 3) if _FLOOR_RANGE[0] < min(weakest) < _FLOOR_RANGE[1] else None
 
 
 def floor_note(floor: float) -> str:
+    """Return the warning that the model seems to drop boxes under this confidence."""
     return (
         f"The model gave no box under a confidence of {floor:.2f}, so it seems to have a threshold "
         'of its own. AP is then too low, and misses under it read as "never proposed". For true '
@@ -41,7 +47,7 @@ def floor_note(floor: float) -> str:
 
 
 def headline_notes(facts: RunFacts, where: str = "") -> list[str]:
-    """Return the notes for a run's first lines. Those on the data are only pointed to."""
+    """Return the notes for a run's first lines, with a pointer in place of the data's notes."""
     on_data = set(facts.dataset.cautions()) if facts.dataset else set()
     notes = [note for note in facts.notes if note not in on_data]
     if on_data:
@@ -50,7 +56,7 @@ def headline_notes(facts: RunFacts, where: str = "") -> list[str]:
 
 
 def closing_sections(facts: RunFacts) -> list[Section]:
-    """Return the account of the data, and the table of images that failed."""
+    """Return the summary of the dataset, and the table of images that failed."""
     sections = []
     if facts.dataset:
         first, *rest = facts.dataset.overview()

@@ -1,4 +1,4 @@
-"""Where images are worked on: in this process, in local workers, or on a Ray cluster."""
+"""Pools that process images: in this process, in local workers, or on a Ray cluster."""
 
 import contextlib
 import logging
@@ -23,19 +23,23 @@ from detexplain.system.threads import THREADS_VARIABLE, usable_cores
 
 _jobs: dict[str, Job] = {}  # in a worker: the job it has loaded, model included
 _THREAD_VARIABLES = (THREADS_VARIABLE, "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
-_LEAST_QUEUE = 8
+_MIN_QUEUE = 8
 
 
 class Pool(Protocol):
+    """Runs one job's tasks, and returns a future record for each."""
+
     @property
     def capacity(self) -> int:
-        """How many tasks to keep submitted."""
+        """Return how many tasks should be submitted at a time."""
 
     def submit(self, task: Task) -> Future[Record[Any]]: ...
     def close(self) -> None: ...
 
 
 class InlinePool:
+    """Runs each task in this process, as soon as it is submitted."""
+
     capacity = 1
 
     def __init__(self, job: Job) -> None:
@@ -47,17 +51,20 @@ class InlinePool:
         return future
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since this pool holds no resource."""
 
 
 class LocalPool:
-    """loky starts workers without importing the caller's script, so it needs no main guard."""
+    """Runs tasks in worker processes on this machine.
+
+    loky starts workers without importing the caller's script, so that script needs no main guard.
+    """
 
     def __init__(self, job: Job, workers: int) -> None:
         self.capacity = workers
         self._job = _serialize(job)
-        chosen = str(job.model.source.options.get("device", "")).startswith("cuda:")
-        self._gpus = visible_gpus() if job.model.on_gpu and not chosen else []
+        is_gpu_chosen = str(job.model.source.options.get("device", "")).startswith("cuda:")
+        self._gpus = visible_gpus() if job.model.on_gpu and not is_gpu_chosen else []
         self._executor = self._start()
 
     def submit(self, task: Task) -> Future[Record[Any]]:
@@ -71,6 +78,7 @@ class LocalPool:
         self._executor.shutdown(kill_workers=True)
 
     def _start(self) -> Any:
+        """Start the workers, sharing the cores and GPUs among them."""
         threads = max(1, usable_cores() // self.capacity)
         gpus = None
         if len(self._gpus) > 1:
@@ -82,7 +90,10 @@ class LocalPool:
 
 
 class RayPool:
-    """The model, images and records travel through Ray's object store, not a shared disk."""
+    """Runs tasks on a Ray cluster.
+
+    The model, images and records travel through Ray's object store, so no shared disk is needed.
+    """
 
     def __init__(self, job: Job, address: str) -> None:
         self._ray = ray = require("ray", "ray")
@@ -100,17 +111,18 @@ class RayPool:
                 ) from error
         on_gpu = job.model.takes_gpu and _may_have_gpus(ray)
         self._resource = "GPU" if on_gpu else "CPU"
-        self._key, self._job = uuid.uuid4().hex, ray.put(_serialize(job))
+        self._key = uuid.uuid4().hex
+        self._job = ray.put(_serialize(job))
         # max_calls=0 keeps a GPU worker, and so its model, from one image to the next.
-        self._remote = ray.remote(num_gpus=int(bool(on_gpu)), max_retries=0, max_calls=0)(
-            _work_on_ray
-        )
+        as_remote = ray.remote(num_gpus=int(bool(on_gpu)), max_retries=0, max_calls=0)
+        self._remote = as_remote(_work_on_ray)
         self._running: dict[Future[Record[Any]], Any] = {}
 
     @property
     def capacity(self) -> int:
-        # Asked each time, since nodes come and go. An autoscaler grows only for tasks that wait.
-        return max(2 * int(self._ray.cluster_resources().get(self._resource, 0)), _LEAST_QUEUE)
+        # The cluster is asked each time, since nodes come and go. More tasks are submitted than
+        # can run, because an autoscaler adds nodes only for tasks that wait.
+        return max(2 * int(self._ray.cluster_resources().get(self._resource, 0)), _MIN_QUEUE)
 
     def submit(self, task: Task) -> Future[Record[Any]]:
         # Inside a list, the job is fetched only by a worker that doesn't have it yet.
@@ -131,7 +143,11 @@ class RayPool:
 def open_pool(
     job: Job, images: int, workers: int | None, ray: str | None, *, isolate: bool
 ) -> Pool:
-    """`isolate` keeps the work out of this process, as for an image that has killed a worker."""
+    """Return the pool that fits the settings and the number of images.
+
+    `isolate` keeps the work out of this process, as is needed for an image that has killed a
+    worker.
+    """
     if ray is not None:
         return RayPool(job, ray)
     isolate = isolate or (workers or 1) > 1
@@ -153,10 +169,10 @@ def _may_have_gpus(ray: Any) -> bool:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray retries a dead address for minutes."""
+    """Raise ConnectionError if nothing listens at an address, which Ray would retry for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if host and port.isdecimal():
-        # Ray listens on this machine's outer address when it is given a local one.
+        # Ray listens on this machine's network address when it is given a local one.
         local = host in ("localhost", "127.0.0.1")
         hosts = [host, require("ray.util", "ray").get_node_ip_address()] if local else [host]
         for tried in hosts:
@@ -178,7 +194,8 @@ def _serialize(job: Job) -> bytes:
 
 
 def _load(key: str, job: bytes, threads: int) -> None:
-    # Before the model is read, which imports its engine.
+    """Set a worker's thread count, then unpickle the job and keep it under `key`."""
+    # The variables must be set first, because unpickling the model imports its engine.
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     _jobs.clear()
     _jobs[key] = cloudpickle.loads(job)
@@ -188,11 +205,12 @@ def _start_worker(job: bytes, threads: int, parent: int, gpus: Any) -> None:
     """Load the job in a new worker. `gpus` is a queue from which workers take GPUs in turn."""
 
     def follow_parent() -> None:
+        """End this worker once its parent process is gone."""
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    # Ctrl-C is the parent's to handle. If it is killed instead, no worker may run on.
+    # The parent handles Ctrl-C. If the parent is killed instead, no worker may outlive it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=follow_parent, daemon=True).start()
@@ -208,6 +226,7 @@ def _work(key: str, task: Task) -> Record[Any]:
 
 
 def _work_on_ray(key: str, job: list[Any], task: Task) -> Record[Any]:
+    """Process a task on a Ray worker, fetching the job first if the worker lacks it."""
     if key not in _jobs:
         _load(key, require("ray", "ray").get(job[0]), threads=1)
     return _work(key, task)

@@ -1,4 +1,4 @@
-"""All that a run knows about one image, and its stored form."""
+"""The record of one image in a run, and the functions that write and read its file."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,18 +38,22 @@ _PLAIN_FIELDS = (
     "most_objects",
     "group",
 )
-_UNPACK = {"map": unpack_map, "photo": unpack_photo}  # by the end of an array's name
+_UNPACK = {"map": unpack_map, "photo": unpack_photo}  # keyed by the suffix of an array's name
 
 
 class Payload(BaseModel):
     """A study's own results for one image. Every field needs a default."""
 
     model_config = ConfigDict(frozen=True)
-    # Whether new labels outdate it, and the record's maps and pictures with it.
+    # Whether a change of labels invalidates the payload, and the record's maps and pictures.
     follows_labels: ClassVar[bool] = True
 
     def merged(self, newer: Self) -> Self:
-        """Everything in either, so that two runs on one image lose nothing."""
+        """Combine this payload with a newer one for the same image.
+
+        The newer one wins by default. A subclass keeps the results of both, so that two runs on one
+        image lose nothing.
+        """
         return newer
 
 
@@ -57,43 +61,45 @@ P = TypeVar("P", bound=Payload)
 
 
 def validation_name(table: str | None) -> str:
-    """Of the table that holds another's boxes as `yolo val` scores them."""
+    """Return the name of the table that holds another table's boxes as `yolo val` scores them."""
     return f"{table or 'detections'} in val"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Record(Generic[P]):
+    """Everything that a run knows about one image: labels, detections, maps and any failure."""
+
     image: ImageId
     file: str
     payload: P
-    path: str = ""  # as it was given, for the report's commands
+    path: str = ""  # as the user gave it, for the report's commands
     sha256: str = ""
     error: str | None = None  # why the last attempt failed
-    traceback: str | None = None  # of an error that is no fault of the input
+    traceback: str | None = None  # set only if the error is not the input's fault
     killed_worker: bool = False
     notes: tuple[str, ...] = ()
-    passes: int = 0  # that the run has spent on it
+    passes: int = 0  # forward passes that the run has spent on the image
     size: Size | None = None
     group: str | None = None  # see `Sample.group`
     # A copy of the labels, under the model's names, so that a run opens without its dataset.
     truth: tuple[TrueBox, ...] | None = None
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     detections: DetectionTable | None = None  # None until the model has run on the image
-    tables: dict[str, DetectionTable] = field(default_factory=dict)  # of other settings or models
-    trials: TrialStore = field(default_factory=dict)  # the passes on edited copies of the image
-    fingerprint: np.ndarray | None = None  # a thumbnail that tells near-duplicates
-    tables_follow_labels: bool = False  # they hold only what matched, and not the boxes
+    tables: dict[str, DetectionTable] = field(default_factory=dict)  # with other settings or models
+    trials: TrialStore = field(default_factory=dict)  # outcomes on edited copies of the image
+    fingerprint: np.ndarray | None = None  # a thumbnail for finding near-duplicates
+    tables_follow_labels: bool = False  # the tables hold only what matched, and not the boxes
     most_objects: int = 0  # the model's `most_objects` when its validation tables were made
-    # These three are large, and empty unless the record is read whole.
+    # The next three fields are large, so they are empty unless the reader asks for them.
     candidates: DetectionTable | None = None  # the boxes before NMS
     maps: dict[str, list[Explanation]] = field(default_factory=dict)
     pictures: dict[str, bytes] = field(default_factory=dict)  # JPEG files, for the report
-    has_candidates: bool = False  # whether they were read or not
-    map_keys: tuple[str, ...] = ()  # of the stored maps, whether they were read or not
-    version: int = FORMAT_VERSION  # of the file that it came from
+    has_candidates: bool = False  # whether the file has `candidates`, loaded or not
+    map_keys: tuple[str, ...] = ()  # the keys of the file's `maps`, loaded or not
+    version: int = FORMAT_VERSION  # the format of the file that the record was read from
 
     def scored(self, labels: Sequence[str], table: str | None = None) -> ScoredImage:
-        """Its detections, or one of its other tables, beside its labels."""
+        """Pair the image's labels with its detections, or with the named table, for scoring."""
         detections = self.detections if table is None else self.tables[table]
         assert detections is not None
         image = ScoredImage(
@@ -104,6 +110,11 @@ class Record(Generic[P]):
         return replace(image, validated=replace(image, detections=validated))
 
     def merged(self, newer: "Record[P]") -> "Record[P]":
+        """Combine this stored record with a newer one for the same image.
+
+        A failed attempt only adds its error. Where both records have a table, trial, map or picture
+        of the same name, the stored one is kept.
+        """
         if newer.detections is None:
             return replace(
                 self,
@@ -123,24 +134,27 @@ class Record(Generic[P]):
 
 
 def with_groups(records: Iterable[Record[P]]) -> list[Record[P]]:
-    """Return the records with a group for each set of near-duplicates that has none yet."""
+    """Return the records, with a shared group for each set of ungrouped near-duplicates."""
     records = list(records)
-    loose = [n for n, r in enumerate(records) if r.group is None and r.fingerprint is not None]
-    loose.sort(key=lambda number: records[number].file)
-    groups = near_duplicate_groups([np.asarray(records[number].fingerprint) for number in loose])
+    ungrouped = [n for n, r in enumerate(records) if r.group is None and r.fingerprint is not None]
+    ungrouped.sort(key=lambda number: records[number].file)
+    groups = near_duplicate_groups(
+        [np.asarray(records[number].fingerprint) for number in ungrouped]
+    )
     sizes = np.bincount(groups)
-    for number, group in zip(loose, groups.tolist(), strict=True):
+    for number, group in zip(ungrouped, groups.tolist(), strict=True):
         if sizes[group] > 1:
             records[number] = replace(records[number], group=f"near-duplicates {group}")
     return records
 
 
 def records_digest(records: Sequence[Record[Any]]) -> str:
-    """Of their images and labels, on which a result that pools them depends."""
+    """Return a digest of the records' images and labels, to tell when a pooled result is stale."""
     return digest([(record.image, record.sha256, record.truth) for record in records])
 
 
 def _true_boxes(rows: Sequence[Any], difficult: Sequence[int]) -> tuple[TrueBox, ...]:
+    """Rebuild the ground-truth boxes from stored rows and the indices of the difficult ones."""
     return tuple(
         (DifficultBox if index in difficult else TrueBox)(tuple(xyxy), label, crowd)
         for index, (xyxy, label, crowd) in enumerate(rows)
@@ -148,10 +162,12 @@ def _true_boxes(rows: Sequence[Any], difficult: Sequence[int]) -> tuple[TrueBox,
 
 
 def write_record(path: Path, record: Record[Any]) -> None:
+    """Write a record as one archive: a JSON header and the arrays that the header names."""
     arrays: dict[str, np.ndarray] = {}
 
     def store(array: np.ndarray, role: str = "") -> str:
-        # Named by content, so the preview and shared masks are stored once.
+        """Add an array to the archive, compressed as its role allows, and return its name."""
+        # Arrays are named by content, so the preview and shared masks are stored once.
         content = hashlib.sha1(f"{array.dtype}{array.shape}".encode(), usedforsecurity=False)
         content.update(array.tobytes())
         name = content.hexdigest()
@@ -192,13 +208,14 @@ def write_record(path: Path, record: Record[Any]) -> None:
 
 
 def copy_record(source: Path, target: Path, **fields: str | None) -> None:
-    """With other values of some plain fields. Its maps and photos are not packed again."""
+    """Copy a record's file with some plain fields changed, without re-encoding maps or photos."""
     with read_archive(source, "record", FORMAT_VERSION) as (header, stored):
         arrays = {name: stored[name] for name in stored if name != "header"}
     write_archive(target, header | fields, arrays)
 
 
 def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> Record[P]:
+    """Read a record of any format version. `maps` also loads the boxes before NMS."""
     with read_archive(path, "record", FORMAT_VERSION) as (header, arrays):
 
         def table(name: str | None) -> Any:
@@ -208,7 +225,8 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
             header, tables = upgraded_record(header)
         else:
             tables = {key: table(name) for key, name in header["tables"].items()}
-        truth, checked = header["truth"], header.get("checked")
+        truth = header["truth"]
+        checked = header.get("checked")
         names = header["pictures"] if pictures else {}
         return Record(
             **{name: header[name] for name in _PLAIN_FIELDS if name in header},
@@ -231,7 +249,7 @@ def read_record(path: Path, payload: type[P], *, maps: bool, pictures: bool) -> 
 
 
 def _read_trials(header: Json) -> TrialStore:
-    if header["version"] < 4:  # where version 1 used that key for something else
+    if header["version"] < 4:  # version 1 used the "trials" key for something else
         return {}
     return {
         key: [Outcome(**row | {"xyxy": row["xyxy"] and tuple(row["xyxy"])}) for row in rows]
@@ -240,6 +258,8 @@ def _read_trials(header: Json) -> TrialStore:
 
 
 def _read_maps(stored: Json, arrays: Mapping[str, np.ndarray]) -> dict[str, list[Explanation]]:
+    """Rebuild the stored explanations, decoding each shared array only once."""
+
     @cache
     def load(name: str) -> np.ndarray:
         unpacker = _UNPACK.get(name.partition(".")[2])

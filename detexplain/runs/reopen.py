@@ -1,4 +1,4 @@
-"""A finished run's model and images, opened again as the run had them."""
+"""Reopens a finished run's model and images, exactly as the run used them."""
 
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,11 @@ from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
 
 _FILE_OPTIONS = ("cfg", "names")
-_AFTER_LOADING = ("nms_iou", "max_detections", "levels")
+_AFTER_LOADING = ("nms_iou", "max_detections", "levels")  # these also apply to a loaded model
 
 
 def located(run: Path, manifest: Manifest, typed: str) -> str:
-    """A path that was typed in the run's last command, from wherever this one runs."""
+    """Resolve a path from the run's last command so that it works from the current directory."""
     if not manifest.given.folder or not (run / manifest.given.folder / typed).exists():
         return typed
     typed_in = like_typed((run / manifest.given.folder).resolve(), Path(typed))
@@ -28,10 +28,14 @@ def located(run: Path, manifest: Manifest, typed: str) -> str:
 
 
 def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
-    """With all the run's options. `given` stands for a model that no file holds."""
+    """Load the run's model with all its options, and check that it is still the same model.
+
+    `given` supplies a model that can't be loaded from a file.
+    """
     from detexplain.adapters.load import load_model
 
-    source, options = manifest.given.model, dict(manifest.given.options)
+    source = manifest.given.model
+    options = dict(manifest.given.options)
     if manifest.model.is_predictions:
         raise InputError(f"{run} was made from stored predictions. Diagnose again with --model.")
     if given is None and source is None:
@@ -54,8 +58,9 @@ def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
 
 
 def open_image(run: Path, manifest: Manifest, record: Record[Any]) -> np.ndarray | None:
-    """As the model got it. None if its file is gone or has changed."""
-    path, levels = Path(located(run, manifest, record.path)), manifest.settings.get("levels")
+    """Return an image's pixels as the model got them, or None if its file is gone or changed."""
+    path = Path(located(run, manifest, record.path))
+    levels = manifest.settings.get("levels")
     try:
         if sha256(path) == record.sha256:
             return decode_image(path, record.file, record.size, parse_levels(levels))
@@ -65,7 +70,11 @@ def open_image(run: Path, manifest: Manifest, record: Record[Any]) -> np.ndarray
 
 
 def photo_of(run: Path, manifest: Manifest, record: Record[Any]) -> Photo:
-    """For a page, from whatever the run kept. `record` is read whole."""
+    """Return the best available picture of an image, for the report.
+
+    The sources, in order, are the record's pictures, the image file, the maps' preview and a blank
+    canvas. `record` must have been read with its maps and pictures.
+    """
     if record.size and not (kept := Photo(record.size, record.pictures)).is_blank:
         return kept
     if (pixels := open_image(run, manifest, record)) is not None:

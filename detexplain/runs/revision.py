@@ -1,4 +1,4 @@
-"""Bringing a run's records in line with the data as it is now, so that none is stale."""
+"""Updates a run's records to match the dataset as it is now, so that no record is stale."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
@@ -17,11 +17,12 @@ from detexplain.runs.work import detection_cap
 
 
 class Revision(Generic[P]):
-    """It is worked out without writing, and then applied.
+    """The changes that bring a run's records up to date. Nothing is written until `apply`.
 
-    `samples` are all that the run's commands ask for. With `complete`, any other record is of an
-    image that has left. Images in `elsewhere` are other shards', which may be on other machines.
-    `in_dataset` has the id and the name of every image that is there, whether it is chosen or not.
+    `samples` are the images that all the run's commands ask for. If `complete` is true, any other
+    record belongs to an image that has left the dataset. Images in `elsewhere` belong to other
+    shards, which may run on other machines. `in_dataset` has the id and the name of every image
+    that exists, whether it is chosen or not.
     """
 
     def __init__(
@@ -34,41 +35,43 @@ class Revision(Generic[P]):
         elsewhere: Container[ImageId],
         in_dataset: Container[tuple[ImageId, str]],
     ) -> None:
-        self._folder, self._model, self._samples = folder, model, samples
+        self._folder = folder
+        self._model = model
+        self._samples = samples
         self._in_dataset = in_dataset
         self._checksums: dict[ImageId, str] = {}
         self.gone: list[Record[P]] = []
         self.changed: list[Record[P]] = []
         self.relabelled: list[Record[P]] = []
         self.renamed: list[Record[P]] = []  # the same image and id, under another path
-        self.returned: dict[ImageId, Record[P]] = {}  # from a record that is set aside
+        self.returned: dict[ImageId, Record[P]] = {}  # images that can reuse an outdated record
         self._old_failures: list[ImageId] = []
-        self.current: set[ImageId] = set()  # whose detections stand
+        self.current: set[ImageId] = set()  # images whose stored detections are still valid
         for record in folder.records():
             sample = samples.get(record.image)
             if record.detections is None:
-                self._old_failures += [record.image] if complete and not sample else []
+                if complete and not sample:
+                    self._old_failures.append(record.image)
             elif not (sample and sample.source):
                 if record.image not in elsewhere and (sample or complete):
                     self.gone.append(record)
-            elif not self._is_of(record, sample):
+            elif not self._is_valid_for(record, sample):
                 self.changed.append(record)
             else:
                 self.current.add(record.image)
+                stored_names = record.path, record.file, record.group
                 if not _same_labels(record, sample):
                     self.relabelled.append(record)
-                elif (record.path, record.file, record.group) != (
-                    sample.location,
-                    sample.name,
-                    sample.group,
-                ):
+                elif stored_names != (sample.location, sample.name, sample.group):
                     self.renamed.append(record)
         if model.passes_per_image:
             self._find_returned()
         self._after: dict[ImageId, Record[P] | None] = dict.fromkeys(
             record.image for record in (*self.gone, *self.changed)
         )
-        for image, record in (*((r.image, r) for r in self.relabelled), *self.returned.items()):
+        for record in self.relabelled:
+            self._after[record.image] = _updated(record, samples[record.image])
+        for image, record in self.returned.items():
             self._after[image] = _updated(record, samples[image])
 
     def __bool__(self) -> bool:
@@ -76,7 +79,7 @@ class Revision(Generic[P]):
 
     @property
     def shares_nothing(self) -> bool:
-        """Whether the data is another set altogether."""
+        """Return whether the data has no image in common with the run, by name or by content."""
         still_named = (
             record.image in self._samples or self._is_only_unchosen(record) for record in self.gone
         )
@@ -85,18 +88,18 @@ class Revision(Generic[P]):
         )
 
     def read(self, image: ImageId) -> Record[P] | None:
-        """An image's record as it will be, without maps or pictures."""
+        """Return an image's record as it will be after `apply`, without maps or pictures."""
         return self._after[image] if image in self._after else self._folder.read(image)
 
     def apply(self) -> None:
-        """The caller holds the lock."""
+        """Write the changes to the run folder. The caller must hold the folder's lock."""
         folder = self._folder
         for image in self._old_failures:
             folder.remove(image)
         for record in (*self.gone, *self.changed):
             if self._model.passes_per_image:
                 folder.set_aside(record)
-            else:  # it cost nothing
+            else:  # stored predictions cost nothing to read again
                 folder.remove(record.image)
         for record in self.renamed:
             sample = self._samples[record.image]
@@ -119,7 +122,7 @@ class Revision(Generic[P]):
                 folder.outdated_path(record).unlink()
 
     def notices(self) -> Iterator[str]:
-        """What changed since the last command."""
+        """Yield a message for each kind of change since the last command."""
         if self.relabelled:
             yield self._label_notice()
         moved = {record.image for record in self.returned.values()}
@@ -140,9 +143,11 @@ class Revision(Generic[P]):
             yield f"Moved, or back again: {listed(names, 3)}. Their stored detections are used."
 
     def _is_only_unchosen(self, record: Record[P]) -> bool:
+        """Return whether a record's image is still in the dataset, though no longer chosen."""
         return (record.image, record.file) in self._in_dataset
 
     def _label_notice(self) -> str:
+        """Say which images were relabelled, and how many boxes were added and removed."""
         added = removed = 0
         for record in self.relabelled:
             before = Counter(_rounded(record.truth))
@@ -161,13 +166,13 @@ class Revision(Generic[P]):
             self._checksums[sample.id] = sample.source.checksum()
         return self._checksums.get(sample.id, "")
 
-    def _is_of(self, record: Record[P], sample: Sample) -> bool:
-        """Whether the model would give its detections again."""
+    def _is_valid_for(self, record: Record[P], sample: Sample) -> bool:
+        """Return whether the model would give the record's detections again for this sample."""
         assert record.detections is not None
         if record.sha256 != self._checksum(sample):
             return False
         if sample.size and record.size not in (None, sample.size):
-            return False  # its boxes were drawn on another image, which the run then reports
+            return False  # the labels were drawn on another image, which the run then reports
         if sample.predicted is not None:
             return np.array_equal(record.detections.to_rows(), sample.predicted.to_rows())
         before, now = (detection_cap(self._model, side.truth) for side in (record, sample))
@@ -179,6 +184,7 @@ class Revision(Generic[P]):
         return before == now or len(record.detections) < min(before or usual, now or usual)
 
     def _find_returned(self) -> None:
+        """Match images that lack a valid record to outdated records with the same checksum."""
         folder = self._folder
         files: dict[str, list[Path]] = defaultdict(list)
         for path in folder.outdated_files():
@@ -193,26 +199,30 @@ class Revision(Generic[P]):
                     *leaving.get(checksum, ()),
                     *map(folder.read_file, files.get(checksum, ())),
                 )
-                if usable := [record for record in stored if self._is_of(record, sample)]:
+                if usable := [record for record in stored if self._is_valid_for(record, sample)]:
                     self.returned[image] = max(usable, key=lambda record: record.image == image)
 
 
 def _rounded(truth: tuple[TrueBox, ...] | None) -> list[TrueBox]:
-    """One dataset's boxes differ in their last digits between formats."""
+    """Round boxes to two decimals, since a dataset's formats differ in the last digits."""
     return [box._replace(xyxy=tuple(round(v, 2) for v in box.xyxy)) for box in truth or ()]  # type: ignore[arg-type]
 
 
 def _same_labels(record: Record[P], sample: Sample) -> bool:
-    both_known = (record.truth is None) == (sample.truth is None)
+    same_presence = (record.truth is None) == (sample.truth is None)
     same_boxes = _rounded(record.truth) == _rounded(sample.truth)
-    same_boxes &= [b.difficult for b in record.truth or ()] == [
-        b.difficult for b in sample.truth or ()
-    ]
-    return both_known and same_boxes and record.checked == sample.checked
+    difficult_before = [box.difficult for box in record.truth or ()]
+    difficult_now = [box.difficult for box in sample.truth or ()]
+    same_boxes &= difficult_before == difficult_now
+    return same_presence and same_boxes and record.checked == sample.checked
 
 
 def _updated(record: Record[P], sample: Sample) -> Record[P]:
-    """For this sample, without what followed from other labels or from another id's seed."""
+    """Return the record with the sample's id, path and labels.
+
+    Results that depended on other labels are dropped. So are results made under another id, because
+    the id seeds them.
+    """
     relabelled = not _same_labels(record, sample)
     if record.image != sample.id or (relabelled and record.payload.follows_labels):
         record = replace(record, payload=type(record.payload)(), maps={}, map_keys=(), pictures={})

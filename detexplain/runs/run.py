@@ -1,4 +1,4 @@
-"""A run folder's results, for reading. Each study has a subclass."""
+"""The base class that reads a run folder's results. Each study has a subclass."""
 
 import json
 from abc import ABC, abstractmethod
@@ -33,14 +33,17 @@ from detexplain.runs.record import P, Record
 from detexplain.runs.summary import SUMMARY_VERSION, FailedImage, RunFacts, StudySummary, as_json
 
 S = TypeVar("S", bound=StudySummary)
-_WEAKEST = 20  # detections of each image, that show whether the model has a threshold inside
+_WEAKEST = 20  # how many of each image's weakest detections are checked for a built-in threshold
 
 
 class Run(ABC, Generic[P, S]):
-    """Reads the records themselves, so it also shows a run that was cut short."""
+    """The results in a run folder: a summary, a table of boxes, maps and a report.
+
+    The results are computed from the records, so a run that was cut short can be opened too.
+    """
 
     payload: type[P]
-    terminal_rows = 12  # of one table, in the terminal and in a notebook
+    terminal_rows = 12  # the most rows of one table in the terminal or a notebook
 
     def __init__(self, path: PathLike, chosen: Sequence[Sample] | None = None) -> None:
         self._chosen = None if chosen is None else {sample.id for sample in chosen}
@@ -53,10 +56,10 @@ class Run(ABC, Generic[P, S]):
 
     @abstractmethod
     def sections(self) -> list[Section]:
-        """The summary as titled tables."""
+        """Return the summary as titled tables."""
 
     def brief_sections(self) -> list[Section]:
-        """For the terminal and a notebook."""
+        """Return the shortened sections that the terminal and a notebook show."""
         return [part.shortened(self.terminal_rows) for part in self.sections() if part.in_terminal]
 
     @property
@@ -67,18 +70,20 @@ class Run(ABC, Generic[P, S]):
         return run_heading(self.title, self.manifest, self.facts, self.overview)
 
     def gallery(self) -> Gallery:
-        """The boxes of its page."""
+        """Return the boxes that the report shows. By default there are none."""
         return Gallery([], open_saved)
 
     def page_sections(self) -> list[Section]:
+        """Return the sections of the HTML report. By default they are the same as `sections`."""
         return self.sections()
 
     def page(self, *, live: bool = False) -> Page:
+        """Build the report. Only a `live` page includes the photos that a user uploaded."""
         gallery = self.gallery().plus(requested_gallery(self.path, with_dropped_photos=live))
         return Page(self.path, self.heading(), self.page_sections(), gallery)
 
     def write_extras(self) -> None:
-        """Any files of the study's own."""
+        """Write any further files that the study produces."""
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -86,76 +91,83 @@ class Run(ABC, Generic[P, S]):
 
     @property
     def overview(self) -> Overview | None:
-        """The model's figures for the top of the page, if the study has them."""
+        """Return the model's key figures for the top of the report, if the study has them."""
         return None
 
     def study_notes(self, results: S) -> list[str]:
-        """Return what the reader should know of the study's own results."""
+        """Return the notes that a reader needs about the study's own results."""
         return []
 
     @property
     def results(self) -> S:
-        """The study's own part of the summary."""
+        """Return the study's own part of the summary."""
         return self._summarized[0]
 
     @property
     def facts(self) -> RunFacts:
-        """The part of the summary that every kind of run has."""
+        """Return the part of the summary that every kind of run has."""
         return self._summarized[2]
 
     @cached_property
     def summary(self) -> Json:
-        """What summary.json holds."""
+        """Return the content of summary.json."""
         stamp = {"format": "detexplain summary", "version": SUMMARY_VERSION}
         return stamp | self.results.as_json() | self.facts.as_json()
 
     @property
     def boxes(self) -> pa.Table:
-        """What boxes.parquet holds."""
+        """Return the content of boxes.parquet."""
         return self._summarized[1]
 
     @property
     def failures(self) -> list[Json]:
-        """Among the images that the call chose, so that one shard doesn't fail for another."""
+        """Return the images that failed, among the images that this call chose.
+
+        Other images are left out so that one shard doesn't fail because of another.
+        """
         chosen = self._chosen
         return list(as_json([f for f in self.facts.failed if chosen is None or f.image in chosen]))
 
     @property
     def rejected(self) -> bool:
-        """Whether a finding is as grave as the call's `fail_on`."""
+        """Return whether any finding is at least as severe as the call's `fail_on`."""
         return False
 
     @property
     def images(self) -> list[ImageId]:
-        """The ids of the images that the model has run on."""
+        """Return the ids of the images that the model has run on."""
         return [record.image for record in self.folder.records() if record.detections is not None]
 
     def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
-        """One image's maps: a sweep's by method, one per box, and a diagnosis's by case."""
+        """Return one image's maps: by method in a sweep (one per box), by case in a diagnosis."""
         record = self.folder.read(int(image) if str(image).isdecimal() else image, maps=True)
         if record is None:
             raise InputError(f"The run has no image {image!r}. Its ids are in Run.images.")
         return record.maps
 
     def located(self, typed: str) -> str:
-        """A path that was typed in the run's last command, from wherever this one runs."""
+        """Resolve a path from the run's last command so that it works from this directory."""
         return reopen.located(self.path, self.manifest, typed)
 
     def open_model(self, given: Any = None) -> Detector:
-        """The run's model, with all its options. `given` stands for one that no file holds."""
+        """Load the run's model with all its options. `given` supplies one that no file holds."""
         return reopen.open_model(self.path, self.manifest, given)
 
     def open_image(self, record: Record[P]) -> np.ndarray | None:
-        """As the model got it. None if its file is gone or has changed."""
+        """Return the pixels that the model got, or None if the file is gone or has changed."""
         return reopen.open_image(self.path, self.manifest, record)
 
     def photo(self, record: Record[P]) -> Photo:
-        """For a page. `record` is read whole."""
+        """Return an image's picture for the report, from a record read with maps and pictures."""
         return reopen.photo_of(self.path, self.manifest, record)
 
     def write(self, *, patience: float = -1) -> Self:
-        """Write the tables, the summary and the report. `patience` bounds the wait for its lock."""
-        # Under the lock, so that the last of several runs on one folder sums up all of them.
+        """Write the tables, the summary and the report.
+
+        `patience` is how many seconds to wait for the folder's lock. A negative value waits
+        forever.
+        """
+        # The lock ensures that the last of several runs on one folder sums up all of them.
         with self.folder.locked(patience):
             write_table(self.boxes, self.path / "boxes")
             write_text(
@@ -168,8 +180,11 @@ class Run(ABC, Generic[P, S]):
 
     @cached_property
     def _summarized(self) -> tuple[S, pa.Table, RunFacts]:
-        manifest, strays, failed = self.manifest, list[str](), list[FailedImage]()
-        image_notes: list[tuple[str, ...]] = []  # of each finished image
+        """Read every record once, and return the study's results, its table and the run's facts."""
+        manifest = self.manifest
+        strays: list[str] = []
+        failed: list[FailedImage] = []
+        image_notes: list[tuple[str, ...]] = []  # one entry for each finished image
         weakest: list[float] = []
 
         def finished() -> Iterator[Record[P]]:

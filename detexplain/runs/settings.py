@@ -1,4 +1,4 @@
-"""What every study's settings share, and reading them from keywords and a TOML file."""
+"""The settings that all studies share, and how they are read from keywords and a TOML file."""
 
 import os
 import re
@@ -33,16 +33,20 @@ def _as_path(value: Any) -> Any:
 
 
 class StudySettings(OptionGroup):
+    """The settings that every study has."""
+
     version: Literal[1] = 1
     out: Annotated[Path, Flag("The run folder: new, or one to resume.", "RUN", Path)]
 
     def stored(self) -> dict[str, Any]:
-        """The options that can't change within a run, as JSON values."""
+        """Return the options that can't change within a run, as JSON values."""
         names = {name for name, flag in self.flags().items() if flag.stored}
         return self.model_dump(mode="json", include=names)
 
 
 class _DatasetOptions(OptionGroup):
+    """The options that choose the model, the images and their labels."""
+
     model: Annotated[Any, MODEL] = None
     images: Annotated[
         Path | None,
@@ -78,7 +82,7 @@ class _DatasetOptions(OptionGroup):
 
 # pydantic lists the last base's fields first, and so does --help.
 class RunSettings(ModelOptions, Seeded, StudySettings, _DatasetOptions):
-    """For a study that runs a model over a dataset."""
+    """The settings of a study that runs a model over a dataset."""
 
     workers: Annotated[Count | None, Flag("Local processes. Default: one per core.", "N", int)] = (
         None
@@ -87,15 +91,17 @@ class RunSettings(ModelOptions, Seeded, StudySettings, _DatasetOptions):
     shard: Annotated[str | None, Flag("Do part I of N of the images, from 0 to N-1.", "I/N")] = None
 
     def rough_passes(self, images: int) -> int:
-        """Enough to tell whether a faster engine repays its start."""
+        """Estimate the forward passes, well enough to tell if a faster engine repays its start."""
         return 250 * images
 
     def model_options(self) -> dict[str, Any]:
+        """Return the options for `load_model` that are set."""
         values = {name: getattr(self, name) for name in ModelOptions.model_fields}
         return {name: value for name, value in values.items() if value is not None}
 
 
 def shard_slice(shard: str | None) -> slice:
+    """Turn "I/N" into the slice that takes every Nth image, starting at index I."""
     if shard is None:
         return slice(None)
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
@@ -108,7 +114,10 @@ Settings = TypeVar("Settings", bound=StudySettings)
 
 
 def load_settings(schema: type[Settings], arguments: Mapping[str, Any]) -> Settings:
-    """The settings among a call's `arguments` that aren't None, over those of its "config" file."""
+    """Build a study's settings from a call's `arguments` and the TOML file under "config".
+
+    Arguments that are not None override the file.
+    """
     given = {k: v for k, v in arguments.items() if v is not None and k in schema.model_fields}
     config = arguments.get("config")
     stored = {} if config is None else _read_config(schema, Path(config))
@@ -121,6 +130,7 @@ def load_settings(schema: type[Settings], arguments: Mapping[str, Any]) -> Setti
 
 
 def _read_config(schema: type[StudySettings], path: Path) -> dict[str, Any]:
+    """Read a TOML file of settings, resolving relative paths from the file's own folder."""
     values = read_toml(path, "config")
     # A mistyped key is reported before the required key that it leaves missing.
     if unknown := [key for key in values if key not in schema.model_fields]:

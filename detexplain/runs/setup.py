@@ -1,4 +1,4 @@
-"""What a study of a model on a dataset starts from: the model, the chosen images and a folder."""
+"""The common start of a study on a dataset: load the model, choose images, open the folder."""
 
 import contextlib
 import copy
@@ -39,13 +39,15 @@ Pending = list[tuple[Sample, Record[Any] | None]]  # images with work left, and 
 
 
 class Work(Protocol):
+    """A function that processes pending images on the workers, and stores their records."""
+
     def __call__(
         self, pending: Pending, title: str, progress: bool, fields: JobFields | None = None
     ) -> None: ...
 
 
 class Setup(Generic[P]):
-    """Reads and checks everything. Nothing is written before `start`."""
+    """Loads and checks a study's model, data and run folder. Nothing is written before `start`."""
 
     def __init__(
         self,
@@ -63,8 +65,9 @@ class Setup(Generic[P]):
         if settings.model is None and predictions is None:
             raise InputError("Give --model, or model = ... in a TOML file.")
         shard = shard_slice(settings.shard)
-        self.settings, self.folder = settings, RunFolder(settings.out, payload)
-        self._notes: list[str] = []  # which the summary and the page repeat
+        self.settings = settings
+        self.folder = RunFolder(settings.out, payload)
+        self._notes: list[str] = []  # notices from loading, which the summary and the report repeat
         self._revision: Revision[P] | None = None
         self.data_changed = False  # since the last command
         with noting(self._notes):
@@ -78,16 +81,18 @@ class Setup(Generic[P]):
         self.dataset = replace(dataset, samples=tuple(s.renamed(labels) for s in dataset.samples))
         self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
         self.chosen = choose_samples(self.dataset, settings.ids, settings.limit, settings.seed)
-        self.samples = self.chosen[shard]  # this shard's
+        self.samples = self.chosen[shard]  # only this shard's images
         most_objects = max(len(sample.truth or ()) for sample in dataset.samples)
         if model.rules.own_validation and most_objects > model.validation_cap:
-            model = copy.copy(model)  # the caller's stays as it is
+            model = copy.copy(model)  # the caller's model must not change
             model.most_objects = 0 if model.max_detections else most_objects
         self.model = model.for_passes(settings.rough_passes(len(self.samples)))
 
     def _loaded(self, truth: TargetsLike | None) -> tuple[Detector, Dataset]:
-        settings, dataset = self.settings, None
-        # Bad annotations are refused at once: a model takes seconds to import, or a download.
+        """Load the model and the dataset."""
+        settings = self.settings
+        dataset = None
+        # Annotations are checked first, since a model takes seconds to import or needs a download.
         if settings.annotations is not None:
             dataset = load_dataset(settings.images, settings.annotations, split=settings.split)
         from detexplain.adapters.load import load_model
@@ -100,6 +105,7 @@ class Setup(Generic[P]):
         )
 
     def _predicted(self, predictions: Path) -> tuple[Detector, Dataset]:
+        """Load stored predictions and their dataset, with a stand-in for the model."""
         settings = self.settings
         loaded = load_predicted(
             predictions,
@@ -114,13 +120,18 @@ class Setup(Generic[P]):
         return model, loaded.dataset
 
     def describe(self, plan: str) -> str:
-        account, changes = self.dataset.account, self._revision.notices() if self._revision else ()
+        """Return the text of a dry run: the model, the data, what changed in it, and the plan."""
+        account = self.dataset.account
+        changes = self._revision.notices() if self._revision else ()
         return "\n".join(
             [str(self.model), *account.overview(), *account.cautions(), *changes, plan]
         )
 
     def announce(self, plan: str, progress: bool) -> None:
-        """`describe`, before the first pass. Cautions are notices, which even a quiet run gives."""
+        """Print the model, the data and the plan before the first forward pass.
+
+        Cautions about the data are issued as notices, so even a run without `progress` gives them.
+        """
         if progress:
             print(self.model, *self.dataset.account.overview(), sep="\n", file=sys.stderr)
         for caution in self.dataset.account.cautions():
@@ -138,12 +149,13 @@ class Setup(Generic[P]):
         resolved: Json | None = None,
         defaults: Json | None = None,
     ) -> Manifest:
-        """With the options that are declared as stored.
+        """Build this command's manifest, with the options that are declared as stored.
 
-        `resolved` adds to those, or replaces what was given by what it came to mean. `defaults` are
-        the values that such settings had in runs from before they existed.
+        `resolved` adds settings, or replaces a given value with the value that it resolved to.
+        `defaults` are the values to assume in runs that were made before those settings existed.
         """
-        model, settings = self.model, self.settings
+        model = self.model
+        settings = self.settings
         stored = settings.stored()
         runs_model = model.passes_per_image > 0
         is_named = model.source.model is not None or not runs_model
@@ -179,11 +191,13 @@ class Setup(Generic[P]):
                 out=str(settings.out),
                 folder=working_folder(settings.out),
                 command=command if is_named and not has_object_labels else None,
-                settings=command_flags(self._spellable(), model.source if runs_model else None),
+                settings=command_flags(
+                    self._settings_for_flags(), model.source if runs_model else None
+                ),
             ),
         )
 
-    def _spellable(self) -> RunSettings:
+    def _settings_for_flags(self) -> RunSettings:
         """Return the settings without the Python objects that no flag can hold."""
         settings = self.settings
         plain: Json = {"model": None}
@@ -194,7 +208,7 @@ class Setup(Generic[P]):
         return settings.model_copy(update=plain)
 
     def drawn(self, request: Json) -> list[Sample]:
-        """The images that a command of this run chooses from the data as it is now."""
+        """Return the images that one of the run's requests chooses from the current data."""
         with contextlib.suppress(InputError):  # the data may have no odd or even id left
             return choose_samples(
                 self.dataset, request["ids"], request["limit"], self.settings.seed
@@ -202,7 +216,7 @@ class Setup(Generic[P]):
         return []
 
     def check(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
-        """Refuse settings, data or a model that are not those of the run in the folder."""
+        """Raise InputError if the settings, data or model differ from the run in the folder."""
         self._revision = revision = self._revise(self.folder.joined(manifest, conflicts))
         one_of_many = revision.gone and not self.is_whole
         if self._digest and (revision.shares_nothing or one_of_many):
@@ -210,7 +224,7 @@ class Setup(Generic[P]):
                 f"The run in {self.folder.path} is of other images, such as "
                 f"{revision.gone[0].file}. Use the run's data, or another --out."
             )
-        # A release may feed or run the same file in a corrected way.
+        # A new release may preprocess or run the same model file differently, to fix a bug.
         stored = self.folder.stored_manifest()
         is_upgrade = stored is not None and detexplain.__version__ not in stored.releases
         if self.model.passes_per_image and (is_upgrade or not self.model.checksum_is_complete):
@@ -220,6 +234,7 @@ class Setup(Generic[P]):
             notify(f"Missing from {where}, and counted as failed: {listed(missing)}.")
 
     def _revise(self, manifest: Manifest) -> Revision[P]:
+        """Work out how the stored records must change to match the current data."""
         samples = {s.id: s for request in manifest.requests for s in self.drawn(request)}
         others = samples.keys() - {sample.id for sample in self.samples}
         return Revision(
@@ -232,25 +247,32 @@ class Setup(Generic[P]):
         )
 
     def read(self, image: ImageId) -> Record[P] | None:
-        """An image's record, as it is once the run has started."""
+        """Return an image's record as it will be once the run has started."""
         return (self._revision or self.folder).read(image)
 
     def unfinished(self, job: Job, samples: list[Sample] | None = None) -> Pending:
+        """Return the images on which the job has work left, each with its record."""
         pairs = ((s, self.read(s.id)) for s in (self.samples if samples is None else samples))
         return [(sample, record) for sample, record in pairs if not is_done(job, record)]
 
     def held(self) -> list[Sample]:
-        """This command's images, and those that earlier ones left in the run."""
+        """Return this command's images, and the images that earlier commands finished."""
         ours = {sample.id for sample in self.samples}
         others = (s for s in self.dataset.samples if s.source and s.id not in ours)
         stored = (s for s in others if self.folder.record_path(s.id).exists())
-        return self.samples + [s for s in stored if (r := self.read(s.id)) and not r.error]
+        held = list(self.samples)
+        for sample in stored:
+            record = self.read(sample.id)
+            if record and not record.error:
+                held.append(sample)
+        return held
 
     def start(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
+        """Write the manifest, and update the stored records to match the current data."""
         self.folder.join(manifest, conflicts)
         if self._revision:
             with self.folder.locked():
-                # Again, since another shard may have revised the folder in the meantime.
+                # The revision is redone, since another shard may have changed the folder meanwhile.
                 revision = self._revise(self.folder.joined(manifest, conflicts))
                 revision.apply()
             for notice in revision.notices():
@@ -259,12 +281,16 @@ class Setup(Generic[P]):
         self._revision = None
 
     def execute(self, job: Job, pending: Pending, title: str, progress: bool) -> None:
+        """Run one job on the pending images, and then stop the workers."""
         with self.workers(job, len(pending)) as work:
             work(pending, title, progress)
 
     @contextlib.contextmanager
     def workers(self, job: Job, images: int) -> Iterator[Work]:
-        """They start with the first work that there is, and serve any later rounds."""
+        """Yield a function that runs the job on pending images.
+
+        The workers start with the first call that has work, and are reused by later calls.
+        """
         with contextlib.ExitStack() as stack:
             pools: dict[bool, Pool] = {}
 
@@ -287,8 +313,8 @@ class Setup(Generic[P]):
 
 
 def working_folder(run: Path, folder: Path = Path()) -> str:
-    """As seen from the run folder, so that a project which moves as a whole keeps working."""
+    """Return `folder` relative to the run folder, so that a project can be moved as a whole."""
     try:
         return os.path.relpath(folder.resolve(), run.resolve())
-    except ValueError:  # on another drive
+    except ValueError:  # Windows has no relative path to another drive
         return str(folder.resolve())

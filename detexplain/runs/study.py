@@ -1,4 +1,7 @@
-"""What a kind of run is made of. Its parts are named, not imported, so `--help` stays quick."""
+"""The description of one kind of study, such as an audit or a sweep.
+
+Its classes are named in strings and imported on use, so that `--help` stays quick.
+"""
 
 import pkgutil
 from dataclasses import dataclass
@@ -12,26 +15,32 @@ if TYPE_CHECKING:
 
 
 class Plan(Protocol):
-    """A study that is checked, but has written nothing yet. It is built from the settings."""
+    """A study whose settings have been checked, but which has written nothing yet."""
 
     def describe(self) -> str:
-        """What is left to do, and what that costs."""
+        """Say what work is left, and what it will cost."""
 
     def run(self, progress: bool) -> "Run[Any, Any]":
-        """Do its phases in turn."""
+        """Run the study's phases in order, and return the results."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    kind: str  # in run.json
+    """One kind of study: its command, its settings, and the classes that run it and read it."""
+
+    kind: str  # as stored in run.json
     command: str
     help: str
     settings: type[StudySettings]
     plan: str  # "module:class" of a Plan
-    results: str  # and of a Run, which has the payload's type, the summary and the report
+    results: (
+        str  # "module:class" of a Run, which has the payload's type, the summary and the report
+    )
 
     def prepare(self, settings: StudySettings) -> Plan:
+        """Check the settings and return the plan, without writing anything."""
         return pkgutil.resolve_name(self.plan)(settings)
 
     def open(self, path: Path) -> "Run[Any, Any]":
+        """Open a run folder that this kind of study wrote."""
         return pkgutil.resolve_name(self.results)(path)

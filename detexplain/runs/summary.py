@@ -1,4 +1,4 @@
-"""A run's summary as typed values, and the JSON that users get of it."""
+"""A run's summary as typed values, and its conversion to JSON."""
 
 import json
 from dataclasses import asdict, dataclass, is_dataclass
@@ -29,6 +29,8 @@ def as_json(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class FailedImage:
+    """An image that could not be processed, and the reason."""
+
     image: ImageId
     file: str
     error: str
@@ -37,7 +39,7 @@ class FailedImage:
 
 @dataclass(frozen=True, kw_only=True)
 class RunFacts:
-    """What the summary of every kind of run says."""
+    """The part of the summary that every kind of run has."""
 
     kind: str
     model: str
@@ -46,9 +48,8 @@ class RunFacts:
     failed: list[FailedImage]
     notes: list[str]
     dataset: Account | None
-    confidence_floor: (
-        float | None
-    )  # the least confidence given, if that suggests an inner threshold
+    # The model's lowest confidence, if that suggests a built-in threshold.
+    confidence_floor: float | None
 
     def as_json(self) -> Json:
         return {key: value for key, value in as_json(self).items() if value is not None}
@@ -68,5 +69,5 @@ class StudySummary:
 class VerdictSummary(StudySummary):
     """The summary of a study that has findings."""
 
-    findings: list[Finding]  # the gravest first
+    findings: list[Finding]  # the most severe first
     checked: list[Checked]

@@ -1,4 +1,4 @@
-"""About how long a number of passes will take."""
+"""Estimates how long a number of forward passes will take on this machine."""
 
 import time
 import timeit
@@ -12,11 +12,11 @@ from detexplain.perturb.perturbation import Masking
 from detexplain.probe.executor import Executor
 from detexplain.system.progress import duration
 
-_SUMMED = 125_000
+_SUMMED = 125_000  # how many integers are added up to measure the processor's speed
 
 
 def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> str:
-    """`other_seconds` go to all but the model."""
+    """Describe the planned passes and their time. `other_seconds` is work outside the model."""
     text = f"Planned: up to {passes:,} passes"
     if not passes or (measured := pace(model)) is None:
         return f"{text}."
@@ -28,7 +28,10 @@ def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> st
 
 
 def pace(model: Detector) -> tuple[float, float] | None:
-    """The seconds of one pass, and of a fixed sum, which stands for the machine's speed."""
+    """Return the seconds of one forward pass and of a fixed sum, or None if the model fails.
+
+    The time of the sum measures the speed of this machine's processor.
+    """
     try:
         per_pass = _seconds_per_pass(model)
     except Exception:  # the run itself reports a model that fails, with its traceback
@@ -37,9 +40,10 @@ def pace(model: Detector) -> tuple[float, float] | None:
 
 
 def _seconds_per_pass(model: Detector) -> float:
-    """On the sample photo, since one of the run's own may crash the model and this process."""
+    """Time the model on the sample photo, since one of the run's images may crash this process."""
     frame = model.prepare(read_image(sample_photo()))
-    painter, shown = Painter(frame, "black"), np.ones(frame.size[::-1], bool)
+    painter = Painter(frame, "black")
+    shown = np.ones(frame.size[::-1], bool)
 
     def run(count: int) -> float:
         start = time.perf_counter()

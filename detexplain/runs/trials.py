@@ -1,4 +1,4 @@
-"""Making trials on a run's images with its workers, and keeping them in the images' records."""
+"""Runs trials (forward passes on edited images) on a run's workers, and stores the outcomes."""
 
 import contextlib
 from collections import defaultdict
@@ -17,8 +17,9 @@ from detexplain.runs.setup import Setup, Work
 from detexplain.runs.work import LoadedImage
 
 T = TypeVar("T")
-# Asks an experiment for trials, perhaps choosing each by the last one's outcome. Given the same
-# outcomes it must ask for the same trials, since its result is always read from the stored ones.
+# A procedure asks an experiment for trials, perhaps choosing each by the last one's outcome. Given
+# the same outcomes it must ask for the same trials, because its result always comes from a replay
+# on the stored outcomes.
 Procedure = Callable[[StoredExperiment], T]
 
 
@@ -28,6 +29,8 @@ class TrialsFailed(InputError):
 
 @dataclass(frozen=True)
 class _RunTrials:
+    """A procedure that asks for a fixed list of trials."""
+
     trials: Sequence[Trial]
 
     def __call__(self, experiment: StoredExperiment) -> list[list[Outcome]]:
@@ -36,13 +39,14 @@ class _RunTrials:
 
 @dataclass(frozen=True)
 class TrialJob:
-    """Runs procedures on one image, on any worker, and stores each trial that they make."""
+    """A job that runs procedures on one image, on any worker, and stores each trial's outcome."""
 
     model: Detector
     threshold: float
-    procedures: Sequence[Procedure[Any]] = ()  # each task brings its own image's
+    procedures: Sequence[Procedure[Any]] = ()  # each task overrides this for its own image
 
     def is_done(self, record: Record[Any]) -> bool:
+        """Return whether the record holds every trial that the procedures ask for."""
         try:
             for procedure in self.procedures:
                 procedure(StoredExperiment(record.trials))
@@ -51,6 +55,7 @@ class TrialJob:
         return True
 
     def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]:
+        """Run the procedures, and return the record with their trials added."""
         if not self.procedures:
             return record
         experiment = Experiment(Executor(self.model), image.pixels, self.threshold, record.trials)
@@ -60,20 +65,21 @@ class TrialJob:
 
 
 class TrialRunner:
-    """Answers trials on many images. Only those that the records lack cost a pass."""
+    """Runs trials on many images. Only a trial that the records lack costs a forward pass."""
 
     def __init__(self, setup: Setup[Any], work: Work) -> None:
-        self._setup, self._work = setup, work
+        self._setup = setup
+        self._work = work
         self._samples = {sample.id: sample for sample in setup.dataset.samples}
         self._experiments: dict[ImageId, StoredExperiment] = {}
 
     @property
     def passes(self) -> int:
-        """How many different trials were asked for so far, whether they were stored or not."""
+        """Return how many distinct trials were asked for so far, including stored ones."""
         return sum(experiment.passes for experiment in self._experiments.values())
 
     def run(self, asked: Sequence[tuple[ImageId, Trial]]) -> list[list[Outcome]]:
-        """Return each trial's outcome at each of its places."""
+        """Return each trial's outcomes, one for each place in the image that the trial reads."""
         by_image = defaultdict(list)
         for image, trial in asked:
             by_image[image].append(trial)
@@ -81,7 +87,7 @@ class TrialRunner:
         return [self._experiments[image].store[trial.key] for image, trial in asked]
 
     def perform(self, asked: Sequence[tuple[ImageId, Procedure[T]]]) -> list[T]:
-        """Return the result of each procedure on its image."""
+        """Return the result of each procedure on its image, running any missing trials first."""
         results: dict[int, T] = {}
         lacking: dict[ImageId, list[Procedure[T]]] = defaultdict(list)
         for number, (image, procedure) in enumerate(asked):
@@ -103,6 +109,7 @@ class TrialRunner:
         ]
 
     def _experiment(self, image: ImageId) -> StoredExperiment:
+        """Return an image's stored trials, reading its record on first use."""
         if image not in self._experiments:
             record = self._setup.read(image)
             self._experiments[image] = StoredExperiment(record.trials if record else None)

@@ -1,4 +1,4 @@
-"""The work on one image. It reads and writes no file, so it can run on any machine."""
+"""The work on one image. No file is read or written here, so the work can run on any machine."""
 
 import copy
 import traceback
@@ -28,7 +28,11 @@ _VALIDATION_THRESHOLD = 0.001
 
 
 def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | None:
-    """In place of the model's own. A classifier's other classes are no errors."""
+    """Return the most detections to keep for an image, or None for the model's own cap.
+
+    A classifier keeps only its best class, since its other classes are not errors. A crowded image
+    gets a higher cap, unless the user set one.
+    """
     if model.is_classifier:
         return 1
     crowded = len(truth or ()) > MAX_DETECTIONS and not model.max_detections
@@ -37,35 +41,42 @@ def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | Non
 
 @dataclass(frozen=True, eq=False)
 class LoadedImage(ModelImage):
-    """A run's image, with the tables of detections that its record keeps."""
+    """A decoded image of a run, which computes the detection tables that its record keeps."""
 
     @property
     def is_absent(self) -> bool:
-        """Whether the pixels are one grey value that stands in for a photo which is not there."""
+        """Return whether the pixels are a flat grey stand-in for a photo that is missing."""
         return not any(self.pixels.strides)
 
     def scored_detections(
         self, truth: Sequence[TrueBox] | None, nms_iou: float | None = None
     ) -> DetectionTable:
-        """Those that AP is computed from."""
+        """Return the detections that AP is computed from, including low-confidence ones."""
         model = self.model
-        floor, top = min(AP_THRESHOLD, model.threshold), detection_cap(model, truth)
+        floor = min(AP_THRESHOLD, model.threshold)
+        top = detection_cap(model, truth)
         return self.detect(threshold=floor, nms_iou=nms_iou, top=top).table(model.labels)
 
     @cached_property
     def as_validated(self) -> "LoadedImage":
+        """Return this image preprocessed as the model's own validation would do it."""
         frame = None if self.given_frame else self.model.validation_frame(self.pixels)
         return self if frame is None else LoadedImage(self.model, self.pixels, frame)
 
     def validation_tables(
         self, name: str | None = None, nms_iou: float | None = None
     ) -> dict[str, DetectionTable]:
-        """The boxes that `yolo val` scores, if that is the model's way: weaker ones too, each under
-        any number of classes, and not cut at the image's edge."""
+        """Return the table of boxes that `yolo val` scores, or no table for other models.
+
+        That table includes weaker boxes, may list a box under several classes, and is not clipped
+        to the image.
+        """
         if not self.model.rules.own_validation:
             return {}
-        model, image = copy.copy(self.model), self.as_validated
-        model.multi_label, model.rules = True, replace(model.rules, clip=False)
+        model = copy.copy(self.model)
+        image = self.as_validated
+        model.multi_label = True
+        model.rules = replace(model.rules, clip=False)
         top = model.validation_cap
         boxes = model.select(
             image.proposals, image.frame, threshold=_VALIDATION_THRESHOLD, nms_iou=nms_iou, top=top
@@ -73,7 +84,7 @@ class LoadedImage(ModelImage):
         return {validation_name(name): boxes.table(model.labels)}
 
     def candidates(self) -> DetectionTable:
-        """Each proposal under each class, before NMS. They show what NMS did to any true box."""
+        """Return the best pairs of proposal and class before NMS, to show what NMS removed."""
         proposals = self.proposals
         confidence = proposals.objectness[:, None] * proposals.probabilities
         rows, classes = np.nonzero(confidence > AP_THRESHOLD)
@@ -84,22 +95,28 @@ class LoadedImage(ModelImage):
 
 
 class Job(Protocol):
-    """What one phase of a study wants of every image. Records already hold its detections."""
+    """The work that one phase of a study needs on every image."""
 
     @property
     def model(self) -> Detector: ...
-    def is_done(self, record: Record[Any]) -> bool: ...
-    def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]: ...
+    def is_done(self, record: Record[Any]) -> bool:
+        """Return whether the record already holds this job's results."""
+
+    def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]:
+        """Add this job's results to a record, which already holds the image's detections."""
 
 
 @dataclass(frozen=True)
 class Task:
-    sample: Sample  # whose source holds the image itself
-    record: Record[Any]  # what earlier runs stored, whole; or an empty one
-    job_fields: Mapping[str, Any]  # that are this image's own
+    """Everything that a worker needs to process one image, apart from the job."""
+
+    sample: Sample  # its source holds the image's content, not just a path
+    record: Record[Any]  # what earlier runs stored, with its maps, or an empty record
+    job_fields: Mapping[str, Any]  # this image's overrides of the job's fields
 
 
 def job_with(job: Job, fields: Mapping[str, Any]) -> Job:
+    """Return the job with one image's own values in place of some of its fields."""
     return replace(job, **fields) if fields else job  # type: ignore[type-var]
 
 
@@ -112,12 +129,12 @@ def is_done(job: Job, record: Record[Any] | None) -> bool:
 def failure(
     record: Record[Any], error: BaseException | str, *, killed_worker: bool = False
 ) -> Record[Any]:
-    message, trace = str(error), None
+    """Return an empty record that holds the error, and a traceback if it was unexpected."""
+    message = str(error)
+    trace = None
     if not isinstance(error, InputError | str):
-        message, trace = (
-            f"{type(error).__name__}: {error}",
-            "".join(traceback.format_exception(error)),
-        )
+        message = f"{type(error).__name__}: {error}"
+        trace = "".join(traceback.format_exception(error))
     return Record(
         image=record.image,
         file=record.file,
@@ -129,8 +146,9 @@ def failure(
 
 
 def process(job: Job, task: Task) -> Record[Any]:
-    """The image's record with all that the job asks for, or with the reason that it failed."""
-    record, sample = task.record, task.sample
+    """Return the image's record with all that the job asks for, or with the reason it failed."""
+    record = task.record
+    sample = task.sample
     try:
         with (
             warnings.catch_warnings(record=True) as caught,
