@@ -1,1 +1,1 @@
-"""Findings as text, and as one self-contained HTML page."""
+"""Presents findings as text, and as one self-contained HTML page."""

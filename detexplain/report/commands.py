@@ -1,4 +1,4 @@
-"""Commands that a reader can copy."""
+"""Builds the shell commands that a reader can copy from a report."""
 
 import os
 import shlex
@@ -7,13 +7,16 @@ from collections.abc import Sequence
 
 
 def command_line(words: Sequence[str]) -> str:
-    """Quoted for this system's shell."""
+    """Return a `detexplain` command with these arguments, quoted for this system's shell."""
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["detexplain", *words])
 
 
 def explain_command(image: str, model: Sequence[str], **flags: object) -> str:
-    """`model` is the flags that load it. Any other whose value is None is left out."""
-    # Otherwise the name would be read as a flag.
+    """Return the `detexplain explain` command for an image.
+
+    `model` is the list of words that load the model. Flags whose value is None are left out.
+    """
+    # A name that starts with a dash would be read as a flag.
     path = f"{os.curdir}{os.sep}{image}" if image.startswith("-") else image
     given = (
         f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value is not None
@@ -22,4 +25,5 @@ def explain_command(image: str, model: Sequence[str], **flags: object) -> str:
 
 
 def box_flag(xyxy: Sequence[float]) -> str:
+    """Format a box as the value of --box, to two decimals."""
     return ",".join(f"{round(value, 2):.10g}" for value in xyxy)

@@ -1,4 +1,4 @@
-"""Fitting a gallery into one file: which boxes it holds, each as data for the page's script."""
+"""Fits a gallery into one HTML file: chooses its boxes, and encodes them for the page's script."""
 
 import base64
 import io
@@ -20,12 +20,19 @@ from detexplain.viz.scene import Box
 _BYTES = 5_000_000
 MAX_CARDS = 1800
 MAX_WEIGHT = 4400
-_PHOTO, _FIGURE, _CROP = 12, 10, 1  # their shares of those bytes
-_PER_LINK = 6  # boxes that each count on the page is served first
+# Each kind of picture gets a share of the bytes in proportion to its weight.
+_PHOTO, _FIGURE, _CROP = 12, 10, 1
+_PER_LINK = 6  # how many boxes each of the page's first links gets ahead of the rest
 
 
 def sample(entries: Sequence[GalleryEntry], links: Iterable[Mapping[str, str]]) -> list[int]:
-    """One box for each link, those with figures, more for each link, and then random images."""
+    """Choose which gallery entries the page embeds, and return their indices.
+
+    `links` are the gallery filters that the page links to. Entries are taken in this order until
+    the page is full: one for each link, a few more for each of the first five links, the entries
+    with figures, and then whole images in random order, starting with photos that are already
+    embedded.
+    """
     shuffled = np.random.default_rng(0).permutation(len(entries)).tolist()
     by_tag: dict[Tag, set[int]] = defaultdict(set)
     by_source: dict[Hashable, list[int]] = defaultdict(list)
@@ -33,10 +40,13 @@ def sample(entries: Sequence[GalleryEntry], links: Iterable[Mapping[str, str]]) 
         by_source[entries[index].source].append(index)
         for tag in entries[index].tags:
             by_tag[tag].add(index)
-    served = [sorted(set.intersection(*(by_tag[tag] for tag in link.items()))) for link in links]
-    chosen, sources, room = set[int](), set[Hashable](), MAX_WEIGHT
+    by_link = [sorted(set.intersection(*(by_tag[tag] for tag in link.items()))) for link in links]
+    chosen: set[int] = set()
+    sources: set[Hashable] = set()
+    room = MAX_WEIGHT
 
     def take(index: int) -> None:
+        """Add an entry if the page still has room for its pictures."""
         nonlocal room
         entry = entries[index]
         weight = _CROP + _FIGURE * entry.figures + _PHOTO * (entry.source not in sources)
@@ -45,10 +55,10 @@ def sample(entries: Sequence[GalleryEntry], links: Iterable[Mapping[str, str]]) 
             sources.add(entry.source)
             room -= weight
 
-    for members in filter(None, served):  # from a photo that the page has already, if it can
+    for members in filter(None, by_link):  # prefer a photo that the page already holds
         take(min(members, key=lambda index: entries[index].source not in sources))
     with_figures = (index for index, entry in enumerate(entries) if entry.figures)
-    firsts = (index for members in served[:5] for index in members[:_PER_LINK])
+    firsts = (index for members in by_link[:5] for index in members[:_PER_LINK])
     for index in chain(firsts, with_figures):
         take(index)
     for source in sorted(by_source, key=lambda source: source not in sources):
@@ -58,7 +68,7 @@ def sample(entries: Sequence[GalleryEntry], links: Iterable[Mapping[str, str]]) 
 
 
 def index_data(gallery: Gallery) -> Json:
-    """Every entry's tags, so that counts are exact."""
+    """Return the tags of every entry, embedded or not, so that the page's counts are exact."""
     numbers: dict[Tag, int] = {}
     entries = gallery.entries
     tags = [[numbers.setdefault(tag, len(numbers)) for tag in entry.tags] for entry in entries]
@@ -72,12 +82,16 @@ def index_data(gallery: Gallery) -> Json:
 
 
 def embedded_cards(gallery: Gallery, links: Iterable[Mapping[str, str]]) -> Json:
-    entries, chosen = gallery.entries, sample(gallery.entries, links)
+    """Return the chosen entries' cards and photos, encoded within the page's byte budget."""
+    entries = gallery.entries
+    chosen = sample(entries, links)
     by_source = defaultdict(list)
     for index in chosen:
         by_source[entries[index].source].append(index)
     weight = _PHOTO * len(by_source) + sum(_CROP + _FIGURE * entries[i].figures for i in chosen)
-    share, photos, cards = _BYTES // max(weight, 1), list[str](), {}
+    share = _BYTES // max(weight, 1)
+    photos: list[str] = []
+    cards = {}
     for source, indices in by_source.items():
         photo, card_of = gallery.open(source)
         for index in indices:
@@ -88,7 +102,10 @@ def embedded_cards(gallery: Gallery, links: Iterable[Mapping[str, str]]) -> Json
 
 
 def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
-    """`share` is the bytes of a picture of the least weight."""
+    """Return a card as data for the page's script.
+
+    `share` is the byte budget of a crop. A figure gets a multiple of that budget.
+    """
     frame = crop_frame([xyxy for *_, xyxy in card.boxes], photo.size)
     blank = ["This run kept no picture, and its image file is gone."] if photo.is_blank else []
     crop = photo.crop(frame) if photo.is_coarse_at(frame) else None
@@ -106,6 +123,7 @@ def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
 
 
 def _figure_data(figure: Figure, most_bytes: int) -> Json:
+    """Return a figure as data for the page's script, with a picture of up to `most_bytes`."""
     data = {key: getattr(figure, key) for key in ("title", "view", "scale", "lines", "command")}
     if figure.pixels is not None:
         data["image"] = encode(figure.pixels, 800, most_bytes)
@@ -123,12 +141,12 @@ def _drawn(boxes: Sequence[Drawn]) -> list[tuple[str, str, list[float]]]:
 
 
 def encode(pixels: np.ndarray, longest: int, most_bytes: int) -> str:
-    """As the address of a JPEG, shrunk until it fits."""
+    """Return an image as a JPEG data URL, shrinking it until it fits in `most_bytes`."""
     while True:
         buffer = io.BytesIO()
         Image.fromarray(shrink(pixels, longest)).save(buffer, "jpeg", quality=66, optimize=True)
         if buffer.tell() <= most_bytes or longest <= 32:
             return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-        longest = int(
-            min(longest, max(pixels.shape)) * max(0.5, 0.93 * (most_bytes / buffer.tell()) ** 0.5)
-        )
+        # A JPEG's size grows roughly with its area, so the side shrinks by the square root.
+        factor = max(0.5, 0.93 * (most_bytes / buffer.tell()) ** 0.5)
+        longest = int(min(longest, max(pixels.shape)) * factor)

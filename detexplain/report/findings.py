@@ -1,4 +1,4 @@
-"""The one way to print findings: for the terminal, Markdown, a notebook and the page."""
+"""Turns findings into the sections that the terminal, Markdown, notebooks and the page share."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def finding_line(finding: Finding) -> Cell:
 def findings_section(
     findings: Sequence[Finding], opening: str, page_text: str | None = None
 ) -> Section:
-    """Return the gravest few findings, after an opening that names the model and the data."""
+    """Return the most severe findings, after an opening that names the model and the data."""
     lines: list[str] = [finding_line(finding) for finding in findings[:MAX_FINDINGS]]
     if more := len(findings[MAX_FINDINGS:]):
         lines.append(f'{counted(more, "lesser finding")}: see "More findings" in the report.')
@@ -37,6 +37,6 @@ def more_findings_section(findings: Sequence[Finding]) -> Section:
 
 
 def checked_section(checked: Sequence[Checked]) -> Section:
-    """Return what passed, and what was not tested."""
+    """Return the section that lists the checks which passed or were not tested."""
     lines = [f"{check.status.capitalize()}: {check.text}" for check in checked]
     return Section("What was checked", "", lines=lines)

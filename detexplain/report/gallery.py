@@ -1,4 +1,4 @@
-"""A page's boxes: how a study lists them, and what it shows of each."""
+"""The report's gallery of boxes: the entries that a study lists, and the card for each."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,16 +18,16 @@ from detexplain.viz.scene import Box
 Tag = tuple[str, str]  # a filter's name, and a value of it
 # A box on a picture: its style, its label and its place.
 Drawn = tuple[Literal["predicted", "true", "other", "cue"], str, Box]
-EVIDENCE = "evidence"  # the filter whose values mark a box's tile
+EVIDENCE = "evidence"  # the filter whose values are shown as marks on a box's tile
 _MAP_SIDE = 560
 
 
 @dataclass(frozen=True)
 class GalleryEntry:
-    """A box that could be shown. It holds no picture, so a run can list all of its own."""
+    """A box that the page could show. It holds no picture, so a run can list all its boxes."""
 
-    source: Hashable  # its image
-    key: Any
+    source: Hashable  # identifies the box's image to `Gallery.open`
+    key: Any  # identifies the box within that image
     tags: tuple[Tag, ...]
     figures: int = 0  # how many pictures its card has beside the photo
     confidence: float | None = None
@@ -35,20 +35,23 @@ class GalleryEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
+    """One picture on a card, such as a saliency map or an edited copy of the photo."""
+
     title: str
-    view: str = ""  # figures of one view stand side by side. By default it has its own
-    pixels: np.ndarray | None = None  # without any, it is the photo
-    # The part of the photo that `pixels` cover. Without one, they are a picture of their own.
+    view: str = ""  # figures with the same view stand side by side; by default each is alone
+    pixels: np.ndarray | None = None  # None shows the photo itself
+    # The part of the photo that `pixels` cover. If None, `pixels` are a separate picture.
     frame: np.ndarray | None = None
-    boxes: Sequence[Drawn] | None = None  # in place of the card's
-    scale: tuple[str, str, str] | None = None  # its low end, "plain" or "signed", and its high end
+    boxes: Sequence[Drawn] | None = None  # drawn in place of the card's boxes
+    # The colour scale: the label of its low end, "plain" or "signed", and that of its high end.
+    scale: tuple[str, str, str] | None = None
     lines: Sequence[str] = ()
     command: str | None = None
 
 
 @dataclass(frozen=True)
 class LiveTarget:
-    """What a live page can ask the model about."""
+    """A box in an image, about which a live page can query the model."""
 
     image: ImageId
     target: Target
@@ -57,6 +60,8 @@ class LiveTarget:
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
+    """Everything that the page shows about one box."""
+
     title: str
     file: str
     boxes: Sequence[Drawn]
@@ -65,25 +70,28 @@ class Card:
     figures: Sequence[Figure] = ()  # the strongest evidence first
     evidence: Section | None = None
     command: str | None = None
-    row: Json | None = None  # of the CSV that the reader can save, if it may be ticked
+    row: Json | None = None  # the box's row in the label review CSV, if it can be ticked
     subject: LiveTarget | None = None
 
 
-Opener = Callable[[Any], tuple[Photo, Callable[[Any], Card]]]  # from a source; then from a key
+# Takes an entry's source, and returns its photo and a function from an entry's key to its card.
+Opener = Callable[[Any], tuple[Photo, Callable[[Any], Card]]]
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """A list of boxes, and a function that loads their photos and cards on demand."""
+
     entries: Sequence[GalleryEntry]
     open: Opener
-    start: Mapping[str, str] = field(default_factory=dict)  # filters, until the reader sets some
+    start: Mapping[str, str] = field(default_factory=dict)  # the filters set when the page opens
 
     def plus(self, other: "Gallery") -> "Gallery":
-        """Their sources must differ."""
-        theirs = {entry.source for entry in other.entries}
+        """Return a gallery with the entries of both. The two must have no source in common."""
+        other_sources = {entry.source for entry in other.entries}
         return Gallery(
             [*self.entries, *other.entries],
-            lambda source: (other if source in theirs else self).open(source),
+            lambda source: (other if source in other_sources else self).open(source),
             self.start,
         )
 
@@ -98,6 +106,7 @@ def map_figure(
     lines: Sequence[str] = (),
     **more: Any,
 ) -> Figure:
+    """Return a figure of an explanation's saliency map over its photo, with a colour scale."""
     scene = explanation.scene(signed=signed)
     frame = overlay.map_frame(scene) if frame is None else frame
     low, high = wording.scale_ends(scene)

@@ -1,4 +1,4 @@
-"""The page: findings and tables as HTML, and the boxes as data that its script lays out."""
+"""Renders the report: findings and tables as HTML, and boxes as data for the page's script."""
 
 import base64
 import hashlib
@@ -22,8 +22,8 @@ from detexplain.report.sections import DATA, FINDINGS, Cell, Heading, Section
 from detexplain.report.terms import terms_in
 from detexplain.report.ticks import read_ticks
 
-MAX_ROWS = 150  # of one table; the summary has them all
-# Each comes after those that it imports.
+MAX_ROWS = 150  # the most rows of one table on the page; the summary has them all
+# Each JavaScript module comes after the modules that it imports.
 _MODULES = ["dom", "source", "address", "picture", "stage", "ticks", "viewer", "filters", "gallery"]
 _MODULES += ["strips", "tabs"]
 _LIVE_MODULES = ["live/jobs", "live/paint", "live/bench", "live/images"]
@@ -31,33 +31,43 @@ _LIVE_MODULES = ["live/jobs", "live/paint", "live/bench", "live/images"]
 
 @dataclass(frozen=True)
 class Page:
+    """The content of a report, which can be written to a file or served live."""
+
     folder: Path
     heading: Heading
     sections: Sequence[Section]
     gallery: Gallery
 
     def write(self) -> Path:
+        """Write a self-contained report.html in the folder, and return its path."""
         rows = (row for s in self.sections for row in (*s.rows[:MAX_ROWS], s.lines))
         links = [f.boxes for section in self.sections for f in section.findings if f.boxes]
         links += [
             cell.boxes for row in rows for cell in row if isinstance(cell, Cell) and cell.boxes
         ]
-        write_text(
-            path := self.folder / "report.html", self.html(embedded_cards(self.gallery, links))
-        )
+        path = self.folder / "report.html"
+        write_text(path, self.html(embedded_cards(self.gallery, links)))
         return path
 
     def html(self, data: Json) -> str:
-        """`data` holds the cards, or under "live" what a page needs to ask a server for them."""
+        """Render the page as HTML.
+
+        `data` holds the embedded cards or, under "live", what the page needs to fetch cards from a
+        server.
+        """
         is_live = "live" in data
         script = _script(is_live)
-        # A browser keeps ticks under this name, which a page keeps when it is written again.
+        # The browser stores ticks under this name, which stays the same when the page is rewritten.
         data |= {
             "name": digest(ascii(self.folder.resolve()))[:16],
             "ticks": read_ticks(self.folder),
         }
         text = json.dumps(data | index_data(self.gallery), allow_nan=False, separators=(",", ":"))
-        tabs = [FINDINGS, *["Boxes"] * bool(self.gallery.entries), *["Images"] * is_live]
+        tabs = [FINDINGS]
+        if self.gallery.entries:
+            tabs.append("Boxes")
+        if is_live:
+            tabs.append("Images")
         tabs += sorted((section.tab for section in self.sections), key=lambda tab: tab == DATA)
         return (
             _templates()
@@ -72,13 +82,14 @@ class Page:
                 style="".join(map(_asset, ("page.css", "viewer.css"))),
                 script=script,
                 script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-                data=text.replace("<", "\\u003c"),  # so that no label can end the element
+                data=text.replace("<", "\\u003c"),  # so that no label can close the script element
             )
         )
 
 
 @cache
 def _templates() -> Environment:
+    """Return the Jinja environment, with the filters that the templates use."""
     environment = Environment(
         loader=PackageLoader("detexplain.report", "assets"),
         autoescape=True,
@@ -95,7 +106,7 @@ def _templates() -> Environment:
 
 
 def _breakable(text: str) -> Markup:
-    """A long path then wraps at its slashes, and a flag stays whole."""
+    """Mark up text so that a long path wraps at its slashes and a flag stays on one line."""
     parts = re.split(r"(?<=\w/)(?=\w)", text) if re.search(r"/\S{12,}", text) else [text]
     escaped = str(Markup("<wbr>").join(parts))
     return Markup(re.sub(r"(?<= )--[a-z][a-z-]*", r'<span class="flag">\g<0></span>', escaped))
@@ -106,14 +117,17 @@ def _asset(name: str) -> str:
 
 
 def _script(is_live: bool) -> str:
-    """The modules as one script, since a page that is opened from a file can import nothing."""
+    """Join the JavaScript modules into one script, since a page on file:// can import nothing."""
     names = [*_MODULES, *_LIVE_MODULES * is_live, "main"]
     code = "\n".join(_asset(f"js/{name}.js") for name in names)
     return re.sub(r"^import [^;]*;\n|^export ", "", code, flags=re.MULTILINE)
 
 
 def _embedded(folder: Path, file: str) -> str | None:
-    """A picture of the run as an address. A run's own JSON names no file outside its evidence."""
+    """Return an evidence picture as a data URL, or None if the run has no such file.
+
+    Only the evidence folder is read, so a run's JSON can't pull another file into the page.
+    """
     path = folder / "evidence" / Path(file).name
     if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
         return None
@@ -121,4 +135,5 @@ def _embedded(folder: Path, file: str) -> str | None:
 
 
 def notebook_html(title: str, sections: Sequence[Section]) -> str:
+    """Render sections as the HTML that a notebook shows for a run."""
     return _templates().get_template("notebook.html").render(title=title, sections=sections)

@@ -14,22 +14,21 @@ from detexplain.viz.scene import Box
 
 CROP_SIDE = 176
 _PHOTO_SIDE = 640
-_MARGIN = 0.25  # of a box's sides, around it in its crop
-_MOST_CLOSEUPS = 300  # of one image; any further crops come from its photo
+_MARGIN = 0.25  # the margin around a box in its crop, as a share of the box's sides
+_MOST_CLOSEUPS = 300  # per image; any further crops come from the downscaled photo
 _PHOTO, _CLOSEUP = "photo", "closeup "
 
 
 def crop_frame(boxes: Iterable[Box], image_size: Size) -> np.ndarray:
+    """Return the region of the image that a crop of these boxes shows, with a margin."""
     return frame_around([grown(box, _MARGIN).tolist() for box in boxes], image_size)
 
 
 def keep_pictures(pixels: np.ndarray, frames: list[np.ndarray]) -> dict[str, bytes]:
-    """A small photo, and a close-up of each frame that it shows too coarsely."""
+    """Return JPEGs of a downscaled photo, and of each frame that is too coarse in that photo."""
     size = size_of(pixels)
-    kept, scale = (
-        {_PHOTO: pack_photo(shrink(pixels, _PHOTO_SIDE), quality=75)},
-        _PHOTO_SIDE / max(size),
-    )
+    kept = {_PHOTO: pack_photo(shrink(pixels, _PHOTO_SIDE), quality=75)}
+    scale = _PHOTO_SIDE / max(size)
     for frame in frames[:_MOST_CLOSEUPS] if scale < 1 else ():
         x0, y0, x1, y1 = np.append(np.floor(frame[:2]), np.ceil(frame[2:])).astype(int).tolist()
         if scale * max(x1 - x0, y1 - y0) < CROP_SIDE:
@@ -39,6 +38,7 @@ def keep_pictures(pixels: np.ndarray, frames: list[np.ndarray]) -> dict[str, byt
 
 
 def only_photos(pictures: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return only the photo and the close-ups among a record's pictures."""
     return {
         name: picture
         for name, picture in pictures.items()
@@ -47,25 +47,25 @@ def only_photos(pictures: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 class Photo:
-    """An image as far as it was kept. If nothing was, its boxes are drawn on grey."""
+    """An image, at whatever resolution the run kept. If none was kept, it is plain grey."""
 
     def __init__(
         self, size: Size, pictures: Mapping[str, bytes], pixels: np.ndarray | None = None
     ) -> None:
-        self.size, self._pictures, self._pixels = size, pictures, pixels
+        self.size = size
+        self._pictures = pictures
+        self._pixels = pixels
         self.is_blank = pixels is None and _PHOTO not in pictures
 
     @classmethod
     def of(cls, maps: Iterable[Explanation]) -> "Photo":
-        """From explanations of one image."""
+        """Build a photo from the preview and close-ups in one image's explanations."""
         maps = list(maps)
-        closeups = {
-            _CLOSEUP + " ".join(str(round(v)) for v in explanation.closeup_xyxy): pack_photo(
-                explanation.closeup
-            )
-            for explanation in maps
-            if explanation.closeup is not None
-        }
+        closeups = {}
+        for explanation in maps:
+            if explanation.closeup is not None:
+                corners = " ".join(str(round(value)) for value in explanation.closeup_xyxy)
+                closeups[_CLOSEUP + corners] = pack_photo(explanation.closeup)
         return cls(maps[0].image_size, closeups, maps[0].preview)
 
     @cached_property
@@ -75,20 +75,20 @@ class Photo:
         return unpack_photo(self._pictures[_PHOTO]) if self._pixels is None else self._pixels
 
     def is_coarse_at(self, frame: np.ndarray) -> bool:
-        """Whether a small copy of a large photo would lose what a close-up of this frame shows."""
+        """Return whether downscaling the photo loses detail that a close-up of `frame` shows."""
         scale = _PHOTO_SIDE / max(self.size)
         return scale < 0.7 and scale * (frame[2:] - frame[:2]).max() < CROP_SIDE
 
     def crop(self, frame: np.ndarray) -> np.ndarray:
-        """From the smallest close-up that holds the frame, if any does."""
-        pixels, covers = self.pixels, np.array([0, 0, *self.size])
-        holding = [
-            (name, box)
-            for name in self._pictures
-            if name.startswith(_CLOSEUP)
-            and ((box := np.array(name.split()[1:], float))[:2] <= frame[:2]).all()
-            and (box[2:] >= frame[2:]).all()
-        ]
+        """Crop a frame from the smallest close-up that contains it, or else from the photo."""
+        pixels = self.pixels
+        covers = np.array([0, 0, *self.size])
+        holding = []
+        for name in self._pictures:
+            if name.startswith(_CLOSEUP):
+                box = np.array(name.split()[1:], float)
+                if (box[:2] <= frame[:2]).all() and (box[2:] >= frame[2:]).all():
+                    holding.append((name, box))
         if holding:
             name, covers = min(holding, key=lambda pair: (pair[1][2:] - pair[1][:2]).max())
             pixels = unpack_photo(self._pictures[name])

@@ -1,4 +1,4 @@
-"""Findings as titled tables of text, for the terminal, Markdown and the page."""
+"""The building blocks of a report, and the formatting of its numbers and its Markdown."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,51 +12,55 @@ FINDINGS, DATA = "Findings", "Data"
 
 
 class Cell(str):
-    """A table's text, to which the page adds a bar, or a link to the boxes that it counts."""
+    """The text of a table cell. The page may add a bar, or a link to the boxes that it counts."""
 
-    boxes: Mapping[str, str] | None  # the gallery's filters
-    bar: float | None  # from 0 to 1, or from -1 for a change
+    boxes: Mapping[str, str] | None  # the gallery filters that the cell links to
+    bar: float | None  # the bar's length: from 0 to 1, or from -1 to 1 for a change
 
     def __new__(
         cls, text: str, boxes: Mapping[str, str] | None = None, bar: float | None = None
     ) -> Self:
         cell = super().__new__(cls, text)
-        cell.boxes, cell.bar = boxes, bar
+        cell.boxes = boxes
+        cell.bar = bar
         return cell
 
 
 def count(number: int, boxes: Mapping[str, str], bar: float | None = None) -> Cell:
+    """Return a cell with a count, which links to the counted boxes unless there are none."""
     return Cell(f"{number:,}", boxes if number else None, bar)
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Lines over one axis. Both axes run from 0 to 1."""
+    """A line chart whose lines share their x values. Both axes run from 0 to 1."""
 
     title: str
     axis: str
     x: Sequence[float]
     lines: Mapping[str, Sequence[float | None]]
-    marks: Mapping[str, float] = field(default_factory=dict)  # places on the axis, by name
-    ticks: Mapping[float, str] | None = None  # in place of the axis's own
+    marks: Mapping[str, float] = field(default_factory=dict)  # named positions on the x axis
+    ticks: Mapping[float, str] | None = None  # labels that replace the x axis's default ones
 
 
 @dataclass(frozen=True)
 class KeyFigure:
+    """A headline number of a report, with its interval and a short definition."""
+
     name: str
     value: str
-    interval: str  # or nothing
+    interval: str  # empty if there is none
     meaning: str
 
 
 @dataclass(frozen=True)
 class Heading:
-    """What a page is of, and its main figures."""
+    """The top of a report: its title, its model and data, and its key figures."""
 
     title: str
     facts: Mapping[str, str] = field(default_factory=dict)
     figures: Sequence[KeyFigure] = ()
-    command: str | None = None  # that made the run
+    command: str | None = None  # the command that made the run
 
 
 @dataclass(frozen=True)
@@ -70,17 +74,19 @@ class Panel:
 
 @dataclass(frozen=True)
 class Section:
+    """One titled part of a report, with text and any table, list, charts or findings."""
+
     title: str
     text: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()  # sentences, shown as a list
     charts: Sequence[Chart] = ()  # on the page only
-    panels: Sequence[Panel] = ()  # likewise
-    findings: Sequence[Finding] = ()  # which the page shows as cards, in place of `lines`
-    tab: str = FINDINGS  # of the page
-    is_matrix: bool = False  # its cells are shaded by their bars, under a header that is turned
-    page_text: str | None = None  # in place of `text`, where the page's heading says the rest
+    panels: Sequence[Panel] = ()  # on the page only
+    findings: Sequence[Finding] = ()  # the page shows these as cards, in place of `lines`
+    tab: str = FINDINGS  # the page's tab that holds the section
+    is_matrix: bool = False  # shade the cells by their bars, and rotate the header
+    page_text: str | None = None  # replaces `text` on the page, whose heading says the rest
     in_terminal: bool = True
 
     @property
@@ -88,7 +94,7 @@ class Section:
         return not (self.rows or self.lines or self.charts or self.panels)
 
     def shortened(self, most: int = 12) -> "Section":
-        """For the terminal, with any cut stated."""
+        """Return the section with at most `most` rows, saying in its text if any were cut."""
         if len(self.rows) <= most:
             return self
         text = f"{self.text} The first {most} of {len(self.rows):,}; the report has more."
@@ -96,6 +102,7 @@ class Section:
 
 
 def share(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    """Format a fraction as a percentage, with its interval if there is one."""
     if value is None:
         return "-"
     return (
@@ -104,7 +111,7 @@ def share(value: float | None, low: float | None = None, high: float | None = No
 
 
 def score(figure: Interval) -> str:
-    """Write an AP in points, with its interval."""
+    """Format an AP in points from 0 to 100, with its interval."""
     text = f"{100 * (figure.mean or 0):.1f}"
     if figure.low is None or figure.high is None:
         return text
@@ -112,7 +119,7 @@ def score(figure: Interval) -> str:
 
 
 def points(value: float | None, low: float | None = None, high: float | None = None) -> str:
-    """A difference of two shares, in percentage points."""
+    """Format a difference of two fractions in signed percentage points, with any interval."""
     if value is None:
         return "-"
     text = f"{100 * value:+.1f}"
@@ -120,12 +127,12 @@ def points(value: float | None, low: float | None = None, high: float | None = N
 
 
 def change_text(change: Interval) -> str:
-    """Write a change in percentage points, with its interval."""
+    """Format a change in percentage points, with its interval."""
     return points(change.mean, change.low, change.high)
 
 
 def interval_text(figure: Interval, sign: str = "") -> str:
-    """Write a metric to three decimals, with its interval."""
+    """Format a metric to three decimals, with its interval."""
     if figure.mean is None:
         return "-"
     text = f"{figure.mean:{sign}.3f}"
@@ -135,19 +142,24 @@ def interval_text(figure: Interval, sign: str = "") -> str:
 
 
 def markdown(sections: Sequence[Section]) -> str:
+    """Render the sections' text, lists and tables as Markdown."""
     lines = []
     for section in sections:
-        lines += [f"## {section.title}", "", _plain(section.text), ""]
+        lines += [f"## {section.title}", "", _escape_markdown(section.text), ""]
         if section.lines:
-            lines += [*(f"- {_plain(line)}" for line in section.lines), ""]
+            lines += [*(f"- {_escape_markdown(line)}" for line in section.lines), ""]
         if section.rows:
             rule = ["---"] * len(section.header)
             rows = (section.header, rule, *section.rows)
-            lines += [*(f"| {' | '.join(map(_plain, row))} |" for row in rows), ""]
+            lines += [*(f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows), ""]
     return "\n".join(lines)
 
 
-def _plain(text: str) -> str:
-    """Users' text stays text. A bracket starts a link only where another mark follows its end."""
+def _escape_markdown(text: str) -> str:
+    """Escape text so that Markdown shows it literally.
+
+    Square brackets make a link only when "(", "[" or ":" follows the closing one, so only that
+    following character is escaped.
+    """
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"([\\`*_|$~]|(?<=\])[(\[:])", r"\\\1", text)

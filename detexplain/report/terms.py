@@ -1,4 +1,4 @@
-"""The words of the field that a page explains where they stand, and its key figures."""
+"""The glossary of terms that a report defines where they appear, and a report's key figures."""
 
 import re
 from collections.abc import Iterable
@@ -26,6 +26,7 @@ TERMS = {
 
 
 def terms_in(section: Section) -> dict[str, str]:
+    """Return the glossary terms that a section uses, with their definitions."""
     texts = [section.text if section.page_text is None else section.page_text, *section.header]
     texts += [*(row[0] for row in section.rows), *section.lines]
     text = " ".join(texts)
@@ -51,4 +52,5 @@ def key_figures(overview: Overview, is_classifier: bool) -> list[KeyFigure]:
 
 
 def interval(ends: Iterable[float | None], sign: str = "") -> str:
+    """Format an interval's ends in percent, as "low to high", leaving out any missing end."""
     return " to ".join(f"{100 * end:{sign}.1f}" for end in ends if end is not None)

@@ -1,4 +1,4 @@
-"""The labels that a reader has ticked on a live page, which the run keeps."""
+"""Stores the labels that a reader has ticked for review on a live page."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ _VERSION = 1
 
 
 def read_ticks(folder: Path) -> Json:
-    """Each one's row of label_review.csv, by a key that the page makes."""
+    """Return each ticked label's row of label_review.csv, under the key that the page gave it."""
     path = folder / _NAME
     return dict(read_json(path, "ticks", _VERSION, 1 << 26)["rows"]) if path.is_file() else {}
 
