@@ -1,1 +1,1 @@
-"""`detexplain view`: a run's page, served with its model loaded."""
+"""The server behind `detexplain view`, which shows a run's report with its model loaded."""

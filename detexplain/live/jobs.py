@@ -1,4 +1,4 @@
-"""Long work on the model: one job at a time, which a quick question can always get ahead of."""
+"""Runs long jobs on the model one at a time, and lets quick requests go ahead of them."""
 
 import threading
 import traceback
@@ -12,10 +12,11 @@ from detexplain.core.errors import InputError, first_line
 from detexplain.io.archive import Json
 from detexplain.system.progress import WATCHER
 
-_KEPT = 50  # finished jobs
+_KEPT = 50  # how many finished jobs are remembered
 
 
 def message_of(error: Exception) -> str:
+    """Return the page's message for an error. An unexpected error also prints its traceback."""
     if isinstance(error, InputError):
         return str(error)
     traceback.print_exception(error)
@@ -26,32 +27,36 @@ def message_of(error: Exception) -> str:
 
 
 class Turns:
-    """Most engines take one caller at a time."""
+    """A lock on the model that serves urgent callers first. Most engines allow only one caller."""
 
     def __init__(self) -> None:
-        self._changed, self._busy, self._urgent = threading.Condition(), False, 0
+        self._changed = threading.Condition()
+        self._busy = False
+        self._urgent = 0  # how many urgent callers are waiting
 
     @contextmanager
     def turn(self, *, urgent: bool) -> Iterator[None]:
-        self._take(urgent)
+        """Hold the model for the length of a `with` block."""
+        self._acquire(urgent)
         try:
             yield
         finally:
-            self._give()
+            self._release()
 
     def make_way(self) -> None:
-        """Called between passes by the job whose turn it is."""
+        """Let any urgent callers go first. The running job calls this between passes."""
         if self._urgent:
-            self._give()
-            self._take(urgent=False)
+            self._release()
+            self._acquire(urgent=False)
 
-    def _take(self, urgent: bool) -> None:
+    def _acquire(self, urgent: bool) -> None:
         with self._changed:
             self._urgent += urgent
             self._changed.wait_for(lambda: not self._busy and (urgent or not self._urgent))
-            self._busy, self._urgent = True, self._urgent - urgent
+            self._busy = True
+            self._urgent -= urgent
 
-    def _give(self) -> None:
+    def _release(self) -> None:
         with self._changed:
             self._busy = False
             self._changed.notify_all()
@@ -59,6 +64,8 @@ class Turns:
 
 @dataclass
 class LiveJob:
+    """The progress and the outcome of one background job, which the page polls."""
+
     most_passes: int
     passes: int = 0
     cancelled: bool = False
@@ -68,17 +75,24 @@ class LiveJob:
 
 
 class Jobs:
+    """A queue of background jobs, which one thread runs in order."""
+
     def __init__(self) -> None:
-        self.turns, self._jobs = Turns(), dict[str, LiveJob]()
+        self.turns = Turns()
+        self._jobs: dict[str, LiveJob] = {}
         self._worker = ThreadPoolExecutor(1)
 
     def start(
         self, work: Callable[[], Json], most_passes: int, then: Callable[[], None] | None = None
     ) -> str:
-        """`then` follows a job that succeeds, once its result can be read and the model is free."""
-        name, job = uuid.uuid4().hex, LiveJob(most_passes)
-        over = [other for other, known in list(self._jobs.items()) if known.is_over]
-        for other in over[:-_KEPT]:
+        """Queue a job, and return its id.
+
+        `then` is called after the job succeeds, once its result can be read and the model is free.
+        """
+        name = uuid.uuid4().hex
+        job = LiveJob(most_passes)
+        finished = [other for other, known in list(self._jobs.items()) if known.is_over]
+        for other in finished[:-_KEPT]:
             self._jobs.pop(other, None)
         self._jobs[name] = job
         self._worker.submit(self._run, job, work, then)
@@ -90,12 +104,14 @@ class Jobs:
         return self._jobs[name]
 
     def close(self) -> None:
+        """Cancel every job, and wait for the worker thread to stop."""
         for job in list(self._jobs.values()):
             job.cancelled = True
         self._worker.shutdown()
 
     def _run(self, job: LiveJob, work: Callable[[], Json], then: Callable[[], None] | None) -> None:
         def watch(passes: int) -> None:
+            """Count finished passes, give way to urgent requests, and stop if cancelled."""
             job.passes += passes
             self.turns.make_way()
             if job.cancelled:

@@ -1,4 +1,4 @@
-"""The photos of a live page: the run's own, and those that are dropped on it."""
+"""The photos of a live page: the run's own images, and photos that the user uploads."""
 
 import hashlib
 import io
@@ -25,16 +25,19 @@ class UnknownPhoto(InputError):
 
 @dataclass(frozen=True)
 class PhotoSource:
+    """The name and the location of one photo."""
+
     name: str
-    path: str  # for commands
-    image: ImageId | None = None  # of its record, unless it was dropped on the page
+    path: str  # used in the commands that the page prints
+    image: ImageId | None = None  # the id of its record, or None for an upload
 
 
 class Photos:
-    """A request names a photo by a key in this table, and never by a path."""
+    """The photos that a page may ask for. A request names one by its key, never by a path."""
 
     def __init__(self, run: Run[Any, Any]) -> None:
-        self._run, self._levels = run, parse_levels(run.manifest.settings.get("levels"))
+        self._run = run
+        self._levels = parse_levels(run.manifest.settings.get("levels"))
         uploads = (
             path for path in sorted(run.path.glob(f"{UPLOADS}/[!.]*")) if not path.is_symlink()
         )
@@ -52,11 +55,13 @@ class Photos:
         return self.known[key]
 
     def pixels(self, key: str) -> np.ndarray:
-        """As the model got them."""
-        if (known := self[key]).image is None:
+        """Return the photo's pixels as the model got them, or raise InputError if they are gone."""
+        known = self[key]
+        if known.image is None:
             return read_image(known.path, self._levels)
         record = self._run.folder.read(known.image)
-        if (pixels := self._run.open_image(record) if record else None) is None:
+        pixels = self._run.open_image(record) if record else None
+        if pixels is None:
             raise InputError(
                 f"{known.path} is gone, or is no longer the file that the run saw. Put it back, or "
                 "run the same command on its new place, to try the model on it."
@@ -70,22 +75,26 @@ class Photos:
         return (record and record.truth) or ()
 
     def shown(self, key: str) -> np.ndarray:
-        """Those, or else whatever the run kept of them."""
+        """Return the original pixels, or the run's stored copy if the file is gone or changed."""
         try:
             return self.pixels(key)
         except InputError:
             image = self[key].image
-            if image is None or not (
-                record := self._run.folder.read(image, maps=True, pictures=True)
-            ):
+            if image is None:
+                raise
+            record = self._run.folder.read(image, maps=True, pictures=True)
+            if not record:
                 raise
             return self._run.photo(record).pixels
 
     def add(self, name: str, content: bytes) -> str:
-        decode_image(io.BytesIO(content), name, None, self._levels)
+        """Save an uploaded photo in the run folder, and return its key."""
+        decode_image(io.BytesIO(content), name, None, self._levels)  # raises unless it is an image
         suffix = Path(name).suffix.lower() if is_image(name) else ".png"
         stem = f"{slug(Path(name).stem)}-{hashlib.sha256(content).hexdigest()[:8]}"
-        with atomic_write(path := self._run.path / UPLOADS / f"{stem}{suffix}") as file:
+        path = self._run.path / UPLOADS / f"{stem}{suffix}"
+        with atomic_write(path) as file:
             file.write(content)
-        self.known[key := f"{UPLOADS}/{path.name}"] = PhotoSource(path.name, str(path))
+        key = f"{UPLOADS}/{path.name}"
+        self.known[key] = PhotoSource(path.name, str(path))
         return key

@@ -1,4 +1,4 @@
-"""The server's addresses. Each checks a request, and hands it to the session."""
+"""The server's HTTP routes. Each validates a request and passes it to the session."""
 
 import json
 from collections.abc import Callable
@@ -34,27 +34,37 @@ _HEADERS = {
 }
 
 
-class _Asked(BaseModel):
+class _RequestBody(BaseModel):
+    """The JSON body of a request. Unknown keys and non-finite numbers are refused."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class _Cards(_Asked):
+class _Cards(_RequestBody):
+    """Asks for the cards of some gallery entries, in one version of the run."""
+
     version: str
     numbers: Annotated[list[NonNegativeInt], Field(max_length=200)]
 
 
-class _Look(_Asked):
+class _Look(_RequestBody):
+    """Asks for the model's detections on an edited photo."""
+
     image: str
     change: UserEdit = UserEdit()
     box: Corners | None = None
 
 
 class _Confirm(_Look):
+    """Asks to test whether an edit's effect on a box holds on shifted copies."""
+
     box: Corners
     label: str | None = None
 
 
-class _Explain(_Asked):
+class _Explain(_RequestBody):
+    """Asks for a saliency map of a box."""
+
     image: str
     box: Corners
     label: str
@@ -62,33 +72,39 @@ class _Explain(_Asked):
     seed: NonNegativeInt = 0
 
 
-class _Cause(_Asked):
+class _Cause(_RequestBody):
+    """Asks for the cause of one error of a diagnosis."""
+
     image: str
     error: str
 
 
-class _Job(_Asked):
+class _Job(_RequestBody):
+    """Asks for a background job's progress, or cancels the job."""
+
     job: str
     cancel: bool = False
 
 
-class _Tick(_Asked):
+class _Tick(_RequestBody):
+    """Ticks a label for review, or removes the tick if `row` is None."""
+
     key: str
     row: dict[str, str | float | int | None] | None
 
 
-Asked = TypeVar("Asked", bound=_Asked)
+Body = TypeVar("Body", bound=_RequestBody)
 
 
 def build_app(session: Session) -> Starlette:
+    """Build the web application that serves one session."""
+
     def page(request: Request, body: bytes) -> Response:
         return Response(encodable(session.html()), media_type="text/html")
 
     def photo(request: Request, body: bytes) -> Response:
-        pixels, side = (
-            session.photos.shown(request.query_params.get("image", "")),
-            request.query_params.get("side", ""),
-        )
+        pixels = session.photos.shown(request.query_params.get("image", ""))
+        side = request.query_params.get("side", "")
         longest = min(max(int(side[:6]), 16), _LONGEST_JPEG) if side.isdecimal() else _LONGEST_JPEG
         return Response(pack_photo(shrink(pixels, longest), 90), media_type="image/jpeg")
 
@@ -105,13 +121,13 @@ def build_app(session: Session) -> Starlette:
         _route("/", "GET", page),
         _route("/photo", "GET", photo),
         _route("/upload", "POST", upload, MAX_UPLOAD),
-        _question("/cards", _Cards, lambda a: {"cards": session.cards(a.version, a.numbers)}),
-        _question("/look", _Look, lambda a: session.look(a.image, a.change, a.box)),
-        _question("/confirm", _Confirm, lambda a: {"job": session.confirm(**dict(a))}),
-        _question("/explain", _Explain, lambda a: {"job": session.explain(**a.model_dump())}),
-        _question("/cause", _Cause, lambda a: {"job": session.cause(a.image, a.error)}),
-        _question("/job", _Job, progress),
-        _question("/tick", _Tick, lambda a: session.tick(a.key, a.row)),
+        _json_route("/cards", _Cards, lambda a: {"cards": session.cards(a.version, a.numbers)}),
+        _json_route("/look", _Look, lambda a: session.look(a.image, a.change, a.box)),
+        _json_route("/confirm", _Confirm, lambda a: {"job": session.confirm(**dict(a))}),
+        _json_route("/explain", _Explain, lambda a: {"job": session.explain(**a.model_dump())}),
+        _json_route("/cause", _Cause, lambda a: {"job": session.cause(a.image, a.error)}),
+        _json_route("/job", _Job, progress),
+        _json_route("/tick", _Tick, lambda a: session.tick(a.key, a.row)),
     ]
     return Starlette(routes=routes)
 
@@ -120,16 +136,19 @@ def _json(content: Json, status: int = 200) -> Response:
     return Response(json.dumps(content), status, media_type="application/json")
 
 
-def _question(path: str, form: type[Asked], answer: Callable[[Asked], Any]) -> Route:
+def _json_route(path: str, form: type[Body], answer: Callable[[Body], Any]) -> Route:
+    """Return a POST route that validates its JSON body as `form`, and answers in JSON."""
     return _route(path, "POST", lambda _, body: _json(answer(form.model_validate_json(body)) or {}))
 
 
 def _route(
     path: str, method: str, answer: Callable[[Request, bytes], Response], limit: int = _MAX_REQUEST
 ) -> Route:
+    """Return a route that runs `answer` in a thread, and turns any error into a JSON reply."""
+
     async def endpoint(request: Request) -> Response:
         try:
-            response = await run_in_threadpool(answer, request, await _body(request, limit))
+            response = await run_in_threadpool(answer, request, await _read_body(request, limit))
         except HTTPException as error:
             response = _json({"error": error.detail}, error.status_code)
         except ValidationError as error:
@@ -137,17 +156,16 @@ def _route(
         except UnknownPhoto as error:
             response = _json({"error": str(error)}, 404)
         except Exception as error:  # a user's model may raise anything
-            response = _json(
-                {"error": message_of(error)}, 422 if isinstance(error, InputError) else 500
-            )
+            status = 422 if isinstance(error, InputError) else 500
+            response = _json({"error": message_of(error)}, status)
         response.headers.update(_HEADERS)
         return response
 
     return Route(path, endpoint, methods=[method])
 
 
-async def _body(request: Request, limit: int) -> bytes:
-    """Counted as it arrives, since a stated length may be absent or untrue."""
+async def _read_body(request: Request, limit: int) -> bytes:
+    """Read a request's body up to `limit` bytes. A stated length may be absent or untrue."""
     body = bytearray()
     async for chunk in request.stream():
         if len(body) + len(chunk) > limit:

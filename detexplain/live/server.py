@@ -1,4 +1,4 @@
-"""Serving a session on this machine alone."""
+"""Starts the web server for a run, reachable only from this machine."""
 
 import os
 import secrets
@@ -21,7 +21,10 @@ _LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def serve(run: Path, model: Any = None, port: int | None = None) -> Iterator[str]:
-    """Yields the page's address. It runs in a thread, since a notebook has its own event loop."""
+    """Serve a run for the length of a `with` block, and yield the page's URL.
+
+    The server runs in a thread, since a notebook has an event loop of its own.
+    """
     if run.is_dir() and not (run / "run.json").exists():
         raise InputError(
             f"{run} holds no run. Give the --out of audit, diagnose, compare or sweep."
@@ -50,6 +53,7 @@ def serve(run: Path, model: Any = None, port: int | None = None) -> Iterator[str
 
 
 def _listening(port: int | None) -> socket.socket:
+    """Open a listening socket on the loopback address, on a free port if none is given."""
     port = 0 if port is None else check_count("port", port, 0, 65535)
     try:
         listener = socket.create_server((_LOOPBACK, port))
@@ -58,5 +62,5 @@ def _listening(port: int | None) -> socket.socket:
             f"Can't listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port, "
             "or leave it out for a free one."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # avoids a 40 ms wait per reply
     return listener

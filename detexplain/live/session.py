@@ -1,4 +1,4 @@
-"""What a live page can ask of a run and its model. It knows nothing of HTTP."""
+"""The operations that a live page can ask of a run and its model, independent of HTTP."""
 
 import contextlib
 import threading
@@ -33,16 +33,17 @@ from detexplain.studies.diagnose.causes.finder import MAX_PASSES
 from detexplain.studies.diagnose.on_request import find_cause
 from detexplain.studies.table import open_run
 
-_PARTS = ("run.json", "records", "extended", ON_REQUEST)  # whose times tell that a run has changed
-_VERSIONS = 4  # that open tabs can still ask about
-_PATIENCE = 3  # seconds, for the lock of a run that another command writes
-_QUIET = 5  # seconds after the last tick, when the report is written again
-_LONG_JOB = 10_000  # passes
+# The modification times of these paths tell whether a run has changed.
+_WATCHED_PATHS = ("run.json", "records", "extended", ON_REQUEST)
+_KEPT_VERSIONS = 4  # how many snapshots are kept for tabs that are still open
+_PATIENCE = 3  # seconds to wait for the lock while another command writes the run
+_QUIET = 5  # seconds from the last tick until the report is written again
+_LONG_JOB = 10_000  # the number of passes that the model's engine is chosen for
 
 
 @dataclass(frozen=True)
 class Version:
-    """The run as it was when a tab opened it. A box's number means nothing in another."""
+    """A snapshot of the run as a browser tab opened it. Box numbers hold only within a snapshot."""
 
     name: str
     run: Run[Any, Any]
@@ -51,13 +52,22 @@ class Version:
 
 
 class Session:
+    """A run that is being served, with its model and its background jobs.
+
+    If the run's model can't be loaded, the page can still be browsed, and `no_model` says why.
+    """
+
     def __init__(self, path: Path, model: Any = None) -> None:
-        self._path, self._versions, self._lock = path, dict[str, Version](), threading.Lock()
-        self.jobs, self._ticking, self._report_is_behind = Jobs(), threading.Lock(), False
+        self._path = path
+        self._versions: dict[str, Version] = {}
+        self._lock = threading.Lock()
+        self.jobs = Jobs()
+        self._ticking = threading.Lock()
+        self._report_is_behind = False
         self._catching_up = threading.Timer(_QUIET, self._catch_up)
         self._what_if = lru_cache(4)(self._start_what_if)
         self._model: Detector | None = None
-        self.no_model: str | None = None  # why
+        self.no_model: str | None = None  # why the model could not be loaded
         try:
             self._model = _model_of(self.newest().run, model)
         except InputError as error:
@@ -69,15 +79,15 @@ class Session:
             )
 
     def newest(self) -> Version:
+        """Return the current snapshot, reading the run again if its files have changed."""
         with self._lock:
-            times = (self._path / part for part in _PARTS)
-            name = "-".join(str(part.stat().st_mtime_ns) for part in times if part.exists())
+            paths = (self._path / part for part in _WATCHED_PATHS)
+            name = "-".join(str(path.stat().st_mtime_ns) for path in paths if path.exists())
             if name not in self._versions:
                 run = open_run(self._path)
                 version = Version(name, run, run.page(live=True), Photos(run))
-                self._versions = dict(list(self._versions.items())[1 - _VERSIONS :]) | {
-                    name: version
-                }
+                recent = dict(list(self._versions.items())[1 - _KEPT_VERSIONS :])
+                self._versions = recent | {name: version}
             return self._versions[name]
 
     @property
@@ -85,8 +95,11 @@ class Session:
         return list(self._versions.values())[-1].photos
 
     def html(self) -> str:
-        version, notices = self.newest(), [self.no_model] if self.no_model else []
-        summary, records = self._path / "summary.json", self._path / "records"
+        """Render the live page from the current snapshot."""
+        version = self.newest()
+        notices = [self.no_model] if self.no_model else []
+        summary = self._path / "summary.json"
+        records = self._path / "records"
         if not summary.exists() or (
             records.exists() and records.stat().st_mtime > summary.stat().st_mtime + 1
         ):
@@ -103,9 +116,11 @@ class Session:
         return version.page.html({"live": live})
 
     def cards(self, version: str, numbers: list[int]) -> list[Json]:
+        """Return the cards of the numbered gallery entries, in the snapshot that the tab has."""
         if version not in self._versions:
             raise InputError("The run has changed since this page was opened. Reload it.")
-        gallery, by_source = self._versions[version].page.gallery, defaultdict(list)
+        gallery = self._versions[version].page.gallery
+        by_source = defaultdict(list)
         if max(numbers, default=0) >= len(gallery.entries):
             raise InputError("The run has no such box. Reload the page.")
         for number in numbers:
@@ -120,44 +135,52 @@ class Session:
         return [cards[number] for number in numbers]
 
     def _card(self, card: Card, photo: Photo, has_own_photo: bool = False) -> Json:
+        """Return a card's data, with its photo embedded if the page can't fetch that separately."""
         data = card_data(card, photo)
         if subject := card.subject:
             target = {"xyxy": subject.target.xyxy, "label": subject.target.label}
             data |= {"image": str(subject.image), "subject": target | {"error": subject.error}}
-        return data | (
-            {"photo": encode(photo.pixels, 800, 1 << 20)} if has_own_photo or not subject else {}
-        )
+        if has_own_photo or not subject:
+            data["photo"] = encode(photo.pixels, 800, 1 << 20)
+        return data
 
     def tick(self, key: str, row: Json | None) -> None:
+        """Store or remove a label's tick, and schedule a rewrite of the report."""
         with self._ticking:
             write_tick(self._path, key, row)
             self._report_is_behind = True
-            # Soon, and not only at the end, which a closed terminal never reaches.
+            # The report is rewritten soon, since closing the terminal would skip `close`.
             self._catching_up.cancel()
             self._catching_up = threading.Timer(_QUIET, self._catch_up)
             self._catching_up.start()
 
     def _catch_up(self) -> None:
+        """Rewrite the report after ticks, ignoring a failure."""
         with contextlib.suppress(InputError):  # `close` tries again, and says why it can't
             self._write()
 
     def look(self, image: str, change: UserEdit, box: Corners | None) -> Json:
+        """Return the detections on an edited photo, ahead of any background job."""
         with self.jobs.turns.turn(urgent=True):
             return self._what_if(image).look(change, box)
 
     def confirm(self, image: str, change: UserEdit, box: Corners, label: str | None) -> str:
+        """Start a job that tests an edit on shifted copies, and return the job's id."""
         return self.jobs.start(
             lambda: self._what_if(image).confirm(change, box, label), CONFIRMING_PASSES
         )
 
     def explain(self, image: str, box: Corners, label: str, versus: str | None, seed: int) -> str:
+        """Start a job that explains a box, and return the job's id."""
         passes = resolve_options(None, signed=versus is not None, seed=seed).budget
         return self.jobs.start(
             lambda: self._explain(image, box, label, versus, seed), passes, self._write
         )
 
     def cause(self, image: str, error: str) -> str:
-        run, known = open_run(self._path), self.photos[image]
+        """Start a job that finds the cause of a diagnosis's error, and return the job's id."""
+        run = open_run(self._path)
+        known = self.photos[image]
         if (
             run.manifest.kind != "diagnosis"
             or run.manifest.model.is_predictions
@@ -168,7 +191,7 @@ class Session:
 
         def work() -> Json:
             pixels = self.photos.pixels(image)
-            card = find_cause(run, self._loaded, pixels, stored, error)
+            card = find_cause(run, self._loaded_model, pixels, stored, error)
             return {"card": self._card(card, Photo((pixels.shape[1], pixels.shape[0]), {}, pixels))}
 
         return self.jobs.start(
@@ -176,13 +199,15 @@ class Session:
         )
 
     def close(self) -> None:
+        """Stop all jobs, and rewrite the report if it is out of date."""
         self._catching_up.cancel()
         self.jobs.close()
         if self._report_is_behind:
             self._write()
 
     @property
-    def _loaded(self) -> Detector:
+    def _loaded_model(self) -> Detector:
+        """Return the model, or raise InputError with the reason that there is none."""
         if self._model is None:
             raise InputError(self.no_model)
         return self._model
@@ -193,27 +218,30 @@ class Session:
 
     def _start_what_if(self, image: str) -> WhatIf:
         pixels = self.photos.pixels(image)
-        model = self._loaded.for_passes(_LONG_JOB)
+        model = self._loaded_model.for_passes(_LONG_JOB)
         return WhatIf(model, pixels, self._manifest.threshold, self.photos.truth(image))
 
     def _explain(self, image: str, box: Corners, label: str, versus: str | None, seed: int) -> Json:
-        """Through the options of a command, which then gives the same map."""
-        model, pixels, path = self._loaded, self.photos.pixels(image), self.photos[image].path
-        how: dict[str, Any] = {"label": label, "versus": versus, "seed": seed}
-        how["threshold"] = self._manifest.threshold
+        """Explain a box, save the result in the run, and return its card.
+
+        Only options that a command can express are used, so the card's command gives the same map.
+        """
+        model = self._loaded_model
+        pixels = self.photos.pixels(image)
+        path = self.photos[image].path
+        options: dict[str, Any] = {"label": label, "versus": versus, "seed": seed}
+        options["threshold"] = self._manifest.threshold
         detect = ModelImage(model, pixels).detect
-        best = best_detections(model, detect, 1, how["threshold"], [label])
-        typed = (
-            None
-            if best and iou(np.array([box]), np.array([best[0].xyxy])) > 0.99
-            else box_flag(box)
-        )
-        corners: Any = typed and typed.split(",")
-        how |= {} if typed else {"top": 1}
-        [explanation] = explain(model, pixels, box=corners, progress=False, **how)
-        command = explain_command(path, model.source.flags, box=typed, **how)
+        best = best_detections(model, detect, 1, options["threshold"], [label])
+        is_best_detection = best and iou(np.array([box]), np.array([best[0].xyxy])) > 0.99
+        box_text = None if is_best_detection else box_flag(box)
+        corners: Any = box_text and box_text.split(",")
+        options |= {} if box_text else {"top": 1}
+        [explanation] = explain(model, pixels, box=corners, progress=False, **options)
+        command = explain_command(path, model.source.flags, box=box_text, **options)
         origin = {"image": self.photos[image].name, "image_id": image, "command": command}
-        card, name = explanation_card(explanation, origin), result_name(explanation, path)
+        card = explanation_card(explanation, origin)
+        name = result_name(explanation, path)
         kept = 'It is kept under Boxes, among those "explained on request".'
         try:
             write_result(self._path / ON_REQUEST / f"{name}.json", origin)
@@ -224,6 +252,7 @@ class Session:
         return {"card": self._card(card, Photo.of([explanation]), has_own_photo=True)}
 
     def _write(self) -> None:
+        """Write the run's tables and report again."""
         self._report_is_behind = True
         try:
             open_run(self._path).write(patience=_PATIENCE)
@@ -236,7 +265,11 @@ class Session:
 
 
 def _model_of(run: Run[Any, Any], given: Any) -> Detector:
-    """A run of stored predictions, or of two models, has none of its own: any may be tried."""
+    """Return the model to serve a run with.
+
+    A run of stored predictions and a comparison have no single model, so any `given` model is
+    accepted for them.
+    """
     if given is not None and (
         run.manifest.model.is_predictions or run.manifest.kind == "comparison"
     ):

@@ -1,4 +1,4 @@
-"""A reader's own edit of a photo: what the model then sees, and whether that is beyond chance."""
+"""Applies a user's edit to a photo, shows what the model then detects, and tests the effect."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,6 +31,8 @@ _Stroke = tuple[Annotated[float, Field(gt=0, le=1)], Annotated[list[_Point], Fie
 
 
 class UserEdit(BaseModel):
+    """The state of the page's editing controls. The defaults leave the photo unchanged."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     strokes: list[_Stroke] = []
@@ -42,7 +44,7 @@ class UserEdit(BaseModel):
     rotation: float = Field(default=0, ge=-180, le=180)  # clockwise
 
     def edits(self, about: tuple[float, float]) -> list[Edit]:
-        """Return the edits that the page's controls stand for. It zooms and rotates about a point."""
+        """Return the edits that the controls stand for, zooming and rotating around `about`."""
         edits: list[Edit] = [Paint(self.strokes, self.fill)] if self.strokes else []
         amounts = ("brightness", self.light, 1), ("blur", self.blur, 0), ("noise", self.noise, 0)
         edits += [Adjust(name, amount) for name, amount, none in amounts if amount != none]
@@ -51,28 +53,33 @@ class UserEdit(BaseModel):
         return edits
 
     def move(self, about: tuple[float, float]) -> Move:
+        """Return the zoom and the rotation as one transform around the point `about`."""
         return Move(scale=self.zoom, degrees=-self.rotation, about=about)
 
 
 class WhatIf:
-    """The experiment on one photo. Boxes go in and come out in the photo's own pixels."""
+    """Tries edits on one photo. Boxes go in and come out in the photo's own pixels."""
 
     def __init__(
         self, model: Detector, pixels: np.ndarray, threshold: float, truth: Sequence[TrueBox] = ()
     ) -> None:
-        self._model, self._pixels, self._threshold, self._truth = model, pixels, threshold, truth
+        self._model = model
+        self._pixels = pixels
+        self._threshold = threshold
+        self._truth = truth
         self._size = size_of(pixels)
         self._unedited = ModelImage(model, self._experiment().unedited)
 
     def _experiment(self) -> Experiment:
-        """Return a new experiment, so that its passes are told to the job that is running now."""
+        """Return a new experiment, so that its passes count toward the job that is running now."""
         return Experiment(Executor(self._model), self._pixels, self._threshold)
 
     def look(self, change: UserEdit, box: Corners | None) -> Json:
         """Return the edited picture, its detections, and the scores on `box`. It costs one pass."""
-        about, image = self._centre(box), self._unedited
+        about = self._centre(box)
+        image = self._unedited
         if edits := change.edits(about):
-            is_zoom = isinstance(edits[0], Move)  # which starts from the photo at its full size
+            is_zoom = isinstance(edits[0], Move)  # a zoom starts from the full-size photo
             picture = self._experiment().picture(edits) if is_zoom else edited(image.pixels, edits)
             image = ModelImage(self._model, picture)
         found = image.detect(threshold=self._threshold)
@@ -103,42 +110,51 @@ class WhatIf:
 
     def confirm(self, change: UserEdit, box: Corners, label: str | None = None) -> Json:
         """Test an edit on slightly shifted copies, against the same copies with no edit."""
-        experiment, place, about = self._experiment(), self._place(box), self._centre(box)
+        experiment = self._experiment()
+        place = self._place(box)
+        about = self._centre(box)
         edits = change.edits(about)
         before, after = experiment.at(place, [[], edits])
-        # The chosen class, if the model reports it here, and otherwise the best one that it does.
+        # Follow the chosen class if the model reports it here, and otherwise its best class.
         is_chosen = label and before.detected(label) and not self._model.is_classifier
-        was = label if is_chosen else before.winner
+        original = label if is_chosen else before.winner
 
         def is_changed(outcome: Outcome) -> bool:
-            if was:
-                return not outcome.survives(was, before)
+            """Return whether the original class is lost or, with none, the new class appears."""
+            if original:
+                return not outcome.survives(original, before)
             return after.winner is not None and outcome.wins(after.winner)
 
         def outcomes(edits: Sequence[Edit], shifts: Sequence[Move]) -> list[Outcome]:
             return experiment.at(place, [[*edits, shift] for shift in shifts])
 
         def changed(edits: Sequence[Edit], shifts: Sequence[Move]) -> np.ndarray:
+            """Return, for each shift, whether the outcome differs from the original one."""
             return np.array(list(map(is_changed, outcomes(edits, shifts))))
 
         if not is_changed(after):
-            text = f"The edit leaves it as it was, {_named(was)}, so there is nothing to confirm."
+            text = (
+                f"The edit leaves it as it was, {_named(original)}, so there is nothing to confirm."
+            )
             return {"confirmed": False, "text": text}
         shifts = draw_shifts(np.random.default_rng(0))
         test = confirm_on_copies(partial(changed, edits), partial(changed, []), shifts)
-        effect = f"is no longer {_named(was)}" if was else f"is detected as {_named(after.winner)}"
+        if original:
+            effect = f"is no longer {_named(original)}"
+        else:
+            effect = f"is detected as {_named(after.winner)}"
         text = (
             f"with the edit it {effect} in {test.edited.sum()} of {len(test.shifts)} slightly "
             f"shifted copies, against {test.unedited.sum()} with no edit."
         )
         if not test.is_confirmed:
             return {"confirmed": False, "text": f"Not confirmed: {text} That may be a near-tie."}
-        if was:
+        if original:
             seen = Counter(o.winner for o in outcomes(edits, test.shifts) if is_changed(o))
             counts = [f"{_named(name)} in {count}" for name, count in seen.most_common()]
             text += f" The model then sees {names_in_words(counts)}."
         if change.strokes:
-            # Blur is left out, since it can leave a cue visible.
+            # Repeat with another fill. Blur is not used, since it can leave a cue visible.
             fill = "black" if change.fill == "grey" else "grey"
             again = changed(change.model_copy(update={"fill": fill}).edits(about), shifts[:COPIES])
             text += f" Painted with {fill}, that holds in {again.sum()} of {COPIES}"
@@ -147,15 +163,17 @@ class WhatIf:
         return {"confirmed": True, "text": f"Confirmed: {text}"}
 
     def _outcome(self, image: ModelImage, place: Place) -> Outcome:
+        """Return what the model reports at one place in an image."""
         return read_outcomes(self._model, image.proposals, image.frame, [place], self._threshold)[0]
 
     def _place(self, box: Corners) -> Place:
-        """Return a box's place. If it lies on a labelled object, it stands for that object."""
+        """Return the place to track for a box. A box on a labelled object stands for the object."""
         fits = iou(np.array([box]), np.reshape([b.xyxy for b in self._truth], (-1, 4)))[0]
         index = int(fits.argmax()) if fits.max(initial=0) >= MATCH_IOU else None
         return place_among(box, self._size, self._truth, index)
 
     def _centre(self, box: Corners | None) -> tuple[float, float]:
+        """Return the centre of the box, or of the photo, as fractions of the photo's size."""
         x, y = (0.5, 0.5) if box is None else np.reshape(box, (2, 2)).mean(axis=0) / self._size
         return float(x), float(y)
 
