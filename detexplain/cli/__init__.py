@@ -19,6 +19,7 @@ from detexplain.studies.table import STUDIES
 
 
 def build_app() -> typer.Typer:
+    """Build the Typer application with every command."""
     app = typer.Typer(
         help=detexplain.__doc__,
         no_args_is_help=True,
@@ -30,7 +31,7 @@ def build_app() -> typer.Typer:
     app.callback()(_options)
     commands: list[Command] = [demo, models, detect, explain]
     for command in (*commands, *map(study_command, STUDIES.values()), report, view):
-        # Given whole, since the list of commands would otherwise cut it short.
+        # The first sentence is passed whole, since the list of commands would otherwise cut it.
         app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
     return app
 
@@ -46,10 +47,11 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Holds the options that come before a command."""
+    """Declare the options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command line. Notices print as plain lines, and bad input exits with status 2."""
     with warnings.catch_warnings():
         show_other = warnings.showwarning
 

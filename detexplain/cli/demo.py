@@ -1,4 +1,4 @@
-"""`detexplain demo`."""
+"""The `detexplain demo` command, which explains a bundled photo."""
 
 import detexplain as dx
 from detexplain.cli import flags
@@ -8,7 +8,7 @@ _DETR_SIZE = 224
 
 
 def demo(out: flags.Out = flags.DEFAULT_OUT) -> None:
-    """Explain a sample photo with YOLOv4-tiny. Needs no argument."""
+    """Explain a sample photo with YOLOv4-tiny. No argument is needed."""
     from detexplain.adapters.download import DownloadError
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.io.images import sample_photo

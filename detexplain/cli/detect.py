@@ -1,4 +1,4 @@
-"""`detexplain detect`."""
+"""The `detexplain detect` command, which lists a model's detections in one image."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,11 +17,11 @@ def detect(
     as_json: flags.AsJson = False,
     **values: Any,
 ) -> None:
-    """List what a model finds in an image, best first."""
+    """List a model's detections in an image, the most confident first."""
     from detexplain.io.images import read_image
     from detexplain.io.levels import parse_levels
 
-    # Before the model, which may take a download.
+    # The image is read first, so that a bad one fails before the model is downloaded.
     pixels = read_image(image, parse_levels(values.get("levels")))
     detector = flags.open_model(model, values, few_passes=True)
     detections = detector.detect(pixels, threshold=values.get("threshold"))

@@ -1,4 +1,4 @@
-"""`detexplain explain`."""
+"""The `detexplain explain` command, which makes saliency maps for the boxes of some images."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,22 +35,24 @@ def explain(
     as_json: flags.AsJson = False,
     **values: Any,
 ) -> None:
-    """Explain detections, or any box, with a figure and a saved explanation for each."""
+    """Explain detections, or any box, and save a figure and an explanation for each."""
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
     from detexplain.io.images import read_image
     from detexplain.io.levels import parse_levels
     from detexplain.methods.resolve import find_method, resolve_options
     from detexplain.report.commands import explain_command
 
-    how = {name: value for name, value in values.items() if name in _FLAGS} | given(cells=cells)
-    sampling = {name: how[name] for name in how.keys() - {"top", "threshold"}}
+    options = {name: value for name, value in values.items() if name in _FLAGS} | given(cells=cells)
+    sampling = {name: options[name] for name in options.keys() - {"top", "threshold"}}
     method = resolve_options(method, signed=versus is not None, **sampling).method
     if interactions and not find_method(method).interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
-    how |= given(method=method, label=label, versus=versus)
+    options |= given(method=method, label=label, versus=versus)
     levels = parse_levels(values.get("levels"))
     check_writable(out)
-    detector, results, failed = None, [], 0
+    detector = None
+    results = []
+    failed = 0
     for path in images:
         try:
             pixels = read_image(path, levels)
@@ -62,14 +64,14 @@ def explain(
             detector = flags.open_model(model, values)
         corners: Any = None if box is None else box.split(",")
         try:
-            maps = dx.explain(detector, pixels, box=corners, progress=True, **how)
+            maps = dx.explain(detector, pixels, box=corners, progress=True, **options)
         except InputError as error:
             say(f"Error: {path}: {error}")
             failed += 1
             continue
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
-        command = explain_command(str(path), detector.source.flags, box=box, **how)
+        command = explain_command(str(path), detector.source.flags, box=box, **options)
         written = write_results(maps, str(path), out, command, interactions)
         results += written
         if written and not as_json:

@@ -1,4 +1,4 @@
-"""Flags, made from the options' one declaration."""
+"""Builds Typer flags from the options' declarations, which TOML files and keywords share."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -16,6 +16,7 @@ Command = Callable[..., None]
 
 
 def flag(text: str, metavar: str | None = None) -> Any:
+    """Return a Typer option whose help shows no default."""
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
@@ -28,7 +29,11 @@ DEFAULT_OUT = Path("detexplain-out")
 
 
 def with_flags(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
-    """Gives a command these flags too. Those that the user set arrive in its `**` argument."""
+    """Return a decorator that adds these flags to a command.
+
+    The flags that the user set arrive in the command's `**` argument. While the command runs, only
+    its results go to standard output.
+    """
 
     def decorate(command: Command) -> Command:
         def run(**values: Any) -> None:
@@ -54,6 +59,7 @@ def with_flags(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
 
 
 def _parameter(name: str, declared: Flag) -> inspect.Parameter:
+    """Return the function parameter from which Typer builds one flag or positional argument."""
     shown: dict[str, Any] = {
         "help": declared.help,
         "metavar": declared.metavar,
@@ -81,5 +87,5 @@ def open_model(model: str, values: Mapping[str, Any], *, few_passes: bool = Fals
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that the user set, so that the library's defaults hold for the others."""
+    """Return only the options that the user set, so that the library's defaults apply otherwise."""
     return {name: value for name, value in options.items() if value is not None}

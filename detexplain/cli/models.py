@@ -1,10 +1,10 @@
-"""`detexplain models`."""
+"""The `detexplain models` command, which lists the built-in models."""
 
 from detexplain.cli.output import show, show_table
 
 
 def models() -> None:
-    """List the models that are known by name, and which are downloaded."""
+    """List the models that can be loaded by name, and whether each is downloaded."""
     from detexplain.adapters.cards import known_cards, read_card
     from detexplain.adapters.download import cache_folder
 

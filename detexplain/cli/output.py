@@ -1,4 +1,4 @@
-"""Results on standard output and all else on standard error, always as plain text."""
+"""Plain-text output: results go to standard output, and everything else to standard error."""
 
 import json
 import os
@@ -14,6 +14,7 @@ _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 
 
 def _write(text: str, stream: TextIO) -> None:
+    """Print a line, escaping any character that the stream can't show or encode."""
     text = printable(text)
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -38,10 +39,12 @@ def results_alone_on_stdout() -> Iterator[None]:
 
 
 def show(text: str) -> None:
+    """Print a result on standard output."""
     _write(text, _results.get() or sys.stdout)
 
 
 def say(text: str) -> None:
+    """Print a message on standard error."""
     _write(text, sys.stderr)
 
 
@@ -50,12 +53,12 @@ def show_json(value: Any) -> None:
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Lines are never wrapped or cut, so that paths can be copied and output can be searched."""
+    """Print aligned columns, never wrapped or cut, so that paths can be copied and searched."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         show("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def box_text(xyxy: Sequence[float]) -> str:
-    """In the form that --box takes."""
+    """Format a box in whole pixels, in the form that --box takes."""
     return ",".join(str(round(value)) for value in xyxy)

@@ -1,4 +1,4 @@
-"""Explanations as files, as JSON and as lines in the terminal."""
+"""Writes explanations to files, and prints them in the terminal."""
 
 import tempfile
 from collections.abc import Sequence
@@ -16,13 +16,12 @@ from detexplain.viz.wording import facts
 
 
 def check_writable(out: Path) -> None:
-    """Fail before the passes are spent, not after."""
+    """Raise InputError if results can't go in `out`, before any forward pass is spent."""
     if (out / "run.json").exists():
         raise InputError(f"{out} is a run folder, with a report of its own. Choose another --out.")
     try:
-        tempfile.TemporaryFile(
-            dir=next(p for p in (out, *out.absolute().parents) if p.exists())
-        ).close()
+        nearest_existing = next(path for path in (out, *out.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest_existing).close()
     except OSError as error:
         raise InputError(
             f"Can't write in {out}: {error.strerror}. Choose another --out."
@@ -36,6 +35,7 @@ def write_results(
     command: str,
     interactions: bool = False,
 ) -> list[Json]:
+    """Save each explanation as .npz, .png and .json files, and return the JSON results."""
     results = []
     for index, explanation in enumerate(maps, 1):
         name = result_name(explanation, image, index)
@@ -74,14 +74,17 @@ def write_results(
 
 
 def _region(mask: np.ndarray | None, confidence: float) -> Json | None:
+    """Describe a tested region by its mask's mean and the confidence that the test gave."""
     return None if mask is None else {"area": float(mask.mean()), "confidence": confidence}
 
 
 def finish_report(out: Path) -> None:
+    """Write the folder's report, and print its path."""
     say(f"The report is {write_explanations_report(out)}")
 
 
 def show_results(results: Sequence[Json]) -> None:
+    """Print one image's results: a table of its boxes, then their facts and interactions."""
     first = results[0]
     show(f"{first['image']}: {first['method']}, {first['seconds']:.1f} s")
     rows = [

@@ -1,4 +1,4 @@
-"""A command for each study, and `detexplain report`."""
+"""The commands that work on run folders: one for each study, `report` and `view`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +19,11 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and stop
 
 
 def study_command(study: Study) -> flags.Command:
+    """Build a study's command, with a flag for each of its settings.
+
+    The command also takes a TOML file, unless the study has positional arguments of its own.
+    """
+
     def command(dry_run: DryRun = False, as_json: flags.AsJson = False, **values: Any) -> None:
         try:
             plan = study.prepare(load_settings(study.settings, values))
@@ -46,7 +51,7 @@ def study_command(study: Study) -> flags.Command:
 def report(
     run: Annotated[Path, typer.Argument(help="The --out folder of any other command.")],
 ) -> None:
-    """Write RUN/report.html again, with all that the folder now holds."""
+    """Write RUN/report.html again from everything that the folder now holds."""
     from detexplain.report.explanations import write_explanations_report
 
     if (run / "run.json").exists():
@@ -68,6 +73,7 @@ def view(
 
 
 def _show_run(run: Any, as_json: bool) -> None:
+    """Print a run's summary. Exit with 3 if `fail_on` rejects it, or with 1 if images failed."""
     if as_json:
         show_json(run.summary)
     else:
