@@ -1,1 +1,1 @@
-"""What a study has to say, and in which order."""
+"""The findings that studies report, their ranking, and the pictures that support them."""

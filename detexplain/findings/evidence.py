@@ -1,4 +1,4 @@
-"""The pictures that prove findings, as files in the run folder."""
+"""Saves the pictures that support findings as files in the run folder."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -17,10 +17,11 @@ _SIDE = 400
 
 
 class Evidence:
-    """Of one check."""
+    """Saves and cleans up the pictures of one check."""
 
     def __init__(self, run: Path, check: str) -> None:
-        self.run, self._check = run, check
+        self.run = run
+        self._check = check
 
     def save(
         self,
@@ -30,10 +31,10 @@ class Evidence:
         boxes: Iterable[tuple[Sequence[float], Colour]] = (),
         crop: Corners | None = None,
     ) -> Picture:
-        content = pack_photo(
-            outlined(pixels, [(np.array(b), c) for b, c in boxes], _SIDE, 2), quality=82
-        )
-        # By content, so that a stopped run never pairs an old finding with a new picture.
+        """Save a small JPEG with the boxes outlined, and return a reference for a finding."""
+        outlines = [(np.array(xyxy), colour) for xyxy, colour in boxes]
+        content = pack_photo(outlined(pixels, outlines, _SIDE, 2), quality=82)
+        # Files are named by content, so an old finding never gets a stopped run's new picture.
         name = f"{_FOLDER}/{self._check}-{hashlib.sha256(content).hexdigest()[:12]}.jpg"
         path = self.run / name
         if not (path.is_file() and path.read_bytes() == content):
@@ -42,6 +43,7 @@ class Evidence:
         return Picture(name, caption, image, crop)
 
     def keep_only(self, pictures: Iterable[Picture]) -> None:
+        """Delete this check's picture files, except for `pictures`."""
         kept = {self.run / picture.file for picture in pictures}
         for path in set(self.run.glob(f"{_FOLDER}/{self._check}-*.jpg")) - kept:
             path.unlink(missing_ok=True)
