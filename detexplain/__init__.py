@@ -7,7 +7,7 @@ from detexplain.system import telemetry as _telemetry
 
 __version__ = "0.4.0"
 
-_telemetry.opt_out()  # before any library that reads those variables is imported
+_telemetry.opt_out()  # sets environment variables, so it must precede the libraries' imports
 
 if TYPE_CHECKING:
     from detexplain.adapters.load import load_model as load_model
@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from detexplain.metrics.evaluate import evaluate as evaluate
     from detexplain.stats.hsic import hsic as hsic
 
-# Imported on first use, so that `import detexplain` and `--help` load no runtime.
-_HOMES = {
+# The module of each public name. It is imported on first use, so that `import detexplain` and
+# `--help` load no inference runtime.
+_MODULE_OF = {
     "Detections": "core.detections",
     "Explanation": "explanation.explanation",
     "InputError": "core.errors",
@@ -46,13 +47,14 @@ _HOMES = {
     "sweep": "jobs",
     "view": "jobs",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name from its module on first use."""
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'detexplain' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"detexplain.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"detexplain.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,7 @@
-"""The long jobs as Python functions. Each ends by writing its tables and its report."""
+"""The Python functions that run studies and open their results.
+
+Each study ends by writing its tables and its report in the run folder.
+"""
 
 import contextlib
 import functools
@@ -26,7 +29,10 @@ Job = TypeVar("Job", bound=Callable[..., Any])
 
 
 def _with_keywords_of(study: Study) -> Callable[[Job], Job]:
-    """Shows a job's `**settings` as the keywords that its study declares, and refuses others."""
+    """Return a decorator that replaces `**settings` in a signature with the study's keywords.
+
+    The decorated function refuses any other keyword.
+    """
 
     def decorate(job: Job) -> Job:
         plain = inspect.signature(job)
@@ -53,9 +59,9 @@ def _with_keywords_of(study: Study) -> Callable[[Job], Job]:
 def audit(
     model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
 ) -> Audit:
-    """Say whether a model can be trusted: look for leaks, shortcuts and limits.
+    """Check whether a model can be trusted, by looking for data leaks, shortcuts and limits.
 
-    The same call resumes.
+    Repeating the call resumes an interrupted run.
 
     Args:
         model: Anything that `load_model` takes, or a loaded model.
@@ -67,7 +73,7 @@ def audit(
 
     Returns:
         The run. Its `summary` has `findings` and `checked`, and `rejected` says whether a finding
-        is as grave as `fail_on`.
+        is at least as severe as `fail_on`.
 
     Examples:
         >>> run = dx.audit("yolov4-tiny", images="val2017", annotations="instances.json",
@@ -82,10 +88,10 @@ def audit(
 def sweep(
     model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
 ) -> SweepRun:
-    """Explain a dataset's detections with several methods, measure the maps, and summarise.
+    """Explain a dataset's detections with several methods, and score and summarise the maps.
 
-    The same call resumes; more images, methods or metrics extend the run. A bad image is recorded
-    in the result's `failures`, and the rest goes on.
+    Repeating the call resumes the run, and more images, methods or metrics extend it. A bad image
+    is recorded in the result's `failures`, and the other images are still processed.
 
     Args:
         model: Anything that `load_model` takes, or a loaded model.
@@ -113,7 +119,7 @@ def diagnose(
 ) -> Diagnosis:
     """Say why a model fails and what to change, and confirm the causes of some of its errors.
 
-    It resumes and extends as `sweep` does.
+    Repeating the call resumes or extends the run, as with `sweep`.
 
     Args:
         model: Anything that `load_model` takes, or a loaded model.
@@ -121,7 +127,7 @@ def diagnose(
         progress: Whether to print the plan and a progress bar.
         **settings: Each flag of `detexplain diagnose --help`, as a keyword. The main ones are
             `annotations`, what a labelling tool exported or a supervision `DetectionDataset`;
-            `images`, unless those say where they are; `truth`, one image's (xyxy, label) pairs;
+            `images`, unless the labels locate them; `truth`, one image's (xyxy, label) pairs;
             `predictions`, in place of a model; `out`, the run folder; `explain`, how many errors
             to find the cause of; and `trials`, the changes to try.
 
@@ -148,14 +154,14 @@ def compare(
 ) -> Comparison:
     """Say what got better and what got worse from one diagnosis to another of the same data.
 
-    It costs no pass, except for the regressions that it explains.
+    The models are not run, except to explain regressions when `explain` asks for that.
 
     Args:
-        a: A diagnosis, or its folder: the model before.
-        b: Another: the model after. Every change is B's figure minus A's.
+        a: The diagnosis of the model before the change, or its folder.
+        b: The diagnosis of the model after the change. Every difference is B's figure minus A's.
         out: A folder for the comparison.
-        explain: How many of the worst regressions to map with both models. By default, none.
-        models: Those two models, if the runs can't load them again from their files.
+        explain: How many of the worst regressions to explain with both models. By default, none.
+        models: The models of `a` and `b`, if the runs can't load them again from their files.
         progress: Whether to print the plan and a progress bar.
 
     Returns:
@@ -175,13 +181,13 @@ def compare(
 
 
 def load_run(path: PathLike) -> Any:
-    """Open a run folder. It needs neither the model nor the images.
+    """Open the results in a run folder. Neither the model nor the images are needed.
 
     Args:
         path: The `out` of a run, from this release or an earlier one.
 
     Returns:
-        What the function that made it returned.
+        The same kind of object that `audit`, `sweep`, `diagnose` or `compare` returned for the run.
 
     Examples:
         >>> run = dx.sweep("yolov4-tiny", images="val2017", out="runs/maps", methods=["random"])
@@ -196,9 +202,9 @@ def view(run: Any, *, model: Any = None, port: int | None = None, browser: bool 
 
     Args:
         run: A run, or its folder.
-        model: The run's model, if that can't be loaded again from its file.
-        port: By default, a free one.
-        browser: Whether to open the page.
+        model: The run's model, if it can't be loaded again from its file.
+        port: The port to listen on. By default, a free one is chosen.
+        browser: Whether to open the page in a web browser.
 
     Examples:
         >>> run = dx.diagnose("yolov4-tiny", images="val2017", annotations="instances.json",
@@ -217,4 +223,5 @@ def view(run: Any, *, model: Any = None, port: int | None = None, browser: bool 
 
 
 def _run(study: Study, arguments: Mapping[str, Any], progress: bool) -> Any:
+    """Check a study's settings, run the study, and write its results."""
     return study.prepare(load_settings(study.settings, arguments)).run(progress).write()

@@ -1,7 +1,7 @@
 """Options that several commands share, each declared once.
 
-A field of these classes is a flag, a key of a TOML file and a keyword. This module is imported for
-`--help`, so it loads no runtime.
+Each field of these classes is a command-line flag, a key of a TOML file and a Python keyword. This
+module is imported for `--help`, so it loads no inference runtime.
 """
 
 from collections.abc import Callable
@@ -21,27 +21,32 @@ class Flag:
 
     help: str
     metavar: str
-    kind: Any = str  # what the command line reads. A Path in a TOML file starts from its folder
-    parse: Callable[[Any], Any] | None = None  # from that to the option's value
-    spell: Callable[[Any], list[str]] | None = None  # and back, where that is not its plain text
+    # The type that the command line reads. A Path in a TOML file is relative to that file's folder.
+    kind: Any = str
+    # Converts what the command line read into the option's value.
+    parse: Callable[[Any], Any] | None = None
+    # Converts the value back into the flag's arguments, where its plain text would not do.
+    spell: Callable[[Any], list[str]] | None = None
     positional: bool = False
-    stored: bool = False  # a run keeps it, and refuses to resume with another value
+    stored: bool = False  # a run stores the value, and refuses to resume with another value
 
 
 def _split(value: Any) -> Any:
+    """Split comma-separated text into a list, and leave any other value as it is."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
 
 
 def _refuse_booleans(value: Any) -> Any:
+    """Reject True and False, which pydantic would otherwise accept as 1 and 0."""
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
 
 
 def split_pairs(items: list[str], form: str) -> list[tuple[str, str]]:
-    """From the values of a flag that takes LEFT=RIGHT, as `form` says."""
+    """Split each LEFT=RIGHT value of a flag. `form` describes that format in the error."""
     for item in items:
         if "=" not in item:
             raise InputError(f"{form}, not {item!r}.")
@@ -55,12 +60,15 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class OptionGroup(BaseModel):
+    """An immutable set of options. A field that is annotated with a `Flag` becomes a flag."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, arbitrary_types_allowed=True, defer_build=True
     )
 
     @classmethod
     def flags(cls) -> dict[str, Flag]:
+        """Return the `Flag` of each field that has one, by field name."""
         return {
             name: note
             for name, field in cls.model_fields.items()
@@ -70,7 +78,7 @@ class OptionGroup(BaseModel):
 
 
 class ModelOptions(OptionGroup):
-    """The keywords of `load_model`."""
+    """The options for loading a model, which are the keywords of `load_model`."""
 
     cfg: Annotated[
         Path | None, Flag("A Darknet cfg. Default: the one beside the weights.", "FILE", Path)
@@ -122,6 +130,8 @@ class ModelOptions(OptionGroup):
 
 
 class Seeded(OptionGroup):
+    """The random seed, for any command that samples."""
+
     seed: Annotated[
         Whole,
         Field(ge=0),
@@ -130,7 +140,7 @@ class Seeded(OptionGroup):
 
 
 class MapOptions(Seeded):
-    """How maps are made."""
+    """The options that control how saliency maps are made."""
 
     budget: Annotated[
         Whole | str | None,
