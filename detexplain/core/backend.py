@@ -1,7 +1,7 @@
-"""The array operations that masking, normalising, decoding and the score are written in.
+"""The array operations that masking, normalising, decoding and scoring are written in.
 
-They have NumPy's names and arguments. `Backend` runs them on the host, and its subclasses for
-PyTorch and Keras run them beside the network.
+The operations have NumPy's names and arguments. `Backend` runs them on the host, and its subclasses
+for PyTorch and Keras run them on the device that holds the network.
 """
 
 import threading
@@ -16,55 +16,70 @@ Tensor = Any  # a backend's array
 
 
 class Backend:
+    """Array operations on the host. Any operation that is not defined here is NumPy's own."""
+
     compiles = False  # whether each new batch size costs a compilation
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        setattr(self, name, operation := getattr(self._library(), name))  # found at once next time
+        operation = getattr(self._library(), name)
+        setattr(self, name, operation)  # so that the next lookup skips __getattr__
         return operation
 
     def _library(self) -> Any:
+        """Return the module that supplies the operations which this class does not define."""
         return np
 
     def send(self, array: np.ndarray) -> Tensor:
+        """Move a NumPy array to the backend's device."""
         return array
 
     def fetch(self, tensor: Tensor) -> np.ndarray:
+        """Return a tensor as a NumPy array on the host."""
         return tensor
 
     def constant(self, array: np.ndarray) -> Tensor:
-        """`send`, for an array that every pass needs again."""
+        """Send an array that every forward pass needs. Device backends cache the result."""
         return array
 
     def cast(self, tensor: Tensor, dtype: str) -> Tensor:
         return np.asarray(tensor, dtype)
 
     def take(self, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """Select entries along an axis, as `np.take` does."""
         if tensor.ndim > 1 and tensor.strides[-2] < tensor.strides[-1]:
-            # A transposed array stays so. np.take would first copy all of it, element by element.
+            # Keep a transposed array transposed. np.take would first copy all of it, element by
+            # element.
             last = {tensor.ndim - 1: -2, tensor.ndim - 2: -1}.get(axis % tensor.ndim, axis)
             return tensor.swapaxes(-1, -2).take(indices, last).swapaxes(-1, -2)
         return tensor.take(indices, axis)
 
     def channels_first(self, images: Tensor) -> Tensor:
-        planes = _reused("planes", (len(images), images.shape[3], *images.shape[1:3]), images.dtype)
+        """Convert a batch of images from NHWC to NCHW.
+
+        On the host, this thread's next call overwrites the result.
+        """
+        planes = _thread_buffer(
+            "planes", (len(images), images.shape[3], *images.shape[1:3]), images.dtype
+        )
         for image, out in zip(images, planes, strict=True):
             cv2.split(image, list(out))  # several times faster than a transposed copy
         return planes
 
     def normalised(self, pixels: Tensor, steps: np.ndarray) -> Tensor:
-        """As float32. On the host, this thread's next call overwrites it.
+        """Return the pixels as normalised float32 values.
 
-        `steps` holds a divisor, a mean and a deviation for each channel. They are applied as
-        libraries do, since a quantised model can tell a division from a product.
+        On the host, this thread's next call overwrites the result.
+
+        `steps` holds a divisor, a mean and a standard deviation for each channel. They are applied
+        with the same operations that the models' own libraries use, because a quantised model is
+        sensitive to the rounding difference between a division and a multiplication.
         """
         if pixels.dtype != np.uint8:
             return (pixels / steps[0] - steps[1]) / steps[2]
-        values, (divisor, mean, deviation) = (
-            _reused("values", pixels.shape, np.float32),
-            steps.reshape(3, -1),
-        )
+        values = _thread_buffer("values", pixels.shape, np.float32)
+        divisor, mean, deviation = steps.reshape(3, -1)
         table = (np.arange(256, dtype=np.float32)[:, None] / divisor - mean) / deviation
         for image, out in zip(pixels, values, strict=True):
             if steps.ndim == 2:  # channels last
@@ -75,12 +90,12 @@ class Backend:
         return values
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """`function(backend, *tensors)` as a function of the tensors, compiled where that pays."""
+        """Bind `function(backend, *tensors)` to this backend, and compile it if that is faster."""
         return partial(function, self)
 
 
 class DeviceBackend(Backend):
-    """What PyTorch's and Keras's backends share."""
+    """The behaviour that the PyTorch and Keras backends share."""
 
     def __init__(self) -> None:
         self._constants: dict[tuple[Any, ...], Tensor] = {}
@@ -103,10 +118,14 @@ NUMPY = Backend()
 _buffers = threading.local()
 
 
-def _reused(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """The system maps and clears a new array of megabytes page by page, which takes longer than
-    filling it."""
+def _thread_buffer(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Return this thread's buffer of that name, reallocated if its shape or type has changed.
+
+    The operating system maps and clears a new array of megabytes page by page, which takes longer
+    than filling the array.
+    """
     buffer = getattr(_buffers, name, None)
     if buffer is None or (buffer.shape, buffer.dtype) != (shape, dtype):
-        setattr(_buffers, name, buffer := np.empty(shape, dtype))
+        buffer = np.empty(shape, dtype)
+        setattr(_buffers, name, buffer)
     return buffer

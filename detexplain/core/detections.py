@@ -1,4 +1,4 @@
-"""What a detector returns, and what can be explained."""
+"""The types for a detector's output, and for the boxes that can be explained."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +27,7 @@ class Proposals:
     oriented: np.ndarray | None = None  # (n, 5): centre, size and angle of what `xyxy` encloses
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Proposals":
+        """Return new proposals with `function` applied to each field."""
         oriented = None if self.oriented is None else function(self.oriented)
         return Proposals(
             function(self.xyxy), function(self.objectness), function(self.probabilities), oriented
@@ -37,7 +38,7 @@ class Proposals:
 
 
 def prune(xyxy: np.ndarray, objectness: np.ndarray, probabilities: np.ndarray) -> Proposals:
-    """The proposals that can matter. NaN stays, so that it is reported."""
+    """Drop the proposals under `MIN_OBJECTNESS`. NaN is kept, so that it can be reported later."""
     kept = np.flatnonzero(~(objectness < MIN_OBJECTNESS))
     return Proposals(xyxy.take(kept, 0), objectness.take(kept), probabilities.take(kept, 0))
 
@@ -47,11 +48,11 @@ class Target:
     """A box to explain, in the original image's pixels.
 
     Args:
-        xyxy: Its corners.
-        label: Its class, under any spelling that matches one of the model's.
-        confidence: A detection's own.
-        class_vector: A detection's class probabilities. Without it, one-hot on the label.
-        versus: A class. The explanation then shows why it is `label` and not that one.
+        xyxy: The corners of the box.
+        label: The class name, in any spelling that matches one of the model's classes.
+        confidence: The model's confidence, if the box is a detection.
+        class_vector: A detection's class probabilities. The default is one-hot on `label`.
+        versus: Another class. The explanation then shows why the box is `label` and not `versus`.
 
     Examples:
         >>> dx.Target((10, 20, 200, 300), "dog").xyxy
@@ -116,6 +117,7 @@ class Detections:
         return Detections(self.xyxy[rows], self.confidence[rows], labels, self.class_vectors[rows])
 
     def table(self, labels: Sequence[str]) -> "DetectionTable":
+        """Return these detections as a `DetectionTable` whose classes index into `labels`."""
         classes = np.array([labels.index(name) for name in self.labels], np.intp)
         return DetectionTable(np.asarray(self.xyxy, float), self.confidence, classes)
 
@@ -126,7 +128,7 @@ class Detections:
 
 @dataclass(frozen=True, eq=False)
 class DetectionTable:
-    """Detections as runs keep them: best first, without their class vectors."""
+    """Detections in the form that runs store: best first, and without their class vectors."""
 
     xyxy: np.ndarray  # (n, 4)
     confidence: np.ndarray  # (n,)
@@ -134,11 +136,12 @@ class DetectionTable:
 
     @classmethod
     def from_rows(cls, rows: ArrayLike) -> "DetectionTable":
-        """From the stored form: rows of x0, y0, x1, y1, confidence and class index."""
+        """Build a table from stored rows of x0, y0, x1, y1, confidence and class index."""
         rows = np.asarray(rows, float).reshape(-1, 6)
         return cls(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.intp))
 
     def to_rows(self) -> np.ndarray:
+        """Return the (n, 6) array that `from_rows` reads."""
         return np.column_stack([self.xyxy, self.confidence, self.classes])
 
     def __len__(self) -> int:
@@ -148,7 +151,9 @@ class DetectionTable:
         return DetectionTable(self.xyxy[rows], self.confidence[rows], self.classes[rows])
 
     def above(self, threshold: float) -> "DetectionTable":
+        """Return the detections whose confidence is strictly above `threshold`."""
         return self[self.confidence > threshold]
 
     def target(self, row: int, labels: Sequence[str]) -> Target:
+        """Return one row as a `Target` to explain."""
         return Target(self.xyxy[row], labels[self.classes[row]], confidence=self.confidence[row])

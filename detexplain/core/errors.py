@@ -14,20 +14,21 @@ class InputError(ValueError):
 
 
 class Notice(UserWarning):
-    """Work goes on, under an assumption that the user should know about."""
+    """A warning that work continues under an assumption that the user should know about."""
 
 
 def notify(message: str) -> None:
+    """Issue a `Notice` warning."""
     warnings.warn(message, Notice, stacklevel=3)
 
 
 def first_line(error: BaseException) -> str:
-    """A library's own words, cut to fit in one message."""
+    """Return the first line of an exception's text, cut short enough to quote in a message."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
 
 
 def suggest(value: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "unknown X": a near match, or else the choices."""
+    """Return the sentence that follows "Unknown X": a close match, or else all the choices."""
     choices = list(choices)
     if near := difflib.get_close_matches(value, choices, n=1, cutoff=0.75):
         return f"Did you mean {near[0]!r}?"
@@ -35,6 +36,7 @@ def suggest(value: str, choices: Iterable[str]) -> str:
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
+    """Return `value` if it is one of `choices`, or raise InputError."""
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"Unknown {name} {value!r}. {suggest(str(value), choices)}")
@@ -42,6 +44,7 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
 
 
 def check_count(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return `value` if it is a whole number from `least` to `most`, or raise InputError."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         count = int(value)
         if count >= least and (most is None or count <= most):
@@ -51,6 +54,7 @@ def check_count(name: str, value: object, least: int, most: int | None = None) -
 
 
 def check_fraction(name: str, value: object) -> float:
+    """Return `value` as a float if it lies from 0 to 1, or raise InputError."""
     if isinstance(value, numbers.Real) and 0 <= float(value) <= 1:
         return float(value)
     raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
@@ -70,7 +74,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 @contextmanager
 def noting(notes: list[str]) -> Iterator[None]:
-    """Adds the notices that are given inside it to `notes`. The user still sees them."""
+    """Append the text of each `Notice` issued in the block to `notes`. The user still sees it."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", Notice)

@@ -1,4 +1,4 @@
-"""Class names: COCO's, and matching them across spellings."""
+"""COCO's class names, and matching class names across spellings."""
 
 import re
 import unicodedata
@@ -23,28 +23,34 @@ _SYNONYMS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch"
 
 
 def label_key(name: str) -> str:
-    """What is left of a name without its case, separators and Darknet's spellings."""
+    """Normalise a class name by removing case, separators and Darknet's spelling variants."""
     key = re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
     return _SYNONYMS.get(key, key)
 
 
 def match_label(name: str, labels: Sequence[str]) -> int | None:
+    """Return the index of the label that matches `name` in any spelling, or None."""
     if name in labels:
         return labels.index(name)
     key = label_key(name)
-    whole, parts = _keys(tuple(labels))
+    whole, parts = _label_lookups(tuple(labels))
     return whole.get(key, parts.get(key))
 
 
 @lru_cache(maxsize=4)
-def _keys(labels: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
-    """The first class of each name, and of each synonym in names like "tabby, tabby cat"."""
+def _label_lookups(labels: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """Return two lookups of class index: by normalised name, and by normalised synonym.
+
+    Synonyms are the comma-separated parts of names like "tabby, tabby cat". If several classes
+    share a key, the first class wins.
+    """
     numbered = list(enumerate(labels))[::-1]
     parts = {label_key(part): index for index, label in numbered for part in label.split(",")}
     return {label_key(label): index for index, label in numbered}, parts
 
 
 def find_label(name: str, labels: Sequence[str]) -> int:
+    """Return the index of the label that matches `name`, or raise InputError."""
     index = match_label(name, labels)
     if index is None:
         raise InputError(f"The model has no class {name!r}. {suggest(name, labels[:100])}")
@@ -52,6 +58,6 @@ def find_label(name: str, labels: Sequence[str]) -> int:
 
 
 def coco_slots() -> tuple[str, ...]:
-    """COCO's names by category id, 0 to 90. An id that is not in use keeps its number."""
+    """Return COCO's names by category id, 0 to 90. An unused id is named by its number."""
     names = iter(COCO_LABELS)
     return tuple(str(number) if number in _UNUSED_IDS else next(names) for number in range(91))

@@ -1,4 +1,4 @@
-"""Class names as one word of a command line, such as "cat,dog", and back."""
+"""Writing and parsing class names as one command-line argument, such as "cat,dog"."""
 
 import csv
 import io

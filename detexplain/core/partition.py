@@ -1,4 +1,4 @@
-"""Partitions: label images that give each pixel of the picture its cell."""
+"""Partitions: label images that assign each pixel of an image to a cell."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,17 @@ from detexplain.core.frame import Size, size_of
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """`labels` is (height, width) at the model's resolution, and holds 0 to `cells` - 1."""
+    """A division of an image into cells.
+
+    `labels` has shape (height, width) at the model's resolution, and holds each pixel's cell
+    number, from 0 to `cells` - 1.
+    """
 
     labels: np.ndarray
 
     @cached_property
     def areas(self) -> np.ndarray:
+        """Return the number of pixels in each cell."""
         return np.bincount(self.labels.ravel())
 
     @property
@@ -26,12 +31,12 @@ class Partition:
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that differ from the one above, and which of those each row is."""
+        """Return the rows that differ from the row above, and each row's index among them."""
         new = np.append(True, (self.labels[1:] != self.labels[:-1]).any(axis=1))
         return self.labels[new], np.cumsum(new) - 1
 
     def paint(self, values: np.ndarray) -> np.ndarray:
-        """An image of each pixel's cell's value. Bits become uint8."""
+        """Return an image in which each pixel has its cell's value. Booleans become uint8."""
         values = values.view(np.uint8) if values.dtype == bool else values
         # Rectangular cells make few distinct rows, and copying a row is faster than looking it up.
         labels, rows = self._rows
@@ -42,24 +47,24 @@ class Partition:
         return cv2.LUT(labels, table).take(rows, axis=0)
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sum of a map over each cell."""
+        """Return the sum of a per-pixel map over each cell."""
         return np.bincount(self.labels.ravel(), values.ravel())
 
     def bounds(self, cell: int, image_size: Size) -> tuple[float, ...]:
-        """A cell's bounding box in the original image."""
+        """Return a cell's bounding box in the original image's pixels."""
         x, y, width, height = cv2.boundingRect((self.labels == cell).view(np.uint8))
         scale = np.tile(np.divide(image_size, size_of(self.labels)), 2)
         return tuple((scale * [x, y, x + width, y + height]).tolist())
 
 
 def partition_of(labels: np.ndarray) -> Partition:
-    """A partition from any label image, renumbered without gaps in the smallest integer type."""
+    """Build a partition from any label image, renumbered without gaps in the smallest dtype."""
     numbers = np.cumsum(np.bincount(labels.ravel()) > 0) - 1
     return Partition(numbers.astype(np.min_scalar_type(numbers[-1]))[labels])
 
 
 def grid_partition(size: Size, grid: int, down: int | None = None) -> Partition:
-    """`grid` cells across, and as many or `down` down, numbered row by row."""
+    """Return a grid of `grid` columns and `down` rows (default: `grid`), numbered row by row."""
     counts = grid, down or grid
     if counts[0] > size[0] or counts[1] > size[1]:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Every accepted way to say what to explain, turned into a list of targets."""
+"""Converting every accepted way to say what to explain into a list of `Target`s."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +11,11 @@ TargetsLike = Target | Iterable[Target | tuple[Sequence[float], str]]
 
 
 def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) -> list[Target]:
+    """Convert targets, (box, label) pairs, or supervision or Ultralytics output to `Target`s.
+
+    A box that has no confidence was given by hand. It is refused if it lies outside the image or
+    seems to be in fractions of the image.
+    """
     if hasattr(targets, "class_id"):
         targets = _from_supervision(targets, labels)
     if isinstance(targets, list) and len(targets) == 1 and is_results(targets[0]):
@@ -22,7 +27,7 @@ def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) ->
     for target in converted:
         x0, y0, x1, y1 = target.xyxy
         if target.confidence is not None:
-            continue  # a model may place a box anywhere, and that too can be explained
+            continue  # a model may place a box anywhere, and such a box can still be explained
         if x1 <= 0 or y1 <= 0 or x0 >= image_size[0] or y0 >= image_size[1]:
             raise InputError(
                 f"The box {target.xyxy} lies outside the {image_size[0]}x{image_size[1]} image. "
@@ -37,12 +42,15 @@ def as_targets(targets: TargetsLike, image_size: Size, labels: Sequence[str]) ->
 
 
 def is_results(value: Any) -> bool:
-    """Whether it is Ultralytics' Results, told without importing that."""
+    """Return whether a value is an Ultralytics `Results`, without importing Ultralytics."""
     return hasattr(value, "orig_shape") and hasattr(value, "names")
 
 
 def results_parts(results: Any) -> tuple[Any, Any, Any]:
-    """Its corners, confidences and class ids, as arrays."""
+    """Return the boxes, confidences and class ids of an Ultralytics `Results`.
+
+    A classifier's result becomes one box around the whole image, with its top class.
+    """
     results = results.cpu().numpy()
     if results.probs is not None:
         best = int(results.probs.top1)
@@ -57,12 +65,15 @@ def _from_ultralytics(results: Any, image_size: Size) -> list[Target]:
     return [
         Target(xyxy, results.names[int(index)], confidence=confidence)
         for xyxy, confidence, index in zip(*results_parts(results), strict=True)
-        if xyxy[2] > xyxy[0] and xyxy[3] > xyxy[1]  # its clipping can leave a box with no area
+        if xyxy[2] > xyxy[0] and xyxy[3] > xyxy[1]  # Ultralytics' clipping can leave an empty box
     ]
 
 
 def _from_supervision(detections: Any, labels: Sequence[str]) -> list[Target]:
-    """Names win over ids, since another model may number its classes otherwise."""
+    """Convert supervision's `Detections` to targets.
+
+    Class names take priority over ids, because another model may number its classes differently.
+    """
     names = getattr(detections, "data", {}).get("class_name")
     if names is None:
         ids = [-1] * len(detections.xyxy) if detections.class_id is None else detections.class_id
