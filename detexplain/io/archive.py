@@ -1,4 +1,4 @@
-"""The stored container: a versioned .npz of plain arrays and one JSON header. No pickle."""
+"""The storage format: a versioned .npz of plain arrays and one JSON header, with no pickle."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -15,12 +15,14 @@ Json = dict[str, Any]
 
 
 def write_archive(path: PathLike, header: Json, arrays: Mapping[str, Any]) -> None:
+    """Write a header and arrays atomically, as one compressed .npz file."""
     encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with atomic_write(path) as file:
         np.savez_compressed(file, header=encoded, **arrays)
 
 
 def check_format(header: Any, path: PathLike, kind: str, version: int) -> None:
+    """Raise InputError unless the header is of this `kind`, in a version from 1 to `version`."""
     if not isinstance(header, dict) or header.get("format") != f"detexplain {kind}":
         raise InputError(f"{path} is not a detexplain {kind}.")
     if header.get("version") not in range(1, version + 1):
@@ -34,7 +36,7 @@ def check_format(header: Any, path: PathLike, kind: str, version: int) -> None:
 def read_archive(
     path: PathLike, kind: str, version: int
 ) -> Iterator[tuple[Json, Mapping[str, np.ndarray]]]:
-    """The header, and the arrays, which are read as they are asked for."""
+    """Open an archive, and yield its header and its arrays, which are read on access."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             header = json.loads(arrays["header"].tobytes())
@@ -49,7 +51,7 @@ def read_archive(
 
 
 def read_json(path: PathLike, kind: str, version: int, limit: int = 4 << 20) -> Json:
-    """A JSON file of one of our formats."""
+    """Read a JSON file in one of detexplain's own formats, and check its kind and version."""
     try:
         content = json.loads(read_text(path, kind, limit))
     except json.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""Reading text, writing atomically, and keeping users' text out of paths."""
+"""Reading files, writing them atomically, and making users' text safe for paths and terminals."""
 
 import codecs
 import errno
@@ -17,7 +17,7 @@ PathLike = str | os.PathLike[str]
 
 
 def read_bytes(path: PathLike, what: str, limit: int) -> bytes:
-    """The file's content. `what` names its role in messages, and `limit` is in bytes."""
+    """Read a file of at most `limit` bytes. `what` names the file's role in error messages."""
     path = Path(path)
     try:
         if (size := path.stat().st_size) > limit:
@@ -31,7 +31,7 @@ def read_bytes(path: PathLike, what: str, limit: int) -> bytes:
 
 
 def read_text(path: PathLike, what: str, limit: int = 4 << 20) -> str:
-    """UTF-8, or UTF-16 with a byte order mark, with line ends turned into newlines."""
+    """Read UTF-8 text, or UTF-16 with a byte order mark, and turn all line ends into newlines."""
     data = read_bytes(path, what, limit)
     try:
         text = data.decode(_encoding(data))
@@ -46,7 +46,7 @@ def read_text(path: PathLike, what: str, limit: int = 4 << 20) -> str:
 
 
 def text_start(path: PathLike, size: int = 1 << 16) -> str:
-    """The first characters of a file that may be large, or no text at all, to tell its kind."""
+    """Return the start of a file as text, to detect its format. The file may be huge or binary."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(size)
@@ -61,7 +61,7 @@ def _encoding(data: bytes) -> str:
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
+    """Yield a binary file that replaces `path` only once it is complete and flushed to disk."""
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -92,40 +92,44 @@ def _write_advice(error: OSError, path: Path) -> str:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    """Write text atomically as UTF-8, with escapes for any characters that can't be encoded."""
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
 def sha256(path: PathLike) -> str:
+    """Return the SHA-256 hex digest of a file's content."""
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(*parts: object) -> str:
+    """Return the SHA-256 hex digest of the parts, joined as text."""
     return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()
 
 
 def slug(text: str) -> str:
-    """`text` as one harmless part of a file name."""
+    """Return a short form of `text` that is safe to use as part of a file name."""
     return re.sub(r"\W+", "-", text).strip("-")[:32] or "unnamed"
 
 
 def encodable(text: str) -> str:
-    """With the bytes of a file name that is not UTF-8 written as escapes."""
+    """Return text that UTF-8 can encode, by escaping the bytes of non-UTF-8 file names."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """Control characters in a label or a file name would otherwise drive the terminal."""
+    """Escape control characters, so that a label or a file name can't control the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def like_typed(path: Path, typed: Path) -> Path:
-    """Return a path that was found by way of `typed`, and make it relative if that one is.
+    """Return `path` as a relative path if `typed`, the path that the user gave, is relative.
 
-    Pages are forwarded, and an absolute path would tell their readers the user's name and folders.
+    Report pages get forwarded, and an absolute path would show their readers the user's name and
+    folders.
     """
     try:
         return path if typed.is_absolute() else Path(os.path.relpath(path))
-    except ValueError:  # it is on another drive
+    except ValueError:  # on Windows, a path on another drive has no relative form
         return path

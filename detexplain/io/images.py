@@ -1,4 +1,4 @@
-"""Every accepted form of image, turned into upright 8-bit RGB."""
+"""Converting every accepted form of image to 8-bit RGB, with its EXIF rotation applied."""
 
 import importlib.util
 import os
@@ -35,25 +35,38 @@ SUFFIXES = (
     ".heic",
     ".heif",
 )
-# Named, so that no file reaches a decoder that starts another program (EPS runs Ghostscript).
+# The formats are listed so that no file reaches a decoder that starts another program, as the EPS
+# decoder starts Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
+_DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    Image.DecompressionBombError,
+)
 
 
 def read_image(image: ImageLike, levels: Levels = None) -> np.ndarray:
-    """A path, a PIL image or an array, as uint8 RGB of shape (height, width, 3)."""
+    """Return a path, a PIL image or an array as uint8 RGB of shape (height, width, 3)."""
     if isinstance(image, str | os.PathLike):
         return decode_image(image, os.fspath(image), levels=levels)
     if isinstance(image, Image.Image):
-        return _from_array(_values(ImageOps.exif_transpose(image), levels), "the image", levels)
+        return _from_array(
+            _pixel_values(ImageOps.exif_transpose(image), levels), "the image", levels
+        )
     if hasattr(image, "__array__"):
         return _from_array(np.asarray(image), "the image", levels)
     raise InputError(f"An image is a path, a PIL image or an array, not {type(image).__name__}.")
 
 
 def sample_photo() -> Path:
-    """matplotlib's public-domain portrait of Grace Hopper, found without importing it."""
+    """Return the path of matplotlib's public-domain portrait of Grace Hopper.
+
+    The file is found without importing matplotlib.
+    """
     spec = importlib.util.find_spec("matplotlib")
     return (
         Path(spec.origin if spec and spec.origin else "matplotlib").with_name("mpl-data")
@@ -68,7 +81,11 @@ def decode_image(
     drawn_size: tuple[int, int] | None = None,
     levels: Levels = None,
 ) -> np.ndarray:
-    """Decode a file. Its EXIF rotation is ignored if only the stored size is `drawn_size`."""
+    """Decode an image file to uint8 RGB, and apply its EXIF rotation.
+
+    `drawn_size` is the image size that the labels were drawn on. If only the unrotated image has
+    that size, the rotation is skipped.
+    """
     try:
         with _open(source) as stored:
             if stored.width * stored.height > MAX_PIXELS:
@@ -76,31 +93,36 @@ def decode_image(
                     f"it has {stored.width}x{stored.height} pixels, over the limit of "
                     f"{MAX_PIXELS // 10**6} megapixels. Shrink or tile it"
                 )
-            if (pages := getattr(stored, "n_frames", 1)) > 1 and stored.format != "MPO":
+            pages = getattr(stored, "n_frames", 1)
+            if pages > 1 and stored.format != "MPO":
                 notify(
                     f"Only page 1 of {pages} of {name} is read. Save other pages or frames as "
-                    f"files of their own."
+                    "files of their own."
                 )
             if stored.mode in ("RGB", "RGBA") and ";16" in str(stored.tile):
-                return _from_array(_deep_colour(stored), name, levels)
+                return _from_array(_decode_16_bit_colour(stored), name, levels)
             upright = ImageOps.exif_transpose(stored)
             if stored.size == drawn_size != upright.size:
                 notify(f"{name} is read without its EXIF rotation. Its boxes were drawn that way.")
                 upright = stored
-            return _from_array(_values(upright, levels), name, levels)
+            return _from_array(_pixel_values(upright, levels), name, levels)
     except UnidentifiedImageError as error:
         raise InputError(
             f"Can't read the image {name}: it is empty, or not one of {', '.join(_FORMATS)}, HEIC."
         ) from error
     except MemoryError as error:
         raise InputError(f"The image {name} does not fit in memory. Shrink or tile it.") from error
-    except _DAMAGE as error:
+    except _DECODING_ERRORS as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"Can't read the image {name}: {cause}.") from error
 
 
 def small_grey(path: PathLike, side: int) -> np.ndarray:
-    """Upright and grey, at any size from `side` up. A large JPEG decodes far faster so."""
+    """Read an image as greyscale with its EXIF rotation applied, and at reduced size if possible.
+
+    The decoder may shrink the image to any size from `side` up, which is far faster for a large
+    JPEG.
+    """
     try:
         with _open(path) as stored:
             if stored.width * stored.height > MAX_PIXELS:
@@ -110,25 +132,29 @@ def small_grey(path: PathLike, side: int) -> np.ndarray:
             deep = upright.mode.startswith(("I", "F"))
             grey = np.asarray(upright if deep else upright.convert("L"))
             return to_bytes(grey, os.fspath(path), "auto")
-    except _DAMAGE as error:
+    except _DECODING_ERRORS as error:
         raise InputError(f"Can't read the image {path}: {error}.") from error
 
 
 def upright_size(path: PathLike) -> tuple[int, int] | None:
-    """An image file's size after its EXIF rotation, from its header. None if it can't be read."""
+    """Read an image's size after EXIF rotation from its header. Return None if it is unreadable."""
     try:
         with _open(path) as image:
-            # Pillow turns a TIFF's size itself, and would decode a whole PNG to seek EXIF.
+            # Pillow already reports a TIFF's rotated size, and it would decode a whole PNG to look
+            # for EXIF data.
             tagged = "exif" in image.info and image.format not in ("TIFF", "HEIF")
             turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
-    except _DAMAGE:
+    except _DECODING_ERRORS:
         return None
 
 
 @contextmanager
 def _open(source: PathLike | BinaryIO) -> Iterator[ImageFile.ImageFile]:
-    """`Image.open` without its size limit, which is below ours and can only be set globally."""
+    """Open an image as `Image.open` does, but without Pillow's limit on the number of pixels.
+
+    That limit is lower than `MAX_PIXELS`, and can only be changed for the whole process.
+    """
     Image.init()
     with ExitStack() as stack:
         file = source
@@ -146,8 +172,8 @@ def _open(source: PathLike | BinaryIO) -> Iterator[ImageFile.ImageFile]:
         raise UnidentifiedImageError
 
 
-def _deep_colour(image: Any) -> np.ndarray:
-    """Pillow would keep only the high byte of each 16-bit colour."""
+def _decode_16_bit_colour(image: Any) -> np.ndarray:
+    """Decode a 16-bit colour image with OpenCV, because Pillow would keep only the high bytes."""
     image.fp.seek(0)
     values = cv2.imdecode(
         np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
@@ -157,8 +183,9 @@ def _deep_colour(image: Any) -> np.ndarray:
     return values[..., ::-1]
 
 
-def _values(image: Image.Image, levels: Levels) -> np.ndarray:
-    # Pillow's conversion would clip these to 255.
+def _pixel_values(image: Image.Image, levels: Levels) -> np.ndarray:
+    """Return a PIL image's pixels as an RGB array, or as one channel if it has over 8 bits."""
+    # Pillow's conversion to RGB would clip float and integer modes to 255.
     if image.mode == "F" or (image.mode.startswith("I") and levels):
         return np.asarray(image)
     if image.mode.startswith("I"):
@@ -172,7 +199,9 @@ def _values(image: Image.Image, levels: Levels) -> np.ndarray:
 
 
 def _from_array(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
-    shape, channels = array.shape, (1, 3, 4)
+    """Convert a grey, RGB or RGBA array, channels first or last, to uint8 (height, width, 3)."""
+    shape = array.shape
+    channels = (1, 3, 4)
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
     if array.ndim == 2:
@@ -188,7 +217,7 @@ def _from_array(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
 
 
 def resize_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A float map, resized bilinearly to (width, height).
+    """Resize a float map bilinearly to (width, height).
 
     Pillow sums in double precision, so equal values stay exactly equal. OpenCV adds rounding
     noise, which would scatter tied pixels in a ranking.

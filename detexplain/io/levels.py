@@ -1,4 +1,4 @@
-"""From an image's own values to the 256 levels that models take."""
+"""Mapping an image's pixel values, of any depth, to the 256 levels that models take."""
 
 from typing import Any, Literal
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from detexplain.core.errors import InputError, notify
 
-# The values that become black and white; "auto" for each image's own least and most.
+# The pixel values that become black and white. "auto" uses each image's minimum and maximum.
 Levels = Literal["auto"] | tuple[float, float] | None
-_NARROW = 0.25  # of the 16-bit range
+_NARROW = 0.25  # a 16-bit image that spans less of its range than this is stretched
 
 
 def parse_levels(levels: Any) -> Levels:
+    """Validate a `levels` option, and return None, "auto" or a (low, high) pair."""
     if levels is None or levels == "auto":
         return levels
     try:
@@ -24,7 +25,10 @@ def parse_levels(levels: Any) -> Levels:
 
 
 def to_bytes(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
-    """An 8-bit image stays as it is, whatever the `levels`."""
+    """Convert pixel values to uint8. A uint8 image is returned unchanged, whatever `levels` is.
+
+    Without `levels`, the range is inferred from the type and the values: 0-65535, 0-1 or 0-255.
+    """
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind not in "biuf":
@@ -36,7 +40,8 @@ def to_bytes(array: np.ndarray, name: str, levels: Levels) -> np.ndarray:
         return np.rint(scaled).clip(0, 255).astype(np.uint8)
     if array.dtype.kind == "u" and array.itemsize == 2:
         top = 65535
-    elif array.dtype.kind in "bf" and high < 2:  # just over 1 is refused, not read as black
+    # Floats just over 1 are refused below, because read as 0-255 they would be black.
+    elif array.dtype.kind in "bf" and high < 2:
         top = 1
     else:
         top = 255

@@ -1,4 +1,4 @@
-"""A model's or a dataset's class names, from a file or a list."""
+"""Reading the class names of a model or a dataset from a file or a list."""
 
 import os
 import re
@@ -12,11 +12,14 @@ from detexplain.io.files import PathLike, read_text
 from detexplain.io.validation import read_yaml
 
 Names = PathLike | Sequence[str] | Mapping[int, str]
-_UNKNOWN_COUNT = 1000
+_UNKNOWN_COUNT = 1000  # the number of classes to assume if the model's output does not show it
 
 
 def read_names(path: PathLike) -> tuple[str, ...]:
-    """One name a line, a YOLO data.yaml, or a TensorFlow label map, whose ids count from 1."""
+    """Read class names from a text file, a YOLO data.yaml or a TensorFlow label map.
+
+    A text file has one name on each line. A label map's ids count from 1.
+    """
     text, suffix = read_text(path, "names file"), Path(path).suffix.lower()
     if suffix in (".yaml", ".yml"):
         return _yaml_names(path)
@@ -30,17 +33,18 @@ def read_names(path: PathLike) -> tuple[str, ...]:
             f"Line {lines.index('') + 1} of the names file {path} is blank. "
             "Give one class name a line, in the model's order."
         )
-    # Teachable Machine numbers its lines.
+    # Teachable Machine starts each line with its class number, which is not part of the name.
     numbers, _, names = zip(*(line.partition(" ") for line in lines), strict=True)
-    numbered = numbers == tuple(map(str, range(len(lines)))) and len(set(names) - {""}) == len(
-        lines
-    )
+    counts_up = numbers == tuple(map(str, range(len(lines))))
+    numbered = counts_up and len(set(names) - {""}) == len(lines)
     return tuple(map(str.strip, names)) if numbered else tuple(lines)
 
 
 def _yaml_names(path: PathLike) -> tuple[str, ...]:
+    """Read the names in a YOLO data.yaml, or generate them if it gives only the count `nc`."""
     content = read_yaml(path, "names file")
-    names, count = content.get("names"), str(content.get("nc"))
+    names = content.get("names")
+    count = str(content.get("nc"))
     if names is None and count.isdecimal() and len(count) < 6:
         names = [f"class_{index}" for index in range(int(count))]  # as Ultralytics names them
     if isinstance(names, dict):
@@ -51,6 +55,7 @@ def _yaml_names(path: PathLike) -> tuple[str, ...]:
 
 
 def _label_map_names(path: PathLike, text: str) -> tuple[str, ...]:
+    """Read the names in a TensorFlow label map, from id 1. A missing id is named by its number."""
     names = {}
     for item in re.split(r"\bitem\s*:?\s*{", text)[1:]:
         fields = {
@@ -64,7 +69,11 @@ def _label_map_names(path: PathLike, text: str) -> tuple[str, ...]:
 
 
 def resolve_labels(names: Names | None, count: int | None) -> tuple[str, ...]:
-    """The labels of a model with `count` classes. Top-1 outputs don't show how many it has."""
+    """Return the class names of a model with `count` classes, from `names` or by default.
+
+    `count` is None if the model outputs only each box's top class, which does not show how many
+    classes there are.
+    """
     if names is None:
         if count == len(COCO_LABELS):
             notify("No class names found, so COCO's 80 are assumed. Give others with --names.")
@@ -73,13 +82,15 @@ def resolve_labels(names: Names | None, count: int | None) -> tuple[str, ...]:
     if isinstance(names, str | os.PathLike) and "," in str(names) and not os.path.exists(names):  # noqa: PTH110
         names = parse_names(str(names))
     if isinstance(names, str | os.PathLike):
-        labels, source = read_names(names), f"The names file {os.fspath(names)}"
+        labels = read_names(names)
+        source = f"The names file {os.fspath(names)}"
     else:
         if isinstance(names, Mapping):  # as Ultralytics and transformers keep them
             by_number = {str(number): name for number, name in names.items()}
             last = max((int(n) for n in by_number if n.isdecimal() and len(n) < 6), default=0)
             names = [by_number.get(str(number), str(number)) for number in range(last + 1)]
-        labels, source = tuple(map(str, names)), "The list of names"
+        labels = tuple(map(str, names))
+        source = "The list of names"
     if not labels or count not in (None, len(labels)):
         raise InputError(
             f"{source} has {len(labels)} names, but the model has {count} classes. "

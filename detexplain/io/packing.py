@@ -6,12 +6,13 @@ import lzma
 import numpy as np
 from PIL import Image
 
-_ORDERS = (1, 2)  # of the differences along each axis: for maps with edges, and for smooth ones
+# First differences along each axis suit maps with edges, and second differences suit smooth maps.
+_ORDERS = (1, 2)
 _FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 4, "lc": 1, "pb": 0}]
 
 
 def pack_map(values: np.ndarray) -> bytes:
-    """A float32 map in about a third of its zipped size. It comes back bit for bit.
+    """Compress a float32 map losslessly, to about a third of its zipped size.
 
     Neighbouring floats have neighbouring bit patterns, so differences of those patterns are small
     integers. Grouped by byte, their high bytes are almost all zero.
@@ -24,6 +25,7 @@ def pack_map(values: np.ndarray) -> bytes:
 
 
 def unpack_map(content: bytes) -> np.ndarray:
+    """Restore a map that `pack_map` compressed, bit for bit."""
     height, width, order = np.frombuffer(content[:12], "<i4").tolist()
     planes = lzma.LZMADecompressor().decompress(content[12:], 4 * height * width)
     folded = np.frombuffer(planes, np.uint8).reshape(4, -1).T.copy().view("<u4")
@@ -34,14 +36,18 @@ def unpack_map(content: bytes) -> np.ndarray:
 
 
 def _differences(bits: np.ndarray, order: int) -> np.ndarray:
-    """With the sign folded into the lowest bit, so that -1 is small too."""
+    """Return the differences along both axes, zigzag-encoded so that -1 is a small number too."""
     for axis in (0, 1) * order:
         bits = np.diff(bits, axis=axis, prepend=np.int32(0))
     return np.ascontiguousarray((bits << 1) ^ (bits >> 31)).view("<u4")
 
 
 def pack_photo(pixels: np.ndarray, quality: int = 85) -> bytes:
-    """As JPEG, since photos are only drawn. Saving it again loses next to nothing."""
+    """Encode a photo as JPEG.
+
+    A lossy format is enough, because stored photos are only displayed. Encoding a decoded photo
+    again loses almost nothing.
+    """
     buffer = io.BytesIO()
     # With optimize=True, Pillow's buffer is too small for a noisy picture.
     Image.fromarray(pixels).save(buffer, "jpeg", quality=quality, subsampling=0)

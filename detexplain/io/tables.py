@@ -1,4 +1,4 @@
-"""Tables as Parquet and CSV, in which users' text stays text."""
+"""Writing tables as Parquet and CSV, so that a spreadsheet never runs users' text as a formula."""
 
 import csv
 import io
@@ -13,12 +13,13 @@ from detexplain.io.files import atomic_write, encodable
 
 
 def record_batch(rows: Iterable[Json], schema: pa.Schema) -> pa.RecordBatch:
+    """Convert rows to an Arrow batch, escaping any text that UTF-8 can't encode."""
     clean = [{k: encodable(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows]
     return pa.RecordBatch.from_pylist(clean, schema)
 
 
 def write_table(table: pa.Table, stem: Path) -> None:
-    """As Parquet, which holds the values as they are, and as CSV that a spreadsheet can open."""
+    """Write a table as Parquet, which keeps the values exactly, and as CSV for spreadsheets."""
     with atomic_write(stem.with_suffix(".parquet")) as file:
         parquet.write_table(table, file)
     write_csv(table, stem.with_suffix(".csv"))
@@ -35,7 +36,7 @@ def write_csv(table: pa.Table, path: Path) -> None:
 
 
 def _cell(value: object) -> object:
-    # A spreadsheet would run such text as a formula.
+    """Return a value for a CSV cell, with a quote before text that would run as a formula."""
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return "'" + value
     return value

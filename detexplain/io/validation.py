@@ -1,5 +1,4 @@
-"""TOML and YAML files, and settings checked against a schema, with one message for the first
-fault."""
+"""Reading TOML and YAML files, and validating settings against a schema."""
 
 import tomllib
 from typing import Any, TypeVar
@@ -20,7 +19,7 @@ def read_toml(path: PathLike, what: str) -> dict[str, Any]:
 
 
 def read_yaml(path: PathLike, what: str) -> dict[str, Any]:
-    """Every value is text, so that a class called "no" stays "no"."""
+    """Read a YAML mapping with every value as text, so that a class called "no" stays "no"."""
     import yaml
 
     try:
@@ -31,10 +30,11 @@ def read_yaml(path: PathLike, what: str) -> dict[str, Any]:
 
 
 def validate(schema: type[Schema], values: dict[str, Any], source: PathLike) -> Schema:
+    """Validate settings against a schema, or raise InputError with one message for one fault."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        # A mistyped key comes first, since it also explains a missing one.
+        # Report an unknown key first, because a mistyped key also explains a missing one.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         key = str(fault["loc"][0]) if fault["loc"] else "settings"
         if fault["type"] == "extra_forbidden":
