@@ -1,1 +1,1 @@
-"""What the process shares with its surroundings: threads and progress bars."""
+"""The process's dealings with its machine: threads, GPUs, telemetry and progress bars."""

@@ -8,15 +8,17 @@ from contextvars import ContextVar
 
 Advance = Callable[[int], None]
 _LOG_SECONDS = 15
-# Told of every batch of passes that this context starts. It may wait, or raise to stop the work.
+# This callback is told the size of every batch of forward passes that the current context starts.
+# It may block to pause the work, or raise to stop it.
 WATCHER: ContextVar[Advance | None] = ContextVar("watcher", default=None)
 
 
 def ignore(count: int) -> None:
-    """Stands in for a progress bar."""
+    """Discard a progress update. This is the callback to use when no progress is shown."""
 
 
 def duration(seconds: float) -> str:
+    """Format a duration in seconds, minutes or hours."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -24,10 +26,10 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress_bar(title: str, total: int, unit: str, show: bool | None) -> Iterator[Advance]:
-    """Yields a function that counts finished work, from any thread.
+    """Show progress, and yield a function that any thread can call to count finished work.
 
-    `show=None` shows a bar in terminals and notebooks only. With `show=True`, a log gets a line
-    now and then instead.
+    `show=None` shows a bar only in terminals and notebooks. With `show=True`, any other output,
+    such as a log file, gets an occasional line instead of a bar.
     """
     if show is False or not total:
         yield ignore
@@ -57,12 +59,16 @@ def progress_bar(title: str, total: int, unit: str, show: bool | None) -> Iterat
 
 
 def _logger(title: str, total: int, unit: str) -> Advance:
-    due, done = time.monotonic() + 3, 0
-    first: tuple[float, int] | None = None  # the rate leaves out the workers' start
+    """Return a progress callback that prints the count and the time left at intervals."""
+    due = time.monotonic() + 3
+    done = 0
+    # The rate is measured from the first update's time and count, to exclude the workers' start-up.
+    first: tuple[float, int] | None = None
 
     def advance(count: int) -> None:
         nonlocal due, done, first
-        done, now = done + count, time.monotonic()
+        done += count
+        now = time.monotonic()
         first = first or (now, done)
         if now >= max(due, first[0] + 2) and first[1] < done < total:
             due = now + _LOG_SECONDS
