@@ -1,1 +1,1 @@
-"""Migrations that read the runs of earlier format versions as today's."""
+"""Migrations that convert runs stored in earlier format versions to the current format."""

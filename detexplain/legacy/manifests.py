@@ -1,4 +1,4 @@
-"""Reading the run.json of an earlier format version as today's."""
+"""Converting the run.json of an earlier format version to the current format."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from detexplain.adapters.source import UNNAMED, Source
 from detexplain.io.archive import Json, read_json
 
-# They kept no list of the commands that filled them, so any image and any case may be there.
+# Runs before version 3 kept no list of their commands, so they may hold any image and any case.
 _ANY_REQUEST = {"ids": "all", "limit": None, "shard": None, "explain": None}
 _EVERY_ERROR = {"explain": 1 << 30, "types": [], "classes": []}
 _REQUESTED = ("ids", "limit", "checks", "explain", "types", "classes")
@@ -15,7 +15,7 @@ _NUMBERS = {"tiles": int, "max_detections": int, "nms_iou": float}
 
 
 def upgraded_manifest(content: Json, folder: Path) -> Json:
-    """Return the content of a run.json of any version in today's form."""
+    """Return the content of a run.json of any version in the current format."""
     if content["version"] < 3:
         content = _to_version_3(content)
     if content["version"] < 4:
@@ -29,8 +29,9 @@ def upgraded_manifest(content: Json, folder: Path) -> Json:
 
 
 def _last_command(content: Json, folder: Path) -> Json:
-    """Put together the last command, which version 3 kept only in scattered parts."""
-    given, request = content["given"], (content.get("requests") or [{}])[-1]
+    """Reconstruct the run's last command, which version 3 kept only in scattered parts."""
+    given = content["given"]
+    request = (content.get("requests") or [{}])[-1]
     command = {"diagnosis": "diagnose"}.get(content["kind"], content["kind"])
     has_data = given.get("annotations") or (given.get("images") and command != "diagnose")
     if not (given.get("model") and given.get("out") and has_data):
@@ -49,7 +50,8 @@ def _last_command(content: Json, folder: Path) -> Json:
         values["methods"] = list(dict.fromkeys(key.partition("@")[0] for key in content["methods"]))
         values |= _shared_budget(content["methods"])
         values["metrics"] = content["metrics"] or ["none"]
-    if (backgrounds := folder / "backgrounds" / "run.json").is_file():
+    backgrounds = folder / "backgrounds" / "run.json"
+    if backgrounds.is_file():
         values["backgrounds"] = read_json(backgrounds, "run", 4, 1 << 30)["given"]["images"]
     settings = {"model": Source(given["model"], given.get("options", {})).flags[:2]}
     for name, value in given.get("options", {}).items():
@@ -79,7 +81,9 @@ def _shared_budget(methods: Json) -> Json:
 
 
 def _to_version_3(content: Json) -> Json:
-    given, details = content.get("given", {}), dict(content.get("details", {}))
+    """Convert a manifest of version 1 or 2, which kept its trials among its details."""
+    given = content.get("given", {})
+    details = dict(content.get("details", {}))
     trials = {}
     for key in list(details):
         prefix, _, rest = key.partition(" ")
@@ -93,7 +97,8 @@ def _to_version_3(content: Json) -> Json:
         {"releases": ["0.1.0"]}
         | content
         | {
-            "given": _source(given.get("model", ())) | {"annotations": given.get("annotations")},
+            "given": _model_and_options(given.get("model", ()))
+            | {"annotations": given.get("annotations")},
             "details": details,
             "trials": trials,
             "requests": [_ANY_REQUEST],
@@ -101,7 +106,8 @@ def _to_version_3(content: Json) -> Json:
     )
 
 
-def _source(flags: Sequence[str]) -> Json:
+def _model_and_options(flags: Sequence[str]) -> Json:
+    """Parse stored command-line flags into the model's path and its options."""
     names = (flag[2:].replace("-", "_") for flag in flags[::2])
     options = {n: _NUMBERS.get(n, str)(v) for n, v in zip(names, flags[1::2], strict=True)}
     model = options.pop("model", UNNAMED)
