@@ -1,1 +1,1 @@
-"""Datasets as users bring them, turned into one form."""
+"""Reading datasets in the formats that users have, and converting them to one form."""

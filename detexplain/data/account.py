@@ -1,4 +1,4 @@
-"""What was understood of a dataset, and all that was left out of it."""
+"""The record of how a dataset was read, and of everything that was left out of it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,16 +11,20 @@ OTHER_SPLIT = "of another split"
 
 
 def listed(names: Sequence[str], most: int = 10) -> str:
+    """Join up to `most` quoted names with commas, and say how many more there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest
 
 
 def counted(number: int, what: str) -> str:
+    """Return a number with its noun in the singular or plural, such as "3 boxes"."""
     plural = "es" if what.endswith(("x", "s")) else "s"
     return f"{number:,} {what}{'' if number == 1 else plural}"
 
 
 class Tally(BaseModel):
+    """A count of the items that were left out or adjusted for one reason, with one example."""
+
     what: What
     reason: str
     example: str
@@ -32,7 +36,10 @@ class Tally(BaseModel):
 
 
 class Account(BaseModel):
-    """A summary's "dataset". Of each kind of thing, what is used and what is left out is all."""
+    """How a dataset was read. A run's summary stores this under "dataset".
+
+    Every image, label file, box and prediction is counted either as used or as left out.
+    """
 
     format: str = "images with no labels"
     source: str | None = None
@@ -42,20 +49,23 @@ class Account(BaseModel):
     images: int = 0
     label_files: int = 0
     boxes: int = 0
-    crowds: int = 0  # among those boxes
-    predictions: int | None = None  # that are used, where a file of them stands for the model
-    classes: dict[str, str | None] = {}  # the model's name for each, if it has one
+    crowds: int = 0  # how many of `boxes` are crowds
+    predictions: int | None = None  # how many are used, if stored predictions replace the model
+    classes: dict[str, str | None] = {}  # the model's label for each dataset class, if it has one
     left_out: list[Tally] = []
-    adjusted: list[Tally] = []  # used, but not quite as given
-    readings: list[str] = []  # how what could be read in two ways was read
+    adjusted: list[Tally] = []  # items that are used, but not exactly as given
+    readings: list[str] = []  # sentences that say how ambiguous input was interpreted
 
     def leave_out(self, what: What, reason: str, example: object, count: int = 1) -> None:
+        """Count items that are not used. The first example for each reason is kept."""
         _add(self.left_out, Tally(what=what, reason=reason, example=str(example)), count)
 
     def adjust(self, what: What, reason: str, example: object) -> None:
+        """Count one item that is used in a changed form, such as a clipped box."""
         _add(self.adjusted, Tally(what=what, reason=reason, example=str(example)), 1)
 
     def overview(self) -> list[str]:
+        """Return the lines that tell the user which data was read."""
         split = f", split {self.split}" if self.split else ""
         if self.other_splits:
             split += f" (--split chooses {' or '.join(self.other_splits)})"
@@ -76,7 +86,7 @@ class Account(BaseModel):
         ]
 
     def cautions(self) -> Iterator[str]:
-        """What the user may not expect."""
+        """Yield a message for each interpretation, omission or change that may be unexpected."""
         yield from self.readings
         if unknown := [name for name, label in self.classes.items() if label is None]:
             yield (
@@ -90,7 +100,9 @@ class Account(BaseModel):
 
 
 def _add(tallies: list[Tally], new: Tally, count: int) -> None:
+    """Add `count` to the tally that has the same kind and reason as `new`, or start that tally."""
     same = next((t for t in tallies if (t.what, t.reason) == (new.what, new.reason)), None)
     if same is None:
-        tallies.append(same := new)
+        same = new
+        tallies.append(same)
     same.count += count

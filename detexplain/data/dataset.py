@@ -1,4 +1,4 @@
-"""Images with their true boxes."""
+"""The types that hold a dataset: its images and their ground-truth boxes."""
 
 import hashlib
 import json
@@ -21,9 +21,11 @@ ImageId = int | str
 
 
 class TrueBox(NamedTuple):
+    """A ground-truth box."""
+
     xyxy: tuple[float, float, float, float]
     label: str
-    crowd: bool  # it is not scored, and nor is a detection of it
+    crowd: bool  # a crowd box is not scored, and neither is a detection of it
 
     @property
     def difficult(self) -> bool:
@@ -31,36 +33,41 @@ class TrueBox(NamedTuple):
 
 
 class DifficultBox(TrueBox):
-    """VOC's: a `crowd` of one object, which excuses only a detection that matches it."""
+    """A box that Pascal VOC marks as difficult.
+
+    It is a `crowd` that holds one object, so only a detection that matches the box is ignored.
+    """
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Sample:
+    """One image of a dataset, with its labels."""
+
     id: ImageId
     name: str  # as the dataset gives it
     source: ImageSource | None  # None where the file is missing
-    size: Size | None  # that the boxes were drawn on
-    truth: tuple[TrueBox, ...] | None  # None where nothing is known, unlike "no object"
+    size: Size | None  # the image size that the boxes were drawn on
+    truth: tuple[TrueBox, ...] | None  # None if unlabelled, and empty if there is no object
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
-    predicted: DetectionTable | None = None  # where stored predictions stand for a model
+    predicted: DetectionTable | None = None  # set if stored predictions replace the model
     # Images of one group, such as a video's frames, are not independent, and count as one in
     # every interval and test. An image with no group is a group of its own.
     group: str | None = None
 
     @property
     def path(self) -> Path | None:
-        """The image's file, if it is one."""
+        """Return the path of the image, or None if the image is not a file."""
         return self.source.path if isinstance(self.source, ImageFile) else None
 
     @property
     def location(self) -> str:
-        """The path that a command would name the image by, or "" if it has none."""
+        """Return the path that names the image on a command line, or "" if it has none."""
         return self.source.location if self.source else ""
 
     def pixels(self, levels: Levels) -> np.ndarray:
-        """Decode the image, and check that it is the one that its labels were drawn on."""
+        """Decode the image, and check that it has the size that its labels were drawn on."""
         if self.source is None:
             raise InputError(f"The image {self.name} is not in the image folder.")
         pixels = self.source.pixels(self.name, self.size, levels)
@@ -72,6 +79,7 @@ class Sample:
         return pixels
 
     def renamed(self, labels: Mapping[str, str]) -> "Sample":
+        """Return a copy whose class names are replaced according to `labels`."""
         if self.truth is None:
             return self
         truth = tuple(box._replace(label=labels.get(box.label, box.label)) for box in self.truth)
@@ -80,34 +88,41 @@ class Sample:
 
 
 def whole_image(size: Size, label: str, *, crowd: bool) -> TrueBox:
+    """Return a ground-truth box that covers the whole image."""
     return TrueBox((0.0, 0.0, float(size[0]), float(size[1])), label, crowd)
 
 
 @dataclass
 class Entry:
-    """What a dataset says of one image. Every reader yields these."""
+    """What the label files say about one image. Every format's reader returns these."""
 
-    name: str  # of the image, or "" where only the label file's own name tells
+    name: str  # the image's name, or "" if only the label file's own name identifies it
     boxes: list[TrueBox] = field(default_factory=list)
     id: ImageId | None = None
     size: Size | None = None
-    in_fractions: bool = False  # of the image, in place of pixels
-    incomplete: tuple[str, ...] = ()  # classes of which it may hold more objects than have boxes
-    checked: frozenset[str] | None = None
+    in_fractions: bool = False  # whether the boxes are in fractions of the image instead of pixels
+    incomplete: tuple[str, ...] = ()  # classes that may have unlabelled objects in this image
+    checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     split: str | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The images of one split, with the account of how they were read."""
+
     samples: tuple[Sample, ...]
     account: Account = field(default_factory=Account)
-    numbers: Mapping[str, int] = field(default_factory=dict)  # of classes that have no real name
-    classes: Mapping[ImageId, str] = field(default_factory=dict)  # by id, if the labels give ids
-    declared: tuple[str, ...] = ()  # the splits that its index names, whether they are there or not
-    split_lists: tuple[Path, ...] = ()  # the files and folders that its index names, for any split
+    # The class index of each placeholder name, if the dataset gives its classes no names.
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    # Class names by id, if the labels give ids.
+    classes: Mapping[ImageId, str] = field(default_factory=dict)
+    # The splits that the index file, such as data.yaml, names, whether or not they exist.
+    declared: tuple[str, ...] = ()
+    # The list files and folders that the index file names, for any split.
+    split_lists: tuple[Path, ...] = ()
 
     def digest(self) -> str:
-        """Equal for datasets with equal content, however their files were saved."""
+        """Return a hash of the image ids and boxes, which is the same however they were saved."""
         digest = hashlib.sha256()
         for sample in sorted(self.samples, key=lambda sample: str(sample.id)):
             boxes = [([round(v, 2) for v in box.xyxy], *box[1:]) for box in sample.truth or ()]
@@ -117,17 +132,23 @@ class Dataset:
     def match_labels(
         self, labels: Sequence[str], class_map: Mapping[str, str], whole: bool = True
     ) -> dict[str, str]:
-        """The model's label for each class that has one. It goes into the account too.
+        """Return the model's label for each dataset class that has one, and update the account.
 
-        Only a `whole` dataset has every class that `class_map` names.
+        If `whole` is true, a class in `class_map` that the dataset lacks is an error. A part of a
+        dataset need not have every class.
         """
         used = sorted({box.label for sample in self.samples for box in sample.truth or ()})
-        matched = {n: labels[i] for n in used if (i := match_label(n, labels)) is not None}
-        matched = {
-            n: labels[i] for n in used if (i := self.numbers.get(n, len(labels))) < len(labels)
-        } | matched
+        matched: dict[str, str] = {}
+        for name in used:
+            if name in self.numbers and self.numbers[name] < len(labels):
+                matched[name] = labels[self.numbers[name]]
+        for name in used:  # a match by name overrides a match by number
+            index = match_label(name, labels)
+            if index is not None:
+                matched[name] = labels[index]
         for name, label in class_map.items():
-            if (index := match_label(name, used)) is not None:
+            index = match_label(name, used)
+            if index is not None:
                 matched[used[index]] = labels[find_label(label, labels)]
             elif whole:
                 raise InputError(f"The dataset has no box of class {name!r}. {suggest(name, used)}")
@@ -143,7 +164,10 @@ class Dataset:
         return matched
 
     def check_scorable(self, *, backgrounds: bool = False) -> None:
-        """After `match_labels`. With `backgrounds`, images that hold no object are enough."""
+        """Raise InputError if no box can be scored. Call this after `match_labels`.
+
+        If `backgrounds` is true, images that hold no object are enough.
+        """
         account = self.account
         if account.boxes > account.crowds:
             return

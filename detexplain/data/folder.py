@@ -14,12 +14,15 @@ from detexplain.io.files import like_typed
 from detexplain.io.images import SUFFIXES
 
 _UNREAD_SUFFIXES = (".dng", ".jp2", ".jxl", ".pfm", ".exr", ".dcm", ".svg", ".psd", ".tga")
-# Label Studio puts an upload's id before a name, and Roboflow the suffix and a hash after it.
+# Label Studio puts an upload id before a file's name. Roboflow appends the suffix and a hash.
 _DECORATIONS = re.compile(r"^[0-9a-f]{8}(-|__)|(_[a-z]{3,4})?\.rf\.\w+$")
 
 
 def walk(root: Path) -> Iterator[Path]:
-    """Every file but the systems' hidden ones. Linked folders are followed, each only once."""
+    """Yield every file under `root`, except in hidden folders and except macOS metadata.
+
+    Linked folders are followed, but each only once.
+    """
     seen = {root.resolve()}
     for folder, subfolders, names in os.walk(root, followlinks=True):
         visible = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
@@ -30,6 +33,7 @@ def walk(root: Path) -> Iterator[Path]:
 
 
 def files_in(folder: Path) -> list[Path]:
+    """Return the sorted entries of one folder, without macOS metadata files."""
     return [path for path in sorted(folder.iterdir()) if not path.name.startswith("._")]
 
 
@@ -38,18 +42,21 @@ def is_image(name: str) -> bool:
 
 
 def stem_of(name: str) -> str:
+    """Return a name without its image suffix. Any other suffix is kept."""
     return name.rpartition(".")[0] if is_image(name) else name
 
 
 def _folded(name: str) -> str:
+    """Return a name that is URL-decoded, Unicode-normalised and case-folded."""
     return unicodedata.normalize("NFC", unquote(name)).casefold()
 
 
 def _undecorated(name: str) -> str:
+    """Return a name's folded stem, with uniform separators and without labelling tools' ids."""
     return re.sub(r"[\s_-]+", "-", _DECORATIONS.sub("", stem_of(_folded(name))))
 
 
-# From the strictest way for two file names to be the same to the loosest.
+# Ways to normalise a file name for comparison, from the strictest to the loosest.
 SPELLINGS: tuple[Callable[[str], str], ...] = (
     _folded,
     lambda name: stem_of(_folded(name)),
@@ -58,10 +65,14 @@ SPELLINGS: tuple[Callable[[str], str], ...] = (
 
 
 class ImageFolder:
-    """Names are looked up in a listing, never joined onto a path."""
+    """A listing of the images under one folder.
+
+    Names from label files are looked up in this listing, and are never joined onto a path.
+    """
 
     def __init__(self, root: Path, files: Iterable[Path]) -> None:
-        self.root, depth = root, len(root.parts)
+        self.root = root
+        depth = len(root.parts)
         self.files: dict[str, Path] = {}  # by path under the root, with forward slashes
         self.unreadable: list[Path] = []
         for path in files:
@@ -72,7 +83,7 @@ class ImageFolder:
 
     @classmethod
     def at(cls, root: Path) -> "ImageFolder":
-        """`root` may be one image."""
+        """List the images under `root`, which may also be a single image file."""
         if not root.exists():
             raise InputError(f"The image folder {root} doesn't exist. Check --images.")
         folder = cls(root, walk(root)) if root.is_dir() else cls(root.parent, [root])
@@ -95,7 +106,7 @@ class ImageFolder:
 
     @cached_property
     def ids(self) -> dict[str, int | str]:
-        """Numbers where the files are numbered, as COCO's are, or else their paths."""
+        """Return each image's id: its number if all files are numbered as in COCO, or its path."""
         stems = [path.stem for path in self.files.values()]
         numbers = [int(stem) for stem in stems if stem.isdecimal() and len(stem) < 19]
         ids: Iterable[int | str] = numbers if len(set(numbers)) == len(stems) else self.files
@@ -103,6 +114,7 @@ class ImageFolder:
 
     @cached_property
     def _by_spelling(self) -> list[dict[str, list[str]]]:
+        """Return, for each of `SPELLINGS`, the images by their normalised file name."""
         tables: list[dict[str, list[str]]] = [defaultdict(list) for _ in SPELLINGS]
         for name, path in self.files.items():
             for table, spelling in zip(tables, SPELLINGS, strict=True):
@@ -110,26 +122,27 @@ class ImageFolder:
         return tables
 
     def namesakes(self, base: str) -> Iterator[list[str]]:
-        """For each of `SPELLINGS`, the images whose file name is `base` when so spelt."""
+        """Yield, for each of `SPELLINGS`, the images whose file name matches `base`."""
         for table, spelling in zip(self._by_spelling, SPELLINGS, strict=True):
             yield table.get(spelling(base), [])
 
     def find(self, name: str) -> tuple[int, list[str]]:
-        """How loose the best match is, from 0, and the images that match so.
+        """Return how loose the best match for `name` is (0 is strictest), and the matching images.
 
-        The best is the file with the longest matching end of `name`.
+        The best match is the file whose path equals the longest ending of `name`. If there is none,
+        each of `SPELLINGS` is tried on the file name alone.
         """
         parts = name.strip().replace("\\", "/").split("/")
         for start in range(len(parts)):
-            if (ending := "/".join(parts[start:])) in self.files:
+            ending = "/".join(parts[start:])
+            if ending in self.files:
                 return 0, [ending]
-        if re.search("(?i)%5C|%2F", parts[-1]):  # a whole path inside an address
+        if re.search("(?i)%5C|%2F", parts[-1]):  # a whole path that is percent-encoded in a URL
             parts[-1:] = re.split("(?i)%5C|%2F", parts[-1])
             return self.find("/".join(map(unquote, parts)))
         for looseness, candidates in enumerate(self.namesakes(parts[-1])):
             if candidates:
                 ending = "/" + "/".join(parts)
-                return looseness, [
-                    candidate for candidate in candidates if candidate.endswith(ending)
-                ] or candidates
+                same_ending = [candidate for candidate in candidates if candidate.endswith(ending)]
+                return looseness, same_ending or candidates
         return len(SPELLINGS), []

@@ -1,4 +1,4 @@
-"""Telling what a file of a dataset is, from how it starts."""
+"""Detecting the format of a dataset's file from the start of its content."""
 
 import re
 from pathlib import Path
@@ -15,9 +15,10 @@ AS_CSV = (
     "box to a row, and give that as --annotations."
 )
 _NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
-# Formats that are named, so that the advice fits. Each is told by words near the start.
+# These formats are not read, but they are recognised so that the error can give fitting advice.
+# Each has a pattern that matches near the start of the file.
 _RESULTS = "a file of results, with a detector's boxes in place of true ones"
-_OTHERS = {
+_UNSUPPORTED = {
     "BDD100K's or Scalabel's JSON": r'"box2d"\s*:',
     "a SageMaker Ground Truth manifest": r'^\{.*"source-ref"\s*:',
     "a Vertex AI file": r'^\{.*"imageGcsUri"\s*:',
@@ -44,27 +45,25 @@ _OTHERS = {
 
 
 def kind_of(path: Path) -> str | None:
-    """One of this module's constants, or None."""
+    """Return a file's kind as one of this module's constants, or None if it is not supported."""
     start, suffix = text_start(path), path.suffix.lower()
     if suffix in (".yaml", ".yml"):
         return YAML
     if start.startswith("{"):
-        if _other_format(start) and not re.search(r'"(category_id|imagePath)"\s*:', start):
+        if _unsupported_format(start) and not re.search(r'"(category_id|imagePath)"\s*:', start):
             return None
         if re.search(r'"shapes"\s*:', start):
             return LABELME
-        # A long file may hold licences or categories for as far as is looked.
+        # In a long COCO file, licences or categories may fill the whole part that was read.
         coco = re.search(r'"(images|annotations|licenses)"\s*:\s*\[', start)
-        return (
-            COCO
-            if coco or ('"categories"' in start and path.stat().st_size > 4 * len(start))
-            else None
-        )
+        if coco or ('"categories"' in start and path.stat().st_size > 4 * len(start)):
+            return COCO
+        return None
     if start.startswith("<"):
         root = re.search(r"<(\w+)", re.sub(r"<!--.*?-->", "", start, flags=re.DOTALL))
         known = {"annotations": CVAT, "annotation": VOC}
         return known.get(root[1]) if root and "<imagesize>" not in start else None
-    if start.startswith("[") or "\0" in start or _other_format(start):
+    if start.startswith("[") or "\0" in start or _unsupported_format(start):
         return None
     if re.search(r"^(names|train|valid)\s*=", start, re.MULTILINE):
         return DARKNET
@@ -80,12 +79,14 @@ def kind_of(path: Path) -> str | None:
     return NAMES if suffix in (".txt", ".names", ".labels") else None
 
 
-def _other_format(start: str) -> str | None:
-    tools = (name for name, sign in _OTHERS.items() if re.search(sign, start, re.DOTALL))
+def _unsupported_format(start: str) -> str | None:
+    """Return the name of the unsupported format that this start of a file matches, or None."""
+    tools = (name for name, sign in _UNSUPPORTED.items() if re.search(sign, start, re.DOTALL))
     return next(tools, None)
 
 
 def refuse_if_named(path: Path) -> None:
+    """Raise InputError with specific advice if a file is in a known but unsupported format."""
     start = text_start(path)
     if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") or start.startswith("PK\x03"):
         spreadsheet = path.suffix.lower() in (".xlsx", ".ods")
@@ -95,7 +96,7 @@ def refuse_if_named(path: Path) -> None:
             else "an archive. Unpack it, and give the folder"
         )
         raise InputError(f"{path} is {advice}.")
-    name = "a TFRecord" if "record" in path.suffix.lower() else _other_format(start)
+    name = "a TFRecord" if "record" in path.suffix.lower() else _unsupported_format(start)
     if name == _RESULTS:
         raise InputError(f"{path} is {name}. Give it to diagnose as --predictions, beside labels.")
     if name:

@@ -45,25 +45,27 @@ def load_dataset(
 ) -> Dataset:
     """Open one split of a dataset. `annotations` is a path, a DetectionDataset, or None.
 
-    Without `need_photos`, an image that one file of labels describes is kept even if it is absent.
+    If `need_photos` is false and one label file describes all images, an image is kept even if its
+    file is absent.
     """
     if annotations is None:
         if images is None:
             raise InputError("Give --images, or --annotations that say where the images are.")
         return _unlabelled(ImageFolder.at(images), classifier, split)
-    if isinstance(annotations, Dataset):  # one that is already in memory has no other split
+    if isinstance(annotations, Dataset):  # a dataset in memory has no other split
         choose_split((), split, Account(source="The dataset"))
         return replace(annotations, account=annotations.account.model_copy(deep=True))
     if not isinstance(annotations, Path):
         account = Account(format="supervision", source="The DetectionDataset")
         choose_split((), split, account)
         entries, their_folder = supervision.read(annotations, account)
-        return _named(
+        return _from_entries(
             entries, ImageFolder.at(images) if images else their_folder, account, whole=True
         )
     account = Account(source=str(annotations))
     export = find_export(annotations, images, split, account)
-    account.format, whole = export.format, images is None or images.is_dir()
+    account.format = export.format
+    whole = images is None or images.is_dir()  # false if --images is a single file
     wanted = split_before_images(export, split)
     _check_declared(export, usual_name(split or "val"), account, lists_only=True)
     try:
@@ -76,7 +78,7 @@ def load_dataset(
         dataset = _from_one_file(export, folder, split, account, whole, need_photos=need_photos)
     else:
         dataset = _from_label_files(export, folder, split, account, whole)
-    # Whatever other images lie near an index would pass for the split that it names.
+    # If a declared split is missing, other images near the index file would be mistaken for it.
     is_stand_in = split is None and account.split != "test"
     _check_declared(export, account.split, account, lists_only=images is not None)
     _check_declared(export, "val" if is_stand_in else None, account, lists_only=images is not None)
@@ -110,7 +112,8 @@ def _check_declared(
             )
 
 
-def _open_account(account: Account, folder: ImageFolder) -> None:
+def _record_folder(account: Account, folder: ImageFolder) -> None:
+    """Record the image folder in the account, and count its images in unsupported formats."""
     account.folder = str(folder.root)
     for path in folder.unreadable:
         account.leave_out("image", "in a format that is not read", path)
@@ -119,7 +122,7 @@ def _open_account(account: Account, folder: ImageFolder) -> None:
 def _unlabelled(folder: ImageFolder, classifier: bool, split: str | None) -> Dataset:
     """Open images that have no label files. A classifier takes its labels from their folders."""
     account = Account(source=str(folder.root))
-    _open_account(account, folder)
+    _record_folder(account, folder)
     names = list(folder.files)
     in_class_folders = [n for n in names if n.count("/") > 1 and folder_split(n.split("/")[0])]
     nested = classifier and len(in_class_folders) > sum(
@@ -158,24 +161,23 @@ def _from_one_file(
     *,
     need_photos: bool,
 ) -> Dataset:
+    """Open a dataset whose labels are all in one COCO, CVAT or CSV file."""
     [path] = export.files
     account.label_files = 1
     if export.format == formats.COCO:
         entries, classes = coco.read(path, account)
     else:
         entries, classes = _READERS[export.format](path, account), {}
-    if inner := {entry.split for entry in entries if entry.split}:
-        chosen = choose_split(inner, split, account)
+    if splits_in_file := {entry.split for entry in entries if entry.split}:
+        chosen = choose_split(splits_in_file, split, account)
         for entry in (entry for entry in entries if entry.split != chosen and entry.boxes):
             account.leave_out("box", OTHER_SPLIT, entry.name, len(entry.boxes))
         entries = [entry for entry in entries if entry.split == chosen]
     elif account.split is None:
-        choose_split(
-            filter(None, [file_split(path.stem) or path_split([path.absolute().parent.name])]),
-            split,
-            account,
-        )
-    # Splits may reuse file names. The folders of the others are set aside where that loses nothing.
+        named_split = file_split(path.stem) or path_split([path.absolute().parent.name])
+        choose_split([named_split] if named_split else [], split, account)
+    # Splits may reuse file names, so the other splits' folders are ignored, unless an entry would
+    # lose its image that way.
     of_split = ImageFolder(
         folder.root, (p for n, p in folder.files.items() if in_split(n, account.split))
     )
@@ -185,11 +187,11 @@ def _from_one_file(
         for name in sorted(folder.files.keys() - of_split.files.keys()):
             account.leave_out("image", OTHER_SPLIT, name)
         of_split.unreadable, folder = folder.unreadable, of_split
-    dataset = _named(entries, folder, account, whole=whole, need_photos=need_photos)
+    dataset = _from_entries(entries, folder, account, whole=whole, need_photos=need_photos)
     return replace(dataset, classes=classes)
 
 
-def _named(
+def _from_entries(
     entries: list[Entry],
     folder: ImageFolder,
     account: Account,
@@ -197,8 +199,12 @@ def _named(
     whole: bool,
     need_photos: bool = True,
 ) -> Dataset:
-    """Pair entries that name their images. One whose file is missing stays, and fails in a run."""
-    _open_account(account, folder)
+    """Build a dataset from entries that name their images.
+
+    An entry whose image file is missing is kept, and fails when a run reaches it. If `whole` is
+    false, the user asked for a single image, and such entries are dropped.
+    """
+    _record_folder(account, folder)
     has_photos = bool(folder.files) or not entries
     paired = pair_entries(entries, folder, account) if has_photos else [None] * len(entries)
     samples = []
@@ -223,25 +229,27 @@ def _named(
 def _from_label_files(
     export: Export, folder: ImageFolder, split: str | None, account: Account, whole: bool
 ) -> Dataset:
-    """From a label file for each image."""
-    _open_account(account, folder)
+    """Open a dataset that has one label file for each image: YOLO, Pascal VOC or LabelMe."""
+    _record_folder(account, folder)
     names = images_of_split(folder, export.splits, split, account)
     root, files = (export.root, export.files) if export.files else yolo_labels_near(folder, export)
     files = labels_of_split(files, root, names, folder, account)
     stated = dict.fromkeys(files, "")
     if export.names is None:
-        # Read twice, so that only the boxes of paired files are counted.
+        # These files are read again after pairing, so that only paired files' boxes are counted.
         read = _IMAGE_READERS[export.format]
-        stated = {path: entry.name for path in files if (entry := _tried(read, path, account))}
-    # With one image, the other images' label files are no surprise.
+        attempts = {path: _try_reading(read, path, account) for path in files}
+        stated = {path: entry.name for path, entry in attempts.items() if entry}
+    # If the user gave a single image, the other images' label files are not reported as unpaired.
     pairs = pair_label_files(stated, root, folder, account if whole else Account())
-    pairs = _of_chosen(pairs, names, account)
+    pairs = _chosen_pairs(pairs, names, account)
     if not stated and files:
         check_mostly_read(account)
     if whole or not pairs:
         check_paired(names, pairs, account, backgrounds=export.names is not None)
     used = list(dict.fromkeys(pairs.values()))
-    account.label_files, numbers = len(used), dict[str, int]()
+    account.label_files = len(used)
+    numbers: dict[str, int] = {}
     if export.names:
         entries, numbers = yolo.read(used, export.names, account)
     else:
@@ -259,7 +267,10 @@ def _from_label_files(
     return Dataset(tuple(samples), account, numbers, dict(enumerate(classes)))
 
 
-def _tried(read: Callable[[Path, Account], Entry], path: Path, account: Account) -> Entry | None:
+def _try_reading(
+    read: Callable[[Path, Account], Entry], path: Path, account: Account
+) -> Entry | None:
+    """Read a label file without counting its boxes. If that fails, record why and return None."""
     try:
         return read(path, Account())
     except InputError as error:
@@ -267,7 +278,8 @@ def _tried(read: Callable[[Path, Account], Entry], path: Path, account: Account)
         return None
 
 
-def _of_chosen(pairs: dict[str, Path], names: list[str], account: Account) -> dict[str, Path]:
+def _chosen_pairs(pairs: dict[str, Path], names: list[str], account: Account) -> dict[str, Path]:
+    """Keep the pairs of the chosen images, and count the other label files as left out."""
     chosen = {name: pairs[name] for name in names if name in pairs}
     for path in sorted(set(pairs.values()) - set(chosen.values())):
         account.leave_out("label file", OTHER_SPLIT, path)
@@ -275,7 +287,7 @@ def _of_chosen(pairs: dict[str, Path], names: list[str], account: Account) -> di
 
 
 def typed_dataset(image: Path | None, truth: TargetsLike, labels: Sequence[str]) -> Dataset:
-    """One image file, with true boxes that the user gives."""
+    """Return a dataset of one image file, with the ground-truth boxes given by --truth."""
     if image is None or image.is_dir():
         raise InputError("--truth describes one image. Give --images a file, or use --annotations.")
     size = size_of(read_image(image, "auto"))
@@ -287,12 +299,15 @@ def typed_dataset(image: Path | None, truth: TargetsLike, labels: Sequence[str])
 
 
 def image_seed(seed: int, image: ImageId) -> int:
-    """A seed for one image that depends on no other image, worker or order."""
+    """Return a seed for one image that does not depend on other images, workers or their order."""
     return int.from_bytes(hashlib.sha256(f"{seed} {image!r}".encode()).digest()[:4])
 
 
 def choose_samples(dataset: Dataset, ids: str, limit: int | None, seed: int) -> list[Sample]:
-    """A seeded draw, in which a larger limit keeps the images of a smaller one."""
+    """Draw up to `limit` images at random, from those whose id fits `ids`: all, even or odd.
+
+    The draw is seeded, and a larger limit keeps all the images of a smaller one.
+    """
     samples = list(dataset.samples)
     if ids != "all":
         if not all(isinstance(sample.id, int) for sample in samples):

@@ -1,4 +1,4 @@
-"""From whatever a tool exported to its format, its label files and its images."""
+"""Finding the format, the label files and the images of a labelling tool's export."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,70 +12,80 @@ from detexplain.data.folder import ImageFolder, files_in, is_image, walk
 from detexplain.data.splits import choose_split, file_split, folder_split, path_split
 from detexplain.io.files import like_typed
 
-ONE_FILE = (formats.COCO, formats.CVAT, formats.TABLE)
+ONE_FILE = (formats.COCO, formats.CVAT, formats.TABLE)  # formats with one file for all images
 _SUFFIXES = {formats.YOLO: ".txt", formats.VOC: ".xml", formats.LABELME: ".json"}
 _IMAGE_FOLDERS = ("images", "JPEGImages", "Images", "img")
-_LOOKED_AT = 50  # text files of a folder, to tell whether they are YOLO's
+_SAMPLED_FILES = 50  # how many text files of a folder are read to detect YOLO labels
 
 
 @dataclass
 class Export:
+    """The format of a dataset on disk, and the paths of the files that describe it."""
+
     format: str
-    root: Path  # of the label files
+    root: Path  # the folder that holds the label files
     files: list[Path]
-    names: Path | None = None  # of a YOLO dataset
-    # From an index: each split's folders and lists, or the text of any that is not there.
+    names: Path | None = None  # the file of class names, for a YOLO dataset
+    # Each split's folders and list files, from an index file. A path that is not found stays as
+    # text.
     splits: dict[str, list[Path | str]] = field(default_factory=dict)
 
 
 def find_export(path: Path, images: Path | None, split: str | None, account: Account) -> Export:
+    """Detect the dataset at `path`: a folder, or a label, names, list or index file."""
     if not path.exists():
         raise InputError(f"{path} doesn't exist. Check --annotations.")
     if path.is_dir():
-        return _in_folder(path, images, split, account)
+        return _export_in_folder(path, images, split, account)
     kind = formats.kind_of(path)
     if kind is None:
         formats.refuse_if_named(path)
         if path.suffix.lower() != ".json":
             raise InputError(f"{path} is in no format that is read. Give {formats.READ}.")
-        kind = formats.COCO  # whose reader says what is wrong with it
+        kind = formats.COCO  # the COCO reader will say what is wrong with the file
     if kind in (*ONE_FILE, formats.VOC, formats.LABELME):
         return Export(kind, path.parent, [path])
     if kind == formats.YOLO:
-        return Export(kind, path.parent, [path], _names(path.parent, [], account))
+        return Export(kind, path.parent, [path], _names_file(path.parent, [], account))
     if kind == formats.LIST or "ImageSets" in path.absolute().parts[-3:]:
         root = path.parent if kind == formats.LIST else path.parent / ".." / ".."
-        export = _in_folder(root, images, None, account, lists_only=True)
+        export = _export_in_folder(root, images, None, account, lists_only=True)
         export.splits = {file_split(path.stem) or path.stem: [path]}
         return export
     export = Export(formats.YOLO, path.parent, [], path)
     if kind == formats.DARKNET:
         stated = yolo_index.darknet_options(path).get("names", "")
-        export.names = yolo_index.located(stated, [path.parent]) or _names(path.parent, [], account)
+        export.names = yolo_index.located(stated, [path.parent]) or _names_file(
+            path.parent, [], account
+        )
     if kind != formats.NAMES:
         export.splits = yolo_index.declared_splits(path)
     return export
 
 
-def _in_folder(
+def _export_in_folder(
     root: Path, images: Path | None, split: str | None, account: Account, lists_only: bool = False
 ) -> Export:
-    """With `lists_only`, a list names the images, and YOLO's labels may lie near those."""
+    """Detect the format and the label files of the dataset in a folder.
+
+    If `lists_only` is true, a list file names the images. The folder may then hold no labels,
+    because YOLO's labels may lie near those images.
+    """
     files = [path for path in walk(root) if not (is_image(path.name) or path.name.startswith("."))]
     by_kind: dict[str | None, list[Path]] = defaultdict(list)
     texts = yolo_labels(files)
     for path in (
-        *texts[:_LOOKED_AT],
+        *texts[:_SAMPLED_FILES],
         *(p for p in files if p.suffix.lower() in (".json", ".xml", ".csv", ".tsv", ".data")),
     ):
         by_kind[formats.kind_of(path)].append(path)
     order = (formats.YOLO, formats.COCO, formats.CVAT, formats.VOC, formats.LABELME, formats.TABLE)
     present = [kind for kind in order if by_kind[kind]]
-    places = _places(root, texts)
+    places = _names_folders(root, texts)
     if len(present) > 1 and present[0] == formats.YOLO and not yolo_index.names_near(places):
         present.pop(0)
     if not present:
-        for path in (*by_kind[None], *files[:_LOOKED_AT]):
+        for path in (*by_kind[None], *files[:_SAMPLED_FILES]):
             formats.refuse_if_named(path)
         if not (
             lists_only or texts or any(p.parent == root for p in yolo_index.names_near([root]))
@@ -88,12 +98,12 @@ def _in_folder(
         if other != formats.TABLE
     )
     if kind in ONE_FILE:
-        return Export(kind, root, [_one_file(root, by_kind[kind], images, split, account)])
+        return Export(kind, root, [_choose_label_file(root, by_kind[kind], images, split, account)])
     export = Export(kind, root, texts if kind == formats.YOLO else by_kind[kind])
-    if kind != formats.YOLO:  # a damaged file is still one of its label files
+    if kind != formats.YOLO:  # a damaged file still counts as one of the label files
         export.files += (path for path in by_kind[None] if path.suffix.lower() == _SUFFIXES[kind])
     else:
-        export.names = _names(root, texts, account)
+        export.names = _names_file(root, texts, account)
         indexes = [
             p
             for p in (export.names, *by_kind[formats.DARKNET])
@@ -107,12 +117,13 @@ def _in_folder(
 
 
 def _is_list(path: Path) -> bool:
+    """Return whether a file is a split's list of images, such as val.txt."""
     named = path.suffix.lower() == ".txt" and folder_split(path.stem) is not None
     return named and formats.kind_of(path) != formats.YOLO
 
 
 def yolo_labels(files: Iterable[Path]) -> list[Path]:
-    """The text files that are not names, lists or notes."""
+    """Return the text files that may be YOLO labels, without names files, lists and READMEs."""
     files = [path for path in files if path.name.lower().endswith(".txt")]
     text_files = Counter(path.parent for path in files)
 
@@ -122,29 +133,31 @@ def yolo_labels(files: Iterable[Path]) -> list[Path]:
             return False
         if name in yolo_index.NAMES_FILES or folder_split(path.stem):
             return formats.kind_of(path) not in (formats.NAMES, formats.LIST)
-        return text_files[path.parent] > _LOOKED_AT or formats.kind_of(path) != formats.LIST
+        return text_files[path.parent] > _SAMPLED_FILES or formats.kind_of(path) != formats.LIST
 
     return list(filter(is_label, files))
 
 
-def _places(root: Path, labels: list[Path]) -> list[Path]:
+def _names_folders(root: Path, labels: list[Path]) -> list[Path]:
     """Return the folders in which a names file may lie: the labels' own, and up to two above."""
     above = (like_typed(folder, root) for folder in root.absolute().parents[:2])
     return [root, *dict.fromkeys(path.parent for path in labels), *above]
 
 
-def _names(root: Path, labels: list[Path], account: Account) -> Path:
-    return yolo_index.choose_names(yolo_index.names_near(_places(root, labels)), account)
+def _names_file(root: Path, labels: list[Path], account: Account) -> Path:
+    """Return the file of class names that belongs to the YOLO labels under `root`."""
+    return yolo_index.choose_names(yolo_index.names_near(_names_folders(root, labels)), account)
 
 
 def own_split(path: Path) -> str | None:
-    """Of a folder that is one split's, as images/val and valid/images are."""
+    """Return the split that a folder such as images/val or valid/images belongs to, or None."""
     return path_split(path.absolute().parts[:-3:-1])
 
 
-def _one_file(
+def _choose_label_file(
     root: Path, files: list[Path], images: Path | None, split: str | None, account: Account
 ) -> Path:
+    """Choose the split's one file of boxes among several COCO, CVAT or CSV files."""
     splits = {p: path_split(p.relative_to(root).parts[:-1]) or file_split(p.stem) for p in files}
     available = set(filter(None, splits.values()))
     if split is None and images and own_split(images) in available:
@@ -167,12 +180,13 @@ def _one_file(
 
 
 def find_images(export: Export, split: str | None) -> ImageFolder:
-    """Where the export says that they are, or else where its kind of tool puts them."""
+    """Find a split's images where the index file says, or else in the conventional folders."""
     places = [place for place in export.splits.get(split or "", ()) if isinstance(place, Path)]
     named = [path for place in places for path in yolo_index.listed_images(place)]
     existing = [path for path in named if isinstance(path, Path)]
     if any(is_image(path.name) for path in existing):
-        # With their neighbours, which the account then shows as another split's.
+        # Include the other files in those folders, so that the account can report them as belonging
+        # to another split.
         folders = dict.fromkeys(path.parent for path in existing)
         return ImageFolder.of([path for folder in folders for path in files_in(folder)])
     root = export.root
@@ -185,7 +199,8 @@ def find_images(export: Export, split: str | None) -> ImageFolder:
     if root.absolute().name.lower() in ("annotations", "labels"):
         candidates += [*(above / name for name in _IMAGE_FOLDERS), above]
     for place in filter(Path.is_dir, candidates):
-        if (folder := ImageFolder(place, walk(place))).files:
+        folder = ImageFolder(place, walk(place))
+        if folder.files:
             return folder
     wanted = [place for place in export.splits.get(split or "", ()) if isinstance(place, str)]
     where = f"at {wanted[0]}, or anywhere in" if wanted else "in"
@@ -193,7 +208,7 @@ def find_images(export: Export, split: str | None) -> ImageFolder:
 
 
 def yolo_labels_near(images: ImageFolder, export: Export) -> tuple[Path, list[Path]]:
-    """For a dataset that is given by its names file or its index."""
+    """Return the label folder and label files of a dataset given by its names or index file."""
     for root in (yolo_index.mirrored(images.root, "images", "labels"), images.root, export.root):
         if files := yolo_labels(walk(root)):
             return root, files

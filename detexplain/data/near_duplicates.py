@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
-_TILES, _TILE = 6, 6  # a fingerprint's tiles along a side, and a tile's pixels along a side
-_MARGIN = 0.08  # of each side is left out, since borders and padding are shared by unlike photos
-_FLAT = 0.25  # grey levels: a tile that varies less shows nothing, and agrees with no other
-_ALIKE = 0.8  # the mean correlation of two near-duplicates' tiles
+_TILES = 6  # tiles along each side of a fingerprint
+_TILE = 6  # pixels along each side of a tile
+_MARGIN = 0.08  # the share cropped from each edge, as unrelated photos share borders and padding
+_FLAT = 0.25  # a tile that varies by fewer grey levels is blank, and matches no other tile
+_ALIKE = 0.8  # the mean tile correlation from which two images are near-duplicates
 _BLOCK = 1500  # each image is compared with at least this many on either side of it
 
 
@@ -31,7 +32,8 @@ def near_duplicate_groups(fingerprints: Sequence[np.ndarray]) -> np.ndarray:
     Give the images in the order of their names. In a large dataset only those that lie near each
     other in that order are compared, which keeps the time linear.
     """
-    count, firsts, seconds = len(fingerprints), [np.empty(0, int)], [np.empty(0, int)]
+    count = len(fingerprints)
+    firsts, seconds = [np.empty(0, int)], [np.empty(0, int)]
     for start in range(0, count, _BLOCK):
         vectors = _tile_vectors(np.array(fingerprints[start : start + 2 * _BLOCK]))
         first, second = np.nonzero(vectors[:_BLOCK] @ vectors.T >= _ALIKE)

@@ -18,44 +18,48 @@ from detexplain.data.splits import usual_name
 from detexplain.io.images import upright_size
 
 NO_IMAGE = "with no image of its name"
-_ROLES = {
-    "images",
-    "labels",
-    "annotations",
-    "jpegimages",
-    "img",
-    "data",
-}  # folders that tell nothing apart
-_MOST_UNLABELLED = 0.8  # of the images; or half, where label files are left over too
+# These folder names say only what kind of file is inside, so pairing ignores them.
+_GENERIC_FOLDERS = {"images", "labels", "annotations", "jpegimages", "img", "data"}
+# The largest share of images that may lack a label file. The limit is a half if many label files
+# lack an image too.
+_MOST_UNLABELLED = 0.8
 
 
-def _folders(parts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(usual_name(part.casefold()) for part in parts if part.casefold() not in _ROLES)
+def _specific_folders(parts: Iterable[str]) -> tuple[str, ...]:
+    """Return folder names in a comparable form, without generic ones such as "images"."""
+    return tuple(
+        usual_name(part.casefold()) for part in parts if part.casefold() not in _GENERIC_FOLDERS
+    )
 
 
 def pair_label_files(
     stated: Mapping[Path, str], root: Path, images: ImageFolder, account: Account
 ) -> dict[str, Path]:
-    """Each image's label file: by that file's own name, or else by the name that it states."""
-    folders = {name: _folders(name.split("/")[:-1]) for name in images.files}
+    """Return the label file of each image that has one, and count the unpaired label files.
+
+    `stated` maps each label file to the image name written inside it, or to "". A label file is
+    paired by its own name, or else by that stated name. If several files claim one image, the
+    closest match wins.
+    """
+    folders = {name: _specific_folders(name.split("/")[:-1]) for name in images.files}
     exact: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, path in images.files.items():
         exact[*folders[name], stem_of(path.name)].append(name)
-    above = _folders(images.root.absolute().parts)
+    above = _specific_folders(images.root.absolute().parts)
     claims: dict[str, list[tuple[tuple[int, int], Path]]] = defaultdict(list)
     reasons = dict.fromkeys(stated, NO_IMAGE)
     for path, image_name in stated.items():
-        label_folders = _folders(path.parts[len(root.parts) : -1])
+        label_folders = _specific_folders(path.parts[len(root.parts) : -1])
         matches = [((0, 0), name) for name in exact.get((*label_folders, path.stem), ())]
         if not matches:
             bases = path.stem, image_name.replace("\\", "/").rpartition("/")[2]
             spelt = (names for base in bases if base for names in images.namesakes(base))
-            where = _folders(path.absolute().parts[:-1])
+            where = _specific_folders(path.absolute().parts[:-1])
             matches = [
-                ((looseness, -_shared_end(where, (*above, *folders[name]))), name)
+                ((looseness, -_common_suffix_length(where, (*above, *folders[name]))), name)
                 for looseness, names in enumerate(spelt, 1)
                 for name in names
-                if _agree(label_folders, folders[name])
+                if _folders_agree(label_folders, folders[name])
             ]
             best = min((rank for rank, _ in matches), default=None)
             matches = list(dict.fromkeys(match for match in matches if match[0] == best))
@@ -67,22 +71,23 @@ def pair_label_files(
     pairs = {}
     for name, rivals in claims.items():
         rivals.sort()
-        # Equal claims by exact names are a file in labels/ and its copy beside the image.
+        # A tie between exact names means a file in labels/ and its copy beside the image. Any other
+        # tie leaves the image unpaired.
         if len(rivals) == 1 or rivals[0][0] < rivals[1][0] or rivals[0][0] == (0, 0):
-            pairs[name] = max(
-                (r[1] for r in rivals if r[0] == rivals[0][0]), key=lambda p: "labels" in p.parts
-            )
+            tied = [file for rank, file in rivals if rank == rivals[0][0]]
+            pairs[name] = max(tied, key=lambda file: "labels" in file.parts)
     for path in sorted(stated.keys() - pairs.values()):
         account.leave_out("label file", reasons[path], path)
     return pairs
 
 
-def _shared_end(a: Sequence[str], b: Sequence[str]) -> int:
+def _common_suffix_length(a: Sequence[str], b: Sequence[str]) -> int:
+    """Return how many trailing folder names two paths have in common."""
     return sum(1 for _ in takewhile(bool, map(str.__eq__, a[::-1], b[::-1])))
 
 
-def _agree(a: Sequence[str], b: Sequence[str]) -> bool:
-    """Unless one's folders contradict the other's, as day/ does night/."""
+def _folders_agree(a: Sequence[str], b: Sequence[str]) -> bool:
+    """Return whether one list of folders starts or ends the other, unlike day/ and night/."""
     short, long = sorted((a, b), key=len)
     return short in (long[: len(short)], long[len(long) - len(short) :])
 
@@ -90,38 +95,45 @@ def _agree(a: Sequence[str], b: Sequence[str]) -> bool:
 def check_paired(
     images: Sequence[str], pairs: Mapping[str, Path], account: Account, *, backgrounds: bool
 ) -> None:
-    """With `backgrounds`, an image with no label file counts as having no object."""
-    bare = [name for name in images if name not in pairs]
+    """Raise InputError if too few images have a label file.
+
+    If `backgrounds` is true, an image with no label file counts as having no object, so too many
+    such images would mislead. Otherwise they are left out, and one labelled image is enough.
+    """
+    unlabelled = [name for name in images if name not in pairs]
     orphans = [tally for tally in account.left_out if tally.reason == NO_IMAGE]
-    most = 0.5 if orphans and orphans[0].count > len(bare) / 2 else _MOST_UNLABELLED
-    if len(bare) < len(images) and not (backgrounds and len(bare) > most * len(images)):
+    most = 0.5 if orphans and orphans[0].count > len(unlabelled) / 2 else _MOST_UNLABELLED
+    if len(unlabelled) < len(images) and not (backgrounds and len(unlabelled) > most * len(images)):
         return
     advice = "Check --images. If they really hold no object, give each an empty label file."
     if orphans:
         advice = f"There are {orphans[0]} Check --images, or name each label file after its image."
     raise InputError(
-        f"{len(bare):,} of {counted(len(images), 'image')} under {account.folder} have no label "
-        f"file of their name, such as {bare[0]}, so the figures would mislead. {advice}"
+        f"{len(unlabelled):,} of {counted(len(images), 'image')} under {account.folder} "
+        f"have no label file of their name, such as {unlabelled[0]}, "
+        f"so the figures would mislead. {advice}"
     )
 
 
 def pair_entries(
     entries: Sequence[Entry], images: ImageFolder, account: Account
 ) -> list[str | None]:
-    """The image of each entry of a file that names them."""
+    """Return the image of each entry, or None if it is missing, for labels that name images."""
     matches = [images.find(entry.name) for entry in entries]
     owners: dict[str, Entry] = {}
     paired: list[str | None] = [None] * len(entries)
     for index in sorted(range(len(entries)), key=lambda index: matches[index][0]):
-        entry, (looseness, candidates) = entries[index], matches[index]
-        if looseness:  # a loose match takes no image that is another's
+        entry = entries[index]
+        looseness, candidates = matches[index]
+        if looseness:  # a loose match may not take an image that another entry already has
             candidates = [name for name in candidates if name not in owners]
         if len(candidates) > 1:
             raise InputError(
                 f"{account.source}: {entry.name!r} could be {candidates[0]} or {candidates[1]} "
                 f"under {images.root}. Point --images at the one folder that is meant."
             )
-        if candidates and (owner := owners.setdefault(candidates[0], entry)).name != entry.name:
+        owner = owners.setdefault(candidates[0], entry) if candidates else entry
+        if owner.name != entry.name:
             raise InputError(
                 f"{account.source}: both {owner.name!r} and {entry.name!r} would be "
                 f"{candidates[0]}. Give --images the folder that holds them both."
@@ -147,7 +159,7 @@ def to_sample(
         reach = np.reshape([box.xyxy[2:] for box in entry.boxes], (-1, 2)).max(axis=0, initial=1)
         source = AbsentPhoto(name, size or (math.ceil(reach[0]), math.ceil(reach[1])))
     lost = source is None or (size is None and entry.in_fractions)
-    # A missing image keeps its boxes, so that the dataset stays the same one without it.
+    # A missing image keeps its boxes, so that the dataset's digest is the same without the file.
     truth = fit_boxes(entry, name, size, Account() if lost else account)
     if not lost:
         account.boxes += len(truth)
@@ -162,7 +174,7 @@ def to_sample(
 
 
 def fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> tuple[TrueBox, ...]:
-    """In pixels, clipped to the image, and each only once."""
+    """Return an entry's boxes in pixels, clipped to the image, without empty or repeated ones."""
     kept: dict[TrueBox, None] = {}
     width, height = size or (1, 1)
     for box in entry.boxes:
@@ -174,20 +186,17 @@ def fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> t
             given = x0, y0, x1, y1
         x0, y0, x1, y1 = given
         if size is not None:
-            x0, y0, x1, y1 = (
-                max(0.0, x0),
-                max(0.0, y0),
-                min(x1, float(width)),
-                min(y1, float(height)),
-            )
-        fitted, example = box._replace(xyxy=(x0, y0, x1, y1)), f"{box.label!r} in {name}"
+            x0, y0 = max(0.0, x0), max(0.0, y0)
+            x1, y1 = min(x1, float(width)), min(y1, float(height))
+        fitted = box._replace(xyxy=(x0, y0, x1, y1))
+        example = f"{box.label!r} in {name}"
         if x1 <= x0 or y1 <= y0:
             account.leave_out("box", "with no area inside the image", example)
         elif fitted in kept:
             account.leave_out("box", "repeating another", example)
         else:
             kept[fitted] = None
-            # Rounding in a file's last digit is not worth a word.
+            # Clipping that only undoes the rounding of a file's last digit is not reported.
             if max(abs(a - b) for a, b in zip(given, fitted.xyxy, strict=True)) > 0.05:
                 account.adjust("box", "clipped to the image", example)
     return tuple(kept)

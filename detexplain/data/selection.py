@@ -1,4 +1,4 @@
-"""The images and the label files of one split."""
+"""Selecting the images and the label files that belong to one split."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,18 +10,21 @@ from detexplain.data.locate import Export, own_split
 from detexplain.data.splits import choose_split, path_split, usual_name
 from detexplain.data.yolo_index import list_lines, listed_images
 
-Places = Sequence[Path | str]  # a split's folders and lists, or the text of any that is not there
+# A split's folders and list files. A path that was not found is kept as text.
+Places = Sequence[Path | str]
 
 
 def in_split(name: str, split: str | None) -> bool:
-    """Unless a folder in this relative path is another split's."""
+    """Return whether a relative path may belong to `split`: it is in no other split's folder."""
     return split is None or path_split(name.split("/")[:-1]) in (None, split)
 
 
 def split_before_images(export: Export, asked: str | None) -> str | None:
-    """The split whose images to look for, where no folder of images is given."""
-    there = [s for s, places in export.splits.items() if any(isinstance(p, Path) for p in places)]
-    return usual_name(asked) if asked else choose_split(there or export.splits, None, Account())
+    """Return the split whose images to look for when the user gives no image folder."""
+    existing = [
+        s for s, places in export.splits.items() if any(isinstance(p, Path) for p in places)
+    ]
+    return usual_name(asked) if asked else choose_split(existing or export.splits, None, Account())
 
 
 def images_of_split(
@@ -32,29 +35,34 @@ def images_of_split(
     *,
     is_default: bool = False,
 ) -> list[str]:
-    """By the export's index, or else by folders' names. A split counts if it has images here.
+    """Choose a split and return the names of its images, counting the others as left out.
 
-    `is_default` says that the caller chose the split, and the user did not.
+    Membership comes from the splits `declared` in the index file, or else from folder names. Only a
+    split that has images in `folder` can be chosen. `is_default` says that `asked` is the caller's
+    default and not the user's choice.
     """
     missing: dict[str, list[str]] = {split: [] for split in declared}
     members = {
         split: _members(folder, places, missing[split]) for split, places in declared.items()
     }
     if not any(members.values()):
-        members, root_split = {}, own_split(folder.root)
+        members = {}
+        root_split = own_split(folder.root)
         for name in folder.files:
             if split := path_split(name.split("/")[:-1]) or root_split:
                 members.setdefault(split, set()).add(name)
     split = choose_split((split for split, names in members.items() if names), asked, account)
     if split is None:
         return list(folder.files)
-    there = {name for name, places in declared.items() if any(isinstance(p, Path) for p in places)}
-    account.other_splits = sorted({*account.other_splits, *there} - {split})
+    existing = {
+        name for name, places in declared.items() if any(isinstance(p, Path) for p in places)
+    }
+    account.other_splits = sorted({*account.other_splits, *existing} - {split})
     if split == "train" and (is_default or not asked):
         account.readings.append(
             "These are training images, on which a model does better than on new ones."
         )
-    if "val" in declared.keys() - there and split != "val" and not asked:
+    if "val" in declared.keys() - existing and split != "val" and not asked:
         account.readings.append(f"The val split, {declared['val'][0]}, is not there.")
     for line in missing.get(split, ()):
         account.leave_out("image", "that the split lists but the folder lacks", line)
@@ -65,10 +73,13 @@ def images_of_split(
 
 
 def _members(folder: ImageFolder, places: Places, missing: list[str]) -> set[str]:
-    root, members = folder.root.resolve(), set[str]()
+    """Return the folder's images that `places` hold or list. Add unmatched lines to `missing`."""
+    root = folder.root.resolve()
+    members: set[str] = set()
     for place in (place for place in places if isinstance(place, Path)):
         if place.is_dir():
-            if root.is_relative_to(place := place.resolve()):
+            place = place.resolve()
+            if root.is_relative_to(place):
                 members |= folder.files.keys()
             elif place.is_relative_to(root):
                 prefix = place.relative_to(root).as_posix() + "/"
@@ -95,7 +106,7 @@ def _members(folder: ImageFolder, places: Places, missing: list[str]) -> set[str
 def labels_of_split(
     files: list[Path], root: Path, names: Sequence[str], folder: ImageFolder, account: Account
 ) -> list[Path]:
-    """Without those in the folder of a split that none of the chosen images lies in."""
+    """Return the label files, except those in the folder of a split that has no chosen image."""
     root_split = own_split(folder.root)
     splits = {path_split(name.split("/")[:-1]) or root_split for name in names} | {account.split}
     if splits == {None}:
@@ -109,6 +120,6 @@ def labels_of_split(
     if files and not kept:
         raise InputError(
             f"{root} has no labels for the split {account.split}. Give another --split, or other "
-            f"--images."
+            "--images."
         )
     return kept

@@ -21,7 +21,7 @@ class ImageSource(Protocol):
 
     @property
     def location(self) -> str:
-        """The path that a command would name it by, or "" if it has none."""
+        """Return the path that names the image on a command line, or "" if it has none."""
 
     def checksum(self) -> str:
         """Return a digest that changes whenever the pixels do."""
@@ -35,7 +35,7 @@ class ImageSource(Protocol):
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image file, whose bytes are held once it is on its way to a worker."""
+    """An image file. The portable copy that is sent to a worker also holds the file's bytes."""
 
     path: Path
     content: bytes | None = field(default=None, repr=False, compare=False)

@@ -1,4 +1,4 @@
-"""Splits: their usual names, and choosing one."""
+"""Recognising the names of dataset splits, and choosing a split."""
 
 import re
 from collections.abc import Iterable
@@ -14,28 +14,32 @@ _PREFERRED = ("val", "test", "trainval", "train")
 
 
 def usual_name(name: str) -> str:
+    """Return a split's standard name, such as "val" for "valid". Other names are unchanged."""
     return folder_split(name) or name
 
 
 @lru_cache(maxsize=1024)
 def folder_split(name: str) -> str | None:
-    """As in val, valid, val2017 and obj_valid_data."""
+    """Return the split that a folder name such as valid, val2017 or obj_valid_data stands for."""
     match = _FOLDER.fullmatch(name.casefold())
     return _NAMES.get(match[1]) if match else None
 
 
 def path_split(folders: Iterable[str]) -> str | None:
+    """Return the split of the first folder name that stands for one, or None."""
     return next(filter(None, map(folder_split, folders)), None)
 
 
 def file_split(name: str) -> str | None:
-    """As in instances_val2017.json and test_labels.csv."""
+    """Return the split in a file name such as instances_val2017.json or test_labels.csv."""
     return next(filter(None, map(_NAMES.get, re.findall("[a-z]+", name.casefold()))), None)
 
 
 def choose_split(available: Iterable[str], asked: str | None, account: Account) -> str | None:
-    """By default, the one that a model is least likely to have trained on. None if there is
-    none."""
+    """Return the split to use, or None if there are no splits, and record it in the account.
+
+    The default is the split that a model is least likely to have trained on.
+    """
     names = sorted(set(available))
     if asked is not None and usual_name(asked) not in names:
         choices = f"Choose from: {', '.join(names)}." if names else "Leave out --split."

@@ -1,4 +1,7 @@
-"""The files that describe a YOLO dataset: its class names, and the images of each split."""
+"""Reading the files that describe a YOLO dataset: its class names and each split's images.
+
+An index file is a data.yaml or a Darknet .data file. It says where each split's images are.
+"""
 
 import os
 import re
@@ -15,11 +18,12 @@ from detexplain.io.names import read_names
 from detexplain.io.validation import read_yaml
 
 _LIST_BYTES = 256 << 20
+_COUNT_ONLY = 4  # the priority of a YAML file that gives the number of classes but no names
 NAMES_FILES = ("classes.txt", "_classes.txt", "predefined_classes.txt", "labels.txt", "names.txt")
 
 
-def _rank(path: Path) -> int | None:
-    """A file's place in the order of names files, if it is one."""
+def _names_priority(path: Path) -> int | None:
+    """Return a file's priority as a source of class names (0 is best), or None if it is not one."""
     name = path.name.lower()
     if name.startswith("."):
         return None
@@ -28,32 +32,39 @@ def _rank(path: Path) -> int | None:
         if re.search(r"^names\s*:", start, re.MULTILINE):
             return 0 if path.stem.lower() == "data" else 1
         counts = re.search(r"^nc\s*:", start, re.MULTILINE) and "backbone" not in start
-        return 4 if counts else None
+        return _COUNT_ONLY if counts else None
     if name.endswith((".names", ".labels")):
         return 2
     return 3 if name in NAMES_FILES and formats.kind_of(path) == formats.NAMES else None
 
 
 def names_near(places: Iterable[Path]) -> list[Path]:
-    """Names files in those folders, the one to trust first: by its kind, and then by its place."""
+    """Return the names files in these folders, best first: by kind of file, and then by folder."""
     files = (path for place in dict.fromkeys(places) for path in sorted(place.iterdir()))
-    ranked = [
-        (rank, path) for path in files if (rank := _rank(path)) is not None and path.is_file()
-    ]
+    ranked = []
+    for path in files:
+        priority = _names_priority(path)
+        if priority is not None and path.is_file():
+            ranked.append((priority, path))
     return [path for _, path in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def choose_names(candidates: list[Path], account: Account) -> Path:
+    """Return the first of the ranked names files, and note any other that disagrees with it.
+
+    Raise InputError if there is none, or if a file that disagrees has the same priority and folder.
+    """
     if not candidates:
         raise InputError(
             f"Found no class names for the YOLO labels of {account.source}. Put a data.yaml, "
             "classes.txt or .names file in that folder or beside it."
         )
-    best, names = candidates[0], read_names(candidates[0])
-    for other in (
-        path for path in candidates[1:] if _rank(path) != 4 and read_names(path) != names
-    ):
-        if (_rank(other), other.parent) == (_rank(best), best.parent):
+    best = candidates[0]
+    names = read_names(best)
+    for other in candidates[1:]:
+        if _names_priority(other) == _COUNT_ONLY or read_names(other) == names:
+            continue
+        if (_names_priority(other), other.parent) == (_names_priority(best), best.parent):
             raise InputError(
                 f"{best} and {other.name} may each name the classes of {account.source}. Give "
                 "--annotations the right one."
@@ -66,14 +77,19 @@ def choose_names(candidates: list[Path], account: Account) -> Path:
 
 
 def darknet_options(path: Path) -> dict[str, str]:
+    """Read the `key = value` lines of a Darknet .data file."""
     lines = (line.partition("=") for line in read_text(path, ".data file").split("\n"))
     return {key.strip(): value.partition(" #")[0].strip() for key, _, value in lines if value}
 
 
 def located(name: str, bases: Iterable[Path]) -> Path | None:
-    """Index files keep the paths of the machine that wrote them, so their ends are tried too.
+    """Find the file or folder that an index file names, or return None.
 
-    Unlike pathlib, os.path takes a name that is too long or may not be searched for one not there.
+    Index files keep the paths of the machine that wrote them, so ever shorter endings of the path
+    are also tried under each of `bases`.
+
+    This uses `os.path.exists`, which unlike pathlib returns False for a name that is too long or
+    for a folder that may not be searched.
     """
     parts = name.strip().replace("\\", "/").split("/")
     bases = list(bases)
@@ -83,13 +99,15 @@ def located(name: str, bases: Iterable[Path]) -> Path | None:
         return like_typed(path, bases[-1]) if is_nearby else path
     endings = ["/".join(parts[start:]) for start in range(len(parts)) if parts[start]]
     if name.lower().endswith(".txt") and len(parts) > 1 and parts[-2].startswith("split"):
-        endings.pop()  # a run's own list is not to be confused with the dataset's old one
+        # The bare file name is not tried, because a list that a run wrote to its split folder must
+        # not be confused with the dataset's old list of that name.
+        endings.pop()
     paths = (base / ending for ending in endings for base in bases)
     return next((path for path in paths if os.path.exists(path)), None)  # noqa: PTH110
 
 
 def declared_splits(index: Path) -> dict[str, list[Path | str]]:
-    """Each split's folders and list files, or the text of any that is not there."""
+    """Return each split's folders and list files. A path that is not found stays as text."""
     bases = [index.parent]
     if formats.kind_of(index) == formats.DARKNET:
         table: dict[str, str | list[str]] = dict(darknet_options(index))
@@ -107,8 +125,12 @@ def declared_splits(index: Path) -> dict[str, list[Path | str]]:
     found = {text: located(text, bases) for texts in stated.values() for text in texts}
 
     def place(text: str) -> Path | str:
-        """A path's end may not stand for it where that leads to the images of another split."""
-        if (path := found[text]) is None:
+        """Return the path found for `text`, or `text` itself if none was found that fits.
+
+        A match on only the end of the path is rejected if it leads to another split's images.
+        """
+        path = found[text]
+        if path is None:
             return text
         parts = [part for part in re.split(r"[/\\]", text.strip()) if part not in ("", ".", "..")]
         if not path.is_dir() or list(path.parts[-len(parts) :]) == parts:
@@ -123,13 +145,14 @@ def declared_splits(index: Path) -> dict[str, list[Path | str]]:
 
 
 def list_lines(path: Path) -> list[str]:
+    """Return the stripped lines of a list file, without the blank ones."""
     return [
         line.strip() for line in read_text(path, "list", _LIST_BYTES).split("\n") if line.strip()
     ]
 
 
 def listed_images(place: Path) -> list[Path | str]:
-    """Of a folder or a list file. A line whose file is not there stays text."""
+    """Return the files that a folder holds or a list names. A missing file stays as text."""
     if place.is_dir():
         return list(walk(place))
     if is_image(place.name):
@@ -140,7 +163,10 @@ def listed_images(place: Path) -> list[Path | str]:
 
 
 def mirrored(path: Path, old: str, new: str) -> Path:
-    """The usual tree keeps labels where the last folder called images is."""
+    """Return the path with its last folder called `old` renamed to `new`.
+
+    YOLO datasets keep their labels in a tree that mirrors the last folder called "images".
+    """
     parts = list(path.absolute().parts)
     if old not in parts:
         return path

@@ -15,7 +15,7 @@ from detexplain.data.predictions.stored import StoredPredictions
 from detexplain.io.names import Names, resolve_labels
 
 Numbering = Mapping[ImageId, str]  # each class's name, by its number in the predictions
-_LEAST_EVIDENCE = 3  # boxes, before another numbering is preferred to the usual one
+_LEAST_EVIDENCE = 3  # the boxes needed before another numbering can replace the usual one
 
 
 def choose_numbering(
@@ -26,15 +26,15 @@ def choose_numbering(
     class_map: Mapping[str, str],
     path: Path,
 ) -> Numbering:
-    """Return the usual numbering, unless the labels under the boxes clearly speak for another."""
+    """Return the usual class numbering, unless another agrees far better with the labels."""
     numberings = _numberings(dataset, names, counts_from_0=stored.is_text)
     usual, *_ = numberings
-    numbers = {
-        row: number
-        for rows in fit.rows.values()
-        for row in rows
-        if not stored.class_names[row] and (number := stored.class_numbers[row]) is not None
-    }
+    numbers: dict[int, ImageId] = {}  # by row, for rows that give no class name
+    for rows in fit.rows.values():
+        for row in rows:
+            number = stored.class_numbers[row]
+            if not stored.class_names[row] and number is not None:
+                numbers[row] = number
     if not numbers:
         return numberings[usual]
     if not numberings[usual]:
@@ -85,7 +85,7 @@ def _numberings(
 
 
 def _agreement(numbering: Numbering, pairs: Sequence[tuple[ImageId, str]]) -> np.ndarray:
-    """For each pair of a box's class number and its label, return whether they name one class."""
+    """Return, for each pair of a predicted class number and a true label, whether they agree."""
     same = (label_key(numbering.get(number, "")) == label_key(label) for number, label in pairs)
     return np.fromiter(same, bool)
 
@@ -93,9 +93,9 @@ def _agreement(numbering: Numbering, pairs: Sequence[tuple[ImageId, str]]) -> np
 def _refuse_another_order(
     numbering: Numbering, pairs: Sequence[tuple[ImageId, str]], path: Path
 ) -> None:
-    """Stop if the model evidently orders its classes in a way that no tool's convention gives.
+    """Raise InputError if the model clearly orders its classes by no known convention.
 
-    That order is not adopted, since fitting it to the labels would flatter the model.
+    That order is not adopted, because fitting it to the labels would inflate the model's score.
     """
     if len(pairs) < _LEAST_EVIDENCE:
         return

@@ -26,6 +26,8 @@ _Box = tuple[float, float, float, float]  # a top-left corner and a size
 
 
 class _Lenient(BaseModel):
+    """The base of the schemas below, which accepts numbers as text and strips whitespace."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
@@ -69,7 +71,8 @@ def read(path: Path, account: Account) -> StoredPredictions:
         ) from error
     files = {image.id: image.file_name for image in whole.images}
     names = {category.id: category.name for category in whole.categories}
-    stored, rows = StoredPredictions(is_text=False), []
+    stored = StoredPredictions(is_text=False)
+    rows = []
     for index, entry in enumerate(whole.annotations):
         place = f"{path.name}[{index}]"
         try:
@@ -94,7 +97,7 @@ def read(path: Path, account: Account) -> StoredPredictions:
 
 
 def _with_bbox(entry: dict[str, Any]) -> dict[str, Any]:
-    """Give a result that has only a shape the upright box around it, and drop the bulky shape."""
+    """Drop a result's bulky polygon, mask or keypoints, and derive a missing bbox from them."""
     shapes = {key: entry.pop(key, None) for key in ("poly", "segmentation", "keypoints")}
     if entry.get("bbox") or not any(shapes.values()):
         return entry
@@ -108,7 +111,7 @@ def _with_bbox(entry: dict[str, Any]) -> dict[str, Any]:
         else:
             box = _box_around(np.reshape(shapes["keypoints"], (-1, 3))[:, :2])
     except (TypeError, ValueError, LookupError, ArithmeticError):
-        return entry  # which is then counted as a result with no bbox
+        return entry  # the caller then counts it as a result with no bbox
     return entry | {"bbox": box}
 
 

@@ -14,8 +14,11 @@ from detexplain.data.predictions.fit import Fit, usual_and_best_fits
 from detexplain.data.predictions.stored import PREDICTION, ImageKey, StoredPredictions
 from detexplain.data.splits import file_split, folder_split
 
-_SURELY_THIS_SPLIT = 0.8  # of the objects with a box on them, from which no other split is tried
-_MOST_UNPAIRED = 0.1  # of the images, that may lack predictions while predictions lack an image
+# If this share of the objects has a predicted box, and every prediction has an image, no other
+# split is tried.
+_SURELY_THIS_SPLIT = 0.8
+# The share of images that may lack predictions while predictions also lack an image.
+_MOST_UNPAIRED = 0.1
 
 
 def check_coverage(
@@ -26,10 +29,10 @@ def check_coverage(
     images: Path | None,
     annotations: Any,
 ) -> None:
-    """Stop if the predictions are another split's, or if too many of them find no image.
+    """Raise InputError if the predictions are another split's, or too many match no image.
 
-    `fits` are those of the usual reading and of the chosen one. Predictions that are left out go
-    into the dataset's account.
+    `fits` holds the fit of the usual reading and the fit of the chosen reading. Predictions that
+    are left out are counted in the dataset's account.
     """
     usual, fit = fits
     _refuse_ambiguous(fit, path)
@@ -73,6 +76,7 @@ def check_coverage(
 
 
 def _refuse_ambiguous(fit: Fit, path: Path) -> None:
+    """Raise InputError if a prediction's image name matches several images."""
     for key, names in fit.images.ambiguous.items():
         raise InputError(
             f"{path} names {str(key)!r}, which could be {names[0]} or {names[1]}. Give each "
@@ -82,7 +86,7 @@ def _refuse_ambiguous(fit: Fit, path: Path) -> None:
 
 
 def _fits_better(theirs: Fit, ours: Fit, *, many_unpredicted: bool) -> bool:
-    """Return whether the predictions belong to their split in place of ours."""
+    """Return whether the predictions fit another split (`theirs`) clearly better than `ours`."""
     our_keys, their_keys = ours.images.images.keys(), theirs.images.images.keys()
     if not our_keys:
         return bool(their_keys)
@@ -90,8 +94,8 @@ def _fits_better(theirs: Fit, ours: Fit, *, many_unpredicted: bool) -> bool:
         return False  # the file holds both splits, and a model may well do better on another
     our_objects, their_objects = max(len(ours.covered), 1), max(len(theirs.covered), 1)
     pooled = (ours.covered.sum() + theirs.covered.sum()) / (our_objects + their_objects)
-    error = (pooled * (1 - pooled) * (1 / our_objects + 1 / their_objects)) ** 0.5
-    beyond_chance = theirs.share - ours.share > 3 * error
+    standard_error = (pooled * (1 - pooled) * (1 / our_objects + 1 / their_objects)) ** 0.5
+    beyond_chance = theirs.share - ours.share > 3 * standard_error
     return bool(beyond_chance or theirs.share > max(2 * ours.share, 0.5))
 
 
@@ -119,7 +123,7 @@ def _other_splits(
 
 
 def _sibling_files(labels: Path) -> list[Path]:
-    """Return the other splits' label files, which lie beside this one or in folders like its."""
+    """Return the other splits' label files, from this file's folder or from sibling folders."""
     if file_split(labels.stem):
         beside = sorted(labels.parent.glob(f"*{labels.suffix}"))
         return [

@@ -1,7 +1,9 @@
-"""Choosing among the readings of stored predictions by how well their boxes lie on the labels.
+"""Choosing how to read stored predictions, by how well their boxes match the labels.
 
-Boxes that hardly touch the labels are far more often misread than wrong. A wrong reading can't
-beat the right one beyond chance, so a reading that does is taken in place of the usual one.
+A reading is one interpretation of the file: how its rows name their images, and what its columns
+mean. Boxes that hardly touch the labels are far more often misread than wrong. A wrong reading can
+beat the right one only by chance, so a reading that beats the usual one by more than chance
+replaces it.
 """
 
 from collections import defaultdict
@@ -16,23 +18,24 @@ from detexplain.data.dataset import Dataset, ImageId, Sample
 from detexplain.data.predictions.images import ImageReading, image_readings
 from detexplain.data.predictions.stored import ColumnReading, StoredPredictions
 
-_MOST_IMAGES = 500  # on which a reading is judged
-_LEAST_VALID = 0.75  # the share of rows that a reading must make sense of
+_MOST_IMAGES = 500  # a reading is judged on at most this many images
+_LEAST_VALID = 0.75  # the share of rows that must be valid under a reading
 _STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """How one reading's best boxes lie on the labels, whatever their classes."""
+    """How well the most confident boxes match the labels under one reading, ignoring classes."""
 
     images: ImageReading
     columns: ColumnReading
-    rows: Mapping[ImageId, list[int]]  # of each image's predictions
+    rows: Mapping[ImageId, list[int]]  # the rows of each image's predictions
     covered: np.ndarray  # for each labelled object, whether one of those boxes lies on it
     on_labels: list[tuple[int, str]]  # each such box's row, and the class of its label
 
     @property
     def share(self) -> float:
+        """Return the share of the labelled objects that a box matches."""
         return float(self.covered.mean()) if len(self.covered) else 0.0
 
     def __str__(self) -> str:
@@ -40,11 +43,11 @@ class Fit:
 
 
 def clearly_better(other: np.ndarray, usual: np.ndarray) -> bool:
-    """Return whether `other` has more successes than `usual`, on the same cases, beyond doubt."""
+    """Return whether `other` has significantly more successes than `usual` on the same cases."""
     gained, lost = int((other & ~usual).sum()), int((usual & ~other).sum())
     if gained > lost and gained - lost >= _STANDARD_ERRORS * (gained + lost) ** 0.5:
         return True
-    # A handful of cases can't reach that, so there the other must be right about most of them.
+    # A handful of cases can't reach significance, so then `other` must get most of them right.
     return gained >= min(2, len(other)) and other.sum() > max(2 * usual.sum(), len(other) / 2)
 
 
@@ -70,6 +73,7 @@ def makes_sense(reading: ColumnReading) -> bool:
 
 
 def boxes_in_pixels(reading: ColumnReading, rows: np.ndarray, sample: Sample) -> np.ndarray:
+    """Return the boxes of these rows in the pixels of the sample's image."""
     scale = np.tile(sample.size or (1, 1), 2) if reading.in_fractions else 1
     return reading.xyxy[rows] * scale
 
@@ -88,13 +92,18 @@ def _fit(
     rows: Mapping[ImageId, list[int]],
     columns: ColumnReading,
 ) -> Fit:
-    """Judge as many of each image's best boxes as it has objects, so no threshold matters."""
-    covered, on_labels, valid = [], [], columns.valid
+    """Match each image's most confident boxes to its labels under one reading.
+
+    An image contributes as many boxes as it has objects, so no confidence threshold is needed.
+    """
+    covered = []
+    on_labels = []
+    valid = columns.valid
     for sample in samples:
         truth = [box for box in sample.truth or () if not box.crowd]
-        own = np.array(rows.get(sample.id, ()), int)
-        own = own[valid[own]]
-        best = own[np.argsort(-columns.confidence[own], kind="stable")][: len(truth)]
+        image_rows = np.array(rows.get(sample.id, ()), int)
+        image_rows = image_rows[valid[image_rows]]
+        best = image_rows[np.argsort(-columns.confidence[image_rows], kind="stable")][: len(truth)]
         true_boxes = np.reshape([box.xyxy for box in truth], (-1, 4))
         overlaps = iou(boxes_in_pixels(columns, best, sample), true_boxes)
         covered += (overlaps >= MATCH_IOU).any(axis=0).tolist()

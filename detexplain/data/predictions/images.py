@@ -1,4 +1,4 @@
-"""The ways in which predictions may name a dataset's images: by file, id, number or place."""
+"""The ways in which predictions may name a dataset's images: by file, id, number or position."""
 
 import os
 import re
@@ -21,7 +21,8 @@ class ImageReading:
 
     description: str
     images: Mapping[ImageKey, ImageId]  # without the keys that name no image this way
-    ambiguous: Mapping[ImageKey, Sequence[str]] = field(default_factory=dict)  # several images
+    # Keys that match several images, with the names of those images.
+    ambiguous: Mapping[ImageKey, Sequence[str]] = field(default_factory=dict)
 
 
 def image_readings(keys: Sequence[ImageKey], dataset: Dataset) -> list[ImageReading]:
@@ -57,6 +58,7 @@ def _by_id(
     description: str,
     lookup: Mapping[int, ImageId] | Mapping[ImageId, ImageId],
 ) -> ImageReading:
+    """Pair keys with images by looking up their ids in `lookup`."""
     table: dict[ImageId | None, ImageId] = dict(lookup.items())
     return ImageReading(description, {key: table[key.id] for key in keys if key.id in table})
 
@@ -64,6 +66,7 @@ def _by_id(
 def _by_name(
     keys: Sequence[ImageKey], samples: Sequence[Sample], split: str | None
 ) -> ImageReading:
+    """Pair keys with images by file name, or by id if a key has no file name."""
     ids = {_posix_name(sample): sample.id for sample in samples}
     known_ids = set(ids.values())
     folder = ImageFolder(Path(), map(Path, ids))
@@ -84,7 +87,7 @@ def _by_name(
 
 
 def _as_ultralytics_names_them(names: Sequence[str], written: set[str | None]) -> dict[str, str]:
-    """Return each image by the name of its text file, which Ultralytics puts in one flat folder.
+    """Map the name of each text file, in Ultralytics' one flat folder, to the name of its image.
 
     `val` writes a/1.jpg as a_1.txt. `predict` writes it as 1.txt, and a later b/1.jpg as 1-2.txt.
     """
@@ -97,7 +100,8 @@ def _as_ultralytics_names_them(names: Sequence[str], written: set[str | None]) -
     by_stem = defaultdict(list)
     for name in names:
         by_stem[PurePosixPath(name).stem].append(name)
-        if len(parts := stem_of(name).split("/")[depth:]) > 1:
+        parts = stem_of(name).split("/")[depth:]
+        if len(parts) > 1:
             table.setdefault("_".join(parts), name)
     for stem, namesakes in by_stem.items():
         numbered = [stem, *(f"{stem}-{number}" for number in range(2, len(namesakes) + 1))]
@@ -111,5 +115,6 @@ def _of_another_split(name: str, match: str, split: str | None) -> bool:
     if split and path_split(name.split("/")[-3:-1]) not in (None, split):
         return True
     # Roboflow gives each copy of a photo the photo's name and a hash of its own.
-    hashes = {found[1] for text in (name, match) if (found := _ROBOFLOW_HASH.search(text))}
+    searches = (_ROBOFLOW_HASH.search(text) for text in (name, match))
+    hashes = {found[1] for found in searches if found}
     return len(hashes) > 1

@@ -1,4 +1,4 @@
-"""Opening a dataset together with stored predictions, which then stand for the model."""
+"""Opening a dataset together with stored predictions, which replace the model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,14 +23,16 @@ from detexplain.data.readers.common import UNREADABLE
 from detexplain.io.names import Names
 
 _MOST_UNREAD = 0.25
-_PER_CLASS = 100  # boxes of one class in one image, that COCO's AP counts
-_SURE = 0.3  # a confidence over which a box is always kept
+_PER_CLASS = 100  # COCO's AP counts at most this many boxes of one class in one image
+_ALWAYS_KEPT = 0.3  # a confidence over which a box is always kept
 _NO_NAME = "of a class that has no name here"
 
 
 @dataclass(frozen=True)
 class PredictedDataset:
-    dataset: Dataset  # whose samples hold their predictions
+    """A dataset whose samples hold their stored predictions."""
+
+    dataset: Dataset
     labels: list[str]  # the names of the predictions' classes
     is_classifier: bool
 
@@ -43,7 +45,7 @@ def load_predicted(
     names: Names | None,
     class_map: Mapping[str, str],
 ) -> PredictedDataset:
-    """Read predictions and their dataset, in the way that makes the boxes lie on the labels."""
+    """Read predictions and their dataset, choosing the reading that best matches the labels."""
     unread = Account()
     stored = _read(path, unread)
     if annotations is None and not stored.is_classifier:
@@ -59,7 +61,8 @@ def load_predicted(
     numbering = choose_numbering(stored, fit, dataset, names, class_map, path)
     labels = _labels(stored, dataset, numbering if names else None)
     classes = _class_indices(stored, numbering, labels)
-    valid, samples = fit.columns.valid, []
+    valid = fit.columns.valid
+    samples = []
     for sample in dataset.samples:
         rows = np.array(fit.rows.get(sample.id, ()), int)
         rows = rows[valid[rows]]
@@ -76,6 +79,7 @@ def load_predicted(
 
 
 def _read(path: Path, account: Account) -> StoredPredictions:
+    """Read a COCO results file or a folder of YOLO text files."""
     if not path.exists():
         raise InputError(f"The predictions {path} don't exist. Check --predictions.")
     if path.suffix.lower() == ".txt":
@@ -89,6 +93,7 @@ def _read(path: Path, account: Account) -> StoredPredictions:
 
 
 def _check_mostly_read(stored: StoredPredictions, fit: Fit, account: Account, path: Path) -> None:
+    """Count the rows that can't be read, and raise InputError if there are too many."""
     valid = fit.columns.valid
     for row in np.flatnonzero(~valid):
         example = f"{stored.places[row]}: expected {fit.columns.description}, from 0 to 1"
@@ -104,7 +109,7 @@ def _check_mostly_read(stored: StoredPredictions, fit: Fit, account: Account, pa
 def _check_mostly_used(
     stored: StoredPredictions, fit: Fit, classes: np.ndarray, account: Account, path: Path
 ) -> None:
-    """Stop if no box is left, or if most of the boxes that lie on labels have an unknown class.
+    """Raise InputError if no box is left, or if most boxes on labels have an unknown class.
 
     Other boxes of unknown classes are harmless: a model may know more classes than the dataset.
     """
@@ -118,6 +123,7 @@ def _check_mostly_used(
 
 
 def _other_reading_note(usual: Fit, chosen: Fit, path: Path) -> str:
+    """Return the message that says how and why the predictions were read in an unusual way."""
     changes = []
     if chosen.images is not usual.images:
         changes.append(f"its images go by {chosen.images.description}")
@@ -130,8 +136,11 @@ def _other_reading_note(usual: Fit, chosen: Fit, path: Path) -> str:
 
 
 def _labels(stored: StoredPredictions, dataset: Dataset, given: Numbering | None) -> list[str]:
-    """Return the model's classes. By default they include the dataset's, so that a class which is
-    never predicted counts as missed."""
+    """Return the model's class names.
+
+    By default they include the dataset's classes, so that a class which is never predicted counts
+    as missed.
+    """
     used = sorted({box.label for sample in dataset.samples for box in sample.truth or ()})
     labels = list(dict.fromkeys(given.values() if given else [*dataset.classes.values(), *used]))
     stated = sorted(set(filter(None, stored.class_names)))
@@ -154,15 +163,15 @@ def _class_indices(
 def _usable(table: DetectionTable, sample: Sample, account: Account) -> DetectionTable:
     """Sort an image's boxes, and leave out those that have no area or that AP would not count."""
     table = table[np.argsort(-table.confidence, kind="stable")]
-    solid = (table.xyxy[:, 2] > table.xyxy[:, 0]) & (area(table.xyxy) > 0)
-    if not solid.all():
-        account.leave_out(PREDICTION, "with no area", sample.name, int((~solid).sum()))
-    table = table[solid]
+    has_area = (table.xyxy[:, 2] > table.xyxy[:, 0]) & (area(table.xyxy) > 0)
+    if not has_area.all():
+        account.leave_out(PREDICTION, "with no area", sample.name, int((~has_area).sum()))
+    table = table[has_area]
     kept = np.ones(len(table), bool)
     if len(sample.truth or ()) <= _PER_CLASS:
         for index in np.unique(table.classes):
             kept[np.flatnonzero(table.classes == index)[_PER_CLASS:]] = False
-        kept |= table.confidence > _SURE
+        kept |= table.confidence > _ALWAYS_KEPT
     if not kept.all():
         reason = f"weaker than the best {_PER_CLASS} of their class in an image, as in COCO's AP"
         account.leave_out(PREDICTION, reason, sample.name, int((~kept).sum()))

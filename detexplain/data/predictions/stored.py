@@ -1,4 +1,4 @@
-"""What a file of predictions holds, before it is settled how its numbers are to be read."""
+"""The raw content of a file of predictions, before its numbers are interpreted."""
 
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
@@ -36,11 +36,11 @@ class ColumnReading:
     description: str
     xyxy: np.ndarray  # (rows, 4), with NaN where a row can't be read this way
     confidence: np.ndarray
-    in_fractions: bool = False  # of the image, in place of pixels
+    in_fractions: bool = False  # whether the boxes are in fractions of the image instead of pixels
 
     @property
     def valid(self) -> np.ndarray:
-        """For each row, whether this reading gives it a possible box and confidence."""
+        """Return, for each row, whether this reading gives a possible box and confidence."""
         largest = LARGEST_FRACTION if self.in_fractions else np.inf
         is_confidence = (self.confidence >= 0) & (self.confidence <= MAX_CONFIDENCE)
         return is_confidence & (np.abs(self.xyxy) < largest).all(axis=1)
@@ -54,7 +54,7 @@ class StoredPredictions:
     images: list[ImageKey] = field(default_factory=list)
     class_numbers: list[ImageId | None] = field(default_factory=list)
     class_names: list[str | None] = field(default_factory=list)  # where the file gives them
-    places: list[str] = field(default_factory=list)  # in the file, for messages
+    places: list[str] = field(default_factory=list)  # each row's location, for messages
     readings: list[ColumnReading] = field(default_factory=list)  # the usual one comes first
     is_classifier: bool = False
 
@@ -62,6 +62,7 @@ class StoredPredictions:
         return len(self.images)
 
     def add(self, image: ImageKey, number: ImageId | None, name: str | None, place: str) -> None:
+        """Append one row's image, class and location. Its numbers belong in `readings`."""
         self.images.append(image)
         self.class_numbers.append(number)
         self.class_names.append(name)

@@ -32,9 +32,9 @@ from detexplain.io.files import read_text
 _MAX_BYTES = 256 << 20  # a segmenter's outlines are long
 _PLAIN_ROW = 5  # numbers after the class: a box and a confidence
 _ORIENTED_ROW = 9  # four corners and a confidence
-_ROWS_LOOKED_AT = 200
-_CLEARLY_TIGHTER = 0.8
-_TOO_EVEN_FOR_OUTLINES = 5  # rows that all have one length
+_SAMPLED_ROWS = 200
+_CLEARLY_TIGHTER = 0.8  # the ratio of two keypoint spreads under which the smaller one wins
+_TOO_EVEN_FOR_OUTLINES = 5  # this many rows, all of one length, are unlikely to be polygons
 
 
 def read(folder: Path, account: Account) -> StoredPredictions:
@@ -42,7 +42,8 @@ def read(folder: Path, account: Account) -> StoredPredictions:
     lines = list(_lines(folder))
     if lines and all(_is_class_score(words) for _, words, _ in lines):
         return _classifications(lines)
-    stored, rows = StoredPredictions(is_text=True), []
+    stored = StoredPredictions(is_text=True)
+    rows = []
     for image, words, place in lines:
         start = next((i for i, word in enumerate(words) if _is_number(word)), len(words))
         name = " ".join(words[:start]) or None
@@ -67,7 +68,7 @@ def read(folder: Path, account: Account) -> StoredPredictions:
 
 
 def _lines(folder: Path) -> Iterator[tuple[ImageKey, list[str], str]]:
-    """Yield the image, the words and the place of each line that is not blank."""
+    """Yield the image, the words and the location of each line that is not blank."""
     root = folder / "labels" if (folder / "labels").is_dir() else folder
     files = [p for p in walk(root) if p.suffix.lower() == ".txt" and p.name not in NAMES_FILES]
     if not files:
@@ -96,7 +97,8 @@ def _is_class_score(words: list[str]) -> bool:
 
 def _classifications(lines: list[tuple[ImageKey, list[str], str]]) -> StoredPredictions:
     """Take each image's first row, which is its best class, as a box around the whole image."""
-    stored, scores = StoredPredictions(is_text=True, is_classifier=True), []
+    stored = StoredPredictions(is_text=True, is_classifier=True)
+    scores = []
     for image, words, place in lines:
         if stored.images[-1:] != [image]:
             stored.add(image, None, " ".join(words[1:]), place)
@@ -107,7 +109,7 @@ def _classifications(lines: list[tuple[ImageKey, list[str], str]]) -> StoredPred
 
 
 def _without_track_ids(rows: list[list[float]]) -> list[list[float]]:
-    """Drop the last number from the rows of each length in which it is a track's id."""
+    """Drop the last number of each row if it is a track id, deciding once per row length."""
     by_length = defaultdict(list)
     for row in rows:
         by_length[len(row)].append(row)
@@ -122,6 +124,7 @@ def _without_track_ids(rows: list[list[float]]) -> list[list[float]]:
 
 
 def _readings_of_plain_rows(rows: list[list[float]]) -> list[ColumnReading]:
+    """Return every reading of five-number rows: each unit, column order and box form."""
     table = np.reshape(
         [row if len(row) == _PLAIN_ROW else [np.nan] * _PLAIN_ROW for row in rows], (-1, _PLAIN_ROW)
     )
@@ -149,11 +152,11 @@ def _readings_of_long_rows(rows: list[list[float]], folder: Path) -> list[Column
     lengths = {len(row) for row in rows}
     if len(lengths) > 1:
         return [outlines]
-    surest = sorted(rows, key=lambda row: -row[-1])[:_ROWS_LOOKED_AT]
+    most_confident = sorted(rows, key=lambda row: -row[-1])[:_SAMPLED_ROWS]
     too_even = len(rows) >= _TOO_EVEN_FOR_OUTLINES and lengths.isdisjoint({8, _ORIENTED_ROW})
-    if not (too_even or np.mean([starts_with_a_box(row[:-1]) for row in surest]) >= 0.5):
+    if not (too_even or np.mean([starts_with_a_box(row[:-1]) for row in most_confident]) >= 0.5):
         return [outlines, keypoints]
-    table = np.array(surest)
+    table = np.array(most_confident)
     if _keypoint_spread(table[:, 4:]) < _CLEARLY_TIGHTER * _keypoint_spread(table[:, 4:-1]):
         raise InputError(
             f"The rows in {folder} end in a keypoint, with no confidence. {WHAT_TO_GIVE}"
@@ -162,6 +165,7 @@ def _readings_of_long_rows(rows: list[list[float]], folder: Path) -> list[Column
 
 
 def _box_around_outline(values: list[float]) -> list[float]:
+    """Return the box around a polygon's x, y values, or NaNs if they can't form a polygon."""
     if len(values) % 2 or len(values) < 6:
         return [np.nan] * 4
     xs, ys = values[0::2], values[1::2]

@@ -1,1 +1,1 @@
-"""A module for each format. Each yields entries, and counts what it can't use."""
+"""One reader for each label format. Each returns entries, and counts what it can't use."""

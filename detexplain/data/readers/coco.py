@@ -1,4 +1,4 @@
-"""COCO and LVIS files, with the liberties that labelling tools take."""
+"""Reading COCO and LVIS files, including the deviations that labelling tools introduce."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,17 +23,19 @@ from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stat
 MAX_BYTES = 1 << 30
 
 
-def _identifier(value: Any) -> Any:
-    """7, 7.0, "7" and "007" are one id."""
+def _normalised_id(value: Any) -> Any:
+    """Normalise an id, so that 7, 7.0, "7" and "007" are all the same id."""
     if isinstance(value, str) and value.strip().removesuffix(".0").isdecimal() and len(value) < 40:
         return int(value.strip().removesuffix(".0"))
     return value
 
 
-Id = Annotated[int | str, BeforeValidator(_identifier)]
+Id = Annotated[int | str, BeforeValidator(_normalised_id)]
 
 
 class _Entry(BaseModel):
+    """The base of the schemas below, which accepts numbers as text and strips whitespace."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
@@ -42,7 +44,7 @@ class _Image(_Entry):
     file_name: str = Field(validation_alias=AliasChoices("file_name", "coco_url"))
     width: FiniteFloat | None = None
     height: FiniteFloat | None = None
-    not_exhaustive_category_ids: list[Id] | None = None  # these two are LVIS's
+    not_exhaustive_category_ids: list[Id] | None = None  # this field and the next are LVIS's
     neg_category_ids: list[Id] = []
 
 
@@ -61,12 +63,12 @@ class _Category(_Entry):
 
 class _File(_Entry):
     images: list[_Image]
-    annotations: list[Any]  # each is checked alone, so that one bad box costs only itself
+    annotations: list[Any]  # validated one by one, so that a bad box does not fail the file
     categories: list[_Category]
 
 
 def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]:
-    """Its images, and its classes in the order of their ids."""
+    """Return an entry for each image, and the class names by id, sorted if the ids are numbers."""
     file = _parse(path)
     names = _by_id(path, "categories", [(entry.id, entry.name) for entry in file.categories])
     images = _by_id(path, "images", [(entry.id, entry) for entry in file.images])
@@ -91,7 +93,8 @@ def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]
         elif annotation.image_id not in entries:
             account.leave_out("box", "whose image is not listed", where)
         else:
-            (x, y, width, height), largest = annotation.bbox, max(largest, *annotation.bbox)
+            x, y, width, height = annotation.bbox
+            largest = max(largest, *annotation.bbox)
             box = TrueBox(
                 (x, y, x + width, y + height),
                 names[annotation.category_id],
@@ -110,10 +113,14 @@ def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]
 def _mark_what_was_not_sought(
     entries: dict[ImageId, Entry], images: dict[ImageId, _Image], names: dict[ImageId, str]
 ) -> None:
-    """LVIS counts a false alarm only for a class that was looked for in that image."""
+    """Record which classes LVIS's labellers looked for, or labelled only partly, in each image.
+
+    LVIS counts a false positive only for a class that was looked for in that image.
+    """
     federated = any(image.neg_category_ids for image in images.values())
     for key, image in images.items():
-        entry, incomplete = entries[key], image.not_exhaustive_category_ids or ()
+        entry = entries[key]
+        incomplete = image.not_exhaustive_category_ids or ()
         entry.incomplete = tuple(names[category] for category in incomplete if category in names)
         if federated:
             absent = (names[category] for category in image.neg_category_ids if category in names)
@@ -121,6 +128,7 @@ def _mark_what_was_not_sought(
 
 
 def _parse(path: Path) -> _File:
+    """Read a COCO file and validate its structure, except for the individual annotations."""
     content = read_json(path, MAX_BYTES, ("segmentation", "keypoints"))
     if not isinstance(content, dict):
         raise InputError(
@@ -137,6 +145,7 @@ def _parse(path: Path) -> _File:
 
 
 def first_fault(error: ValidationError) -> str:
+    """Describe the first validation error as its JSON path, its message and the value found."""
     first = error.errors()[0]
     where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"][:4])
     instead = "" if first["type"] == "missing" else f" (found {first['input']!r:.40})"
@@ -144,6 +153,7 @@ def first_fault(error: ValidationError) -> str:
 
 
 def _by_id(path: Path, what: str, entries: list[tuple[ImageId, Any]]) -> dict[ImageId, Any]:
+    """Return (id, value) pairs as a dict, or raise InputError if different values share an id."""
     by_key: dict[ImageId, Any] = {}
     for key, value in entries:
         if by_key.setdefault(key, value) != value:

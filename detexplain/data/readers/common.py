@@ -1,4 +1,4 @@
-"""What readers share: opening XML and JSON, and making a box of what they find."""
+"""Helpers that the readers share: parsing XML and JSON, and building boxes from coordinates."""
 
 import json
 import math
@@ -24,6 +24,7 @@ _MOST_UNREAD = 0.25
 
 
 def read_xml(path: Path, limit: int) -> Element:
+    """Parse an XML label file of at most `limit` bytes. Refuse one that declares entities."""
     try:
         return ElementTree.fromstring(read_bytes(path, "label file", limit).lstrip())
     except DefusedXmlException as error:
@@ -57,13 +58,15 @@ def read_json(
 
 
 def number(value: Any) -> float:
-    """Raises ValueError or TypeError unless it is finite."""
-    if not math.isfinite(result := float(value)):
+    """Return a value as a finite float, or raise ValueError or TypeError."""
+    result = float(value)
+    if not math.isfinite(result):
         raise ValueError(f"{value!r} is not finite")
     return result
 
 
 def stated_size(width: Any, height: Any) -> Size | None:
+    """Return the image size that a label file gives, or None if it is missing or not positive."""
     try:
         size = round(number(width)), round(number(height))
     except (TypeError, ValueError):
@@ -72,13 +75,18 @@ def stated_size(width: Any, height: Any) -> Size | None:
 
 
 def box_around(points: Iterable[Iterable[Any]], label: str, crowd: bool = False) -> TrueBox:
+    """Return the smallest axis-aligned box that holds all these (x, y) points."""
     xs, ys = zip(*((number(x), number(y)) for x, y in points), strict=True)
     return TrueBox((min(xs), min(ys), max(xs), max(ys)), label, crowd)
 
 
 def turned(box: TrueBox, degrees: Any) -> TrueBox:
-    """The upright box around it. CVAT's exports give a box before it is turned, and its angle."""
-    if not (angle := math.radians(number(degrees or 0))):
+    """Rotate a box about its centre, and return the axis-aligned box around the result.
+
+    CVAT's exports give a rotated box as the unrotated box and an angle.
+    """
+    angle = math.radians(number(degrees or 0))
+    if not angle:
         return box
     low, high = np.reshape(box.xyxy, (2, 2))
     return box._replace(
@@ -87,7 +95,10 @@ def turned(box: TrueBox, degrees: Any) -> TrueBox:
 
 
 def check_mostly_read(account: Account) -> None:
-    """A few bad rows are slips. Many mean that the file is not what it was taken for."""
+    """Raise InputError if too many label files or boxes could not be read.
+
+    A few bad rows are ordinary mistakes. Many mean that the format was detected wrongly.
+    """
     for what, used in (("label file", account.label_files), ("box", account.boxes)):
         bad = [t for t in account.left_out if t.what == what and t.reason in (UNREADABLE, NO_CLASS)]
         count = sum(tally.count for tally in bad)

@@ -1,4 +1,4 @@
-"""CVAT's own XML, for images or for a video's frames."""
+"""Reading CVAT's own XML format, for images or for a video's frames."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,9 @@ _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
 def read(path: Path, account: Account) -> list[Entry]:
-    root, entries = read_xml(path, MAX_BYTES), dict[tuple[str, str], Entry]()
+    """Return an entry for each image or video frame that a CVAT file describes."""
+    root = read_xml(path, MAX_BYTES)
+    entries: dict[tuple[str, str], Entry] = {}  # by image name and split
 
     def entry_of(name: str, parent: Element) -> Entry:
         size = stated_size(parent.get("width"), parent.get("height"))
@@ -37,12 +39,12 @@ def read(path: Path, account: Account) -> list[Entry]:
     for image in root.iterfind("image"):
         entry = entry_of(image.get("name", ""), image)
         for shape in image:
-            _add(entry, shape, shape.get("label"), account)
+            _add_shape(entry, shape, shape.get("label"), account)
     for track in root.iterfind("track"):
         for shape in track:
             entry = entry_of(_frame_name(shape.get("frame", "")), track)
             if shape.get("outside") != "1":
-                _add(entry, shape, track.get("label"), account)
+                _add_shape(entry, shape, track.get("label"), account)
     if root.find("image") is None:
         named = {name for name, _ in entries}
         for name, split in _frames(root):
@@ -56,8 +58,9 @@ def _frame_name(frame: str | int) -> str:
 
 
 def _frames(root: Element) -> Iterator[tuple[str, str]]:
-    """Every frame of a video's task, with its split. One with no shape is an empty scene."""
-    offset, with_split = 0, any(track.get("subset") for track in root.iterfind("track"))
+    """Yield the name and split of every video frame, since one with no shape is an empty scene."""
+    offset = 0
+    with_split = any(track.get("subset") for track in root.iterfind("track"))
     for task in (*root.iterfind("meta/job"), *root.iterfind("meta//task")):
         start, stop = (task.findtext(key, "").strip() for key in ("start_frame", "stop_frame"))
         step = re.search(r"step\s*=\s*([1-9]\d*)", task.findtext("frame_filter", ""))
@@ -65,23 +68,27 @@ def _frames(root: Element) -> Iterator[tuple[str, str]]:
             split = usual_name(task.findtext("subset", "")) if with_split else ""
             for frame in range(int(start), int(stop) + 1, int(step[1]) if step else 1):
                 yield _frame_name(offset + frame), split
-            offset += int(stop) + 1  # a project numbers its tasks' frames in a row
+            offset += int(stop) + 1  # a project numbers its tasks' frames consecutively
 
 
-def _add(entry: Entry, shape: Element, label: str | None, account: Account) -> None:
+def _add_shape(entry: Entry, shape: Element, label: str | None, account: Account) -> None:
+    """Add a shape's box to the entry, or count the shape as left out."""
     where = f"a <{shape.tag}> of {entry.name}"
+    label = (label or "").strip()
     if shape.tag not in _WITH_AREA:
         account.leave_out("box", NOT_A_BOX, where)
-    elif not (label := (label or "").strip()):
+    elif not label:
         account.leave_out("box", NO_CLASS, where)
     else:
         try:
-            entry.boxes.append(_box(shape, label))
+            entry.boxes.append(_shape_box(shape, label))
         except (TypeError, ValueError):
             account.leave_out("box", UNREADABLE, f"{where}: expected numbers")
 
 
-def _box(shape: Element, label: str) -> TrueBox:
+def _shape_box(shape: Element, label: str) -> TrueBox:
+    """Return the axis-aligned box around a box, polygon, ellipse or mask element."""
+
     def numbers(*keys: str) -> np.ndarray:
         return np.array([number(shape.get(key)) for key in keys])
 

@@ -1,4 +1,4 @@
-"""LabelMe: a JSON file for each image."""
+"""Reading LabelMe labels, which are one JSON file for each image."""
 
 import math
 from pathlib import Path
@@ -16,22 +16,22 @@ from detexplain.data.readers.common import (
     stated_size,
 )
 
-MAX_BYTES = 256 << 20  # it may hold the image itself
+MAX_BYTES = 256 << 20  # a label file may embed the image itself
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def read(path: Path, account: Account) -> Entry:
+    """Read one LabelMe file, and turn each shape that has an area into a box."""
     content = read_json(path, MAX_BYTES, ("imageData", "mask"))
     shapes = content.get("shapes") if isinstance(content, dict) else None
     if not isinstance(shapes, list) or not all(isinstance(shape, dict) for shape in shapes):
         raise InputError(f"{path} has no list of shapes, as LabelMe's files have.")
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
-    entry, groups = (
-        Entry(str(content.get("imagePath") or ""), size=size),
-        dict[tuple[str, str], int](),
-    )
+    entry = Entry(str(content.get("imagePath") or ""), size=size)
+    groups: dict[tuple[str, str], int] = {}  # the index of each group's box, by label and group id
     for index, shape in enumerate(shapes, 1):
-        where, label = f"{path}, shape {index}", str(shape.get("label") or "").strip()
+        where = f"{path}, shape {index}"
+        label = str(shape.get("label") or "").strip()
         if shape.get("shape_type") in _WITHOUT_AREA or not label:
             account.leave_out("box", NOT_A_BOX if label else NO_CLASS, where)
             continue
@@ -42,11 +42,9 @@ def read(path: Path, account: Account) -> Entry:
             continue
         # The outlines of a group are the parts of one object, as when something hides its middle.
         grouped = shape.get("group_id") is not None and shape.get("shape_type") != "rectangle"
-        place = (
-            groups.setdefault((label, str(shape["group_id"])), len(entry.boxes))
-            if grouped
-            else len(entry.boxes)
-        )
+        place = len(entry.boxes)
+        if grouped:
+            place = groups.setdefault((label, str(shape["group_id"])), place)
         if place < len(entry.boxes):
             corners = (
                 corner_box.xyxy[i : i + 2]
@@ -61,6 +59,7 @@ def read(path: Path, account: Account) -> Entry:
 
 
 def _points(shape: dict[str, Any]) -> Any:
+    """Return points that span a shape. LabelMe stores a circle as its centre and a rim point."""
     if shape.get("shape_type") != "circle":
         return shape["points"]
     (x, y), rim = shape["points"]

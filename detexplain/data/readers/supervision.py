@@ -1,4 +1,4 @@
-"""supervision's DetectionDataset, read without importing it."""
+"""Reading a supervision DetectionDataset, without importing supervision."""
 
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,19 @@ from detexplain.data.readers.common import NO_CLASS
 
 
 def read(dataset: Any, account: Account) -> tuple[list[Entry], ImageFolder]:
+    """Return an entry for each image of the dataset, and a listing of the images that exist."""
     if not getattr(dataset, "image_paths", None):
         raise InputError(
             "annotations is a path, or a supervision DetectionDataset that has images; found "
             f"{type(dataset).__name__}."
         )
     paths = [Path(name) for name in dataset.image_paths]
-    every, entries = ImageFolder.of(paths), []
+    folder = ImageFolder.of(paths)
+    entries = []
     for name, path in zip(dataset.image_paths, paths, strict=True):
         detections = dataset.annotations[name]
-        entries.append(entry := Entry(path.absolute().as_posix()))
+        entry = Entry(path.absolute().as_posix())
+        entries.append(entry)
         crowds = detections.data.get("iscrowd", [False] * len(detections))
         for row, xyxy in enumerate(detections.xyxy):
             if detections.class_id is None:
@@ -29,4 +32,4 @@ def read(dataset: Any, account: Account) -> tuple[list[Entry], ImageFolder]:
             else:
                 label = str(dataset.classes[detections.class_id[row]])
                 entry.boxes.append(TrueBox(as_corners(xyxy), label, bool(crowds[row])))
-    return entries, ImageFolder(every.root, filter(Path.is_file, every.files.values()))
+    return entries, ImageFolder(folder.root, filter(Path.is_file, folder.files.values()))

@@ -1,4 +1,4 @@
-"""CSV files with a row for each box, or for each image of a classifier's dataset."""
+"""Reading CSV files with one row per box, or one row per image for a classifier's dataset."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from detexplain.data.splits import usual_name
 from detexplain.io.files import like_typed, read_text
 
 MAX_BYTES = 256 << 20
-_TITLE_ROWS = 10  # that may lie above the header
+_TITLE_ROWS = 10  # the header is sought in this many rows, since titles may lie above it
 # Column names, without their case and separators.
 _FILE = (
     "file",
@@ -40,37 +40,42 @@ _CORNERS = (
 _CORNER_AND_SIZE = ("bboxx bboxy", "x y", "left top", "xmin ymin")
 _CENTRE_AND_SIZE = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "xc yc")
 _SIZES = ("bboxwidth bboxheight", "bboxw bboxh", "w h", "width height")
-_RETINANET = ["file", "x1", "y1", "x2", "y2", "label"]  # keras-retinanet's, which has no header
-# Nor has AutoML's, which gives two or all four corners.
+# The columns of keras-retinanet's CSV, which has no header.
+_RETINANET = ["file", "x1", "y1", "x2", "y2", "label"]
+# The columns of AutoML's CSV, which has no header either, and gives two or all four corners.
 _AUTOML = ["split", "file", "label", "xmin", "ymin", "", "", "xmax", "ymax", "", ""]
 _AUTOML_SPLITS = ("training", "train", "validation", "validate", "test", "unassigned")
-_ROWS_LOOKED_AT = 200
+_SAMPLED_ROWS = 200
 _PACKED = r"^[\[{(].*[:,]|(-?[\d.]+[\s,;|]+){3}-?[\d.]+"  # JSON, or four numbers in one cell
 _TOOLS = {"annotationid": "Label Studio", "regionshapeattributes": "VGG Image Annotator"}
 _THOUSANDS = r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 
 
 def classified(name: str, label: str) -> Entry:
-    """A classifier's one true box is the whole image."""
+    """Return the entry of a classifier's image, whose one ground-truth box is the whole image."""
     return Entry(name, [whole_image((1, 1), label, crowd=False)], in_fractions=True)
 
 
 def read(path: Path, account: Account) -> list[Entry]:
-    header, rows, delimiter = _table(path)
+    """Return an entry for each image of a CSV file, detecting the columns from its header."""
+    header, rows, delimiter = _read_table(path)
     columns, form = _box_columns(header)
     if not columns:
         _refuse_packed_cells(path, header, rows)
     file, label = (_column(path, header, names) for names in (_FILE, _LABEL))
     if not columns:
-        return _classes(path, header, rows, file, label, account)
+        return _classifier_entries(path, header, rows, file, label, account)
     account.format = f"CSV of boxes, with {', '.join(columns)} as {form}"
     places = [header.index(name) for name in columns]
     with_comma = [cells[i] for _, cells in rows for i in places if "," in "".join(cells[i : i + 1])]
-    # Between commas, a quoted 1,250 is a thousand and more, unless another number shows otherwise.
+    # In a comma-separated file, the comma in a quoted "1,250" separates thousands, unless another
+    # number shows that commas are decimal marks.
     thousands = delimiter == "," and all(re.fullmatch(_THOUSANDS, cell) for cell in with_comma)
     if thousands and with_comma:
         account.readings.append(f"Commas in numbers, as in {with_comma[0]}, are read as thousands.")
-    names = _open_images_names(path, account) if _has_ids(rows, header.index(label)) else {}
+    names = (
+        _open_images_names(path, account) if _has_open_images_ids(rows, header.index(label)) else {}
+    )
     entries: dict[str, Entry] = {}
     for line, cells in rows:
         row = dict(zip(header, cells + [""] * len(header), strict=False))
@@ -114,7 +119,7 @@ def read(path: Path, account: Account) -> list[Entry]:
 def _refuse_packed_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> None:
     """Refuse a table that has no columns of boxes, and whose cells are no plain labels either."""
     by_column = [
-        (name, [cells[place] for _, cells in rows[:_ROWS_LOOKED_AT] if cells[place : place + 1]])
+        (name, [cells[place] for _, cells in rows[:_SAMPLED_ROWS] if cells[place : place + 1]])
         for place, name in enumerate(header)
         if name not in _FILE
     ]
@@ -140,14 +145,15 @@ def _refuse_packed_cells(path: Path, header: list[str], rows: list[tuple[int, li
         )
 
 
-def _has_ids(rows: list[tuple[int, list[str]]], place: int) -> bool:
-    """Open Images gives a class as an id, such as /m/01g317."""
+def _has_open_images_ids(rows: list[tuple[int, list[str]]], place: int) -> bool:
+    """Return whether the column at `place` holds Open Images class ids, such as /m/01g317."""
     return any(
         re.fullmatch(r"/[mg]/\w+", "".join(cells[place : place + 1])) for _, cells in rows[:9]
     )
 
 
 def _open_images_names(path: Path, account: Account) -> dict[str, str]:
+    """Return Open Images' class names by id, from a nearby file of descriptions if there is one."""
     above = like_typed(path.absolute().parent.parent, path)
     folders = path.parent, above, above / "metadata"
     files = (file for folder in folders for file in sorted(folder.glob("*class*.csv")))
@@ -164,6 +170,7 @@ def _open_images_names(path: Path, account: Account) -> dict[str, str]:
 
 
 def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
+    """Build a box from four numbers in the `form` that `_box_columns` detected."""
     x, y, third, fourth = values
     if form == "corners":
         return box_around([(x, y), (third, fourth)], label, crowd)
@@ -172,16 +179,17 @@ def _box(values: list[float], form: str, label: str, crowd: bool) -> TrueBox:
     return TrueBox((x, y, x + third, y + fourth), label, crowd)
 
 
-def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
-    """The header, each row with its line, and the delimiter."""
+def _read_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
+    """Return a CSV file's normalised header, its rows with line numbers, and its delimiter."""
     text = read_text(path, "labels file", MAX_BYTES)
-    # A comma comes last, since every line has one where it is the decimal mark.
+    # The comma is last so that it loses a tie, because decimal commas also appear on every line.
     delimiter = max(";\t|,", key=lambda mark: sum(mark in line for line in text[:4096].split("\n")))
     rows = [row for row in _rows(path, text, delimiter) if any(row[1])]
     for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
         header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
         if set(header) & set(_FILE) and sum(map(bool, header)) > 1:
-            body = [row for row in rows[index + 1 :] if row[1] != cells]  # joined files repeat it
+            # Concatenated files repeat the header.
+            body = [row for row in rows[index + 1 :] if row[1] != cells]
             return header, body, delimiter
         if len(cells) == 6 and is_image(cells[0]) and not cells[5].replace(".", "").isdecimal():
             return _RETINANET, rows[index:], delimiter
@@ -195,6 +203,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the stripped cells of each row."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -204,6 +213,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 
 
 def _column(path: Path, header: list[str], names: tuple[str, ...]) -> str:
+    """Return the first of `names` that is in the header, or raise InputError."""
     if column := next((name for name in names if name in header), None):
         return column
     raise InputError(
@@ -212,6 +222,7 @@ def _column(path: Path, header: list[str], names: tuple[str, ...]) -> str:
 
 
 def _box_columns(header: list[str]) -> tuple[list[str], str]:
+    """Return the four columns that hold a box and the name of their form, or ([], "")."""
     forms = {
         "corners": _CORNERS,
         "top-left corner and size": [f"{a} {b}" for a in _CORNER_AND_SIZE for b in _SIZES],
@@ -224,7 +235,7 @@ def _box_columns(header: list[str]) -> tuple[list[str], str]:
     return [], ""
 
 
-def _classes(
+def _classifier_entries(
     path: Path,
     header: list[str],
     rows: list[tuple[int, list[str]]],
@@ -232,23 +243,25 @@ def _classes(
     label: str,
     account: Account,
 ) -> list[Entry]:
-    if odd := [
+    """Return the entries of a classifier's CSV file, which gives one class for each image."""
+    box_like = [
         name for name in header if re.search(r"box|region|^[xy](min|max|\d|$)|^(min|max)[xy]", name)
-    ]:
+    ]
+    if box_like:
         raise InputError(
-            f"{path} seems to hold boxes, in {', '.join(odd)}, but not in a form that is known. "
-            "Give them as four columns: xmin, ymin, xmax and ymax."
+            f"{path} seems to hold boxes, in {', '.join(box_like)}, but not in a form that is "
+            "known. Give them as four columns: xmin, ymin, xmax and ymax."
         )
-    account.format, entries = "CSV of classes, each for a whole image", dict[str, Entry]()
+    account.format = "CSV of classes, each for a whole image"
+    entries: dict[str, Entry] = {}
     for line, cells in rows:
         row = dict(zip(header, cells, strict=False))
         if len(cells) != len(header) or not (row[file] and row[label]):
             fault = f"expected {len(header)} cells with a file and a label, found {cells}"
-        elif (
-            entries.setdefault(row[file], labelled := classified(row[file], row[label])) != labelled
-        ):
-            fault = f"{row[file]!r} already has another label"
         else:
-            continue
+            labelled = classified(row[file], row[label])
+            if entries.setdefault(row[file], labelled) == labelled:
+                continue
+            fault = f"{row[file]!r} already has another label"
         raise InputError(f"{path}, line {line}: {fault}. Fix that line.")
     return list(entries.values())

@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each image."""
+"""Reading Pascal VOC labels, which are one XML file for each image."""
 
 from pathlib import Path
 
@@ -18,7 +18,11 @@ MAX_BYTES = 16 << 20
 
 
 def read(path: Path, account: Account) -> Entry:
-    """Corners are taken as written. The standard counts pixels from 1, and most tools from 0."""
+    """Read one Pascal VOC file.
+
+    Corners are used as written, because the standard counts pixels from 1 but most tools count from
+    0.
+    """
     root = read_xml(path, MAX_BYTES)
     if root.tag != "annotation":
         raise InputError(f"{path} starts with <{root.tag}>, where VOC has <annotation>.")
@@ -26,7 +30,8 @@ def read(path: Path, account: Account) -> Entry:
     entry = Entry(root.findtext("filename", "").strip(), size=size)
     for index, item in enumerate(root.iterfind("object"), 1):
         where = f"{path}, object {index}"
-        if not (label := item.findtext("name", "").strip()):
+        label = item.findtext("name", "").strip()
+        if not label:
             account.leave_out("box", NO_CLASS, where)
             continue
         corners = (

@@ -1,4 +1,4 @@
-"""YOLO text labels: a file for each image, and a row for each object, in fractions of the image."""
+"""Reading YOLO text labels: one file per image, and one row per object in normalised units."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,13 @@ from detexplain.io.files import read_text
 from detexplain.io.names import read_names
 from detexplain.io.validation import read_yaml
 
-_SHORTEST_OUTLINE = 6  # numbers
-_LOOKED_AT = 500  # rows, to tell outlines from keypoints
+_SHORTEST_OUTLINE = 6  # the coordinates of a polygon with three points
+_SAMPLED_ROWS = 500  # how many rows are sampled to tell polygon outlines from keypoints
 
 
 class _Row(NamedTuple):
+    """One parsed line of a label file. `values` holds the numbers after the class."""
+
     path: Path
     line: int
     label: str
@@ -28,7 +30,7 @@ class _Row(NamedTuple):
 def read(
     files: list[Path], names_file: Path, account: Account
 ) -> tuple[dict[Path, Entry], dict[str, int]]:
-    """Each file's entry, and the classes' numbers where the dataset gives them no names."""
+    """Return each label file's entry, and the class numbers if the dataset has no class names."""
     names = read_names(names_file)
     settings = (
         read_yaml(names_file, "names file") if formats.kind_of(names_file) == formats.YAML else {}
@@ -39,7 +41,8 @@ def read(
     for row in rows:
         values = row.values
         if outlines and len(values) >= _SHORTEST_OUTLINE:
-            used = values[: len(values) // 2 * 2]  # an odd one out is a confidence or a track's id
+            # An unpaired last number is a confidence or a track id.
+            used = values[: len(values) // 2 * 2]
             box = box_around(zip(used[::2], used[1::2], strict=True), row.label)
         else:
             used = x, y, width, height = values[:4]
@@ -52,8 +55,8 @@ def read(
             account.leave_out(
                 "box",
                 UNREADABLE,
-                f"{row.path}, line {row.line}: expected fractions of the image, from 0 to 1, not "
-                f"pixels",
+                f"{row.path}, line {row.line}: "
+                "expected fractions of the image, from 0 to 1, not pixels",
             )
     unnamed = "nc" in settings and "names" not in settings
     if unnamed:
@@ -62,9 +65,11 @@ def read(
 
 
 def _rows(path: Path, names: tuple[str, ...], account: Account) -> list[_Row]:
+    """Parse one label file, and count the rows that are malformed or have an unknown class."""
     rows = []
     for line, text in enumerate(read_text(path, "label file").split("\n"), 1):
-        if not (words := text.partition("#")[0].split()):
+        words = text.partition("#")[0].split()
+        if not words:
             continue
         try:
             index = names.index(words[0]) if words[0][0].isalpha() else number(words[0])
@@ -82,8 +87,8 @@ def _rows(path: Path, names: tuple[str, ...], account: Account) -> list[_Row]:
             account.leave_out(
                 "box",
                 NO_CLASS,
-                f"{path}, line {line}: class {index:g} is not among the {len(names)} names, which "
-                f"count from 0",
+                f"{path}, line {line}: "
+                f"class {index:g} is not among the {len(names)} names, which count from 0",
             )
         else:
             rows.append(_Row(path, line, names[int(index)], values))
@@ -91,11 +96,12 @@ def _rows(path: Path, names: tuple[str, ...], account: Account) -> list[_Row]:
 
 
 def _in_range(values: list[float]) -> bool:
+    """Return whether values can be fractions of the image, allowing for boxes over its edge."""
     return min(values) >= -0.5 and max(values) <= 1.5
 
 
 def _are_outlines(rows: list[list[float]], settings: dict[str, Any], account: Account) -> bool:
-    """Whether long rows are outlines or oriented boxes, and not a box with more after it."""
+    """Return whether long rows are polygons or oriented boxes, and not boxes with keypoints."""
     long = [values for values in rows if len(values) >= _SHORTEST_OUTLINE]
     if any(len(values) == 5 for values in rows):
         account.readings.append("A sixth column, such as a confidence or a track's id, is ignored.")
@@ -105,7 +111,7 @@ def _are_outlines(rows: list[list[float]], settings: dict[str, Any], account: Ac
         account.format += " outlines"
         return True
     # Rows of one length could be either, so their geometry decides.
-    sample = long[:: len(long) // _LOOKED_AT + 1]
+    sample = long[:: len(long) // _SAMPLED_ROWS + 1]
     if np.mean([starts_with_a_box(values) for values in sample]) >= 0.5:
         account.readings.append(
             f"Rows of {len(long[0]) + 1} numbers are read as a box and then keypoints. If they are "
@@ -120,17 +126,24 @@ def _are_outlines(rows: list[list[float]], settings: dict[str, Any], account: Ac
 
 
 def starts_with_a_box(values: list[float]) -> bool:
+    """Return whether a long row looks like a box followed by keypoints, and not a polygon."""
     box, rest = np.array(values[:4]), np.array(values[4:])
     with_visibility = len(rest) % 3 == 0 and np.isin(rest[2::3], (0, 1, 2)).all()
     if with_visibility or not _in_range(values[: len(values) // 2 * 2]):
         return True
     # Keypoints come as x and y, or as x, y and a confidence.
-    return any(_keypoints_of(box, rest.reshape(-1, n)[:, :2]) for n in (2, 3) if len(rest) % n == 0)
+    return any(
+        _are_keypoints_of(box, rest.reshape(-1, n)[:, :2]) for n in (2, 3) if len(rest) % n == 0
+    )
 
 
-def _keypoints_of(box: np.ndarray, points: np.ndarray) -> bool:
-    """They lie in the box, and its centre and size make no sense as an outline's first corners."""
-    points = points[points.any(axis=1)]  # 0, 0 stands for one that is not seen
+def _are_keypoints_of(box: np.ndarray, points: np.ndarray) -> bool:
+    """Return whether `points` look like the keypoints of `box`, given as centre and size.
+
+    The points must lie in or near the box, and the box's centre and size must be implausible as the
+    first two vertices of a polygon through those points.
+    """
+    points = points[points.any(axis=1)]  # (0, 0) marks a keypoint that is not visible
     if not len(points):
         return True
     if (np.abs(points - box[:2]) > 0.65 * box[2:]).any():
