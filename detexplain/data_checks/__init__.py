@@ -1,1 +1,1 @@
-"""What the data itself hides, found with no pass. An audit and a diagnosis both report it."""
+"""Checks of the data that need no extra forward pass. Audits and diagnoses both report them."""

@@ -1,7 +1,7 @@
-"""Whether the data has scenes with no object.
+"""Checking whether the data has background images, which hold no object.
 
 A detector that has only seen photos of pests learns that every photo holds one, and a validation
-set of such photos can't show it.
+set of such photos can't reveal that fault.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,18 @@ _LEAST_SHARE = 0.01
 
 
 def count_backgrounds(truths: Sequence[Sequence[TrueBox] | None]) -> tuple[int, int]:
-    """The images with no object, and all of them."""
+    """Return the number of images with no object, and the total number of images."""
     return sum(not truth for truth in truths), len(truths)
 
 
 def background_results(
     validation: tuple[int, int], training: tuple[int, int] | None, *, measured: bool
 ) -> Iterator[Finding | Checked]:
-    """`measured` says that false alarms were counted on the user's own empty scenes."""
+    """Yield a finding if almost no image is a background, or else a passed check.
+
+    `validation` and `training` come from `count_backgrounds`, and the training split is judged if
+    it is known. `measured` says that false positives were counted on the user's own empty scenes.
+    """
     empty, images = training or validation
     split = "training" if training else "validation"
     # The fault is that nearly every image holds an object.

@@ -1,4 +1,4 @@
-"""Models that don't work at all: they find nothing, ignore the image, or have their names mixed up."""
+"""Detecting broken models, which find nothing, ignore the image, or have mixed-up class names."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,18 +16,23 @@ CHECK_THE_SETUP = (
     "Check the weights, the --layout and the preprocessing: --size, --resize and --channels."
 )
 _NEXT_TO_NONE = 0.05  # a recall, or the share of unlabelled images with a box
-_LEAST_IMAGES = 4  # different ones, for an answer to be called constant
+_LEAST_IMAGES = 4  # the fewest distinct images on which an answer can be called constant
 _CONSTANT = 0.9  # the share of images that get the very same best box
-_LEAST_OBJECTS = 4  # of a class, for it to be called renamed
-_RENAMED, _KEPT = 0.7, 0.15  # the shares of a class's boxes that get another name, and its own
+_LEAST_OBJECTS = 4  # the fewest objects of a class on which it can be called renamed
+_RENAMED = 0.7  # at least this share of a renamed class's boxes get one other name
+_KEPT = 0.15  # and at most this share keep their own name
 
 
 def finds_nothing(
     records: Sequence[Record[Any]], board: Scoreboard, threshold: float
 ) -> Iterator[Finding]:
-    """Yield a finding if the model finds next to none of the objects, or of anything at all."""
+    """Yield a finding if the model finds almost no labelled object.
+
+    Without labels, the test is whether almost no image has a detection.
+    """
     if objects := len(board.found_at):
-        found, total = int((board.found_at > threshold).sum()), objects
+        found = int((board.found_at > threshold).sum())
+        total = objects
         text = (
             f"it finds {f'only {found:,}' if found else 'none'} of the {counted(total, 'object')}"
         )
@@ -61,9 +66,8 @@ def constant_answers(records: Sequence[Record[Any]], threshold: float) -> Iterat
     count = max(answers.values(), default=0)
     # Labels that never change, as of one part on a jig, make a constant answer the right one.
     labels = {record.truth for record in different}
-    if count >= max(_LEAST_IMAGES, _CONSTANT * len(different)) and (
-        None in labels or len(labels) > 1
-    ):
+    answer_should_vary = None in labels or len(labels) > 1
+    if count >= max(_LEAST_IMAGES, _CONSTANT * len(different)) and answer_should_vary:
         yield Finding(
             kind="constant",
             severity="stop",
@@ -78,18 +82,20 @@ def constant_answers(records: Sequence[Record[Any]], threshold: float) -> Iterat
 
 
 def swapped_names(board: Scoreboard, threshold: float) -> Iterator[Finding]:
-    """Yield a finding if several classes each get one other class's name, as a wrong list gives."""
+    """Yield a finding if several classes each get another's name, as with a misordered list."""
     called: dict[str, Counter[str]] = defaultdict(Counter)
     for image in (image.above(threshold) for image in board.images):
         for index in np.flatnonzero(image.counted).tolist():
-            if len(rows := np.flatnonzero(image.overlaps[:, index] >= MATCH_IOU)):
+            rows = np.flatnonzero(image.overlaps[:, index] >= MATCH_IOU)
+            if len(rows):
                 called[image.truth[index].label][image.called[rows[0]]] += 1
     renamed = {}
     for label, names in called.items():
-        [(name, count)], total = names.most_common(1), names.total()
+        [(name, count)] = names.most_common(1)
+        total = names.total()
         if count >= max(_LEAST_OBJECTS, _RENAMED * total) and names[label] <= _KEPT * total:
             renamed[label] = name
-    # A class that takes over others while it keeps its own objects is a confusion, and no swap.
+    # A class that takes over other classes and keeps its own objects is a confusion, not a swap.
     swapped = {c: name for c, name in renamed.items() if name in renamed or name not in called}
     if len(set(swapped.values())) >= 2:
         pairs = [

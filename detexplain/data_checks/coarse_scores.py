@@ -1,7 +1,7 @@
-"""Whether a model's confidences take only a few values.
+"""Checking whether a model's confidences take only a few distinct values.
 
-An int8 export whose scores share one scale with its boxes can't rank its detections, so AP falls
-and no threshold lies between two of those values.
+An int8 export whose scores share one quantisation scale with its boxes can't rank its detections.
+AP then falls, and no threshold can separate detections that share a value.
 """
 
 from collections.abc import Iterator
@@ -11,14 +11,14 @@ import numpy as np
 from detexplain.findings.finding import Finding
 
 _MOST_VALUES = 32
-_LEAST_REPEATS = 10  # detections for each value
+_LEAST_REPEATS = 10  # the fewest detections per distinct value, on average, for a finding
 
 
 def coarse_score_findings(confidences: np.ndarray) -> Iterator[Finding]:
+    """Yield a finding if many detections share only a few distinct confidences."""
     values = np.unique(confidences.round(5))
-    if 0 < len(values) <= _MOST_VALUES and len(confidences) >= max(
-        _LEAST_REPEATS * len(values), 50
-    ):
+    has_enough_boxes = len(confidences) >= max(_LEAST_REPEATS * len(values), 50)
+    if 0 < len(values) <= _MOST_VALUES and has_enough_boxes:
         which = (
             "the same confidence"
             if len(values) == 1

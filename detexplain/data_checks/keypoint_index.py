@@ -1,8 +1,8 @@
-"""Near neighbours among binary descriptors, at a cost per query that barely grows with the index.
+"""Approximate nearest neighbours of binary descriptors, at a nearly constant cost per query.
 
 This is an LSH forest (Bawa et al., 2005): each table sorts the descriptors by some of their bits,
-and a query looks only at those next to its own place. FLANN's buckets fill up as the index grows,
-which makes a search of one split against another quadratic.
+and a query looks only at the descriptors next to its own sorted position. FLANN's buckets fill up
+as the index grows, which would make a search of one split against another quadratic.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ import numpy as np
 DESCRIPTOR_BYTES = 32
 _TABLES = 12
 _KEY_BITS = 32
-_BESIDE = np.arange(-2, 2)  # the places that are looked at, in each table
+_BESIDE = np.arange(-2, 2)  # the offsets from a query's sorted position that each table checks
 
 
 class KeypointIndex:
+    """An index of 256-bit descriptors, searched by Hamming distance."""
+
     def __init__(self, parts: Sequence[np.ndarray]) -> None:
-        """Each part is an image's descriptors. They are numbered on through all parts."""
+        """Index one array of descriptors per image, numbered consecutively across the arrays."""
         every_bit = np.tile(np.arange(8 * DESCRIPTOR_BYTES), (_TABLES, 1))
         self._bits = np.random.default_rng(0).permuted(every_bit, axis=1)[:, :_KEY_BITS]
         self._words = np.concatenate(parts).view(np.uint64)
@@ -28,9 +30,10 @@ class KeypointIndex:
             keys[:] = keys[order]
 
     def nearest(self, descriptors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each descriptor, the numbers of `count` near ones, and how many bits differ.
+        """Return the indices of `count` neighbours of each descriptor, and their distances.
 
-        Where fewer were met, the rest differ in more bits than a descriptor has.
+        If fewer distinct neighbours are found, the remaining entries get a distance of more bits
+        than a descriptor has.
         """
         tables = zip(self._keys, self._order, self._keys_of(descriptors), strict=True)
         found = np.hstack(
@@ -47,6 +50,6 @@ class KeypointIndex:
         return np.take_along_axis(found, best, 1), np.take_along_axis(distances, best, 1)
 
     def _keys_of(self, descriptors: np.ndarray) -> np.ndarray:
-        """A row for each table."""
+        """Return the descriptors' sort keys, with shape (tables, descriptors)."""
         packed = np.packbits(np.unpackbits(descriptors, axis=1).take(self._bits, axis=1), axis=2)
         return packed.view(">u4")[..., 0].T.astype(np.uint32, order="C")

@@ -1,7 +1,7 @@
-"""Validation images with a near twin in training.
+"""Finding leakage: validation images that have a near-duplicate in the training split.
 
-A model that has trained on the next frame of a video needs only its memory to score 93.5 on this
-one. The score then says nothing of new scenes.
+A model that has trained on the next frame of a video can score highly on this frame from memory
+alone. The score then says nothing about new scenes.
 """
 
 import re
@@ -36,41 +36,46 @@ from detexplain.findings.finding import (
 from detexplain.system.progress import progress_bar
 
 _SHOWN_PAIRS = 4
-_NOTABLE, _GRAVE = 0.03, 0.2  # shares of the validation images
-_LEAST_SCORED = 10  # images without a near-duplicate, for their score to be told
-_KEPT_SHARE = 0.8  # of its part of the validation split, that each class must keep in a new one
+_NOTABLE = 0.03  # the share of leaked validation images from which the finding is a warning
+_GRAVE = 0.2  # the share from which the score can't be trusted
+_LEAST_SCORED = 10  # the fewest images without a near-duplicate whose score is reported
+# In a new validation split, each class must keep this fraction of its share of the images.
+_KEPT_SHARE = 0.8
 _NEARLY_ALL = 0.9
-_SAMPLED_PAIRS = 150  # from which the scenes are counted
-_SAME_PHOTO = 0.9  # agreement, under which something in the scene has moved
+_SAMPLED_PAIRS = 150  # about this many pairs are sampled to count the scenes
+_SAME_PHOTO = 0.9  # a lower agreement means that something in the scene has moved
 
 
 class Leak(BaseModel):
+    """A validation image and its near-duplicate in the training split."""
+
     image: ImageId
     file: str
-    twin: str  # in training
-    fixed_camera: bool  # the view is the same, and part of the scene is not
+    twin: str  # the name of the training image
+    fixed_camera: bool  # the viewpoint is the same, but part of the scene differs
 
 
 class Leakage(BaseModel):
+    """The result of searching the training split for near-duplicates of validation images."""
+
     training_images: int
-    images: int  # of the whole validation split
-    unchecked: int  # of both splits: unreadable, or too plain
+    images: int  # the size of the whole validation split
+    unchecked: int  # images of either split that are unreadable, or too plain to match
     leaks: list[Leak]
     moved: list[ImageId] = []  # the validation images that a split without leaks gives to training
     pictures: list[Picture] = []
     lists: SplitLists | None = SplitLists()  # None where no split is advised
     is_one_scene: bool = False  # whether nearly all images show one video or fixed camera
-    short_classes: list[
-        str
-    ] = []  # those that the remaining validation images would have too few of
+    short_classes: list[str] = []  # classes that would be too rare in the remaining images
 
     @property
     def share(self) -> float:
+        """Return the share of validation images that have a near-duplicate in training."""
         return len(self.leaks) / max(self.images, 1)
 
     @property
     def can_be_split(self) -> bool:
-        """Whether moving the leaked images to training leaves a validation split worth having."""
+        """Return whether moving the leaked images to training leaves a useful validation split."""
         return len(self.moved) <= self.images / 2 and not self.short_classes
 
 
@@ -78,17 +83,18 @@ def find_leakage(
     validation: Sequence[Sample], training: Sequence[Sample], progress: bool
 ) -> Leakage:
     """Search the training images for near-duplicates of the validation images."""
-    paths, others = (_paths(samples) for samples in (validation, training))
+    paths = _paths(validation)
+    others = _paths(training)
     with progress_bar("twins", len(others), "training images", progress) as advance:
         finder = TwinFinder(paths)
         search = finder.search(others, advance)
-    twins = search.twins | _copies(paths, others)
+    twins = search.twins | _exact_copies(paths, others)
     leaks = []
     for index, twin in sorted(twins.items()):
         sample, other = validation[index], training[twin.other]
         fixed = twin.in_place and twin.agreement < _SAME_PHOTO
         leaks.append(Leak(image=sample.id, file=sample.name, twin=other.name, fixed_camera=fixed))
-    # An image that joins training takes its own twins in validation along.
+    # An image that moves to training takes its own near-duplicates in validation with it.
     moved, new = set(twins), set(twins)
     while new:
         new = finder.search([paths[index] for index in sorted(new)]).twins.keys() - moved
@@ -105,8 +111,11 @@ def find_leakage(
     )
 
 
-def _copies(paths: Sequence[Path], others: Sequence[Path]) -> dict[int, Twin]:
-    """Return the validation files that have the same bytes as a training file, whatever they show."""
+def _exact_copies(paths: Sequence[Path], others: Sequence[Path]) -> dict[int, Twin]:
+    """Return the byte-identical training file of each validation file that has one, by index.
+
+    This finds copies whatever they show, even if they are too plain for keypoint matching.
+    """
     copies: dict[int, Twin] = {}
     for indices in equal_files([*paths, *others]):
         if indices[-1] >= len(paths):
@@ -163,7 +172,7 @@ def split_without_leaks(
 
 
 def leakage_results(leakage: Leakage, images: Sequence[ScoredImage]) -> Iterator[Finding | Checked]:
-    """Yield a finding if any validation image has a near-duplicate, and what could not be searched."""
+    """Yield the leakage finding or a passed check, and report images that were not searched."""
     if leakage.unchecked:
         text = (
             f"near-duplicates of {counted(leakage.unchecked, 'image')} that can't be read, or that "
@@ -186,10 +195,13 @@ def leakage_results(leakage: Leakage, images: Sequence[ScoredImage]) -> Iterator
         yield not_tested("leakage", "near-duplicates in training, since that split has no image.")
 
 
-def _scores(images: Sequence[ScoredImage], leaked: set[ImageId]) -> tuple[float, float, int] | None:
-    """Return AP50 with the leaked images and without them, and how many are left.
+def _ap50_with_and_without(
+    images: Sequence[ScoredImage], leaked: set[ImageId]
+) -> tuple[float, float, int] | None:
+    """Return AP50 with and without the leaked images, and the number of images that remain.
 
-    Returns None if too few are left, or if they lack a class, since the two would not compare.
+    Return None if too few images remain, or if they lack a class, because the two scores would not
+    be comparable.
     """
     clean = [image for image in images if image.id not in leaked]
     boards = Scoreboard(images), Scoreboard(clean)
@@ -202,13 +214,14 @@ def _scores(images: Sequence[ScoredImage], leaked: set[ImageId]) -> tuple[float,
 
 
 def _finding(leakage: Leakage, images: Sequence[ScoredImage]) -> Finding:
+    """Build the finding for leaked images. Its severity follows their share and effect on AP50."""
     count = len(leakage.leaks)
     text = (
         f"{count:,} of the {leakage.images:,} validation images {'has' if count == 1 else 'have'} "
         f"a near-duplicate in training, and {_likeness(leakage.leaks)}."
     )
     before = after = None
-    if scores := _scores(images, {leak.image for leak in leakage.leaks}):
+    if scores := _ap50_with_and_without(images, {leak.image for leak in leakage.leaks}):
         before, after, left = scores
         text += (
             f" AP50 is {100 * before:.1f} with them, and {100 * after:.1f} on the other {left:,}."
@@ -229,6 +242,7 @@ def _finding(leakage: Leakage, images: Sequence[ScoredImage]) -> Finding:
 
 
 def _action(leakage: Leakage) -> str:
+    """Return the advice that fits: record new scenes, split again, or use the written lists."""
     if leakage.is_one_scene:
         return (
             "All of these images come from one video or scene, so no split of them can test this "
@@ -257,7 +271,10 @@ def _action(leakage: Leakage) -> str:
 
 
 def _likeness(leaks: Sequence[Leak]) -> str:
+    """Return a clause that says whether the pairs look like video frames or copies of photos."""
+
     def series(name: str) -> str:
+        """Return a name with its numbers masked, which is the same for one video's frames."""
         return re.sub(r"\d+", "#", source_photo(name))
 
     frames = sum(

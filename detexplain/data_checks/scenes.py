@@ -18,7 +18,7 @@ from detexplain.io.images import small_grey
 from detexplain.system.progress import Advance, ignore
 from detexplain.system.threads import usable_cores
 
-_BATCH = 32  # pairs that are compared at once, before those already linked are left out again
+_BATCH = 32  # pairs compared at once; later batches skip the pairs that are linked by then
 
 
 def source_photo(name: str) -> str:
@@ -30,8 +30,12 @@ def source_photo(name: str) -> str:
 
 
 def equal_files(paths: Sequence[Path]) -> Iterator[list[int]]:
-    """Yield the indices of each set of files with the same bytes. It reads only those of one size."""
-    by_size, by_content = defaultdict(list), defaultdict(list)
+    """Yield the indices of each set of byte-identical files.
+
+    A file is read only if another file has the same size.
+    """
+    by_size = defaultdict(list)
+    by_content = defaultdict(list)
     for index, path in enumerate(paths):
         if path.is_file():
             by_size[path.stat().st_size].append(index)
@@ -47,12 +51,14 @@ def equal_files(paths: Sequence[Path]) -> Iterator[list[int]]:
 def scene_groups(paths: Sequence[Path], advance: Advance = ignore) -> np.ndarray:
     """Return a group number for each file. Chains of near-duplicates share one number."""
     scenes = scipy.cluster.hierarchy.DisjointSet(range(len(paths)))
-    for first, *others in (*equal_files(paths), *_alike_at_a_glance(paths)):
+    for first, *others in (*equal_files(paths), *_thumbnail_groups(paths)):
         for other in others:
             scenes.merge(first, other)
 
     def unsettled() -> Iterator[tuple[int, int]]:
-        seen, done = set(), 0
+        """Yield each likely pair once, unless its files are already in the same scene."""
+        seen = set()
+        done = 0
         for first, second in TwinFinder(paths).likely_pairs():
             advance(first - done)
             done = first
@@ -70,17 +76,19 @@ def scene_groups(paths: Sequence[Path], advance: Advance = ignore) -> np.ndarray
     return np.unique([scenes[index] for index in range(len(paths))], return_inverse=True)[1]
 
 
-def _alike_at_a_glance(paths: Sequence[Path]) -> list[list[int]]:
-    """Return the sets of files whose thumbnails agree, which also links frames with few keypoints."""
-    prints = {}
+def _thumbnail_groups(paths: Sequence[Path]) -> list[list[int]]:
+    """Group the files whose thumbnails agree. This also links frames that have few keypoints."""
+    fingerprints = {}
     for index in sorted(range(len(paths)), key=lambda index: paths[index].name):
         try:
-            prints[index] = fingerprint(
+            fingerprints[index] = fingerprint(
                 cv2.cvtColor(small_grey(paths[index], 256), cv2.COLOR_GRAY2RGB)
             )
         except InputError:
             continue
     members = defaultdict(list)
-    for index, group in zip(prints, near_duplicate_groups(list(prints.values())), strict=True):
+    for index, group in zip(
+        fingerprints, near_duplicate_groups(list(fingerprints.values())), strict=True
+    ):
         members[group].append(index)
     return list(members.values())

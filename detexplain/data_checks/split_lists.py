@@ -1,6 +1,7 @@
-"""Writing the lists of a split without near-duplicates, which users go on to train with.
+"""Writing the image lists of a split without near-duplicates, which users then train with.
 
-A `data.yaml` may name these lists, so no later run deletes them, and none loses what they held.
+A `data.yaml` may name these lists, so a later run never deletes them, and keeps a copy of any list
+that it replaces.
 """
 
 import hashlib
@@ -47,6 +48,7 @@ def _can_be_listed(path: str) -> bool:
 
 
 def _replace_keeping_a_copy(folder: Path, contents: dict[str, bytes]) -> None:
+    """Write the lists. If existing lists differ, first copy them to a subfolder and say so."""
     earlier = {
         name: read_bytes(folder / name, "list", _MAX_BYTES)
         for name in contents

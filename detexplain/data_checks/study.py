@@ -1,4 +1,4 @@
-"""The data's checks as a part of a study: what they store as it runs, and their findings."""
+"""Running the data checks within a study: what they store during the run, and their findings."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -32,18 +32,18 @@ from detexplain.runs.record import Record, records_digest
 from detexplain.runs.setup import Setup
 from detexplain.viz.outlines import TRUE
 
-_KEY = "data"  # among the manifest's details
+_KEY = "data"  # the key of the stored facts in the manifest's details
 _THIN_PICTURES = 4
 
 
 class DataFacts(BaseModel):
-    """What needs the image files or the training split, and so is kept."""
+    """Results that need the image files or the training split, and so are stored with the run."""
 
-    records: str  # a digest of those that it is of
-    compared: str = ""  # and of the files that were searched for twins
-    no_training: str | None = None  # why that split was not read
+    records: str  # a digest of the records that these facts describe
+    compared: str = ""  # a digest of the files that were searched for near-duplicates
+    no_training: str | None = None  # why the training split was not read
     training_photos: dict[str, int] | None = None  # by class
-    training_backgrounds: tuple[int, int] | None = None
+    training_backgrounds: tuple[int, int] | None = None  # images with no object, and all images
     leakage: Leakage | None = None
     thin_pictures: list[Picture] = []
 
@@ -71,11 +71,12 @@ def gather_data_facts(setup: Setup[Any], progress: bool) -> None:
 
 
 def outdate_data_facts(folder: RunFolder[Any]) -> None:
-    """Stop showing the stored facts, since the training split may have changed.
+    """Mark the stored facts as out of date, because the training split may have changed.
 
-    The search for near-duplicates stays stored, and serves again if the files are the same.
+    The result of the search for near-duplicates stays stored, and is reused if the files are the
+    same.
     """
-    if facts := _stored(read_manifest(folder.path)):
+    if facts := _stored_facts(read_manifest(folder.path)):
         folder.store_detail(_KEY, facts.model_copy(update={"records": ""}).model_dump(mode="json"))
 
 
@@ -87,8 +88,10 @@ def _leakage(
     The whole validation split is searched, whatever --limit says, since the lists must hold it all.
     """
     validation = [sample for sample in setup.dataset.samples if sample.path]
-    compared = digest(*([ascii(_stamp(s)) for s in split] for split in (validation, training)))
-    stored = _stored(read_manifest(setup.folder.path))
+    compared = digest(
+        *([ascii(_change_stamp(s)) for s in split] for split in (validation, training))
+    )
+    stored = _stored_facts(read_manifest(setup.folder.path))
     if stored and stored.leakage and stored.compared == compared:
         leakage = stored.leakage
     else:
@@ -101,8 +104,8 @@ def _leakage(
     return compared, leakage
 
 
-def _stamp(sample: Sample) -> tuple[object, ...]:
-    """Return what tells, without reading it, whether an image's file has changed."""
+def _change_stamp(sample: Sample) -> tuple[object, ...]:
+    """Return the metadata that shows whether an image has changed, without reading its file."""
     assert sample.path is not None
     status = sample.path.stat()
     times = status.st_mtime_ns, status.st_ctime_ns
@@ -138,26 +141,30 @@ def training_samples(setup: Setup[Any]) -> list[Sample]:
 
 
 def _thin_pictures(setup: Setup[Any], validation: Sequence[Sample]) -> list[Picture]:
-    evidence, pictures = Evidence(setup.folder.path, "thin"), []
+    """Save one example picture for each of the classes with the fewest validation photos."""
+    evidence = Evidence(setup.folder.path, "thin")
+    pictures = []
     photos = photos_by_class((sample.name, sample.truth) for sample in validation)
     for label in thin_classes(photos, setup.model.labels)[:_THIN_PICTURES]:
         sample, box = next(
             (s, b) for s in validation for b in s.truth or () if b.label == label and not b.crowd
         )
         if sample.path:
-            with warnings.catch_warnings(action="ignore", category=Notice):  # the run gave them
+            # The run has already shown this image's notices.
+            with warnings.catch_warnings(action="ignore", category=Notice):
                 pixels = sample.pixels(setup.model.levels)
             pictures.append(evidence.save(pixels, label, sample.name, [(box.xyxy, TRUE)]))
     evidence.keep_only(pictures)
     return pictures
 
 
-def _stored(manifest: Manifest) -> DataFacts | None:
+def _stored_facts(manifest: Manifest) -> DataFacts | None:
     return DataFacts.model_validate(manifest.details[_KEY]) if _KEY in manifest.details else None
 
 
 def current_facts(manifest: Manifest, records: Sequence[Record[Any]]) -> DataFacts | None:
-    facts = _stored(manifest)
+    """Return the stored facts if they describe exactly these records, or else None."""
+    facts = _stored_facts(manifest)
     return facts if facts and facts.records == records_digest(records) else None
 
 
@@ -168,12 +175,17 @@ def data_results(
     *,
     alarms_measured: bool = False,
 ) -> Iterator[Finding | Checked]:
+    """Yield the findings, and the passed or untested checks, of a run's data checks.
+
+    `alarms_measured` says that false positives were counted on the user's own empty scenes.
+    """
     if not records:
         return
     facts = current_facts(manifest, records) or DataFacts(
         records="", no_training="run the same command again to look for them."
     )
-    # A function's scores are as its author wrote them, and a classifier's often reach 1.
+    # Only a loaded detector is checked for coarse scores. A Python function's scores are as its
+    # author wrote them, and a classifier's often saturate at 1.
     if manifest.given.model and not manifest.model.is_classifier:
         tables = (record.detections for record in records if record.detections is not None)
         yield from coarse_score_findings(np.concatenate([[], *(t.confidence for t in tables)]))
@@ -187,7 +199,7 @@ def data_results(
         yield not_tested("classes", "thin classes and empty scenes, which need --annotations.")
         return
     if len(records) == 1:
-        return  # the user asked about one photo, and knows how little that is
+        return  # the user asked about one photo, and needs no warning that one is too few
     photos = photos_by_class((record.file, record.truth) for record in records)
     in_split = manifest.details.get("dataset", {}).get("images", 0)
     yield from thin_results(

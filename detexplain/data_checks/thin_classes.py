@@ -1,4 +1,4 @@
-"""Classes with too few validation photos to judge.
+"""Finding thin classes, which have too few validation photos to be judged.
 
 AP is a mean over classes, so a class with one box weighs as much as one with a thousand.
 """
@@ -24,13 +24,14 @@ from detexplain.findings.finding import (
 
 LEAST_PHOTOS = 5
 _NAMED_ABSENT = 5
-_NOTABLE_PULL = 0.03  # of AP50
-# Of the classes. Their few boxes may happen to score as the rest do, and pull nothing this time.
+_NOTABLE_CHANGE = 0.03  # the change in AP50 from which thin classes get a warning
+# Thin classes also get a warning if they are this share of all classes, because their few boxes may
+# score like the rest by chance and leave AP50 unchanged.
 _NOTABLE_SHARE = 0.2
 
 
 def photos_by_class(images: Iterable[tuple[str, Sequence[TrueBox] | None]]) -> dict[str, int]:
-    """From each file's name and labels. Augmented copies count once."""
+    """Count each class's photos, given file names and labels. Augmented copies count once."""
     photos = defaultdict(set)
     for name, truth in images:
         for box in truth or ():
@@ -40,10 +41,9 @@ def photos_by_class(images: Iterable[tuple[str, Sequence[TrueBox] | None]]) -> d
 
 
 def thin_classes(photos: Mapping[str, int], labels: Sequence[str]) -> list[str]:
-    return sorted(
-        (c for c, n in photos.items() if n < LEAST_PHOTOS and c in labels),
-        key=lambda c: (photos[c], c),
-    )
+    """Return the model's classes that appear in under `LEAST_PHOTOS` photos, rarest first."""
+    thin = [label for label, count in photos.items() if count < LEAST_PHOTOS and label in labels]
+    return sorted(thin, key=lambda label: (photos[label], label))
 
 
 def thin_results(
@@ -55,7 +55,10 @@ def thin_results(
     *,
     not_run: int,
 ) -> Iterator[Finding | Checked]:
-    """`not_run` counts the split's other images, as those that --limit leaves out."""
+    """Yield a finding about thin classes or a passed check, and report unlabelled classes.
+
+    `not_run` is the number of the split's images that were not run, for example because of --limit.
+    """
     if absent := [label for label in dict.fromkeys(labels) if label not in photos]:
         which = names_in_words(absent)
         if len(absent) > _NAMED_ABSENT:
@@ -70,8 +73,10 @@ def thin_results(
         return
     by_class = {label: float(curve.ap(board.as_is)[0]) for label, curve in board.curves50.items()}
     rest = [value for label, value in by_class.items() if label not in thin]
-    ap50, without = float(np.mean(list(by_class.values()))), float(np.mean(rest)) if rest else None
-    pull, it = 1 if without is None else abs(ap50 - without), "it" if len(thin) == 1 else "them"
+    ap50 = float(np.mean(list(by_class.values())))
+    without = float(np.mean(rest)) if rest else None
+    ap50_change = 1 if without is None else abs(ap50 - without)
+    pronoun = "it" if len(thin) == 1 else "them"
     share = len(thin) / len(by_class)
     if len(thin) == 1:
         boxes = counted(Counter(board.object_class)[thin[0]], "validation box")
@@ -86,20 +91,20 @@ def thin_results(
             f"photos, too few to judge: {names_in_words(thin)}"
         )
     if without is not None:
-        text += f". AP50 is {100 * ap50:.1f} with {it} and {100 * without:.1f} without"
+        text += f". AP50 is {100 * ap50:.1f} with {pronoun} and {100 * without:.1f} without"
     action = (
         f"Collect 20 or more validation photos of {'it' if len(thin) == 1 else 'each'}, or "
-        f"leave {it} out."
+        f"leave {pronoun} out."
     )
     if not_run > len(board.images) / 10:
         action = f"Run the split's other {counted(not_run, 'image')} before you collect more."
     yield Finding(
         kind="thin-class",
-        severity="warn" if pull >= _NOTABLE_PULL or share >= _NOTABLE_SHARE else "note",
+        severity="warn" if ap50_change >= _NOTABLE_CHANGE or share >= _NOTABLE_SHARE else "note",
         text=f"{text}.",
         action=action,
         classes=thin,
         figures={"classes": len(thin), "ap50": ap50, "ap50_without": without},
-        cost=min(pull, 0.3) / 3,
+        cost=min(ap50_change, 0.3) / 3,
         pictures=pictures,
     )

@@ -1,7 +1,7 @@
-"""Near twins: two files that show one scene, though cropped, turned, mirrored or relit.
+"""Finding near-duplicates: images of one scene, even if cropped, rotated, mirrored or relit.
 
-Keypoints vote for likely pairs. A pair counts only if the pictures agree once they are aligned,
-over much of their area, so that a shared watermark or padding makes no twin.
+ORB keypoints vote for likely pairs. A pair counts only if the aligned images agree over much of
+their area, so a shared watermark or padding does not make a near-duplicate.
 """
 
 import heapq
@@ -20,16 +20,16 @@ from detexplain.io.images import small_grey
 from detexplain.system.progress import Advance, ignore
 from detexplain.system.threads import usable_cores
 
-_SIDE = 256
-_KEYPOINTS = 250  # of an image, for the vote
-_FINE_KEYPOINTS = 600  # for aligning a pair
-_NEAR_BITS = 48  # of 256, by which two views of a keypoint may differ
+_SIDE = 256  # images are compared with their longer side at this many pixels
+_KEYPOINTS = 250  # keypoints per image for voting
+_FINE_KEYPOINTS = 600  # keypoints per image for aligning a pair
+_NEAR_BITS = 48  # two views of a keypoint may differ in this many of a descriptor's 256 bits
 _NEIGHBOURS = 4
 _LEAST_VOTES = 3
-_CANDIDATES = 3  # for each image, that are aligned
+_CANDIDATES = 3  # how many of each image's likeliest matches are aligned
 _LEAST_INLIERS = 8
 _TILE = 24
-_AGREEING_TILES = 0.35  # of those with detail
+_AGREEING_TILES = 0.35  # the share of detailed tiles that must agree in a near-duplicate
 _TILE_CORRELATION = 0.7
 _COARSE_CORRELATION = 0.6
 _CHUNK = 256  # images that are read ahead
@@ -37,27 +37,35 @@ _CHUNK = 256  # images that are read ahead
 
 @dataclass(frozen=True)
 class Twin:
+    """The near-duplicate that was found for an image."""
+
     other: int  # its index among the images that were searched
-    agreement: float  # the share of the detail that both show alike
-    in_place: bool  # no crop, turn or mirror lies between them
+    agreement: float  # the share of detailed tiles that agree once the images are aligned
+    in_place: bool  # whether the images align without any crop, rotation or mirroring
 
 
 @dataclass(frozen=True)
 class Search:
-    twins: dict[int, Twin]  # by the index of each image that has one
+    """The near-duplicates that one search found, and the searched files that it could not read."""
+
+    twins: dict[int, Twin]  # by the position of each indexed image that has a near-duplicate
     unreadable: list[Path]
 
 
 class TwinFinder:
-    """Holds the smaller set. The larger is read once, so time is linear and memory constant."""
+    """A keypoint index of one set of images, which finds their near-duplicates in another set.
+
+    Index the smaller set. The larger set is streamed once, so time is linear in its size and memory
+    is constant.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
-        described = list(_described(paths, mirror=True))
+        described = list(_read_descriptors(paths, mirror=True))
         self.too_plain = [
-            p
-            for p, d in zip(paths, described, strict=True)
-            if d is None or len(d) < 2 * _LEAST_INLIERS
+            path
+            for path, descriptors in zip(paths, described, strict=True)
+            if descriptors is None or len(descriptors) < 2 * _LEAST_INLIERS
         ]
         parts = [
             _no_keypoints() if descriptors is None else descriptors for descriptors in described
@@ -66,10 +74,10 @@ class TwinFinder:
         self._index = KeypointIndex([_no_keypoints(), *parts])
 
     def search(self, others: Sequence[Path], advance: Advance = ignore) -> Search:
-        """For each held image, its best twin among `others`."""
+        """Find the best near-duplicate among `others` for each indexed image."""
         best: list[list[tuple[float, int]]] = [[] for _ in self._paths]
         unreadable = []
-        for number, descriptors in enumerate(_described(others, mirror=False)):
+        for number, descriptors in enumerate(_read_descriptors(others, mirror=False)):
             if descriptors is None:
                 unreadable.append(others[number])
             elif len(descriptors) and len(self._owners) >= _NEIGHBOURS:
@@ -79,6 +87,7 @@ class TwinFinder:
             advance(1)
 
         def first_twin(image: int) -> Twin | None:
+            """Return the first candidate, in order of votes, that is confirmed by alignment."""
             for _, number in sorted(best[image], reverse=True):
                 if match := compare_files(self._paths[image], others[-number]):
                     return Twin(-number, *match)
@@ -89,24 +98,27 @@ class TwinFinder:
             return Search({image: twin for image, twin in twins if twin}, unreadable)
 
     def likely_pairs(self) -> Iterator[tuple[int, int]]:
-        """Yield each held image with the few others that share most keypoints with it."""
-        for image, descriptors in enumerate(_described(self._paths, mirror=False)):
+        """Yield pairs of each indexed image and the few others that share most of its keypoints."""
+        for image, descriptors in enumerate(_read_descriptors(self._paths, mirror=False)):
             if descriptors is not None and len(descriptors) and len(self._owners) >= _NEIGHBOURS:
                 votes = sorted(self._votes(descriptors, but=image), key=lambda pair: -pair[1])
                 yield from ((image, other) for other, _ in votes[:_CANDIDATES])
 
     def _votes(self, descriptors: np.ndarray, but: int = -1) -> Iterator[tuple[int, float]]:
-        """Yield each held image that shares keypoints with these, except `but`, with its score."""
+        """Yield each indexed image that shares keypoints with `descriptors`, with its vote total.
+
+        The image whose number is `but` is skipped.
+        """
         neighbours, distances = self._index.nearest(descriptors, _NEIGHBOURS + (but >= 0))
         near = (distances <= _NEAR_BITS) & (self._owners[neighbours] != but)
-        # A keypoint votes once for an image, however many of its own resemble it.
+        # A keypoint votes once for an image, however many of that image's keypoints resemble it.
         ballots = np.unique(
             np.column_stack([np.nonzero(near)[0], self._owners[neighbours[near]]]),
             axis=0,
         )
         keypoints, voted = ballots.T
         images, ballot_of, counts = np.unique(voted, return_inverse=True, return_counts=True)
-        # A keypoint that many images have, as a watermark's, tells little about any one.
+        # A keypoint that many images share, as in a watermark, says little about any one of them.
         votes = np.bincount(ballot_of, np.bincount(keypoints)[keypoints] ** -3.0)
         enough = counts >= _LEAST_VOTES
         return zip(images[enough].tolist(), votes[enough].tolist(), strict=True)
@@ -116,12 +128,15 @@ def _no_keypoints() -> np.ndarray:
     return np.empty((0, DESCRIPTOR_BYTES), np.uint8)
 
 
-def _described(paths: Sequence[Path], *, mirror: bool) -> Iterator[np.ndarray | None]:
-    """Each image's keypoints' descriptors, or None if it can't be read."""
+def _read_descriptors(paths: Sequence[Path], *, mirror: bool) -> Iterator[np.ndarray | None]:
+    """Yield each image's ORB descriptors, or None if the image can't be read.
+
+    If `mirror` is true, the descriptors of the mirrored image are included.
+    """
 
     def describe(path: Path) -> np.ndarray | None:
         try:
-            grey = _picture(path)
+            grey = _normalised_grey(path)
         except InputError:
             return None
         views = (grey, cv2.flip(grey, 1)) if mirror else (grey,)
@@ -132,8 +147,8 @@ def _described(paths: Sequence[Path], *, mirror: bool) -> Iterator[np.ndarray | 
             yield from pool.map(describe, paths[start : start + _CHUNK])
 
 
-def _picture(path: Path) -> np.ndarray:
-    """Without its padding, at one size, and with its levels evened out, which undoes relighting."""
+def _normalised_grey(path: Path) -> np.ndarray:
+    """Read an image in grey, crop its padding, resize it, and equalise it to undo relighting."""
     grey = small_grey(path, _SIDE)
     rows, columns = (np.flatnonzero(grey.std(axis=axis) > 2) for axis in (1, 0))
     if min(len(rows), len(columns)) > _TILE:
@@ -143,18 +158,19 @@ def _picture(path: Path) -> np.ndarray:
 
 
 def _keypoints(grey: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and ORB descriptors of up to `most` keypoints."""
     if min(grey.shape) <= _TILE:
         return np.empty((0, 2), np.float32), _no_keypoints()
     orb = cv2.ORB.create(
         8 * most, nlevels=5, edgeThreshold=16, fastThreshold=10, scoreType=cv2.ORB_FAST_SCORE
     )
-    keypoints, descriptors = orb.compute(grey, _spread(orb.detect(grey), most))
+    keypoints, descriptors = orb.compute(grey, _spread_over_grid(orb.detect(grey), most))
     points = np.array([keypoint.pt for keypoint in keypoints], np.float32).reshape(-1, 2)
     return points, _no_keypoints() if descriptors is None else descriptors
 
 
-def _spread(keypoints: Sequence[cv2.KeyPoint], most: int) -> list[cv2.KeyPoint]:
-    """The strongest of each part of the picture in turn, or lettering would take them all."""
+def _spread_over_grid(keypoints: Sequence[cv2.KeyPoint], most: int) -> list[cv2.KeyPoint]:
+    """Pick the strongest keypoints from each grid cell in turn, so text can't take them all."""
     if not keypoints:
         return []
     parts = np.asarray(cv2.KeyPoint.convert(keypoints)) // (_SIDE // 6) @ [1, 8]
@@ -164,8 +180,8 @@ def _spread(keypoints: Sequence[cv2.KeyPoint], most: int) -> list[cv2.KeyPoint]:
 
 
 def compare_files(path: Path, other_path: Path) -> tuple[float, bool] | None:
-    """Their agreement and whether they lie in place, if they are twins."""
-    picture, other = _picture(path), _picture(other_path)
+    """Return `Twin`'s agreement and in_place for two near-duplicates, or None for other pairs."""
+    picture, other = _normalised_grey(path), _normalised_grey(other_path)
     other_points, other_descriptors = _keypoints(other, _FINE_KEYPOINTS)
     for view in (picture, cv2.flip(picture, 1)):
         points, descriptors = _keypoints(view, _FINE_KEYPOINTS)
@@ -178,14 +194,15 @@ def compare_files(path: Path, other_path: Path) -> tuple[float, bool] | None:
             [(m.queryIdx, m.trainIdx) for m in matches if m.distance <= 1.25 * _NEAR_BITS], int
         ).reshape(-1, 2)
         for matrix in _alignments(other_points[pairs[:, 0]], points[pairs[:, 1]]):
-            if (agreement := _agreement(view, other, matrix)) >= _AGREEING_TILES:
+            agreement = _agreement(view, other, matrix)
+            if agreement >= _AGREEING_TILES:
                 unmoved = np.abs((matrix - np.eye(2, 3)) * [_SIDE, _SIDE, 1]).max() < 3
                 return agreement, bool(unmoved and view is picture)
     return None
 
 
 def _alignments(source: np.ndarray, target: np.ndarray) -> Iterator[np.ndarray]:
-    """The best few, since the first may be those of a watermark."""
+    """Yield up to three RANSAC affine transforms, since the first may align only a watermark."""
     for _ in range(3):
         if len(source) < _LEAST_INLIERS:
             return
@@ -201,6 +218,11 @@ def _alignments(source: np.ndarray, target: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _agreement(picture: np.ndarray, other: np.ndarray, matrix: np.ndarray) -> float:
+    """Return the share of detailed tiles that correlate once `other` is warped onto `picture`.
+
+    The result is 0 if the images overlap too little, differ at a coarse scale, or have too few
+    tiles with detail.
+    """
     size = size_of(picture)
     shared = cv2.warpAffine(np.ones_like(other), matrix, size) > 0
     aligned = cv2.warpAffine(other, matrix, size, borderMode=cv2.BORDER_REPLICATE)
@@ -226,7 +248,7 @@ def _agreement(picture: np.ndarray, other: np.ndarray, matrix: np.ndarray) -> fl
 
 
 def _correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Row by row."""
+    """Return the Pearson correlation of each row of `a` with the same row of `b`."""
     a, b = (side - side.mean(axis=1, keepdims=True) for side in (a, b))
     return (a * b).sum(axis=1) / np.maximum(
         np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1), 1e-6
