@@ -1,1 +1,1 @@
-"""Attribution methods. Each sees the model only through a probe."""
+"""Attribution methods, which make saliency maps. Each calls the model only through a `Probe`."""

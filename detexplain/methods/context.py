@@ -1,6 +1,7 @@
-"""Testing whether a detection needs its surroundings, and searching those for a small cue.
+"""Tests whether a detection needs its surroundings, and searches them for a cue.
 
-Rectangles are fractions of the image.
+A cue is a small region outside the box whose removal loses the detection. All rectangles are given
+in fractions of the image.
 """
 
 from collections.abc import Sequence
@@ -18,19 +19,21 @@ from detexplain.perturb.edits import JITTER, Edit, Hide, Move
 from detexplain.perturb.patches import WHOLE, Patch
 from detexplain.probe.probe import Probe
 
-_LARGEST_CUE = 0.12  # of the image
+_LARGEST_CUE = 0.12  # as a share of the image's area
 _SHORTEST = 0.07  # the shortest side of a cue
-_LEAST_SURROUNDINGS = 0.02  # of the image
-_ALONE_PASSES, _SEARCH_PASSES, _CONFIRMING_PASSES = 3, 16, 7
-# The share of its confidence that a cue may leave. Without this rule, anything would be a cue for a
-# box that is barely over the threshold.
-_HARMED = 0.6
+_LEAST_SURROUNDINGS = 0.02  # the share of the image that must lie outside the box for a test
+_ALONE_PASSES = 3
+_SEARCH_PASSES = 16
+_CONFIRMING_PASSES = 7
+# Hiding a cue must leave at most this share of the confidence. Without this rule, anything would be
+# a cue for a box that is barely over the threshold.
+_MOST_LEFT = 0.6
 _LEAD_WEIGHT = 0.01
 
 
 @dataclass(frozen=True)
 class _Hiding:
-    """One pass: a rectangle that is hidden outside the box, and a shift of the whole picture."""
+    """The edits of one pass: a rectangle to hide outside the box, and a shift of the image."""
 
     hidden: Corners | None
     fill: str
@@ -41,15 +44,17 @@ class ContextTest:
     """Tests the surroundings of one of a probe's targets."""
 
     def __init__(self, probe: Probe, box: int, fill: str, fills: Sequence[str]) -> None:
-        """It searches with `fill`, and confirms with all `fills`."""
+        """Prepare to test target number `box`. Searches use `fill`, and confirmations `fills`."""
         self._is_classifier = probe.model.is_classifier
         self._experiment = Experiment(probe.executor, probe.image.pixels, probe.usual_threshold)
-        self._place, self._label = target_places(probe)[box], probe.targets[box].label
+        self._place = target_places(probe)[box]
+        self._label = probe.targets[box].label
         self._before = unmasked_outcomes(probe)[box]
         self._fill = fill
         self._fills = (sorted(fills, key=lambda other: other != fill) * 3)[:3]
         self._xyxy = np.array(self._place.xyxy)
-        size, sides = np.array(probe.frame.size), self._xyxy[2:] - self._xyxy[:2]
+        size = np.array(probe.frame.size)
+        sides = self._xyxy[2:] - self._xyxy[:2]
         # A shift is a whole number of the model's pixels, and less for a small box.
         self._step = np.maximum(np.rint(size * np.minimum(JITTER, 0.05 * sides)), 1) / size
         self._slack = np.tile(self._step, 2) * [-1, -1, 1, 1]
@@ -59,7 +64,10 @@ class ContextTest:
         self._seen: dict[_Hiding, Outcome] = {}
 
     def run(self, passes: int) -> Context:
-        """Hide the surroundings, and search them if that ends the detection, within `passes`."""
+        """Hide the surroundings, and search them for cues if that loses the detection.
+
+        At most `passes` passes are spent. A target that can't be tested gets an empty result.
+        """
         has_surroundings = area(np.array(self._spared)) < 1 - _LEAST_SURROUNDINGS
         is_testable = has_surroundings and self._before.detected(self._label)
         if self._is_classifier or not is_testable or passes < _ALONE_PASSES:
@@ -77,12 +85,15 @@ class ContextTest:
         )
 
     def _is_ended(self, outcome: Outcome) -> bool:
+        """Return whether the detection is lost in this outcome."""
         return not outcome.survives(self._label, self._before)
 
     def _share_left(self, outcome: Outcome) -> float:
+        """Return the share of the original confidence that remains in this outcome."""
         return outcome.confidence(self._label) / self._before.confidence(self._label)
 
     def _cues(self, passes: int) -> list[StoredCue]:
+        """Find and confirm as many separate cues as the passes allow."""
         cues: list[StoredCue] = []
         start = worst_window(self._harms, least=0)
         while start and (cue := self._cue(start, passes)):
@@ -126,21 +137,22 @@ class ContextTest:
         return float(area(box)[0] - overlap(box, np.array([self._box]))[0, 0])
 
     def _surrounds_box(self, xyxy: Corners) -> bool:
-        """Return whether a rectangle is a rim around the box: the object's outline, and no cue."""
+        """Return whether a rectangle encloses the box. It then hides an outline, and is no cue."""
         return bool((xyxy[:2] < self._xyxy[:2]).all() and (self._xyxy[2:] < xyxy[2:]).all())
 
     def _harms(self, parts: list[Corners]) -> np.ndarray:
-        """Return the share of the confidence that hiding each part costs, or -1 if it is little."""
+        """Return the share of the confidence lost by hiding each part, or -1 if little is lost."""
         outcomes = self._outcomes([_Hiding(part, self._fill) for part in parts])
         left = np.array(list(map(self._share_left, outcomes)))
-        # The lead still moves where the confidence is near 0, and tells part of a cue from all.
+        # The log-odds lead still changes where the confidence is near 0, so it tells hiding part of
+        # a cue from hiding all of it.
         leads = np.array([outcome.lead(self._label) for outcome in outcomes])
-        return np.where(left <= _HARMED, 1 - left - _LEAD_WEIGHT * np.minimum(leads, 0), -1)
+        return np.where(left <= _MOST_LEFT, 1 - left - _LEAD_WEIGHT * np.minimum(leads, 0), -1)
 
     def _confirmed(self, xyxy: Corners) -> StoredCue | None:
-        """Return the cue if hiding it ends the detection under every fill and on shifted copies.
+        """Return the cue if hiding it loses the detection under every fill and on shifted copies.
 
-        Those copies must still be detected with nothing hidden.
+        As a control, the shifted copies must still be detected with nothing hidden.
         """
         first, second, third = self._fills
         stages = (
@@ -150,7 +162,7 @@ class ContextTest:
         outcomes: list[Outcome] = []
         for hidings in stages:
             outcomes += self._outcomes(hidings)
-            if not all(self._is_ended(o) and self._share_left(o) <= _HARMED for o in outcomes):
+            if not all(self._is_ended(o) and self._share_left(o) <= _MOST_LEFT for o in outcomes):
                 return None
         controls = self._outcomes([_Hiding(None, first, 1), _Hiding(None, first, -1)])
         if any(map(self._is_ended, controls)):
@@ -160,6 +172,7 @@ class ContextTest:
         return StoredCue(xyxy, self._box, confidence, becomes)
 
     def _outcomes(self, hidings: list[_Hiding]) -> list[Outcome]:
+        """Run the model under each hiding, and record the outcomes."""
         outcomes = self._experiment.at(self._place, list(map(self._edits, hidings)))
         self._seen.update(zip(hidings, outcomes, strict=True))
         return outcomes

@@ -1,4 +1,7 @@
-"""Maps that never call the model. A method that can't beat them says nothing about it."""
+"""Baseline maps that never call the model.
+
+A method that can't beat these baselines says nothing about the model.
+"""
 
 import cv2
 import numpy as np
@@ -10,7 +13,7 @@ from detexplain.probe.probe import Probe
 
 
 def box_prior(probe: Probe, options: Options) -> list[Attribution]:
-    """A Gaussian on the box, with a standard deviation of a quarter of each side."""
+    """Return a Gaussian on each box, with a standard deviation of a quarter of each side."""
     distances = (box_distance(xyxy, probe.frame.size) for xyxy in probe.boxes)
     # The faint tail keeps far pixels in order where the Gaussian underflows.
     heats = (np.exp(-2 * distance) + 1e-12 / (1 + distance) for distance in distances)
@@ -18,6 +21,7 @@ def box_prior(probe: Probe, options: Options) -> list[Attribution]:
 
 
 def random_field(probe: Probe, options: Options) -> list[Attribution]:
+    """Return a map of smooth random noise for each target."""
     fields = options.rng().random((len(probe.targets), options.grid, options.grid), np.float32)
     size = (8 * options.grid,) * 2
     heats = (cv2.resize(field, size, interpolation=cv2.INTER_CUBIC) for field in fields)

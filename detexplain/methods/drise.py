@@ -1,4 +1,4 @@
-"""D-RISE (Petsiuk et al. 2021): the mean score of soft random masks, weighted at each pixel."""
+"""D-RISE (Petsiuk et al. 2021), which averages the scores of soft random masks at each pixel."""
 
 from functools import cache
 
@@ -13,6 +13,7 @@ from detexplain.probe.score import Scores
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
+    """Return each target's map: the mean score, weighted by how much each mask shows a pixel."""
     masks = SoftMasks(probe.frame.size, options.grid, options.budget, options.rng())
     shown = cache(lambda count: np.maximum(masks.weighted_sum(np.ones(count)), 1e-12))
 

@@ -1,4 +1,4 @@
-"""From an image and targets to explanations."""
+"""`explain`, which runs a method on the targets of one image and builds their explanations."""
 
 import time
 from collections.abc import Callable
@@ -54,20 +54,20 @@ def explain(
     """Explain boxes of one image: `targets`, or one `box`, or else the model's own detections.
 
     Args:
-        model: From `load_model`.
+        model: A model from `load_model`.
         image: A path, a PIL image or an RGB array.
         targets: Detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
         method: By default "hsic-search", or "hsic-focus" with `versus` or budget="auto".
-        budget: The most masked passes behind one map; "efficient" (764); "accurate" (1,536); or
-            "auto", to go on until the maps are stable.
+        budget: The most masked forward passes to spend on one map. Give a number, "efficient"
+            (764), "accurate" (1,536), or "auto" to go on until the maps are stable.
         cap: The most passes for budget="auto".
         seed: The same seed gives the same map.
-        grid: Cells along a side; for superpixels, the root of their number.
+        grid: The number of cells along a side. For superpixels, the square root of their number.
         cells: "grid" or "superpixels", where the method offers both.
         fill: What replaces hidden pixels: "black", "grey" or "blur". By default
             "hsic-search" uses grey and confirms its regions with all three; the others use black.
-        top: How many of the best detections: 5, or 1 for a classifier.
-        threshold: The least confidence of a detection: 0.3, or 0 for a classifier.
+        top: How many of the best detections to explain. By default 5, or 1 for a classifier.
+        threshold: The least confidence of a detection. By default 0.3, or 0 for a classifier.
         label: The class of `box`, or else the only class of detections to explain.
         box: Any box in the image's pixels, whether the model finds it or not.
         versus: A class. The signed map then shows why it is the target's class and not that one.
@@ -85,20 +85,21 @@ def explain(
     """
     model = check_model(model)
     pixels = read_image(image, model.levels)
-    seen = ModelImage(model, pixels)
+    model_image = ModelImage(model, pixels)
     threshold = None if threshold is None else check_fraction("threshold", threshold)
     if box is not None:
         if label is None or targets is not None:
             raise InputError("A typed box needs its class in --label, and no other targets.")
-        targets, label = Target(box, label), None
+        targets = Target(box, label)
+        label = None
     if targets is None:
         targets = best_detections(
-            model, seen.detect, top, threshold, [] if label is None else [label]
+            model, model_image.detect, top, threshold, [] if label is None else [label]
         )
     elif (top, label) != (None, None):
         raise InputError(
-            "top and label choose among detections. Leave them out when you give "
-            "the boxes yourself."
+            "top and label choose among detections. "
+            "Leave them out when you give the boxes yourself."
         )
     chosen = as_targets(targets, size_of(pixels), model.labels)
     chosen = _with_rivals(model, chosen, versus)
@@ -106,7 +107,9 @@ def explain(
     options = resolve_options(
         method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, fill=fill, signed=signed
     )
-    return explain_targets(seen, chosen, options, fill, progress=progress, threshold=threshold)[0]
+    return explain_targets(
+        model_image, chosen, options, fill, progress=progress, threshold=threshold
+    )[0]
 
 
 def best_detections(
@@ -116,6 +119,7 @@ def best_detections(
     threshold: float | None,
     classes: list[str],
 ) -> list[Target]:
+    """Return the `top` most confident detections, only of `classes` if any are given."""
     top = model.top if top is None else check_count("top", top, 1)
     wanted = {model.labels[find_label(name, model.labels)] for name in classes}
     detections = detect(threshold=threshold, top=max(1000, len(model.labels)) if wanted else top)
@@ -123,7 +127,10 @@ def best_detections(
 
 
 def _with_rivals(model: Detector, targets: list[Target], versus: str | None) -> list[Target]:
-    """Targets under the model's own spellings. One that is itself the rival class is left out."""
+    """Return the targets with their `versus` class set, and labels spelled as the model does.
+
+    A target whose own label is the `versus` class is left out.
+    """
 
     def canonical(name: str | None) -> Any:
         return None if name is None else model.labels[find_label(name, model.labels)]
@@ -153,13 +160,18 @@ def explain_targets(
     progress: bool | None,
     threshold: float | None = None,
 ) -> tuple[list[Explanation], int]:
-    """`explain`, for inputs that are already checked. Also gives the masked passes in all."""
+    """Explain targets as `explain` does, for inputs that are already checked.
+
+    Returns the explanations and the total number of masked passes.
+    """
     if not targets:
         return [], 0
     start = time.perf_counter()
     method = find_method(options.method)
-    total, fill = method.total_passes(options.budget, len(targets)), fill or method.fill
-    model, pixels = image.model.for_passes(total), image.pixels
+    total = method.total_passes(options.budget, len(targets))
+    fill = fill or method.fill
+    model = image.model.for_passes(total)
+    pixels = image.pixels
     if model is not image.model:  # another engine's scores may differ in their last digits
         image = ModelImage(model, pixels)
     with progress_bar(options.method, total, "passes", progress) as advance, one_blas_thread():
@@ -200,6 +212,7 @@ def explain_targets(
 
 
 def _status(target: Target, outcome: Outcome) -> Status:
+    """Record what the model detects at the target's box in the unmasked image."""
     rival = outcome.rival(target.label) or ""
     return Status(
         detected_confidence=outcome.confidence(target.label),
@@ -212,20 +225,21 @@ def _status(target: Target, outcome: Outcome) -> Status:
 def _with_notes(
     attribution: Attribution, target: Target, status: Status, probe: Probe, method: Method
 ) -> Attribution:
+    """Return the attribution with its warnings adapted to this target."""
     x0, y0, x1, y1 = probe.frame.to_window(np.array(target.xyxy))
     if max(x1 - x0, y1 - y0) < 1:
-        # This is why the map says nothing, and the other warnings would send the user astray.
+        # The box's size is why the map is empty, and the other warnings would mislead.
         note = (
             f"This box is {x1 - x0:.2g}x{y1 - y0:.2g} pixels in the model's input, which is under "
             "one pixel. Crop the image around it, or use --tiles or a larger --size."
         )
         return replace(attribution, warnings=(note,))
     if status.is_missed and not probe.model.is_classifier:
-        # More passes or another fill, which that warning advises, would not bring it back.
+        # The noise warning advises more passes or another fill, which can't help a missed box.
         kept = tuple(warning for warning in attribution.warnings if warning != NOISE)
         attribution = replace(attribution, warnings=kept)
-    cosine = not (method.tells_labels_apart or target.versus or probe.model.is_classifier)
-    if attribution.passes and cosine and shares_its_box(target, probe.model.labels):
+    uses_cosine = not (method.tells_labels_apart or target.versus or probe.model.is_classifier)
+    if attribution.passes and uses_cosine and shares_its_box(target, probe.model.labels):
         note = (
             "This box is detected under another label too, and this method scores both alike. "
             "hsic-search and hsic-focus give each label's own evidence."
@@ -235,7 +249,9 @@ def _with_notes(
 
 
 def _closeup(pixels: np.ndarray, target: Target) -> dict[str, Any]:
-    size, xyxy = size_of(pixels), np.array(target.xyxy)
+    """Return the `closeup` fields for a box that the preview shows too coarsely, or else {}."""
+    size = size_of(pixels)
+    xyxy = np.array(target.xyxy)
     reach = 1.5 * max((xyxy[2:] - xyxy[:2]).max(), 16)
     x0, y0, x1, y1 = clipped(xyxy + reach * np.array([-1, -1, 1, 1]), size).astype(int).tolist()
     if max(size) <= _PREVIEW_SIDE or not (

@@ -1,4 +1,4 @@
-"""`hsic-focus`: HSIC on cells scaled to the boxes, all boxes from one set of passes."""
+"""`hsic-focus`: HSIC on cells that are scaled to the boxes. All boxes share one set of passes."""
 
 from dataclasses import replace
 
@@ -15,19 +15,23 @@ from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
 
 _UNIT = "√HSIC per pixel"
-# A cell is half trusted at this many times the estimator's bias. At 2, the box alone shapes so much
-# of the map that one from random weights starts to resemble it.
+# A cell's measurement and the prior weigh the same where its index is this many times the
+# estimator's bias. At 2, the prior shapes so much of the map that a model with random weights
+# starts to give a similar one.
 _SHRINKAGE = 0.5
-_CENTRE_BIAS = 0.02  # toward the box's centre, which only orders the pixels inside a cell
+_CENTRE_BIAS = 0.02  # this slight pull toward the box's centre only orders the pixels inside a cell
 
 
 def closeness(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
-    """1 at the box's centre, 1/2 at the middle of its sides, and falling slowly beyond."""
+    """Return each pixel's closeness to the centre of the box.
+
+    It is 1 at the centre and 1/2 at the middle of the box's sides, and falls slowly beyond them.
+    """
     return 1 / (1 + box_distance(xyxy, size_of(partition.labels)))
 
 
 def own_cells(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
-    """Which cells lie on the box and its margin."""
+    """Return which cells have most of their area on the box or its margin."""
     inside = partition.labels[box_window(xyxy, size_of(partition.labels))]
     return np.bincount(inside.ravel(), minlength=partition.cells) > partition.areas / 2
 
@@ -35,13 +39,15 @@ def own_cells(xyxy: np.ndarray, partition: Partition) -> np.ndarray:
 def draw(
     partition: Partition, xyxy: np.ndarray, evidence: CellStatistics, signed: bool
 ) -> np.ndarray:
-    """Each cell's dependence for each pixel that it covers.
+    """Return the map of one box: the root of each cell's HSIC index, per pixel of the cell.
 
-    Cells off the box count only if significant, or other boxes' small cells would shine with
-    noise. What the passes can't tell apart is ordered by nearness to the box. A signed map is
-    read and not ranked, so it has no such prior, and shows a large cell at its full strength.
+    Cells off the box count only if they are significant. Otherwise the small cells of other boxes
+    would magnify noise. Cells that the passes can't tell apart are ordered by a prior, their
+    closeness to the box. A signed map is meant to be viewed and not ranked, so it has no such
+    prior, and it shows a large cell at full strength.
     """
-    on_box, significant = own_cells(xyxy, partition), evidence.significant
+    on_box = own_cells(xyxy, partition)
+    significant = evidence.significant
     strength = np.sqrt(np.maximum(evidence.indices - evidence.null.bias, 0))
     strength *= significant | (on_box & (signed | (evidence.effects >= 0)))
     typical_area = partition.labels[box_window(xyxy, size_of(partition.labels))].size / 30
@@ -67,23 +73,25 @@ def _bandwidth(scores: np.ndarray) -> float:
 
 
 def attribute(probe: Probe, options: Options, *, rings: bool = False) -> list[Attribution]:
+    """Return each target's map. `rings` adds medium-sized cells around each box."""
     boxes = probe.boxes
     partition = box_partition(probe.frame, boxes, options.grid, options.cells, rings=rings)
 
     def heat(target: int, evidence: CellStatistics) -> np.ndarray:
         return draw(partition, boxes[target], evidence, bool(probe.targets[target].versus))
 
-    pairs = zip(
-        sample_cells(probe, options, partition, _bandwidth, heat, _UNIT), probe.targets, strict=True
-    )
+    attributions = sample_cells(probe, options, partition, _bandwidth, heat, _UNIT)
     return [
         replace(attribution, unit=SIGNED_UNIT) if target.versus else attribution
-        for attribution, target in pairs
+        for attribution, target in zip(attributions, probe.targets, strict=True)
     ]
 
 
 def signed_map(explanation: Explanation, factor: str | None = None) -> Explanation:
-    """An `hsic-focus` result drawn with signs, for its score or for one factor. Costs no pass."""
+    """Redraw an `hsic-focus` result as a signed map, without running the model.
+
+    The map explains the whole score, or only the `factor` that is named from `FACTORS`.
+    """
     partition, masks = Partition(explanation.partition), explanation.masks
     scores = explanation.scores
     if factor is not None:

@@ -1,4 +1,4 @@
-"""The paper's method, and the steps that all HSIC methods share."""
+"""HSIC attribution (Novello et al. 2022), and the sampling that all HSIC methods share."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,36 +29,44 @@ def sample_cells(
     draw: Callable[[int, CellStatistics], np.ndarray],
     unit: str,
 ) -> list[Attribution]:
-    """Latin hypercube masks over `partition`. `draw` makes a target's map from its evidence."""
-    counts, rng = checkpoints(options), options.rng()
+    """Score Latin hypercube masks over `partition`, and return one attribution per target.
+
+    `bandwidth_of` chooses the kernel's bandwidth from a target's scores. `draw` makes a target's
+    map from its index and its cell statistics.
+    """
+    counts = checkpoints(options)
+    rng = options.rng()
     masks = np.concatenate(
         [latin_hypercube(n, partition.cells, rng, options.keep) for n in np.diff([0, *counts])]
     )
 
     def estimate(target: int, measured: Scores) -> Attribution:
         scores = measured.scores
-        used, bandwidth = masks[: len(scores)], bandwidth_of(scores)
-        evidence = CellStatistics(used, scores, bandwidth)
+        used = masks[: len(scores)]
+        bandwidth = bandwidth_of(scores)
+        statistics = CellStatistics(used, scores, bandwidth)
         return Attribution(
-            heat=draw(target, evidence),
+            heat=draw(target, statistics),
             passes=len(scores),
             unit=unit,
             sampling=Sampling(
                 partition=partition.labels,
-                cell_values=evidence.indices,
+                cell_values=statistics.indices,
                 masks=used,
                 bandwidth=bandwidth,
             ),
-            warnings=() if evidence.significant.any() else (NOISE,),
+            warnings=() if statistics.significant.any() else (NOISE,),
         )
 
     return sample(probe, options, CellMasks(partition, masks.__getitem__), counts, estimate)
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
-    def draw(target: int, evidence: CellStatistics) -> np.ndarray:
-        signs = np.sign(evidence.effects) if probe.targets[target].versus else 1
-        return (signs * evidence.indices).reshape(options.grid, options.grid)
+    """Return each target's HSIC indices on a regular grid, as the paper computes them."""
+
+    def draw(target: int, statistics: CellStatistics) -> np.ndarray:
+        signs = np.sign(statistics.effects) if probe.targets[target].versus else 1
+        return (signs * statistics.indices).reshape(options.grid, options.grid)
 
     partition = grid_partition(probe.frame.size, options.grid)
     attributions = sample_cells(
@@ -68,6 +76,7 @@ def attribute(probe: Probe, options: Options) -> list[Attribution]:
 
 
 def _note_bandwidth(attribution: Attribution) -> Attribution:
+    """Add a warning if the median score was too small to serve as the kernel's bandwidth."""
     bandwidth, is_median = choose_bandwidth(np.asarray(attribution.sampling.scores))
     if is_median:
         return attribution

@@ -1,4 +1,4 @@
-"""Kernel SHAP (Lundberg and Lee 2017), with paired sampling and the sum constraint kept exactly."""
+"""Kernel SHAP (Lundberg and Lee 2017), with paired sampling and an exact sum constraint."""
 
 import math
 from dataclasses import replace
@@ -15,31 +15,37 @@ from detexplain.perturb.superpixels import superpixels
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
 
-_CHUNK = 2048  # rows turned into floats at a time
+_CHUNK = 2048  # masks that are converted to floats at a time, which bounds the memory
 
 
 def default_grid(budget: int) -> int:
-    """Finer cells only where there are passes enough to tell them apart."""
+    """Return the default grid, which is finer only if the budget can tell its cells apart."""
     return 10 if budget >= 1000 else 7
 
 
 def least_budget(cells: int) -> int:
-    """None, all, and each cell alone and left out, which makes the regression solvable."""
+    """Return the fewest passes that make the regression solvable.
+
+    They are the empty mask, the full mask, and each cell both shown alone and left out.
+    """
     return 2 * cells + 2
 
 
 class Coalitions:
-    """Masks, each followed by its complement. The first two are the empty and the full one.
+    """The masks that Kernel SHAP runs, and the regression that turns their scores into values.
 
-    Sizes are listed in full, smallest first, while that costs no more than sampling them would
-    within `listed_budget`, so a budget of 2^cells gives the exact values. The rest are sampled.
+    Each mask is followed by its complement, and the first pair is the empty and the full mask. All
+    coalitions of a size are enumerated, smallest size first, while that costs no more than sampling
+    them would within `listed_budget`. So a budget of 2^cells gives the exact values. The remaining
+    sizes are sampled.
     """
 
     def __init__(
         self, cells: int, budget: int, listed_budget: int, rng: np.random.Generator
     ) -> None:
         sizes = np.arange(1, cells // 2 + 1)
-        # The Shapley kernel's weight on all pairs of a size. At cells / 2, a pair holds two of it.
+        # This is the Shapley kernel's total weight on the pairs of each size. It is halved at cells
+        # / 2, where a mask and its complement have the same size.
         mass = np.where(2 * sizes == cells, 0.5, 1) / (sizes * (cells - sizes))
         blocks, weights = [np.zeros((1, cells), bool)], [0.0]
         while len(sizes):
@@ -65,10 +71,12 @@ class Coalitions:
         self._listed, self._sampled_mass = np.repeat(weights, 2), 2 * mass.sum()
 
     def shapley_values(self, scores: np.ndarray) -> np.ndarray:
-        """One value a cell, from the scores of the first masks."""
-        cells, sampled = self.masks.shape[1], len(scores) - len(self._listed)
+        """Return each cell's Shapley value, from the scores of the first `len(scores)` masks."""
+        cells = self.masks.shape[1]
+        sampled = len(scores) - len(self._listed)
         weights = np.append(self._listed, np.full(sampled, self._sampled_mass / max(sampled, 1)))
-        masks, gains = self.masks[: len(scores)], scores.astype(float) - scores[0]
+        masks = self.masks[: len(scores)]
+        gains = scores.astype(float) - scores[0]
         # Weighted least squares, with a Lagrange multiplier in the last row for the sum.
         system, right = np.zeros((cells + 1, cells + 1)), np.zeros(cells + 1)
         system[-1, :-1] = system[:-1, -1] = 1
@@ -82,6 +90,7 @@ class Coalitions:
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
+    """Return each target's Shapley values as a map over superpixels or grid cells."""
     irregular = options.cells == "superpixels"
     if irregular:
         partition = superpixels(probe.frame.picture, options.grid**2)

@@ -1,4 +1,4 @@
-"""From a method's name and a user's settings to checked options."""
+"""Turns a method's name and a user's settings into checked `Options`."""
 
 import pkgutil
 
@@ -9,10 +9,11 @@ from detexplain.perturb.fills import MAP_FILLS
 
 MAX_BUDGET = 1_000_000
 MAX_GRID = 64
-_CAP = 8  # times a method's default budget, for "auto"
+_CAP = 8  # the default cap of budget="auto", as a multiple of the method's default budget
 
 
 def find_method(name: str) -> Method:
+    """Import and return the method with this name."""
     return pkgutil.resolve_name(METHODS[check_choice("method", name, METHODS)])
 
 
@@ -27,7 +28,10 @@ def resolve_options(
     fill: str | None = None,
     signed: bool = False,
 ) -> Options:
-    """Check a method's settings before any pass is spent. No method means the best that fits."""
+    """Check a method's settings and fill in its defaults, before any pass is spent.
+
+    If `method` is None, the best method that supports the other settings is chosen.
+    """
     auto = isinstance(budget, str) and budget == "auto"
     if method is None:
         method = "hsic-focus" if auto or signed else "hsic-search"
@@ -35,9 +39,9 @@ def resolve_options(
     if fill is not None:
         check_choice("fill", fill, MAP_FILLS)
     if signed and not entry.signed:
-        able = ", ".join(name for name in METHODS if find_method(name).signed)
+        signed_methods = ", ".join(name for name in METHODS if find_method(name).signed)
         raise InputError(
-            f"--versus needs a signed map, which {method} can't give. Use one of: {able}."
+            f"--versus needs a signed map, which {method} can't give. Use one of: {signed_methods}."
         )
     if auto and entry.searches:
         raise InputError(f"--budget auto is for sampled methods. Give {method} a number.")
@@ -55,7 +59,8 @@ def resolve_options(
     seed = check_count("seed", seed, 0)
     if not entry.budget:
         return Options(method, 0, grid, cells, seed, revision=entry.revision)
-    if passes < (least := entry.least_budget(grid**2)):
+    least = entry.least_budget(grid**2)
+    if passes < least:
         raise InputError(
             f"{method} on {grid}x{grid} cells needs a budget of at least {least}, not {passes}. "
             "Raise --budget or lower --grid."
@@ -73,6 +78,7 @@ def resolve_options(
 
 
 def _passes(budget: int | str) -> int:
+    """Convert a budget, given as a number or as the name of a preset, to a number of passes."""
     if isinstance(budget, str) and not budget.lstrip("-").isdecimal():
         if budget not in PRESET_BUDGETS:
             raise InputError(

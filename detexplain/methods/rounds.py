@@ -1,4 +1,4 @@
-"""Spending a sampled method's budget: all at once, or in rounds until the maps are stable."""
+"""Spends a sampled method's budget, either all at once or in rounds until the maps are stable."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,14 +12,19 @@ from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
 from detexplain.stats.correlation import correlation
 
-Estimate = Callable[[int, Scores], Attribution]  # from a target's index and its scores so far
-STABLE = 0.97
-_FIRST = 128
+# Makes an attribution from a target's index and its scores so far.
+Estimate = Callable[[int, Scores], Attribution]
+STABLE = 0.97  # the correlation with its earlier self at which a map counts as stable
+_FIRST_ROUND = 128  # passes
 
 
 def checkpoints(options: Options, step: int = 1, least: int = 2) -> list[int]:
-    """Numbers of passes after which maps are estimated: multiples of `step`, √2 apart."""
-    counts, count = [], float(max(_FIRST, least))
+    """Return the numbers of passes after which the maps are estimated.
+
+    Each is a multiple of `step`. With an automatic budget they grow by a factor of √2 up to the
+    cap. Otherwise the whole budget is the only checkpoint.
+    """
+    counts, count = [], float(max(_FIRST_ROUND, least))
     while options.auto and count < options.budget:
         counts.append(round(count) // step * step)
         count *= 2**0.5
@@ -33,10 +38,10 @@ def sample(
     counts: list[int],
     estimate: Estimate,
 ) -> list[Attribution]:
-    """One attribution a target.
+    """Run the masks in rounds that end at `counts`, and return one attribution per target.
 
-    Rounds end once every map correlates with its own at half the passes. That correlation is also
-    about the map's own with the one that endless passes would give.
+    Sampling stops once every map correlates well with its own estimate from half as many passes.
+    That correlation is also about the one between the map and the limit of endless passes.
     """
     values = np.empty((0, len(probe.targets), Scores.COLUMNS), np.float32)
     history: list[list[Attribution]] = []
@@ -45,7 +50,8 @@ def sample(
         more = probe.run(mask_at, count - len(values), first=len(values))
         values = np.concatenate([values, more.values])
         attributions = [
-            _finished(estimate, *numbered) for numbered in enumerate(Scores(values).by_target())
+            _estimate_with_scores(estimate, target, measured)
+            for target, measured in enumerate(Scores(values).by_target())
         ]
         if len(history) == 2:
             agreement = [_agreement(*pair) for pair in zip(history[0], attributions, strict=True)]
@@ -61,7 +67,8 @@ def sample(
     ]
 
 
-def _finished(estimate: Estimate, target: int, measured: Scores) -> Attribution:
+def _estimate_with_scores(estimate: Estimate, target: int, measured: Scores) -> Attribution:
+    """Estimate a target's map and attach its scores. A constant score gives a map of zeros."""
     attribution = estimate(target, measured)
     attribution = replace(
         attribution,
@@ -78,8 +85,9 @@ def _finished(estimate: Estimate, target: int, measured: Scores) -> Attribution:
 
 
 def _agreement(before: Attribution, now: Attribution) -> float:
+    """Return the correlation between an earlier estimate of a map and the current one."""
     if not now.heat.any():
-        return 1.0  # more passes would be as constant
+        return 1.0  # more passes would give the same constant score
     if before.sampling.cell_values is None or now.sampling.cell_values is None:
         return correlation(before.heat, now.heat)
     return correlation(before.sampling.cell_values, now.sampling.cell_values)

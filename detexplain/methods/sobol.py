@@ -1,4 +1,4 @@
-"""Sobol attribution (Fel et al. 2021): total indices of cells that are dimmed by degrees."""
+"""Sobol attribution (Fel et al. 2021): the total Sobol indices of gradually dimmed cells."""
 
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
@@ -13,11 +13,16 @@ from detexplain.probe.score import Scores
 
 
 def least_budget(cells: int) -> int:
+    """Return the passes that two rows of the design take, which is the least accepted."""
     return 2 * (cells + 2)
 
 
 class Design:
-    """Rows of quasi-random matrices A and B, then A's with each cell in turn taken from B's."""
+    """The masks of the Sobol estimator, which come from two quasi-random matrices A and B.
+
+    Each row takes cells + 2 passes: the row of A, the row of B, and then the row of A with each
+    cell in turn taken from B.
+    """
 
     def __init__(self, cells: int, budget: int, rng: np.random.Generator) -> None:
         self.row_passes = cells + 2
@@ -27,7 +32,7 @@ class Design:
         self._a, self._b = np.split(points[:rows].astype(np.float32), 2, axis=1)
 
     def __call__(self, index: int) -> np.ndarray:
-        """How much of each cell is shown in one pass, from 0 to 1."""
+        """Return how much of each cell is shown in one pass, from 0 to 1."""
         row, step = divmod(index, self.row_passes)
         levels = (self._b if step == 1 else self._a)[row].copy()
         if step >= 2:
@@ -35,13 +40,14 @@ class Design:
         return levels
 
     def total_indices(self, scores: np.ndarray) -> np.ndarray:
-        """Jansen's estimator."""
+        """Return each cell's total Sobol index, by Jansen's estimator."""
         steps = scores.astype(float).reshape(-1, self.row_passes).T
         change = ((steps[2:] - steps[0]) ** 2).mean(axis=1) / 2
         return change / (steps[:2].var(ddof=1) or 1)
 
 
 def attribute(probe: Probe, options: Options) -> list[Attribution]:
+    """Return each target's total Sobol indices on a regular grid."""
     partition = grid_partition(probe.frame.size, options.grid)
     design = Design(partition.cells, options.budget, options.rng())
 

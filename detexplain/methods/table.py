@@ -1,4 +1,4 @@
-"""The methods by name. Each is imported when it is used, so that `--help` can list them."""
+"""Lists the methods by name. Each is imported only when used, so `--help` need not load them."""
 
 METHODS = {
     "hsic-search": "detexplain.methods.search.method:SEARCH",

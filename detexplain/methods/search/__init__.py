@@ -1,1 +1,1 @@
-"""`hsic-search`: screen with HSIC, eliminate cells from coarse to fine, and confirm regions."""
+"""`hsic-search`, which screens with HSIC, removes cells coarse to fine, and confirms regions."""

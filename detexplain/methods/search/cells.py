@@ -1,4 +1,4 @@
-"""One box's cells at three sizes: coarse ones, their quarters, and those quarters' own."""
+"""Builds one box's cells at three sizes: coarse cells, quarters, and quarters of quarters."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,17 @@ from detexplain.perturb.box_cells import box_partition
 
 @dataclass(frozen=True, eq=False)
 class CellTree:
-    """Each array has an entry for each of the finest cells."""
+    """The nested cells of one box. `coarse`, `quarter` and `on_box` run over the finest cells."""
 
     finest: Partition
-    coarse: np.ndarray  # the coarse cell that it lies in
-    quarter: np.ndarray  # and the quarter
+    coarse: np.ndarray  # the index of the coarse cell that contains each finest cell
+    quarter: np.ndarray  # the index of the quarter that contains it
     on_box: np.ndarray
-    closeness: np.ndarray  # of each pixel to the box's centre
+    closeness: np.ndarray  # each pixel's closeness to the box's centre
 
 
 def cell_tree(frame: Frame, xyxy: np.ndarray, options: Options) -> CellTree:
+    """Build the cells of one box. Only the cells on the box are quartered a second time."""
     coarse = box_partition(frame, xyxy[None], options.grid, options.cells, rings=True)
     on_box = focus.own_cells(xyxy, coarse)
     quarters, coarse_of = _quarters(coarse, np.ones(coarse.cells, bool))
@@ -32,8 +33,9 @@ def cell_tree(frame: Frame, xyxy: np.ndarray, options: Options) -> CellTree:
 
 
 def _quarters(cells: Partition, chosen: np.ndarray) -> tuple[Partition, np.ndarray]:
-    """The chosen cells cut in four at their centres, and the cell that each part comes from."""
-    labels, cut = 4 * cells.labels.astype(np.int32), chosen[cells.labels]
+    """Cut the chosen cells in four at their centres. Return the parts and each one's parent."""
+    labels = 4 * cells.labels.astype(np.int32)
+    cut = chosen[cells.labels]
     rows, columns = np.mgrid[: len(labels), : labels.shape[1]]
     for step, position in ((2, rows), (1, columns)):
         centres = cells.totals(position) / cells.areas

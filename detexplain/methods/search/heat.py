@@ -1,4 +1,4 @@
-"""The search's map: the measured effect of each part, in the order that the search found."""
+"""Draws the search's map: the measured effect of each part, in the order that the search found."""
 
 from collections.abc import Sequence
 
@@ -16,29 +16,28 @@ from detexplain.perturb.patches import Patch, hidden_mask
 from detexplain.probe.probe import Probe
 
 UNIT = "score lost per 1% of the image hidden"
-_SLOPE = 0.3  # of their level, from the first to the last of parts that measure alike
-_FLOOR = 1e-4  # of the peak: it keeps an order where nothing had an effect
+_SLOPE = 0.3  # across parts that measure alike, the map falls by this share of their level
+_FLOOR = 1e-4  # a share of the peak, which keeps pixels in order where nothing had an effect
 
 
 def render(tree: CellTree, units: list[CellGroup], order: list[int]) -> np.ndarray:
-    """The closest fit to the units' effects that never rises along their ranking.
+    """Return a map of the groups' effects per area, fitted never to rise along their ranking.
 
-    Pooling the neighbours that disagree with the ranking also averages out their noise.
+    This isotonic regression pools neighbours that disagree with the ranking, which also averages
+    out their noise.
     """
     areas = np.array([unit.area for unit in units])
     effects = np.array([unit.effect for unit in units]) / (100 * areas)
     fit = scipy.optimize.isotonic_regression(effects, weights=areas, increasing=False)
-    levels, edges = (
-        np.maximum(fit.x[fit.blocks[:-1]], 0),
-        np.append(0, np.cumsum(areas))[fit.blocks],
-    )
+    levels = np.maximum(fit.x[fit.blocks[:-1]], 0)
+    edges = np.append(0, np.cumsum(areas))[fit.blocks]
 
     ranks = np.argsort(order)[tree.finest.labels] - 0.5 * tree.closeness
     places = (np.arange(ranks.size) + 0.5) / ranks.size
     pool = np.clip(np.searchsorted(edges, places) - 1, 0, len(levels) - 1)
     within = (places - edges[pool]) / np.diff(edges)[pool]
     fall = np.minimum(_SLOPE * levels, levels - np.append(levels[1:], 0))
-    # Geometric, so that float32 still tells the last pixels apart.
+    # The floor falls geometrically, so that float32 still tells the last pixels apart.
     floor = _FLOOR * (levels[0] or _FLOOR) * 1e-12**places
     heat = np.empty(ranks.size, np.float32)
     heat[np.argsort(ranks.ravel(), kind="stable")] = levels[pool] - fall[pool] * within + floor
@@ -46,7 +45,10 @@ def render(tree: CellTree, units: list[CellGroup], order: list[int]) -> np.ndarr
 
 
 def sharpened(heat: np.ndarray, probe: Probe, box: int, steps: int) -> np.ndarray:
-    """Where a few cells hold all the effect, it moves into the part of them that has it."""
+    """Concentrate the map on the smallest rectangle that is found to cause most of its effect.
+
+    This is for a map in which a few cells hold the whole effect. The map's total stays the same.
+    """
     values = np.sort(heat.ravel())[::-1]
     totals = np.cumsum(values, dtype=float)
     start = as_corners(
@@ -69,7 +71,10 @@ def sharpened(heat: np.ndarray, probe: Probe, box: int, steps: int) -> np.ndarra
 
 
 def with_cues(heat: np.ndarray, cues: Sequence[StoredCue], score: float) -> np.ndarray:
-    """Hiding a cue costs the whole detection, however the search's cells cut it up."""
+    """Raise the map on each cue, so that the cue sums to at least the whole score.
+
+    Hiding a cue loses the whole detection, however the search's cells divide the cue.
+    """
     for cue in cues:
         mask = cue.mask(size_of(heat))
         heat = heat + mask * max(score / (100 * mask.mean()) - heat[mask].mean(), 0)

@@ -1,4 +1,8 @@
-"""Running several boxes' searches side by side, so that their steps share batches and passes."""
+"""Runs several boxes' searches side by side, so that they share batches and passes.
+
+A search is a generator. It yields a `MaskRequest` whenever it needs the model, and is sent the
+scores.
+"""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -16,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class MaskRequest:
-    """Masks over one box's own cells. The answer is a score for each."""
+    """A search's request for the score under each of some masks over its box's cells."""
 
     masks: np.ndarray
     # With a fill for each mask, the answer is the box's confidence after NMS under that fill.
@@ -26,10 +30,13 @@ class MaskRequest:
 Steps = Generator[MaskRequest, np.ndarray, T]  # a search, paused whenever it needs passes
 
 
-def _advanced(
+def _resume(
     searches: Sequence[Steps[T]], answers: dict[int, Any], results: dict[int, T]
 ) -> dict[int, MaskRequest]:
-    """What each search asks next, given its answer. Those that end go into `results`."""
+    """Send each search its answer, and return the next request of each.
+
+    The return value of a search that ends is put in `results`.
+    """
     requests = {}
     for index, answer in answers.items():
         try:
@@ -40,42 +47,47 @@ def _advanced(
 
 
 def together(*searches: Steps[T]) -> Steps[list[T]]:
-    """Searches of one box that each ask for one confidence at a time, which would idle a core."""
+    """Merge several searches of one box into one, and return all their results.
+
+    Each search must ask for one confidence at a time. Run alone, it would leave a CPU core idle.
+    """
     results: dict[int, T] = {}
-    requests = _advanced(searches, dict.fromkeys(range(len(searches))), results)
+    requests = _resume(searches, dict.fromkeys(range(len(searches))), results)
     while requests:
         masks = np.concatenate([request.masks for request in requests.values()])
         answers = yield MaskRequest(
             masks, sum((request.fills for request in requests.values()), ())
         )
-        requests = _advanced(searches, dict(zip(requests, answers[:, None], strict=True)), results)
+        requests = _resume(searches, dict(zip(requests, answers[:, None], strict=True)), results)
     return [results[index] for index in range(len(searches))]
 
 
 class Lockstep:
-    """Every pass is scored for every box, and no mask is run twice."""
+    """Answers the searches of all boxes. Each pass is scored for every box, and none is rerun."""
 
     def __init__(self, probe: Probe, partitions: Sequence[Partition]) -> None:
         self._probe = probe
-        # Cells that cut across no box's own, so that one table paints all their masks.
+        # Each joint cell lies within one cell of every box's partition, so one table can paint the
+        # masks of all boxes.
         joint = partitions[0]
         for other in partitions[1:]:
             joint = partition_of(joint.labels.astype(np.int64) * other.cells + other.labels)
         first_pixels = np.unique(joint.labels, return_index=True)[1]
-        self._joint, self._owners = (
-            joint,
-            [partition.labels.ravel()[first_pixels] for partition in partitions],
-        )
+        self._joint = joint
+        # For each box, which of its own cells contains each joint cell.
+        self._owners = [partition.labels.ravel()[first_pixels] for partition in partitions]
         self._answers: dict[tuple[str | None, bytes], np.ndarray] = {}
 
     def run(self, searches: Sequence[Steps[T]]) -> list[T]:
+        """Run one search per box to its end, and return their results in order."""
         results: dict[int, T] = {}
-        requests = _advanced(searches, dict.fromkeys(range(len(searches))), results)
+        requests = _resume(searches, dict.fromkeys(range(len(searches))), results)
         while requests:
-            requests = _advanced(searches, self._answer(requests), results)
+            requests = _resume(searches, self._answer(requests), results)
         return [results[box] for box in range(len(searches))]
 
     def _answer(self, requests: dict[int, MaskRequest]) -> dict[int, np.ndarray]:
+        """Run the requested masks that are not cached yet, and return each box's answers."""
         keys = {
             box: list(
                 zip(
@@ -93,7 +105,8 @@ class Lockstep:
             if not batch:
                 continue
             masks = np.array([np.frombuffer(bits, bool) for _, bits in batch])
-            if fills := [fill for fill, _ in batch if fill]:
+            fills = [fill for fill, _ in batch if fill]
+            if fills:
                 scores = masked_confidences(self._probe, self._joint, masks, fills)
             else:
                 scores = self._probe.run_cells(self._joint, masks).scores
@@ -104,10 +117,11 @@ class Lockstep:
 
 
 class MaskedScores:
-    """One box's score as a function of which cells are shown. Counts its passes."""
+    """Gives one box's score as a function of which cells are shown, and counts the passes."""
 
     def __init__(self, cells: Partition, whole: float) -> None:
-        self.shares, self.whole = cells.areas / cells.areas.sum(), whole
+        self.shares = cells.areas / cells.areas.sum()  # each cell's share of the image
+        self.whole = whole  # the score with nothing hidden
         self.seen: dict[bytes, float] = {}
         self._confirming = 0
 
@@ -116,9 +130,11 @@ class MaskedScores:
         return len(self.seen) + self._confirming
 
     def is_new(self, mask: np.ndarray) -> bool:
+        """Return whether scoring this mask would cost a pass."""
         return mask.tobytes() not in self.seen and not mask.all()
 
     def scores(self, masks: np.ndarray) -> Steps[np.ndarray]:
+        """Return the score under each mask, requesting only the scores that are not yet known."""
         new = {mask.tobytes(): mask for mask in masks if self.is_new(mask)}
         if new:
             answers = yield MaskRequest(np.array(list(new.values())))
@@ -126,5 +142,6 @@ class MaskedScores:
         return np.array([self.seen.get(mask.tobytes(), self.whole) for mask in masks])
 
     def confidence(self, mask: np.ndarray, fill: str) -> Steps[float]:
+        """Request and return the box's confidence after NMS, under one mask and fill."""
         self._confirming += 1
         return float((yield MaskRequest(mask[None], (fill,)))[0])

@@ -1,4 +1,7 @@
-"""The regions that a search reports. Each must hold under every fill, through `detect`'s NMS."""
+"""Confirms the regions that a search reports.
+
+Each region must have its effect under every fill, on the detections that remain after NMS.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,19 +14,26 @@ from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.lockstep import MaskedScores, Steps, together
 from detexplain.methods.search.ordering import CellGroup
 
-_GROWTH = 1.2  # in area, from one candidate to the next
+_GROWTH = 1.2  # the ratio of areas between one candidate region and the next
 
 
 @dataclass(frozen=True)
 class Confirmed:
+    """A set of the finest cells that passed its test under every fill."""
+
     cells: np.ndarray
     confidences: list[float]  # under each fill
 
 
 class Confirmation:
-    def __init__(self, game: MaskedScores, fills: Sequence[str], passes: int) -> None:
-        self._game, self._fills, self._left = game, tuple(fills), passes
-        # Apart for showing and hiding, with the fill that failed last in front.
+    """Finds small regions that keep, lose or suppress one detection, within a number of passes."""
+
+    def __init__(self, masked: MaskedScores, fills: Sequence[str], passes: int) -> None:
+        self._masked = masked
+        self._fills = tuple(fills)
+        self._passes_left = passes
+        # Showing (True) and hiding (False) each have their own order of fills. The fill that failed
+        # last goes first, so that a failing candidate costs few passes.
         self._order = {True: list(fills), False: list(fills)}
 
     def run(
@@ -34,23 +44,27 @@ class Confirmation:
         confidence: float,
         threshold: float,
     ) -> Steps[Regions]:
-        """`order` ranks the finest cells, and `confidence` is the box's on the image as it is."""
+        """Search the top-ranked cells for regions, and return those that are confirmed.
+
+        `order` ranks the finest cells, and `confidence` is the box's on the unmasked image.
+        """
         if confidence <= threshold:
             return Regions(threshold=threshold)
         # A margin makes it likelier that a region holds under yet another fill.
         above = threshold + min(CONFIG.region_margin * threshold, (confidence - threshold) / 2)
         below = threshold * (1 - CONFIG.region_margin)
-        candidates, box = self._top_shares(order), self._game.shares[tree.on_box].sum()
+        candidates = self._candidates(order)
+        box_area = self._masked.shares[tree.on_box].sum()
         ends, keeps = yield from together(
-            self._smallest(candidates, 0.2 * box, False, lambda p: p <= below),
-            self._smallest(candidates, 0.8 * box, True, lambda p: p > above),
+            self._smallest(candidates, 0.2 * box_area, False, lambda p: p <= below),
+            self._smallest(candidates, 0.8 * box_area, True, lambda p: p > above),
         )
 
         gain = confidence + CONFIG.least_suppression
         suppressors = [
-            u.cells
-            for u in units
-            if not u.on_box and u.drops and u.drops[0] < -CONFIG.least_suppression / 2
+            unit.cells
+            for unit in units
+            if not unit.on_box and unit.drops and unit.drops[0] < -CONFIG.least_suppression / 2
         ]
         lifts = None
         if suppressors and gain < 1:
@@ -70,9 +84,10 @@ class Confirmation:
             suppressing_confidence=min(lifts.confidences) if lifts else 0.0,
         )
 
-    def _top_shares(self, order: list[int]) -> list[np.ndarray]:
-        """The map's top cells, in ever larger sets."""
-        ranks, areas = np.argsort(order), np.cumsum(self._game.shares[order])
+    def _candidates(self, order: list[int]) -> list[np.ndarray]:
+        """Return the candidate regions: ever larger sets of the top-ranked cells."""
+        ranks = np.argsort(order)
+        areas = np.cumsum(self._masked.shares[order])
         steps = np.floor(np.log(areas / CONFIG.largest_region) / np.log(_GROWTH))
         return [ranks <= last for last in np.flatnonzero(np.diff(steps) > 0) if steps[last] < 0]
 
@@ -83,17 +98,25 @@ class Confirmation:
         show: bool,
         holds: Callable[[float], bool],
     ) -> Steps[Confirmed | None]:
-        """By steps that double away from the area `guess`, and then by bisection."""
-        areas = [self._game.shares[candidate].sum() for candidate in candidates]
-        low, high, best = -1, len(candidates), None  # low fails, and high holds
-        index, step = min(int(np.searchsorted(areas, guess)), high - 1), 3
-        while high - low > 1 and len(self._fills) <= self._left:
-            if confirmed := (yield from self._holds(candidates[index], show, holds)):
+        """Return the smallest candidate that is found to hold, or None.
+
+        The search starts at the area `guess`, grows by doubling steps until a candidate holds, and
+        then bisects.
+        """
+        areas = [self._masked.shares[candidate].sum() for candidate in candidates]
+        low, high = -1, len(candidates)  # the candidate at `low` fails, and the one at `high` holds
+        best = None
+        index = min(int(np.searchsorted(areas, guess)), high - 1)
+        step = 3
+        while high - low > 1 and len(self._fills) <= self._passes_left:
+            confirmed = yield from self._holds(candidates[index], show, holds)
+            if confirmed:
                 best, high = confirmed, index
             else:
                 low = index
             if best is None:
-                index, step = min(low + step, high - 1), 2 * step
+                index = min(low + step, high - 1)
+                step *= 2
             else:
                 index = max(high - 4, (low + high) // 2)
         return best
@@ -101,14 +124,22 @@ class Confirmation:
     def _holds(
         self, cells: np.ndarray, show: bool, holds: Callable[[float], bool]
     ) -> Steps[Confirmed | None]:
-        fills, confidences = self._order[show], list[float]()
-        if len(fills) > self._left:
+        """Show only these cells, or hide them, and test the confidence under each fill.
+
+        Returns None at the first fill under which `holds` fails, or if too few passes are left.
+        """
+        fills = self._order[show]
+        confidences: list[float] = []
+        if len(fills) > self._passes_left:
             return None
-        self._left -= len(fills)  # set aside, since the other region's search spends too
+        # The passes are reserved now, since the other region's search draws on the same budget.
+        self._passes_left -= len(fills)
         for fill in tuple(fills):
-            confidences.append((yield from self._game.confidence(cells if show else ~cells, fill)))
+            confidences.append(
+                (yield from self._masked.confidence(cells if show else ~cells, fill))
+            )
             if not holds(confidences[-1]):
                 fills.insert(0, fills.pop(fills.index(fill)))
-                self._left += len(fills) - len(confidences)
+                self._passes_left += len(fills) - len(confidences)
                 return None
         return Confirmed(cells, confidences)
