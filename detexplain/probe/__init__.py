@@ -1,1 +1,1 @@
-"""The score, and running the model on perturbed images."""
+"""Runs the model on perturbed images and scores its output. A pass is one forward pass."""

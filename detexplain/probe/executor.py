@@ -1,4 +1,4 @@
-"""Running a model on many images: threads, batches, progress and the count of passes."""
+"""Runs a model on many images in batches and threads, reports progress and counts the passes."""
 
 import queue
 import threading
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Executor:
-    """The only caller of a model. `passes` counts its passes on changed images."""
+    """Makes every call to a model. `passes` counts the passes on perturbed images."""
 
     def __init__(self, model: Detector, advance: Advance = ignore) -> None:
         self.model = model
@@ -31,12 +31,12 @@ class Executor:
         self._tally = current_tally()
 
     def plain_pass(self, frame: Frame) -> Proposals:
-        """Run the model once on an image as it is."""
+        """Run the model once on an unperturbed image."""
         self._tally.add(self.model.passes_per_image)
         return self.model.propose(frame.pixels[None])[0]
 
     def count(self, passes: int) -> None:
-        """Record passes on changed images, and tell whoever watches the progress."""
+        """Record passes on perturbed images, and report the progress."""
         self._tally.add(passes * self.model.passes_per_image)
         with self._lock:
             self.passes += passes
@@ -48,8 +48,10 @@ class Executor:
         read: Callable[[int, Proposals], T],
         near: np.ndarray | None = None,
     ) -> list[T]:
-        """What `read` makes of each index and its proposals. It needs only those touching
-        `near`."""
+        """Run the model on each perturbed image, and return `read(index, proposals)` for each.
+
+        If `near` is given, the model may leave out the proposals that touch none of those boxes.
+        """
         count = len(perturbation)
         results: list[Any] = [None] * count
         batches: queue.SimpleQueue[range] = queue.SimpleQueue()
@@ -75,17 +77,19 @@ class Executor:
     def _propose(
         self, images: np.ndarray | Sequence[np.ndarray], near: np.ndarray | None
     ) -> list[Proposals]:
+        """Run one batch. A list of images is run in consecutive groups of the same shape."""
         if isinstance(images, np.ndarray):
             return self.model.propose_near(images, near)
-        alike = groupby(images, key=np.shape)
+        by_shape = groupby(images, key=np.shape)
         return [
             image_proposals
-            for _, batch in alike
+            for _, batch in by_shape
             for image_proposals in self.model.propose(np.stack(list(batch)))
         ]
 
 
 def _in_parallel(work: Callable[[], None], threads: int, stop: threading.Event) -> None:
+    """Run `work` in this many threads, and raise the first error that any of them meets."""
     if threads <= 1:
         work()
         return

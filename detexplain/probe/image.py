@@ -1,4 +1,4 @@
-"""An unedited image with the model's one pass on it."""
+"""Holds an unedited image together with the model's output on it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,18 +14,20 @@ from detexplain.probe.executor import Executor
 
 @dataclass(frozen=True, eq=False)
 class ModelImage:
-    """An image as a model sees it. The pass is made when it is first needed, and only once."""
+    """An image as a model sees it. The model runs on it once, when its output is first needed."""
 
     model: Detector
     pixels: np.ndarray
-    given_frame: Frame | None = None  # in place of the model's own preparation
+    given_frame: Frame | None = None  # if set, it replaces the model's own preprocessing
 
     @cached_property
     def frame(self) -> Frame:
+        """The image after the model's preprocessing."""
         return self.given_frame or self.model.prepare(self.pixels)
 
     @cached_property
     def proposals(self) -> Proposals:
+        """The model's boxes before NMS."""
         return Executor(self.model).plain_pass(self.frame)
 
     def detect(self, **options: Any) -> Detections:

@@ -1,4 +1,7 @@
-"""Masking and scoring beside the network: only a mask's code goes in, and only scores come out."""
+"""Masks and scores images on the model's device, such as a GPU.
+
+Only each mask's short code is sent to the device, and only the results come back.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -17,8 +20,12 @@ T = TypeVar("T")
 
 
 class DeviceProbe:
+    """Does a `Probe`'s masking and scoring on the model's device, for one fill."""
+
     def __init__(self, device: Device, painter: Painter, targets: TargetArrays) -> None:
-        self._device, frame, send = device, painter.frame, device.backend.send
+        self._device = device
+        frame = painter.frame
+        send = device.backend.send
         hidden = frame.pixels.copy()
         hidden[frame.window] = painter.fill
         self._shown, self._hidden = (
@@ -31,7 +38,7 @@ class DeviceProbe:
         self._sent: tuple[np.ndarray, list[Tensor]] | None = None
 
     def scores(self, masks: Masks, passes: range) -> Iterator[np.ndarray]:
-        """`Scores.values`, a batch at a time."""
+        """Yield the rows of `Scores.values` for these passes, one batch at a time."""
         xp = self._device.backend
 
         def read(proposals: Proposals) -> np.ndarray:
@@ -44,7 +51,7 @@ class DeviceProbe:
         return self._run(masks, passes, read)
 
     def proposals(self, masks: Masks, passes: range, floor: float) -> Iterator[list[Proposals]]:
-        """For NMS, which runs on the host: the proposals with a confidence of at least `floor`."""
+        """Yield the proposals with a confidence of at least `floor`, for NMS on the host."""
 
         def read(proposals: Proposals) -> list[Proposals]:
             confidence = proposals.objectness * self._device.backend.max(
@@ -55,6 +62,7 @@ class DeviceProbe:
         return self._run(masks, passes, read)
 
     def _run(self, masks: Masks, passes: range, read: Callable[[Proposals], T]) -> Iterator[T]:
+        """Mask and run each batch on the device, and yield what `read` returns for it."""
         xp = self._device.backend
         if self._sent is None or self._sent[0] is not masks.tables[0]:
             self._sent = masks.tables[0], list(map(xp.send, masks.tables))

@@ -1,4 +1,4 @@
-"""What every method and metric goes through to mask an image and score its boxes."""
+"""The `Probe`, through which every method and metric masks an image and scores its boxes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -35,7 +35,10 @@ class Probe:
         tell_labels_apart: bool = False,
     ) -> None:
         model, frame = image.model, image.frame
-        self.image, self.model, self.frame, self.targets = image, model, frame, targets
+        self.image = image
+        self.model = model
+        self.frame = frame
+        self.targets = targets
         self.chosen_threshold = threshold  # None unless the user set one
         self.executor = Executor(model, advance)
         by_label = [
@@ -45,12 +48,13 @@ class Probe:
         self._scorer = Scorer(
             targets, model.labels, frame, np.array(by_label), clip=model.rules.clip
         )
-        self._fill, self._painters = fill, {fill: Painter(frame, fill)}
+        self._fill = fill
+        self._painters = {fill: Painter(frame, fill)}
         self._device_probes: dict[str, DeviceProbe] = {}
 
     @property
     def passes(self) -> int:
-        """Masked passes so far."""
+        """The number of masked passes so far."""
         return self.executor.passes
 
     @property
@@ -60,7 +64,7 @@ class Probe:
 
     @cached_property
     def unmasked(self) -> Scores:
-        """Of the image as it is, without the axis of passes."""
+        """The scores on the unmasked image. They have no axis of passes."""
         return Scores(self._scorer.read(self.image.proposals))
 
     def read_cells(
@@ -71,7 +75,7 @@ class Probe:
         read: Callable[[Proposals], T],
         floor: float,
     ) -> list[T]:
-        """Return what `read` makes of the proposals under each mask of (passes, cells) bits.
+        """Return `read(proposals)` for each mask, given as (passes, cells) bits.
 
         Each mask has its own fill. Proposals with a confidence under `floor` may be left out.
         """
@@ -81,7 +85,8 @@ class Probe:
             return self.executor.run(masking, lambda _, proposals: read(proposals))
         results: dict[int, T] = {}
         for fill in dict.fromkeys(fills):
-            rows, on_device = np.flatnonzero(np.equal(fills, fill)), self._on_device(fill)
+            rows = np.flatnonzero(np.equal(fills, fill))
+            on_device = self._on_device(fill)
             assert on_device is not None
             cells = CellMasks(partition, masks[rows].__getitem__)
             by_mask = self._counted(on_device.proposals(cells, range(len(rows)), floor))
@@ -90,21 +95,21 @@ class Probe:
 
     @property
     def usual_threshold(self) -> float:
-        """The user's, or else the model's."""
+        """The confidence threshold that the user set, or else the model's default."""
         return self.model.threshold if self.chosen_threshold is None else self.chosen_threshold
 
     @cached_property
     def hidden(self) -> np.ndarray:
-        """Each target's score on the fill alone."""
+        """Each target's score when the whole image is replaced by the fill."""
         whole = grid_partition(self.frame.size, 1, 1)
         return self.run_cells(whole, np.zeros((1, 1), bool)).scores[0]
 
     def run_cells(self, partition: Partition, masks: np.ndarray) -> Scores:
-        """`run`, for masks given as (passes, cells) bits."""
+        """Score all targets under masks that are given as (passes, cells) bits."""
         return self.run(CellMasks(partition, masks.__getitem__), len(masks))
 
     def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Scores:
-        """Run `count` masks, from number `first` on. They are made as they are needed."""
+        """Score all targets under `count` masks, from number `first` on, each made on demand."""
         if isinstance(mask_at, Masks) and (on_device := self._on_device(self._fill)):
             rows = self._counted(on_device.scores(mask_at, range(first, first + count)))
         else:
@@ -129,12 +134,14 @@ class Probe:
         return self._painters[fill]
 
     def _on_device(self, fill: str) -> DeviceProbe | None:
+        """Return the device probe for this fill, or None if the model has no device."""
         if fill not in self._device_probes and (device := self.model.device):
             targets = self._scorer.target_arrays
             self._device_probes[fill] = DeviceProbe(device, self._painter(fill), targets)
         return self._device_probes.get(fill)
 
     def _counted(self, batches: Iterable[Any]) -> list[Any]:
+        """Join the batches into one list, counting their passes as they arrive."""
         results: list[Any] = []
         for batch in batches:
             results.extend(batch)

@@ -1,4 +1,4 @@
-"""The score that every method and metric shares: IoU x class cosine x objectness."""
+"""Computes the score that every method and metric shares: IoU x class cosine x objectness."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,11 @@ FACTORS = ("iou", "class", "objectness")
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """What passes tell about targets. `values` is (passes, targets, 5), or lacks an axis."""
+    """The targets' scores in a series of passes.
+
+    `values` has the shape (passes, targets, 5). It lacks the first axis for a single pass, and the
+    second for a single target.
+    """
 
     COLUMNS: ClassVar[int] = 5  # the score, its three factors, and the confidence
     values: np.ndarray
@@ -30,19 +34,21 @@ class Scores:
 
     @property
     def factors(self) -> np.ndarray:
-        """IoU, class term and objectness of the best match, or 0 where there is none."""
+        """The IoU, class term and objectness of the best match, or 0 where there is none."""
         return self.values[..., 1:4]
 
     @property
     def confidence(self) -> np.ndarray:
-        """The best confidence in the target's label among boxes that match its own."""
+        """The highest confidence in the target's label among the boxes that match the target."""
         return self.values[..., 4]
 
     def by_target(self) -> list["Scores"]:
+        """Split the scores into one `Scores` per target."""
         return [Scores(values) for values in self.values.swapaxes(0, 1)]
 
 
 def class_vector(target: Target, labels: Sequence[str]) -> np.ndarray:
+    """Return the target's class probabilities, or a one-hot vector if it has only a label."""
     if target.class_vector is None:
         return np.eye(1, len(labels), find_label(target.label, labels))[0]
     if len(target.class_vector) != len(labels):
@@ -55,7 +61,10 @@ def class_vector(target: Target, labels: Sequence[str]) -> np.ndarray:
 
 
 def shares_its_box(target: Target, labels: Sequence[str]) -> bool:
-    """Whether its proposal is a detection of another class too, which a cosine can't tell apart."""
+    """Return whether the target's proposal is also a detection of another class.
+
+    The two detections then have the same class vector, so the cosine can't tell them apart.
+    """
     if target.class_vector is None or target.confidence is None:
         return False
     vector, index = class_vector(target, labels), _class_index(target, labels)
@@ -64,6 +73,7 @@ def shares_its_box(target: Target, labels: Sequence[str]) -> bool:
 
 
 def _lengths(rows: Tensor, xp: Backend = NUMPY) -> Tensor:
+    """Return each row's Euclidean norm, kept above 0 so that it can be divided by."""
     return xp.maximum(xp.sqrt(xp.einsum("...j,...j->...", rows, rows)), 1e-20)
 
 
@@ -73,17 +83,17 @@ class TargetArrays(NamedTuple):
     xyxy: np.ndarray  # in the pixels of the model's input
     directions: np.ndarray  # class vectors of length 1
     classes: np.ndarray
-    plain: np.ndarray  # whether the class term is the label's probability, and no cosine
-    rivals: np.ndarray | None  # the class that it is not, or -1. None if no target has one
-    bounds: np.ndarray | None  # two rows of corners, least and most, if the model clips its boxes
+    plain: np.ndarray  # whether the class term is the label's probability, not the cosine
+    rivals: np.ndarray | None  # each target's `versus` class or -1; None if no target has one
+    bounds: np.ndarray | None  # the lower and upper limits of xyxy, if the model clips its boxes
 
 
 class Scorer:
     """Finds each target's best match among one pass's proposals.
 
-    The class term is the cosine with the target's class vector. It is the label's probability
-    instead for the targets that are `by_label`, and in "A and not B", whose
-    score is A's minus B's.
+    The class term is the cosine between the proposal's and the target's class vectors. It is the
+    label's probability instead for targets that `by_label` marks, and for targets with a `versus`
+    class. The score of "A and not B" is A's score minus B's.
     """
 
     def __init__(
@@ -108,7 +118,7 @@ class Scorer:
         )
 
     def read(self, proposals: Proposals) -> np.ndarray:
-        """One pass's part of `Scores.values`, of shape (targets, 5)."""
+        """Return one pass's row of `Scores.values`, of shape (targets, 5)."""
         if not len(proposals.objectness):
             return np.zeros((len(self.target_arrays.xyxy), Scores.COLUMNS), np.float32)
         return score(
@@ -119,10 +129,10 @@ class Scorer:
 def score(
     xp: Backend, xyxy: Tensor, objectness: Tensor, probabilities: Tensor, targets: TargetArrays
 ) -> Tensor:
-    """`Scores.values` from the fields of `Proposals`, with or without a batch axis."""
+    """Compute `Scores.values` from the fields of `Proposals`, with or without a batch axis."""
     if targets.bounds is not None:
         xyxy = xp.minimum(xp.maximum(xyxy, targets.bounds[0]), targets.bounds[1])
-    # From here on, targets run down and proposals across.
+    # From here on, rows are targets and columns are proposals.
     overlaps = iou(targets.xyxy, xyxy, xp)
     objectness = xp.where(objectness < MIN_OBJECTNESS, 0.0, objectness)[..., None, :]
     by_class = xp.swapaxes(probabilities, -1, -2)
@@ -134,18 +144,20 @@ def score(
     parts = xp.stack([scores, overlaps, terms, xp.broadcast_to(objectness, scores.shape)], axis=-2)
     best = xp.take_along_axis(parts, xp.argmax(scores, axis=-1)[..., None, None], axis=-1)[..., 0]
     best = xp.where(best[..., :1] == 0, 0.0, best)
-    value, confidences = best[..., :1], label_probabilities * objectness
+    value = best[..., :1]
+    confidences = label_probabilities * objectness
     confidence = xp.max(xp.where(overlaps >= MATCH_IOU, confidences, 0.0), axis=-1, keepdims=True)
     if targets.rivals is not None:
         against = overlaps * xp.take(by_class, xp.maximum(targets.rivals, 0), -2) * objectness
         against = xp.max(against, axis=-1, keepdims=True)
         value = value - xp.where(targets.rivals[:, None] >= 0, against, 0.0)
-    # No comparison with NaN holds, so this finds what some backends' argmax passes over.
-    sound = xp.all(scores + confidences <= 2 * MAX_CONFIDENCE, axis=-1)[..., None]
-    return xp.concatenate([xp.where(sound, value, np.nan), best[..., 1:], confidence], axis=-1)
+    # Any comparison with NaN is false, so this catches a NaN that some backends' argmax skips.
+    is_valid = xp.all(scores + confidences <= 2 * MAX_CONFIDENCE, axis=-1)[..., None]
+    return xp.concatenate([xp.where(is_valid, value, np.nan), best[..., 1:], confidence], axis=-1)
 
 
 def _class_index(target: Target, labels: Sequence[str]) -> int:
+    """Return the index of the target's class among the model's labels."""
     # Names can repeat, as "crane" does in ImageNet, and then the class vector tells which it is.
     if target.class_vector is not None and labels.count(target.label) > 1:
         return int(np.argmax(np.equal(labels, target.label) * target.class_vector))

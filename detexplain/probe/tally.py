@@ -1,4 +1,4 @@
-"""Counting every pass that a piece of work makes, so that no caller adds them up by hand."""
+"""Counts every pass that a piece of work makes, so that no caller adds them up by hand."""
 
 import threading
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 
 class PassCount:
-    """A number of passes of the network, which several threads may add to."""
+    """A count of forward passes, which several threads may add to."""
 
     def __init__(self) -> None:
         self.passes = 0
