@@ -1,1 +1,1 @@
-"""Ways to change an image: cells, masks and fills; zooms, turns and light."""
+"""Ways to perturb an image: masks over cells, fills, and changes of geometry and light."""

@@ -1,4 +1,4 @@
-"""Cells scaled to the boxes: fine on each box, and coarse for the context around them."""
+"""Divides a picture into cells that are fine on each box and coarse in the context around it."""
 
 import numpy as np
 
@@ -7,17 +7,17 @@ from detexplain.core.frame import Frame, Size
 from detexplain.core.partition import Partition, grid_partition, partition_of
 from detexplain.perturb.superpixels import superpixels
 
-MARGIN = 0.1  # of a box's side, on each side
+MARGIN = 0.1  # the share of a box's side that is added on each side
 CONTEXT_GRID = 4
 _RING_GRID = 4
-_LEAST_SIDE = 4  # pixels: a smaller cell moves the score less than noise does
-_SLIVER = 0.35  # of the size that a cell had before other boxes were drawn over it
+_LEAST_SIDE = 4  # in pixels, since a smaller cell moves the score less than noise does
+_SLIVER = 0.35  # a cell is a sliver if other cells, drawn over it, leave under this share
 
 Window = tuple[slice, slice]
 
 
 def box_window(xyxy: np.ndarray, size: Size, margin: float = MARGIN) -> Window:
-    """The box with its margin, as rows and columns inside the picture. It is never empty."""
+    """Return the row and column slices of the box with its margin. They are never empty."""
     spans = []
     for side, low, high in zip(size, xyxy[:2], xyxy[2:], strict=True):
         extra = max(margin * (high - low), _LEAST_SIDE - (high - low) / 2)
@@ -27,7 +27,7 @@ def box_window(xyxy: np.ndarray, size: Size, margin: float = MARGIN) -> Window:
 
 
 def _ring_window(xyxy: np.ndarray, size: Size) -> Window:
-    """The box with its near surroundings, which reach further, for its size, if it is small."""
+    """Return the window of the box and its near surroundings, relatively wider if it is small."""
     sides, picture = xyxy[2:] - xyxy[:2], np.array(size)
     reach = np.clip(0.6 * sides, 0.06 * picture, MARGIN * sides + 0.15 * picture)
     return box_window(np.concatenate([xyxy[:2] - reach, xyxy[2:] + reach]), size, margin=0)
@@ -36,9 +36,9 @@ def _ring_window(xyxy: np.ndarray, size: Size) -> Window:
 def box_partition(
     frame: Frame, boxes: np.ndarray, grid: int, cells: str, *, rings: bool = False
 ) -> Partition:
-    """About `grid` x `grid` cells on each box, with smaller boxes drawn over larger.
+    """Return a partition with about `grid` x `grid` cells on each box.
 
-    `rings` adds cells of a middle size around each box.
+    Smaller boxes are drawn over larger ones. `rings` adds medium-sized cells around each box.
     """
     whole = slice(0, frame.size[1]), slice(0, frame.size[0])
     order = np.argsort(-area(boxes), kind="stable")
@@ -55,8 +55,10 @@ def box_partition(
 
 
 def _divide(picture: np.ndarray, grid: int, cells: str) -> Partition:
+    """Divide a crop into about `grid` x `grid` rectangles or superpixels."""
     height, width = picture.shape[:2]
-    # A long box gets more cells along its length, but not square ones: both ends of it matter.
+    # A long box gets more cells along its length, but not so many that they become square: both
+    # ends of it matter.
     stretch = np.clip(width / height, 1 / 4, 4) ** 0.25
     across = int(np.clip(round(grid * stretch), 1, max(width // _LEAST_SIDE, 1)))
     down = int(np.clip(round(grid / stretch), 1, max(height // _LEAST_SIDE, 1)))
@@ -66,7 +68,10 @@ def _divide(picture: np.ndarray, grid: int, cells: str) -> Partition:
 
 
 def _merge_slivers(labels: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """Join each sliver to a neighbour: dividing by its area would magnify the estimator's noise."""
+    """Merge each cell that is smaller than its `least` area into a neighbour.
+
+    Dividing by a sliver's area would magnify the estimator's noise.
+    """
     count = len(least)
     areas = np.bincount(labels.ravel(), minlength=count)
     sides = ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]))
@@ -78,7 +83,7 @@ def _merge_slivers(labels: np.ndarray, least: np.ndarray) -> np.ndarray:
             continue
         neighbours = owner[second[owner[first] == cell]]
         shared = np.bincount(neighbours[neighbours != cell], minlength=count)
-        # A much smaller neighbour belongs to a smaller box, and would lose its fineness.
+        # A much smaller neighbour belongs to a smaller box, which would lose resolution.
         shared[(areas < areas[cell]) | (least < least[cell] / 2)] = 0
         if shared.any():
             into = shared.argmax()
@@ -88,7 +93,7 @@ def _merge_slivers(labels: np.ndarray, least: np.ndarray) -> np.ndarray:
 
 
 def box_distance(xyxy: np.ndarray, size: Size) -> np.ndarray:
-    """Each pixel's squared distance from the box's centre, in halves of the box's sides."""
+    """Return each pixel's squared distance from the box's centre, in units of its half-sides."""
     x, y = (
         ((2 * np.arange(side) + 1 - low - high) / max(high - low, 1)) ** 2
         for side, low, high in zip(size, xyxy[:2], xyxy[2:], strict=True)

@@ -22,7 +22,7 @@ _PADDING = (114, 114, 114)
 
 
 class Edit:
-    """A change to a picture. Its repr must say all that it does, since results are stored by it."""
+    """A change to a picture. Its repr keys stored results, so it must describe the whole edit."""
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
         """Return the edited copy of a uint8 RGB picture."""
@@ -51,7 +51,7 @@ class Adjust(Edit):
 
 @dataclass(frozen=True)
 class Levels(Edit):
-    """Stretches the grey levels from `black` to `white` over the full range, then applies a gamma."""
+    """Stretches the levels from `black` to `white` over the full range, then applies a gamma."""
 
     black: float = 0
     white: float = 255
@@ -81,7 +81,7 @@ class Move(Edit):
     scale: float = 1.0
     degrees: float = 0.0  # counter-clockwise
     about: tuple[float, float] = (0.5, 0.5)
-    repeats_edge: bool = False  # whether uncovered pixels repeat the edge, in place of being grey
+    repeats_edge: bool = False  # whether uncovered pixels repeat the edge instead of being grey
 
     def matrix(self, size: Size) -> np.ndarray:
         """Return the 2x3 matrix that moves a point in the pixels of a picture of this size."""
@@ -92,7 +92,7 @@ class Move(Edit):
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
         size = size_of(picture)
-        if self.scale < 0.9:  # or fine detail would alias
+        if self.scale < 0.9:  # without this blur, fine detail would alias
             picture = cv2.GaussianBlur(picture, (0, 0), 0.4 * (self.scale**-2 - 1) ** 0.5)
         matrix = self.matrix(size)
         # OpenCV counts from a pixel's centre, and boxes count from its corner.
@@ -101,7 +101,8 @@ class Move(Edit):
         return cv2.warpAffine(picture, matrix, size, borderMode=border, borderValue=_PADDING)
 
     def move(self, boxes: np.ndarray, size: Size) -> np.ndarray:
-        matrix, pixels = self.matrix(size), boxes * np.tile(size, 2)
+        matrix = self.matrix(size)
+        pixels = boxes * np.tile(size, 2)
         centres = (pixels[:, :2] + pixels[:, 2:]) / 2 @ matrix[:, :2].T + matrix[:, 2]
         # A rotated box is drawn around its ellipse, since objects seldom fill their corners.
         halves = np.sqrt(((pixels[:, 2:] - pixels[:, :2]) / 2) ** 2 @ (matrix[:, :2] ** 2).T)
@@ -111,7 +112,7 @@ class Move(Edit):
 def jitter(rng: np.random.Generator) -> Move:
     """Return a random shift and change of scale of up to 1.5%.
 
-    It changes the outcome only of a close call, so it tells a real effect from a chance one.
+    So small a change flips only a borderline outcome, which tells real effects from chance ones.
     """
     x, y, scale = rng.uniform(-JITTER, JITTER, 3).round(4).tolist()
     return Move((x, y), 1 + scale, repeats_edge=True)
@@ -126,14 +127,14 @@ def zoom_window(box: Corners, factor: float) -> np.ndarray:
 
 
 def zoom(box: Corners, factor: float) -> Move:
-    """Return the edit that enlarges the picture around a box, or shrinks it for a factor under 1."""
+    """Return the edit that zooms in on a box, or zooms out for a factor under 1."""
     x, y = (-factor * zoom_window(box, factor)[:2]).round(5).tolist()
     return Move((x, y), factor, about=(0.0, 0.0), repeats_edge=factor > 1)
 
 
 @dataclass(frozen=True)
 class Turn(Edit):
-    """Turns the whole picture clockwise by quarter turns, and loses none of it."""
+    """Rotates the whole picture clockwise by quarter turns, without cropping it."""
 
     quarters: int
 
@@ -160,6 +161,7 @@ def _filled(picture: np.ndarray, mask: np.ndarray, fill: str) -> np.ndarray:
 
 
 def _fingerprint(values: np.ndarray) -> str:
+    """Return an array's shape and a short hash of its values, for use in a repr."""
     return f"{values.shape} {hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:16]}"
 
 
@@ -199,7 +201,8 @@ class Paint(Edit):
     fill: str
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
-        size, mask = size_of(picture), np.zeros(picture.shape[:2], np.uint8)
+        size = size_of(picture)
+        mask = np.zeros(picture.shape[:2], np.uint8)
         for width, points in self.strokes:
             line = np.rint(np.multiply([points[0], *points], size)).astype(np.int32)
             cv2.polylines(mask, [line], False, 1, max(round(width * max(size)), 1))
@@ -236,5 +239,6 @@ def edited(picture: np.ndarray, edits: Sequence[Edit]) -> np.ndarray:
 def moved_boxes(boxes: np.ndarray, size: Size, edits: Sequence[Edit]) -> np.ndarray:
     """Return where rows of boxes lie after the edits. They may then cross the picture's edge."""
     for edit in edits:
-        boxes, size = edit.move(boxes, size), edit.size_after(size)
+        boxes = edit.move(boxes, size)
+        size = edit.size_after(size)
     return boxes

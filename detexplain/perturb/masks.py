@@ -1,4 +1,4 @@
-"""Streams of masks. Each mask is a short code, which the host or a device enlarges to pixels."""
+"""Series of masks. Each mask is a short code, which the host or a device enlarges to pixels."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,30 +11,30 @@ from detexplain.core.frame import Size
 from detexplain.core.partition import Partition
 from detexplain.io.images import resize_map
 
-# Makes the pass's mask over the frame's window: bool or uint8 (0 hides), or float32 in 0-1.
-# It is called from several threads, in any order.
+# Returns the mask of the pass with a given index. The mask covers the frame's window, and is bool
+# or uint8 (0 hides), or float32 in 0-1. It is called from several threads, in any order.
 MaskAt = Callable[[int], np.ndarray]
 
 
 class Masks(ABC):
-    """A `MaskAt` that a device can make too."""
+    """A `MaskAt` whose masks can also be built on a device, such as a GPU."""
 
-    tables: tuple[np.ndarray, ...]  # what all codes share, which a device is sent once
+    tables: tuple[np.ndarray, ...]  # arrays that all masks share, sent to a device only once
 
     @abstractmethod
     def __call__(self, index: int) -> np.ndarray: ...
 
     @abstractmethod
     def code(self, index: int) -> np.ndarray:
-        """All that a device is sent for one pass."""
+        """Return the small array that describes one pass's mask to a device."""
 
     @abstractmethod
     def enlarge(self, xp: Backend, codes: Tensor, *tables: Tensor) -> Tensor:
-        """A batch of masks, of shape (passes, height, width)."""
+        """Turn a batch of codes into masks of shape (passes, height, width)."""
 
 
 class CellMasks(Masks):
-    """`levels` gives one pass's value for each cell: bits, or float32 in 0-1."""
+    """Masks over cells. `levels` returns one pass's value per cell: bits, or float32 in 0-1."""
 
     def __init__(self, partition: Partition, levels: Callable[[int], np.ndarray]) -> None:
         self._partition, self._levels = partition, levels
@@ -51,12 +51,14 @@ class CellMasks(Masks):
 
 
 class RankMasks(Masks):
-    """Pass i shows only the `counts[i]` pixels of lowest rank, or else all but those."""
+    """Masks that show only the `counts[i]` pixels of lowest rank in pass i, or hide only those."""
 
     def __init__(self, ranks: np.ndarray, counts: np.ndarray, *, show: bool) -> None:
         self._comparison = "less" if show else "greater_equal"
-        # TensorFlow compares int32 on the host, and floats are exact up to the largest input size.
-        self._counts, self.tables = counts.astype(np.float32), (ranks.astype(np.float32),)
+        # Floats are used because TensorFlow compares int32 on the host. They are exact up to the
+        # largest input size.
+        self._counts = counts.astype(np.float32)
+        self.tables = (ranks.astype(np.float32),)
 
     def __call__(self, index: int) -> np.ndarray:
         return getattr(np, self._comparison)(self.tables[0], self._counts[index])
@@ -69,7 +71,7 @@ class RankMasks(Masks):
 
 
 class SoftMasks(Masks):
-    """Coarse random bits, enlarged bilinearly by one cell too many and cropped at random."""
+    """D-RISE's masks: coarse random bits, upsampled one cell too large and cropped at random."""
 
     def __init__(self, size: Size, grid: int, count: int, rng: np.random.Generator) -> None:
         self._size = size
@@ -96,7 +98,10 @@ class SoftMasks(Masks):
         return xp.matmul(down, xp.matmul(bits, xp.swapaxes(across, 1, 2)))
 
     def weighted_sum(self, weights: np.ndarray) -> np.ndarray:
-        """The sum of weight x mask over the first masks. By linearity, none is made again."""
+        """Return the sum of weight x mask over the first `len(weights)` masks.
+
+        Upsampling is linear, so the sum is taken on the coarse bits and no mask is built again.
+        """
         steps = self._offsets.max(axis=0) + 1
         coarse = np.zeros((*steps, *self._bits.shape[1:]))
         for (x, y), bits, weight in zip(self._offsets, self._bits, weights, strict=False):
@@ -108,4 +113,5 @@ class SoftMasks(Masks):
         return total
 
     def _columns(self, x: int) -> np.ndarray:
+        """Return the (cells, pixels) matrix that upsamples a row and crops it at offset `x`."""
         return self._across[x : x + self._size[0]].T

@@ -1,4 +1,4 @@
-"""Applying a mask to a model's input."""
+"""Applies masks to a model's input."""
 
 import threading
 
@@ -10,11 +10,14 @@ from detexplain.core.errors import check_choice
 from detexplain.core.frame import Frame
 from detexplain.perturb.fills import FILLS
 
-_BLEND_GUARD = 1e-5  # which OpenCV's blend adds to the weights' sum, and which settles ties
+_BLEND_GUARD = 1e-5  # OpenCV's blend adds this to the sum of the weights, which settles ties
 
 
 def blend(xp: Backend, shown: Tensor, hidden: Tensor, masks: Tensor) -> Tensor:
-    """What a mask does. On the host, OpenCV computes the same on bytes, many times faster."""
+    """Mix the shown and hidden pixels by the masks, on any backend.
+
+    On the host, `Painter` computes the same on bytes with OpenCV, many times faster.
+    """
     masks = masks[..., None]
     return xp.round((shown * masks + hidden * (1 - masks)) / (1 + _BLEND_GUARD))
 
@@ -29,7 +32,7 @@ class Painter:
         self._buffers = threading.local()  # allocating a batch for each pass would cost 3% more
 
     def paint(self, masks: list[np.ndarray]) -> np.ndarray:
-        """A batch of masked inputs, which this thread's next call overwrites."""
+        """Return a batch of masked inputs. The same thread's next call overwrites the batch."""
         if len(getattr(self._buffers, "batch", ())) < len(masks):
             self._buffers.batch = np.repeat(self.frame.pixels[None], len(masks), axis=0)
         batch = self._buffers.batch[: len(masks)]

@@ -22,7 +22,7 @@ class Patch:
 
 
 def within_picture(xyxy: ArrayLike) -> Corners:
-    """Cut a rectangle at the picture's edges, and round it so that equal rectangles compare equal."""
+    """Clip a rectangle to the picture, and round it so that equal rectangles compare equal."""
     return as_corners(clipped(xyxy, (1, 1)).round(_DIGITS))
 
 

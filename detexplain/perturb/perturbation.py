@@ -1,4 +1,4 @@
-"""The form in which changed copies of an image are handed to the executor."""
+"""Defines the form in which perturbed copies of an image are handed to the executor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

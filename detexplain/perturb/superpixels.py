@@ -1,4 +1,4 @@
-"""Cells that follow the picture's edges."""
+"""Divides a picture into cells that follow its edges."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from detexplain.core.partition import Partition, partition_of
 
 
 def superpixels(picture: np.ndarray, most: int) -> Partition:
-    """Up to `most` SLIC superpixels (Achanta et al. 2012)."""
+    """Return a partition into at most `most` SLIC superpixels (Achanta et al. 2012)."""
     from skimage.segmentation import slic  # slow to import
 
     asked = most
