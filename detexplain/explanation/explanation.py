@@ -1,4 +1,4 @@
-"""The result of explaining one target."""
+"""The `Explanation` of one target, and the functions that save and load it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from detexplain.viz.picture import SavableFigure
 
 FORMAT_VERSION = 3
-_FAINT = 0.05
+_FAINT = 0.05  # under this score or confidence, the map of a missed box is mostly noise
 _PARTS = {"sampling": Sampling, "regions": Regions, "context": Context, "status": Status}
 
 
@@ -44,14 +44,14 @@ _PARTS = {"sampling": Sampling, "regions": Regions, "context": Context, "status"
 class Explanation(Attribution):
     """Why the model does or doesn't see one target, as `explain` returns it.
 
-    No value is normalised. It shows itself in a notebook.
+    No value is normalised. In a notebook, an explanation displays as its figure.
 
     Attributes:
         target: The box that is explained.
-        score: IoU x class cosine x objectness on the image as it is.
+        score: IoU x class cosine x objectness on the unmasked image.
         heat: The map at the method's resolution, in `unit`. `saliency` has it at the image's.
-        passes: Masked passes behind the map.
-        warnings: Reasons to doubt it.
+        passes: The number of masked forward passes behind the map.
+        warnings: Reasons to doubt the map.
     """
 
     target: Target
@@ -64,12 +64,12 @@ class Explanation(Attribution):
     seconds: float  # for all targets that were explained together
     image_size: Size
     preview: np.ndarray  # the image, shrunk for figures
-    closeup: np.ndarray | None = None  # around a box that the preview shows too coarsely
+    closeup: np.ndarray | None = None  # a crop, if the preview shows the box too coarsely
     closeup_xyxy: tuple[float, ...] = ()
     status: Status = field(default_factory=Status)
-    search_stability: float | None = None  # as a file from release 0.2.0 or 0.3.0 stores it
+    search_stability: float | None = None  # only files from releases 0.2.0 and 0.3.0 have it
 
-    # The parts' fields, under the names that they were released with.
+    # These expose fields of the parts under the names with which they were released.
     partition = property(attrgetter("sampling.partition"))
     cell_values = property(attrgetter("sampling.cell_values"))
     masks = property(attrgetter("sampling.masks"))
@@ -128,7 +128,7 @@ class Explanation(Attribution):
 
     @property
     def p_values(self) -> np.ndarray:
-        """For each cell, the chance of so large an index if the score didn't depend on it."""
+        """Each cell's p-value: the chance of so large an index if the cell had no effect."""
         return self._evidence.p_values.copy()
 
     @property
@@ -150,7 +150,7 @@ class Explanation(Attribution):
         )
 
     def interactions(self, top: int = 5) -> list[Interaction]:
-        """The pairs of cells on which the score depends most jointly. Costs no pass.
+        """Return the pairs of cells with the strongest joint effect, without running the model.
 
         A purely additive score has some joint dependence too, so this is not proof of synergy.
 
@@ -160,7 +160,8 @@ class Explanation(Attribution):
         Returns:
             The pairs, strongest first.
         """
-        top, evidence = check_count("top", top, 0), self._evidence
+        top = check_count("top", top, 0)
+        evidence = self._evidence
         if not evidence.is_balanced:
             raise InputError(
                 "Interactions need cells that are hidden in half the passes. Use explain."
@@ -169,7 +170,8 @@ class Explanation(Attribution):
         first, second = np.triu_indices(evidence.dependence.cells, 1)
         values = evidence.dependence.interactions()[first, second]
         p_values = evidence.null.pair_p_values(values)
-        significant, strongest = significance.pair_discoveries(p_values), []
+        significant = significance.pair_discoveries(p_values)
+        strongest = []
         for pair in np.argsort(-values, kind="stable")[: min(top, np.count_nonzero(values))]:
             i, j = int(first[pair]), int(second[pair])
             interaction = Interaction(
@@ -183,15 +185,15 @@ class Explanation(Attribution):
         return strongest
 
     def group_index(self, cells: Sequence[int]) -> float:
-        """The HSIC index of up to 8 cells taken together. Costs no pass."""
+        """Return the HSIC index of up to 8 cells taken together, without running the model."""
         return self._evidence.dependence.group(cells)
 
     def plot(self, path: PathLike | None = None, *, interactions: int = 3) -> "SavableFigure":
-        """Draw it.
+        """Draw the explanation as a figure.
 
         Args:
             path: A .png, .jpg, .pdf or .svg file to save the figure to.
-            interactions: The most pairs of cells to draw. Only significant ones are.
+            interactions: The most pairs of cells to draw. Only significant pairs are drawn.
 
         Returns:
             A matplotlib figure, which shows in a notebook.
@@ -204,34 +206,41 @@ class Explanation(Attribution):
         return figure
 
     def scene(self, interactions: int = 0, *, signed: bool = False) -> Scene:
-        """What figures and pages draw of it."""
-        pairs, context, status, heat = [], self.context, self.status, self.heat
-        has_box, size = self.class_term != "probability", size_of(heat)
+        """Return the data that figures and report pages draw for this explanation.
+
+        It includes up to `interactions` significant pairs of cells. `signed` forces a signed map.
+        """
+        context, status, heat = self.context, self.status, self.heat
+        pairs = []
+        has_box = self.class_term != "probability"
+        size = size_of(heat)
         signed = signed or bool(self.target.versus) or heat.min() < -0.1 * abs(heat.max())
         miss = None
         if status.is_missed:
             confidences = status.detected_confidence or 0, status.detection_threshold
             miss = UndetectedBox(*confidences, status.other_label, status.other_confidence)
-        # The regions of a box that is not detected keep and end nothing.
+        # A box that is not detected has no detection for a region to keep or lose.
         regions = Regions() if miss else self.regions
         suppressing = self.regions.suppressing
         if self.bandwidth is not None:
             if interactions and self._evidence.is_balanced:
                 pairs = [pair.xyxy for pair in self.interactions(interactions) if pair.significant]
-            if (
-                self.regions.threshold is None
-                and (cells := self.significant & (self.signs < 0)).any()
-            ):
-                suppressing = Partition(self.partition).paint(cells).view(bool)
+            if self.regions.threshold is None:
+                cells = self.significant & (self.signs < 0)
+                if cells.any():
+                    suppressing = Partition(self.partition).paint(cells).view(bool)
         if miss and self._is_faint:
             heat, suppressing, pairs = np.zeros_like(heat), None, []
         elif miss and miss.confidence < _FAINT and not signed:
             heat, pairs = np.zeros_like(heat), []  # scaled to its peak, noise would look like a map
         elif signed and self.bandwidth is not None:
             heat = self._beyond_chance()
-        fills, scale = regions.fills or (self.fill,), np.tile(self.image_size, 2)
-        small_print = f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, "
-        small_print += f"seed {self.seed}."
+        fills = regions.fills or (self.fill,)
+        scale = np.tile(self.image_size, 2)
+        small_print = (
+            f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, "
+            f"seed {self.seed}."
+        )
         if regions.threshold is not None:
             small_print += (
                 f" Regions were tested with {fill_names(fills)}, at a threshold of "
@@ -270,7 +279,10 @@ class Explanation(Attribution):
         )
 
     def _beyond_chance(self) -> np.ndarray:
-        """The map on cells that chance would colour in at most one map of twenty."""
+        """Return the map, set to 0 outside the cells that pass a Bonferroni test at 5%.
+
+        Chance alone then colours a cell in at most one map out of twenty.
+        """
         cells = self.p_values * len(self.p_values) <= significance.FALSE_DISCOVERY_RATE
         if self.heat.size == len(cells):
             return self.heat * cells.reshape(self.heat.shape)
@@ -278,7 +290,7 @@ class Explanation(Attribution):
 
     @property
     def _is_faint(self) -> bool:
-        """Whether its score stayed near 0 under every mask, so that its map is of rounding."""
+        """Whether the score stayed near 0 under every mask, so the map is only rounding noise."""
         scores = [self.score] if self.scores is None else [self.score, *self.scores]
         return bool(np.abs(scores).max() < _FAINT)
 
@@ -295,6 +307,7 @@ class Explanation(Attribution):
         return CellStatistics(self.masks, self.scores, self.bandwidth)
 
     def _region(self, mask: np.ndarray | None, confidence: float) -> Region | None:
+        """Enlarge a stored mask to a `Region` of the original image. No mask gives None."""
         if mask is None:
             return None
         enlarged = cv2.resize(
@@ -313,7 +326,7 @@ class Explanation(Attribution):
 
 
 def _flat_fields(explanation: Explanation) -> dict[str, Any]:
-    """Its own fields and its parts', side by side, which is how they are stored."""
+    """Return the fields of an explanation and of its parts in one flat dict, as they are stored."""
     values = {entry.name: getattr(explanation, entry.name) for entry in fields(explanation)}
     for part in _PARTS:
         values |= vars(values.pop(part))
@@ -321,7 +334,7 @@ def _flat_fields(explanation: Explanation) -> dict[str, Any]:
 
 
 def pack(explanation: Explanation) -> tuple[Json, dict[str, np.ndarray]]:
-    """An explanation as JSON values and named arrays."""
+    """Split an explanation into JSON values and named arrays, for storing."""
     values = _flat_fields(explanation)
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     header = {name: value for name, value in values.items() if name not in arrays}
@@ -329,6 +342,7 @@ def pack(explanation: Explanation) -> tuple[Json, dict[str, np.ndarray]]:
 
 
 def unpack(header: Json, arrays: Mapping[str, np.ndarray]) -> Explanation:
+    """Rebuild an explanation from what `pack` returned. Fields that are absent get defaults."""
     stored = {key: tuple(v) if isinstance(v, list) else v for key, v in header.items()}
     stored |= dict(arrays) | {"target": Target(**header["target"])}
     stored["stored_cues"] = tuple(
@@ -344,7 +358,7 @@ def unpack(header: Json, arrays: Mapping[str, np.ndarray]) -> Explanation:
 
 
 def load_explanation(path: PathLike) -> Explanation:
-    """Read what `Explanation.save` wrote.
+    """Read an explanation from a file that `Explanation.save` wrote.
 
     Args:
         path: A .npz file, from this release or an earlier one.

@@ -1,4 +1,4 @@
-"""The parts of an explanation. A method fills in those that it has."""
+"""Defines the parts of an explanation. Each method fills in only the parts that it measures."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,27 +29,36 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Regions:
-    """What a search found to keep a detection and to end it, at the model's resolution."""
+    """The regions that a search found to keep a detection, to lose it, or to suppress it.
 
-    threshold: float | None = None  # the confidence over which the detection counts as there
+    Showing only `kept` keeps the detection, and hiding `removed` loses it. The masks have the
+    model's resolution.
+    """
+
+    threshold: float | None = None  # the confidence over which the box counts as detected
     kept: np.ndarray | None = None
     kept_confidence: float = 0.0
     removed: np.ndarray | None = None
     removed_confidence: float = 0.0
     suppressing: np.ndarray | None = None  # context whose removal raises the confidence
     suppressing_confidence: float = 0.0
-    fills: tuple[str, ...] = ()  # that each region held under. Version 1 used the map's own
+    # The fills under which each region was confirmed. Format version 1 used only the map's fill.
+    fills: tuple[str, ...] = ()
 
 
 class StoredCue(NamedTuple):
-    """A rectangle less the box, in fractions of the image."""
+    """A region outside the detection whose removal loses it, in the form that is stored.
+
+    The region is the rectangle `xyxy` without the box `spared`, both in fractions of the image.
+    """
 
     xyxy: Corners
     spared: Corners
-    confidence: float  # the highest that any test of it left
+    confidence: float  # the highest confidence that remained in any test with the cue hidden
     becomes: tuple[str, ...]  # each class that those tests gave the box instead; "" for none
 
     def mask(self, size: Size) -> np.ndarray:
+        """Return the cue as a boolean mask of an image of this size."""
         return hidden_mask([Patch(self.xyxy, self.spared)], size)
 
 
@@ -58,12 +67,13 @@ class Context:
     """What became of a detection when its surroundings were hidden."""
 
     alone_confidences: tuple[float, ...] = ()  # one for each fill
-    alone_becomes: tuple[str, ...] = ()  # the other class on the box in each; "" for none
+    alone_becomes: tuple[str, ...] = ()  # the other class on the box per fill; "" for none
     spared: tuple[float, ...] = ()  # the box with its margin, in fractions of the image
     cues_searched: bool = False
     stored_cues: tuple[StoredCue, ...] = ()
 
     def surroundings(self, size: Size) -> np.ndarray | None:
+        """Return a mask of the surroundings that were hidden, or None if they were not tested."""
         if not self.spared:
             return None
         return hidden_mask([Patch((0, 0, 1, 1), as_corners(self.spared))], size)
@@ -71,7 +81,7 @@ class Context:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Status:
-    """What `detect` says of the box on the image as it is. Earlier releases didn't store it."""
+    """What `detect` reports at the box in the unmasked image. Older files don't store this."""
 
     detected_confidence: float | None = None
     detection_threshold: float = 0.0
@@ -80,6 +90,7 @@ class Status:
 
     @property
     def is_missed(self) -> bool:
+        """Whether the model is known not to detect the box."""
         confidence = self.detected_confidence
         return confidence is not None and confidence <= self.detection_threshold
 
@@ -99,7 +110,7 @@ class Attribution:
 
 @dataclass(frozen=True, eq=False)
 class CellStatistics:
-    """What sampled masks tell about each cell, by HSIC. Each figure is computed on first use."""
+    """The HSIC statistics of each cell, from sampled masks. Each is computed on first use."""
 
     masks: np.ndarray
     scores: np.ndarray
@@ -111,10 +122,12 @@ class CellStatistics:
 
     @cached_property
     def null(self) -> significance.Null:
+        """The distribution of the index of a cell that has no effect."""
         return significance.Null(self.dependence)
 
     @cached_property
     def indices(self) -> np.ndarray:
+        """Each cell's HSIC index."""
         return self.dependence.main_effects()
 
     @cached_property
@@ -123,11 +136,12 @@ class CellStatistics:
 
     @cached_property
     def significant(self) -> np.ndarray:
+        """Which cells are significant at a false-discovery rate of 5%."""
         return significance.discoveries(self.p_values)
 
     @cached_property
     def effects(self) -> np.ndarray:
-        """The mean score when a cell is shown, minus that when it is hidden."""
+        """Each cell's mean score when it is shown, minus its mean score when it is hidden."""
         return significance.mean_effects(self.masks, self.scores)
 
     @property
@@ -138,7 +152,10 @@ class CellStatistics:
 
 @dataclass(frozen=True)
 class Interaction:
-    """Two cells, HSIC_ij - HSIC_i - HSIC_j, and the cells' boxes in the original image."""
+    """The joint effect of two cells on the score.
+
+    `value` is HSIC_ij - HSIC_i - HSIC_j, and `xyxy` holds the cells' boxes in the original image.
+    """
 
     cells: tuple[int, int]
     value: float
@@ -149,7 +166,7 @@ class Interaction:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A part of the image, and the confidence under the worst fill, with it shown or hidden."""
+    """A part of the image that was shown alone or hidden, and the worst fill's confidence."""
 
     mask: np.ndarray = field(repr=False)  # bool (height, width) of the original image
     area: float  # its share of the image
