@@ -1,1 +1,1 @@
-"""Figures."""
+"""Draws explanations as figures, and describes them in words."""

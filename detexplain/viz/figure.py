@@ -1,4 +1,4 @@
-"""The figure of one explanation."""
+"""Draws the figure of one explanation."""
 
 import textwrap
 from typing import Any
@@ -17,18 +17,23 @@ from detexplain.viz.scene import Box, Scene
 
 _OUTLINE = [patheffects.withStroke(linewidth=2.4, foreground="black")]
 _BLUE = overlay.coloured(np.array(0.8), np.array(-overlay.SUPPRESSING_LEVEL)) / 255
-# In inches.
-_MAP, _SMALL, _GAP, _TITLE, _LINE = 5.0, 2.15, 0.25, 0.5, 0.2
+# The layout, in inches.
+_MAP = 5.0  # the side of the main panel
+_SMALL = 2.15  # the side of each small panel
+_GAP = 0.25
+_TITLE = 0.5  # the room for a panel's title
+_LINE = 0.2  # the height of a line of the header
 
 
 def draw_scene(scene: Scene) -> SavableFigure:
+    """Draw the findings as text, above the map and up to four small panels of evidence."""
     facts = wording.facts(scene)
-    fonts, lacking = fonts_for(" ".join([wording.title(scene), *facts]))
+    fonts, font_note = fonts_for(" ".join([wording.title(scene), *facts]))
     width = 2 * _SMALL + _MAP + 4 * _GAP
-    # The panels tell the rest.
-    told = facts[: len(facts) - scene.searched - (scene.suppressing is not None)]
-    header = textwrap.wrap(" ".join(told), 118)
-    notes = [*scene.warnings, *([lacking] if lacking else []), scene.small_print]
+    # The header leaves out the last facts, about regions, because the panels show them.
+    header_facts = facts[: len(facts) - scene.searched - (scene.suppressing is not None)]
+    header = textwrap.wrap(" ".join(header_facts), 118)
+    notes = [*scene.warnings, *([font_note] if font_note else []), scene.small_print]
     footer = [line for note in notes for line in textwrap.wrap(note, 165)]
     top = 0.6 + _LINE * len(header) + _TITLE
     height = top + _MAP + 0.95 + 0.15 * len(footer)
@@ -52,7 +57,8 @@ def draw_scene(scene: Scene) -> SavableFigure:
     write(0.52, "\n".join(header), fontsize=11)
     write(top + _MAP + 0.8, "\n".join(footer), fontsize=7.5, color="0.35")
 
-    frame, whole = overlay.map_frame(scene), np.array([0, 0, *scene.image_size], float)
+    frame = overlay.map_frame(scene)
+    whole = np.array([0, 0, *scene.image_size], float)
     main = panel(_GAP, top, _MAP, "What it depends on")
     _show(main, scene, overlay.tinted(scene, frame, 720), frame)
     _draw_key(main, scene, fonts)
@@ -66,7 +72,8 @@ def draw_scene(scene: Scene) -> SavableFigure:
     def small(title: str) -> Axes:
         return panel(*places.pop(0), _SMALL, title)
 
-    if len(tested := wording.tested_regions(scene)) < len(places):
+    tested = wording.tested_regions(scene)
+    if len(tested) < len(places):
         overview = small("The whole photo")
         _show(overview, scene, overlay.photo(scene, whole, 360), whole)
         if scene.suppressing is not None:
@@ -87,6 +94,7 @@ def draw_scene(scene: Scene) -> SavableFigure:
 
 
 def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
+    """Draw the legend and the colour bar under the main panel."""
     entries: list[Artist] = []
     if scene.has_box:
         entries.append(Line2D([], [], color="white", path_effects=_OUTLINE, label="the box"))
@@ -102,7 +110,8 @@ def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
         )
     if not scene.heat.any():
         return
-    bar, ends = main.inset_axes((0.3, -0.055, 0.4, 0.03)), wording.scale_ends(scene)
+    bar = main.inset_axes((0.3, -0.055, 0.4, 0.03))
+    ends = wording.scale_ends(scene)
     levels = np.linspace(-1 if scene.signed else 0, 1, 128)[None]
     bar.imshow(overlay.coloured(np.full_like(levels, 0.6), levels), aspect="auto")
     bar.set(xticks=[], yticks=[])
@@ -114,6 +123,7 @@ def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
 def _outline(
     axes: Axes, scene: Scene, mask: np.ndarray, frame: np.ndarray, colour: Any, width: float = 0.8
 ) -> None:
+    """Draw the contour of a mask on a panel that shows `frame`."""
     inside = overlay.layer(scene, mask, frame, 360)
     inside[[0, -1]] = inside[:, [0, -1]] = 0  # closes an outline that meets the frame
     if inside.max() > 0.5:
@@ -124,6 +134,7 @@ def _outline(
 
 
 def _draw_pairs(axes: Axes, scene: Scene, whole: np.ndarray) -> None:
+    """Draw each pair of interacting cells as two boxes joined by a line."""
     _show(axes, scene, overlay.photo(scene, whole, 360) // 2 + 40, whole)
     for cells, colour in zip(scene.pairs, PALETTE, strict=False):
         for cell in cells:
@@ -133,6 +144,7 @@ def _draw_pairs(axes: Axes, scene: Scene, whole: np.ndarray) -> None:
 
 
 def _show(axes: Axes, scene: Scene, pixels: np.ndarray, frame: np.ndarray) -> None:
+    """Show the pixels of `frame` on a panel, with the target's box and any cues outlined."""
     x0, y0, x1, y1 = frame
     axes.imshow(pixels, extent=(x0, x1, y1, y0))
     axes.set(xlim=(x0, x1), ylim=(y1, y0))
@@ -143,7 +155,8 @@ def _show(axes: Axes, scene: Scene, pixels: np.ndarray, frame: np.ndarray) -> No
 
 
 def _box(axes: Axes, xyxy: Box | np.ndarray, **style: Any) -> None:
-    # Clipped, so that a box that crosses the frame's edge still shows four sides.
+    """Draw a rectangle on a panel."""
+    # The box is clipped, so that it still shows four sides if it crosses the frame's edge.
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     x0, y0, x1, y1 = np.clip(xyxy, (left, top) * 2, (right, bottom) * 2)
     axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, clip_on=False, **style))

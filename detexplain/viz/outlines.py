@@ -1,4 +1,4 @@
-"""Boxes drawn into a small photo."""
+"""Draws boxes on a thumbnail of a photo."""
 
 from collections.abc import Iterable
 
@@ -21,10 +21,13 @@ def outlined(
     longest: int = 480,
     width: int = 1,
 ) -> np.ndarray:
+    """Return the photo shrunk to at most `longest` pixels a side, with the boxes drawn on it."""
     photo = shrink(pixels, longest)
-    scale, limit = len(photo) / len(pixels), (photo.shape[1] - 1, photo.shape[0] - 1)
+    scale = len(photo) / len(pixels)
+    limit = (photo.shape[1] - 1, photo.shape[0] - 1)
     for xyxy, colour in boxes:
         x0, y0, x1, y1 = np.rint(clipped(scale * xyxy, limit)).astype(int).tolist()
-        cv2.rectangle(photo, (x0 - 1, y0 - 1), (x1 + 1, y1 + 1), (0, 0, 0), width)  # for any ground
+        # A black rim keeps the box visible on any background.
+        cv2.rectangle(photo, (x0 - 1, y0 - 1), (x1 + 1, y1 + 1), (0, 0, 0), width)
         cv2.rectangle(photo, (x0, y0), (x1, y1), colour, width)
     return photo

@@ -1,4 +1,7 @@
-"""A map on its photo, framed on the box. The photo is dimmed, and stays visible throughout."""
+"""Overlays a map on its photo, which is dimmed but stays visible everywhere.
+
+In this module, a frame is the part of the original image that is drawn, given as xyxy.
+"""
 
 from collections.abc import Sequence
 
@@ -9,17 +12,17 @@ from detexplain.core.boxes import area, clipped, grown
 from detexplain.core.frame import Size, bounds_of, fit, size_of
 from detexplain.viz.scene import Box, Scene
 
-# Both grow lighter toward their peaks, which the dimmed photo never reaches.
+# Both colour ramps grow lighter toward their peaks, and the dimmed photo is never that light.
 _SUPPORT = (160, 24, 48), (240, 72, 24), (255, 168, 24), (255, 248, 112)
 _SUPPRESSION = (32, 64, 192), (40, 144, 255), (152, 232, 255)
 CUE = "#ff4dff"
 SUPPRESSING_LEVEL = 0.22  # a region that was only confirmed has no measured strength
-_SURROUNDINGS = 0.35  # of the box's sides, shown on each side
-_MATTERS = 0.4  # of the map's peak, from which context is brought into the frame
+_SURROUNDINGS = 0.35  # the share of the box's sides that is shown around it
+_MATTERS = 0.4  # context is included in the frame if the map there reaches this share of its peak
 
 
 def frame_around(boxes: list[Box], image_size: Size) -> np.ndarray:
-    """A window that holds the boxes, as near to a square as the image allows."""
+    """Return a frame that holds the boxes, and is as near to a square as the image allows."""
     corners, size = clipped(boxes, image_size), np.array(image_size, float)
     low, high = corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)
     sides = np.minimum(max((high - low).max(), 24), size)
@@ -28,11 +31,12 @@ def frame_around(boxes: list[Box], image_size: Size) -> np.ndarray:
 
 
 def near_box(scene: Scene) -> list[float]:
+    """Return the target's box, grown to include its near surroundings."""
     return grown(scene.target.xyxy, _SURROUNDINGS).tolist()
 
 
 def map_frame(scene: Scene) -> np.ndarray:
-    """The box with its surroundings, and wider where the map is strong further out."""
+    """Return a frame around the box, widened to include cues and strong parts of the map."""
     strength = np.abs(scene.heat) if scene.signed else scene.heat - scene.heat.min()
     boxes: list[Box] = [near_box(scene), *(grown(cue.xyxy, 0.1).tolist() for cue in scene.cues)]
     if strength.any():
@@ -41,24 +45,29 @@ def map_frame(scene: Scene) -> np.ndarray:
 
 
 def crop(values: np.ndarray, covers: Box, frame: np.ndarray, longest: int) -> np.ndarray:
-    """The part of an array that lies in `frame`, where the whole array `covers` a box."""
+    """Return the part of an array that lies in `frame`, resized to a longer side of `longest`.
+
+    `covers` is the box of the original image that the whole array spans.
+    """
     sides = frame[2:] - frame[:2]
     size = fit((sides[0], sides[1]), (longest, longest))
     per_pixel = np.divide(size_of(values), np.subtract(covers[2:], covers[:2]))
     step = sides / size * per_pixel
     start = (frame[:2] - covers[:2]) * per_pixel + step / 2 - 0.5
     matrix = np.array([[step[0], 0, start[0]], [0, step[1], start[1]]])
-    if step.min() > 1.5 and values.dtype == np.uint8:  # or shrinking would alias
+    if step.min() > 1.5 and values.dtype == np.uint8:  # without this blur, shrinking would alias
         values = cv2.GaussianBlur(values, (0, 0), 0.4 * step.min())
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(values, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def layer(scene: Scene, values: np.ndarray, frame: np.ndarray, longest: int) -> np.ndarray:
+    """Crop a map or mask that spans the whole image to `frame`, as float32."""
     return crop(values.astype(np.float32), (0, 0, *scene.image_size), frame, longest)
 
 
 def photo(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
+    """Crop the photo to `frame`, from the sharper close-up if that contains the frame."""
     if scene.closeup:
         pixels, covers = scene.closeup
         if (frame[:2] >= covers[:2]).all() and (frame[2:] <= covers[2:]).all():
@@ -67,10 +76,11 @@ def photo(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
 
 
 def drawn_levels(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
-    """The map in a frame, from -1 to 1."""
+    """Return the map within `frame` as it is drawn: smoothed, and scaled to lie in -1 to 1."""
     values = scene.heat if scene.signed else scene.heat - scene.heat.min()
     heat = layer(scene, values, frame, longest)
-    # The same in any frame, and enough that a sliver of a cell doesn't set the scale.
+    # The blur is tied to the box's size, so it is the same in any frame. It is wide enough that a
+    # sliver of a cell doesn't set the colour scale.
     sigma = (
         0.012 * np.sqrt(area(np.array(near_box(scene)))) * longest / (frame[2:] - frame[:2]).max()
     )
@@ -79,12 +89,13 @@ def drawn_levels(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
 
 
 def _ramp(colours: Sequence[tuple[int, int, int]], strength: np.ndarray) -> np.ndarray:
+    """Map strengths in 0-1 to RGB in 0-1, by interpolating between evenly spaced colours."""
     stops = np.linspace(0, 1, len(colours))
     return np.stack([np.interp(strength, stops, row) for row in np.transpose(colours) / 255], -1)
 
 
 def coloured(ground: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Warm where `levels` are over 0 and blue where under, on a ground of greys in 0-1."""
+    """Colour a grey image in 0-1: warm where `levels` are positive, and blue where negative."""
     strength = np.abs(levels)
     colours = np.where(
         levels[..., None] < 0, _ramp(_SUPPRESSION, strength), _ramp(_SUPPORT, strength)
@@ -96,10 +107,11 @@ def coloured(ground: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 def tinted(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
-    """Warm where the map supports the box, and blue where something suppresses it."""
+    """Return the photo tinted warm where it supports the box, and blue where it suppresses it."""
     grey = cv2.cvtColor(photo(scene, frame, longest), cv2.COLOR_RGB2GRAY)
     low, high = np.percentile(grey, [1, 99])
-    ground = np.interp(grey, (low, max(high, low + 32)), (0, 1)) ** 0.7  # shows a dark object too
+    # The stretch and the gamma keep a dark object visible.
+    ground = np.interp(grey, (low, max(high, low + 32)), (0, 1)) ** 0.7
     levels = drawn_levels(scene, frame, longest)
     if scene.suppressing is not None:
         against = layer(scene, scene.suppressing, frame, longest) > 0.5
@@ -108,7 +120,10 @@ def tinted(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
 
 
 def veiled(scene: Scene, mask: np.ndarray, *, shown: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The photo with a region alone shown, or hidden, and the frame that holds it and the box."""
+    """Return the photo with a region greyed out, or with all else greyed out if `shown`.
+
+    The second result is the photo's frame, which holds both the region and the box.
+    """
     bounds = bounds_of(mask, scene.image_size).tolist()
     frame = frame_around([near_box(scene), bounds], scene.image_size)
     veil = 0.85 * layer(scene, mask != shown, frame, 360)[..., None]

@@ -1,4 +1,4 @@
-"""What all figures share: colours, and a figure that saves safely and shows in a notebook."""
+"""Provides what all figures share: colours, fonts, and a figure class that saves safely."""
 
 import io
 import warnings
@@ -16,8 +16,9 @@ PALETTE = ("#E69F00", "#56B4E9", "#CC79A7", "#009E73", "#D55E00", "#0072B2", "#F
 
 
 def fonts_for(text: str) -> tuple[list[str], str | None]:
-    """Font families that cover `text` between them, and a note if the installed ones can't."""
-    families, missing = list[str](), {ord(letter) for letter in text if letter.isprintable()}
+    """Return font families that together cover `text`, and a note if some letters have none."""
+    families: list[str] = []
+    missing = {ord(letter) for letter in text if letter.isprintable()}
     usual = font_manager.findfont(font_manager.FontProperties())
     for path in (usual, *sorted(font.fname for font in font_manager.fontManager.ttflist)):
         font = font_manager.get_font(path)
@@ -28,8 +29,8 @@ def fonts_for(text: str) -> tuple[list[str], str | None]:
         if not missing:
             return families, None
     note = (
-        f"No installed font has the letters of {text!a}. Install one that does, such as Noto "
-        "Sans CJK."
+        f"No installed font has the letters of {text!a}. "
+        "Install one that does, such as Noto Sans CJK."
     )
     notify(note)
     return families, note
@@ -52,6 +53,6 @@ class SavableFigure(Figure):
 
     def _render(self, file: Any, kind: str, dpi: int) -> None:
         with warnings.catch_warnings():
-            # `fonts_for` has said so once, and matplotlib would for each letter.
+            # `fonts_for` has already warned once, and matplotlib would warn for each letter.
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             self.savefig(file, format=kind, dpi=dpi)

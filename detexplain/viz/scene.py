@@ -1,4 +1,4 @@
-"""What is drawn of one explanation, as plain data."""
+"""Holds what is drawn of one explanation, as plain data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,13 +13,17 @@ Box = Sequence[float]  # x0, y0, x1, y1 in the original image
 
 @dataclass(frozen=True, eq=False)
 class SceneCue:
+    """A region outside the box whose removal loses the detection, ready to be drawn."""
+
     xyxy: Box
     mask: np.ndarray
-    becomes: Sequence[str]  # each class that the box got without it; "" for none
+    becomes: Sequence[str]  # each class that the box got with the cue hidden; "" for none
 
 
 @dataclass(frozen=True)
 class UndetectedBox:
+    """What the model reports at a target that it does not detect."""
+
     confidence: float
     threshold: float
     other_label: str  # what is detected there instead, if anything
@@ -28,28 +32,31 @@ class UndetectedBox:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scene:
-    """Arrays cover the whole image, each at a resolution of its own."""
+    """Everything that a figure or a report page shows of one explanation.
+
+    The photo, the map and the masks span the whole image, each at its own resolution.
+    """
 
     photo: np.ndarray
     closeup: tuple[np.ndarray, Box] | None  # a part of a large photo, in more detail
     image_size: Size
     target: Target
-    has_box: bool  # a classifier's is the whole image
-    miss: UndetectedBox | None  # if the model doesn't detect it
-    confidence: float | None  # as detected, where that is known
+    has_box: bool  # False for a classifier, whose box is the whole image
+    miss: UndetectedBox | None  # set if the model doesn't detect the target
+    confidence: float | None  # the detection's confidence, if it is known
     threshold: float
-    heat: np.ndarray  # as it is drawn: zero wherever chance could have made it
+    heat: np.ndarray  # the map as it is drawn: zero wherever chance could have made it
     signed: bool
-    alone: Sequence[float]  # its confidence with the surroundings hidden, by fill
+    alone: Sequence[float]  # the confidence with the surroundings hidden, for each fill
     alone_becomes: Sequence[str]
-    surroundings: np.ndarray | None  # that were hidden for it
+    surroundings: np.ndarray | None  # the mask of the surroundings that were hidden
     cues: Sequence[SceneCue]
     cues_searched: bool
-    searched: bool  # for the two regions, so that their absence is a finding
-    fills: Sequence[str]  # that the regions held under
+    searched: bool  # whether `kept` and `removed` were searched for. If so, None is a finding
+    fills: Sequence[str]  # the fills under which the regions were confirmed
     kept: np.ndarray | None
     removed: np.ndarray | None
     suppressing: np.ndarray | None
-    pairs: Sequence[tuple[Box, Box]]  # of cells that interact, the strongest first
+    pairs: Sequence[tuple[Box, Box]]  # cells that interact, the strongest pair first
     small_print: str
     warnings: Sequence[str]

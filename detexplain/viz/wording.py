@@ -1,4 +1,4 @@
-"""An explanation in plain words."""
+"""Describes an explanation in plain words."""
 
 from collections.abc import Sequence
 
@@ -16,15 +16,17 @@ _PLACES = (
     ("bottom left", "bottom", "bottom right"),
 )
 _NEAR_THRESHOLD = 0.1
-_PEAK = 0.75  # of the strongest colour
-_SPREAD = 0.45  # of the box, from which a peak is no place
+_PEAK = 0.75  # pixels belong to a peak from this share of the map's highest level
+_SPREAD = 0.45  # a peak that covers more than this share of the box is called spread out
 
 
 def percent(share: float) -> str:
+    """Format an area as "12% of the image", with more decimals for a small one."""
     return f"{100 * share:.{0 if share >= 0.1 else 1 if share >= 0.01 else 2}f}% of the image"
 
 
 def title(scene: Scene) -> str:
+    """Return the figure's title: the label, with its confidence or the reason that it has none."""
     target = scene.target
     name = shortened(target.label) + (f", not {shortened(target.versus)}" if target.versus else "")
     if scene.miss:
@@ -37,10 +39,12 @@ def title(scene: Scene) -> str:
 
 
 def shortened(label: str) -> str:
+    """Cut a label to at most 30 characters."""
     return label if len(label) <= 30 else label[:29] + "…"
 
 
 def scale_ends(scene: Scene) -> tuple[str, str]:
+    """Return the captions for the low and the high end of the colour bar."""
     target = scene.target
     if target.versus:
         return f"for {shortened(target.versus)}", f"for {shortened(target.label)}"
@@ -52,17 +56,17 @@ def scale_ends(scene: Scene) -> tuple[str, str]:
 
 
 def sentence(scene: Scene) -> str:
-    """The main thing that was found."""
+    """Return the main finding."""
     return facts(scene)[0]
 
 
 def facts(scene: Scene) -> list[str]:
-    """All that was found, the main thing first. Each was tested, or can be seen in the map."""
-    lines = [_missed(scene)] if scene.miss else []
-    lines += [_cue(scene, cue, first=not index) for index, cue in enumerate(scene.cues)]
+    """Return all findings, the main one first. Each was tested or can be seen in the map."""
+    lines = [_describe_miss(scene)] if scene.miss else []
+    lines += [_describe_cue(scene, cue, first=not index) for index, cue in enumerate(scene.cues)]
     if scene.alone and not scene.cues:
-        lines.append(_alone(scene))
-    lines.append(_sides(scene) if scene.target.versus else _map(scene))
+        lines.append(_describe_surroundings(scene))
+    lines.append(_describe_versus(scene) if scene.target.versus else _describe_map(scene))
     if scene.searched:
         kept, removed = scene.kept, scene.removed
         keeps = (
@@ -85,7 +89,8 @@ def _quoted(label: str) -> str:
     return f"“{shortened(label)}”"
 
 
-def _missed(scene: Scene) -> str:
+def _describe_miss(scene: Scene) -> str:
+    """Say that the target is not detected, and what the model reports there instead."""
     miss, label = scene.miss, _quoted(scene.target.label)
     assert miss is not None
     text = (
@@ -98,14 +103,15 @@ def _missed(scene: Scene) -> str:
 
 
 def outcome(becomes: Sequence[str]) -> str:
-    """What the tests that ended a detection left of it."""
+    """Say what is detected at the box in the tests that lost the original detection."""
     others = [_quoted(label) for label in dict.fromkeys(becomes) if label]
     if not others:
         return "nothing is detected there"
     return f"it becomes {' or '.join(others + ['nothing'] * ('' in becomes))}"
 
 
-def _cue(scene: Scene, cue: SceneCue, *, first: bool) -> str:
+def _describe_cue(scene: Scene, cue: SceneCue, *, first: bool) -> str:
+    """Say where a cue lies, and what happens when it is hidden."""
     centre = np.reshape(cue.xyxy, (2, 2)).mean(axis=0)
     where = f"{percent(cue.mask.mean())}, {_around(centre, scene)}"
     opening = f"{_quoted(scene.target.label)} depends on a cue" if first else "There is another cue"
@@ -113,12 +119,15 @@ def _cue(scene: Scene, cue: SceneCue, *, first: bool) -> str:
 
 
 def alone_range(scene: Scene) -> str:
+    """Format the range of the confidences that were measured with the surroundings hidden."""
     low, high = f"{min(scene.alone):.2f}", f"{max(scene.alone):.2f}"
     return low if low == high else f"{low} to {high}"
 
 
-def _alone(scene: Scene) -> str:
-    label, survived = _quoted(scene.target.label), np.greater(scene.alone, scene.threshold)
+def _describe_surroundings(scene: Scene) -> str:
+    """Say whether the detection survives when its surroundings are hidden."""
+    label = _quoted(scene.target.label)
+    survived = np.greater(scene.alone, scene.threshold)
     if survived.all():
         return (
             f"Its box is enough: with its surroundings hidden, it is still {label} "
@@ -137,16 +146,19 @@ def _alone(scene: Scene) -> str:
     )
 
 
-def _map(scene: Scene) -> str:
+def _describe_map(scene: Scene) -> str:
+    """Say where the map is strongest."""
     label = _quoted(scene.target.label)
-    if not (where := _where(scene, 1)):
+    where = _describe_peak(scene, 1)
+    if not where:
         return f"No part of the image was found to speak for {label}."
     return f"The map{' of its faint score' if scene.miss else ''} is {where}."
 
 
-def _sides(scene: Scene) -> str:
+def _describe_versus(scene: Scene) -> str:
+    """Say where the evidence lies for the target's class, and where for its `versus` class."""
     label, rival = _quoted(scene.target.label), _quoted(scene.target.versus or "")
-    ours, theirs = _where(scene, 1), _where(scene, -1)
+    ours, theirs = _describe_peak(scene, 1), _describe_peak(scene, -1)
     if not (ours or theirs):
         return f"No part of the image tells {label} from {rival} beyond chance."
     first = f"The evidence for {label} is {ours}" if ours else f"Nothing clearly speaks for {label}"
@@ -154,27 +166,30 @@ def _sides(scene: Scene) -> str:
     return f"{first}, and {second if ours else second.replace('that', 'the evidence', 1)}."
 
 
-def _where(scene: Scene, sign: int) -> str | None:
-    """Of the colours as they are drawn, so that the words agree with the picture."""
+def _describe_peak(scene: Scene, sign: int) -> str | None:
+    """Describe where the map's values of this sign peak, or return None if they are weak.
+
+    It reads the levels as they are drawn, so that the words agree with the picture.
+    """
     frame = map_frame(scene)
     levels = np.maximum(sign * drawn_levels(scene, frame, 480), 0)
     if levels.max() < 0.1:
         return None
-    scale, box = (
-        size_of(levels) / (frame[2:] - frame[:2]),
-        clipped(scene.target.xyxy, scene.image_size),
-    )
+    scale = size_of(levels) / (frame[2:] - frame[:2])
+    box = clipped(scene.target.xyxy, scene.image_size)
     covered = coverage(np.tile(scale, 2) * (box - np.tile(frame[:2], 2)), size_of(levels))
-    strong, area = levels >= _PEAK * levels.max(), "box" if scene.has_box else "image"
+    strong = levels >= _PEAK * levels.max()
+    area = "box" if scene.has_box else "image"
     if (strong * covered).sum() > _SPREAD * covered.sum():
         return f"spread over the {area}, with no clear peak"
     _, parts, _, centres = cv2.connectedComponentsWithStats(strong.view(np.uint8))
     masses = np.bincount(parts.ravel(), (levels * strong).ravel())
     peak = frame[:2] + (centres[masses.argmax()] + 0.5) / scale
     several = masses.max() < 0.75 * masses.sum()
+    near = grown(box, 0.05)
     if any((cue.xyxy[:2] <= peak).all() and (peak <= cue.xyxy[2:]).all() for cue in scene.cues):
         place = "on the cue"
-    elif ((near := grown(box, 0.05))[:2] <= peak).all() and (peak <= near[2:]).all():
+    elif (near[:2] <= peak).all() and (peak <= near[2:]).all():
         place = f"at the {_ninth(peak, box)} of the {area}"
     else:
         place = f"outside the box, {_around(peak, scene)}"
@@ -182,13 +197,14 @@ def _where(scene: Scene, sign: int) -> str | None:
 
 
 def _ninth(point: np.ndarray, box: np.ndarray) -> str:
+    """Name the cell of a 3x3 grid over the box that holds a point, such as "top left"."""
     thirds = 3 * (point - box[:2]) / np.maximum(box[2:] - box[:2], 1e-9)
     column, row = np.clip(thirds, 0, 2).astype(int)
     return _PLACES[row][column]
 
 
 def _around(point: np.ndarray, scene: Scene) -> str:
-    """Where a point lies, seen from the box."""
+    """Say where a point lies relative to the box, such as "above and to the left"."""
     box = np.array(scene.target.xyxy)
     column, row = np.greater(point, box[2:]).astype(int) - np.less(point, box[:2])
     words = ("", "below", "above")[row], ("", "to the right", "to the left")[column]
@@ -196,11 +212,12 @@ def _around(point: np.ndarray, scene: Scene) -> str:
 
 
 def fill_names(fills: Sequence[str]) -> str:
+    """List the fills in words, such as "black, grey and blur" or "grey only"."""
     return f"{fills[0]} only" if len(fills) == 1 else f"{', '.join(fills[:-1])} and {fills[-1]}"
 
 
 def tested_regions(scene: Scene) -> list[tuple[str, str, np.ndarray, bool]]:
-    """Each test by hiding: its title, its result, its region, and whether that stays shown."""
+    """Return each masking test as (title, result, region, whether the region stays shown)."""
     tested = [
         ("Only the cue hidden", outcome(cue.becomes), cue.mask, False) for cue in scene.cues[:1]
     ]
