@@ -1,1 +1,1 @@
-"""Editing an image, running the model on it, and comparing what became of a box with a control."""
+"""Edits an image, runs the model on it, and compares the outcome at a box with a control."""

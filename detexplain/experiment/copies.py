@@ -1,7 +1,7 @@
-"""Confirming what an edit does to one box, on slightly shifted copies of its image.
+"""Confirms what an edit does to one box, on slightly shifted copies of its image.
 
-Each copy is run with the edit and without it. A close call flips from copy to copy either way, so
-only a real effect sets the two apart.
+Each copy is run with the edit and without it. A borderline outcome flips from copy to copy in both
+cases, so only a real effect makes the two differ.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,16 +14,16 @@ from detexplain.perturb.edits import Move, jitter
 from detexplain.stats.exact import ALPHA
 
 COPIES = 8
-LEAST_SHARE = 0.75  # of the copies, on which the edit must have its effect
-_LIMIT = 0.5  # the effect that a failed confirmation may rule out
+LEAST_SHARE = 0.75  # the share of the copies on which the edit must have its effect
+_LIMIT = 0.5  # the size of effect that a failed confirmation may rule out
 
-# From the shifts of some copies to whether the effect shows on each one.
+# Takes the shifts of some copies, and returns whether the effect shows on each copy.
 Shows = Callable[[Sequence[Move]], np.ndarray]
 
 
 @dataclass(frozen=True)
 class CopyTest:
-    """On which copies the effect showed, with the edit and without it."""
+    """Records on which copies the effect showed, with the edit and without it."""
 
     shifts: Sequence[Move]
     edited: np.ndarray
@@ -32,6 +32,7 @@ class CopyTest:
 
     @property
     def is_confirmed(self) -> bool:
+        """Whether the effect is significant and shows on at least `LEAST_SHARE` of the copies."""
         return self.verdict.is_present and bool(self.edited.mean() >= LEAST_SHARE)
 
 
@@ -41,9 +42,9 @@ def draw_shifts(rng: np.random.Generator, count: int = 2 * COPIES) -> list[Move]
 
 
 def confirm_on_copies(edited: Shows, unedited: Shows, shifts: Sequence[Move]) -> CopyTest:
-    """Test an edit on eight copies. A near miss or a bare pass also gets any further `shifts`.
+    """Test an edit on eight shifted copies, and on any further `shifts` if that is borderline.
 
-    It stops after four copies if the edit can no longer reach the least share.
+    The test stops after four copies if the edit can no longer reach `LEAST_SHARE`.
     """
 
     def tested(count: int, level: float) -> CopyTest:
@@ -58,5 +59,5 @@ def confirm_on_copies(edited: Shows, unedited: Shows, shifts: Sequence[Move]) ->
     share = test.edited.mean()
     is_unsure = share == LEAST_SHARE or (share > LEAST_SHARE and not test.is_confirmed)
     if is_unsure and len(shifts) > COPIES:
-        return tested(len(shifts), ALPHA / 2)  # looking twice halves the level
+        return tested(len(shifts), ALPHA / 2)  # a second look halves the significance level
     return test

@@ -1,4 +1,4 @@
-"""The one paired test, and the verdict that is read from it.
+"""Provides the paired test that all experiments share, and the verdict that is read from it.
 
 A check may say "passed" only when its verdict rules out an effect of a stated size.
 """
@@ -22,12 +22,12 @@ class Effect:
     """How much an edit changes a measure, compared with its control."""
 
     size: float
-    low: float  # with `high`, the 95% interval
+    low: float  # `low` and `high` bound the 95% interval
     high: float
-    units: int  # the independent objects or images behind it
+    units: int  # the number of independent objects or images behind it
     p_value: float = 1.0  # the chance of so large a rise if the edit did nothing
-    treated: float = 0.0  # the measure's mean with the edit,
-    control: float = 0.0  # and with its control
+    treated: float = 0.0  # the measure's mean under the edit
+    control: float = 0.0  # the measure's mean under the control
 
 
 def paired_effect(
@@ -59,7 +59,7 @@ def paired_effect(
 
 
 def _upper_bound(differences: np.ndarray) -> float:
-    """Return the largest mean that a score test can't reject.
+    """Return the upper confidence bound of the mean: the largest that a score test accepts.
 
     The test allows that some share of the objects, which the sample happened to miss, change by the
     full 1. So a few objects with no change prove little, and for counts this is Wilson's bound.
@@ -82,7 +82,7 @@ def share_effect(count: int, total: int) -> Effect:
 
 
 def counted_effect(count: int, total: int) -> Effect:
-    """Return the share of units that show a fault, where every one of them was looked at."""
+    """Return the share of units that show a fault, with no uncertainty: all were examined."""
     if not total:
         return Effect(0.0, 0.0, 1.0, 0)
     share = count / total
@@ -109,10 +109,10 @@ class Verdict:
 def judge(
     effect: Effect, least: float, limit: float | None = None, level: float = ALPHA
 ) -> Verdict:
-    """Judge an effect by its size and by its chance together.
+    """Judge an effect by its size and its statistical significance together.
 
-    It is present if it is at least `least` and beyond chance at `level`. Otherwise it is ruled out
-    if its whole interval lies under `limit`, which is `least` by default.
+    The effect is present if it is at least `least` and significant at `level`. Otherwise it is
+    ruled out if its whole interval lies under `limit`, which is `least` by default.
     """
     limit = least if limit is None else limit
     if effect.size >= least and effect.p_value <= level:

@@ -1,4 +1,4 @@
-"""Reading outcomes under a probe's masks, which is faster than editing the picture."""
+"""Reads outcomes under a probe's masks, which is faster than editing the picture."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,13 @@ def target_places(probe: Probe) -> list[Place]:
 
 
 def _read(probe: Probe, proposals: Proposals) -> list[Outcome]:
-    places, threshold = target_places(probe), probe.usual_threshold
-    return read_outcomes(probe.model, proposals, probe.frame, places, threshold)
+    """Return each target's outcome in one pass's proposals."""
+    places = target_places(probe)
+    return read_outcomes(probe.model, proposals, probe.frame, places, probe.usual_threshold)
 
 
 def unmasked_outcomes(probe: Probe) -> list[Outcome]:
-    """Return each target's outcome on the image as it is."""
+    """Return each target's outcome on the unmasked image."""
     return _read(probe, probe.image.proposals)
 
 
@@ -42,10 +43,10 @@ def masked_confidences(
 
 
 def threshold_for(probe: Probe, confidence: float) -> float:
-    """Return the confidence over which a target with this unmasked confidence counts as detected.
+    """Return the detection threshold for a target that has this unmasked confidence.
 
-    Unless the user set a threshold, a classifier's target, or a box that is under the model's own
-    threshold, gets half of its confidence.
+    It is the user's threshold, or else the model's. If the user set none, a classifier's target and
+    a box under the model's threshold use half of their own confidence instead.
     """
     chosen, usual = probe.chosen_threshold, probe.model.threshold
     if chosen is not None and (chosen or not probe.model.is_classifier):

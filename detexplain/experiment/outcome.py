@@ -1,4 +1,4 @@
-"""What a model says at one place in a picture, and the criteria by which that is judged.
+"""Reads what a model reports at one box of a picture, and defines how that is judged.
 
 Whether a box is detected, wins or survives an edit is defined here and nowhere else.
 """
@@ -31,7 +31,7 @@ class Place:
     label: str | None = None  # its class, if it is itself a labelled object
     # Other labelled objects that touch it. A detection of one of those says nothing about it.
     neighbours: tuple[TrueBox, ...] = ()
-    least_iou: float = MATCH_IOU  # at which a detection lies on it
+    least_iou: float = MATCH_IOU  # the IoU from which a detection counts as lying on this place
 
 
 def place_among(
@@ -54,8 +54,9 @@ def place_among(
 class Outcome:
     """What the model says at one place, in one pass. Classes under 0.005 are left out."""
 
-    confidences: dict[str, float]  # of the detections there after NMS, the best first
-    # Of the proposals before NMS, less for one that fits badly. These change smoothly.
+    confidences: dict[str, float]  # by class, of the detections after NMS, the best first
+    # The confidences by class before NMS, discounted for a proposal that fits the place badly.
+    # Unlike those after NMS, they change smoothly.
     proposed: dict[str, float]
     threshold: float
     xyxy: Corners | None = None  # the best detection's box, in fractions of the picture
@@ -101,7 +102,7 @@ class Outcome:
         return self.winner == label
 
     def survives(self, label: str, before: "Outcome") -> bool:
-        """Return whether a detection outlasts an edit: it is still there, and keeps any lead."""
+        """Return whether a detection survives an edit. A class that won must still win."""
         return self.wins(label) if before.wins(label) else self.detected(label)
 
 
@@ -113,7 +114,7 @@ def read_outcomes(
     threshold: float,
     nms_iou: float | None = None,
 ) -> list[Outcome]:
-    """Read one pass at each place. The places are those of the picture that the model was given."""
+    """Return one pass's outcome at each place. Places refer to the picture that the model got."""
     size = frame.image_size
     boxes = np.array([in_pixels(place.xyxy, size) for place in places]).reshape(-1, 4)
     in_input = frame.to_input(clipped(boxes, size))
@@ -135,10 +136,11 @@ def read_outcomes(
 def outcome_of(
     model: Detector, detections: DetectionTable, size: Size, place: Place, threshold: float
 ) -> Outcome:
-    """Read finished detections at a place. The result knows nothing from before NMS."""
+    """Return the outcome at a place from detections after NMS. Its `proposed` is empty."""
     box = np.array(in_pixels(place.xyxy, size))
     shown = clipped(box, size)
-    if not model.is_classifier:  # whose one box is its whole input, wherever the object lies
+    # A classifier's one box is its whole input, wherever the object lies.
+    if not model.is_classifier:
         on_it = iou(shown[None], detections.xyxy)[0] >= place.least_iou
         if place.neighbours and on_it.any():
             on_it &= ~_of_neighbours(model, detections, size, place)

@@ -1,7 +1,8 @@
-"""The one search for a small rectangle whose hiding changes an outcome.
+"""Searches for a small rectangle whose removal changes an outcome.
 
-Rectangles are fractions of the picture. A caller supplies `harms`, which hides each rectangle that
-it is given and says how much that did. The result is a candidate, which the caller must confirm.
+Rectangles are given in fractions of the picture. The caller supplies `harms`, which hides each
+rectangle that it is given and returns how much damage that did. The result is only a candidate,
+which the caller must confirm.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,8 +14,8 @@ from detexplain.perturb.patches import WHOLE, within_picture
 
 Harms = Callable[[list[Corners]], np.ndarray]
 
-WINDOW_TRIES = 8  # the rectangles that `worst_window` hides
-_AROUND_BOX = 0.04  # of a box's sides
+WINDOW_TRIES = 8  # how many rectangles `worst_window` hides
+_AROUND_BOX = 0.04  # the rim's width, as a share of a box's sides
 _CUTS = (0.6, 0.8)  # the shares of a side that a step of `narrowed` tries to keep
 
 
@@ -52,7 +53,7 @@ def narrowed(
     cuts: Sequence[float] = _CUTS,
     until_area: float = 0,
 ) -> Corners:
-    """Cut a rectangle down for as long as hiding it still does `least` harm.
+    """Shrink a rectangle for as long as hiding it still does at least `least` harm.
 
     Each of at most `steps` steps tries two rectangles. No side gets shorter than `shortest`.
     """

@@ -15,9 +15,9 @@ from detexplain.io.files import digest
 from detexplain.perturb.edits import Edit, Move, edited, moved_boxes
 from detexplain.probe.executor import Executor
 
-TrialStore = dict[str, list[Outcome]]  # by a trial's key: the outcome at each of its places
+TrialStore = dict[str, list[Outcome]]  # maps a trial's key to the outcome at each of its places
 
-_WORKING_SIDES = (640, 1280)  # the least and the most, unless the model takes more
+_WORKING_SIDES = (640, 1280)  # the range of the working size, unless the model's input is larger
 _ZOOMED_SIDE = 2560  # a zoom starts from this size, so that it finds detail in a large photo
 
 
@@ -30,7 +30,7 @@ class Trial:
 
     edits: tuple[Edit, ...]
     places: tuple[Place, ...]
-    nms_iou: float | None = None  # in place of the model's own
+    nms_iou: float | None = None  # if set, it replaces the model's own NMS threshold
 
     @cached_property
     def key(self) -> str:
@@ -51,7 +51,7 @@ class StoredExperiment:
 
     @property
     def passes(self) -> int:
-        """How many different trials were asked for. Stored ones count, so budgets always agree."""
+        """The number of distinct trials asked for. Stored ones count, so a rerun spends alike."""
         return len(self._asked)
 
     def run(self, trials: Sequence[Trial]) -> list[list[Outcome]]:
@@ -68,6 +68,7 @@ class StoredExperiment:
         return [outcome for [outcome] in outcomes]
 
     def _make(self, trials: Sequence[Trial]) -> list[list[Outcome]]:
+        """Run the trials that the store lacks. Without a model, this raises `MissingTrial`."""
         raise MissingTrial
 
 
@@ -78,7 +79,7 @@ def working_picture(model: Detector, pixels: np.ndarray) -> np.ndarray:
 
 
 class Experiment(StoredExperiment):
-    """Makes the trials of one image that its store lacks."""
+    """Runs trials on one image, calling the model only for those that its store lacks."""
 
     def __init__(
         self,
@@ -106,14 +107,17 @@ class Experiment(StoredExperiment):
         return edited(self._zoomed(first), edits[1:])
 
     def _zoom(self, move: Move) -> np.ndarray:
+        """Zoom into a larger copy of the photo, and shrink the result to the working size."""
         side = max(size_of(self.unedited))
         return shrink(move.apply(shrink(self._pixels, max(_ZOOMED_SIDE, side))), side)
 
     def _make(self, trials: Sequence[Trial]) -> list[list[Outcome]]:
-        inputs, size = _EditedInputs(self, trials), size_of(self.unedited)
+        inputs = _EditedInputs(self, trials)
+        size = size_of(self.unedited)
 
         def read(index: int, proposals: Proposals) -> list[Outcome]:
-            trial, frame = trials[index], inputs.frames.pop(index)
+            trial = trials[index]
+            frame = inputs.frames.pop(index)
             places = [moved_place(place, size, trial.edits) for place in trial.places]
             return read_outcomes(
                 self.model, proposals, frame, places, self.threshold, trial.nms_iou
