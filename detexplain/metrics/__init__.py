@@ -1,1 +1,1 @@
-"""How faithful a map is to the model, and how well it sits on the box."""
+"""Measures how faithful a saliency map is to the model, and how well it localises the box."""

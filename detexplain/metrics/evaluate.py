@@ -1,4 +1,4 @@
-"""Scoring maps, ours or anyone's."""
+"""`evaluate`, which scores saliency maps from this package or from any other."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ METRICS = (*CURVES, "mu_fidelity", "pointing", "energy")
 class Evaluation:
     """One map's metrics. One that wasn't asked for is None, and an undefined one is NaN."""
 
-    deletion: float | None = None  # lower is better; for the others, higher
+    deletion: float | None = None  # lower is better here, and higher for the other metrics
     insertion: float | None = None
     mu_fidelity: float | None = None
     pointing: float | None = None
@@ -55,14 +55,14 @@ def evaluate(
     By default this costs 50 passes per map, and about 200 for all of them.
 
     Args:
-        model: From `load_model`.
+        model: A model from `load_model`.
         image: A path, a PIL image or an RGB array.
         maps: Explanations, or arrays of the image's (height, width).
         targets: The box of each map, which an array doesn't carry.
         metrics: Any of "deletion", "insertion", "mu_fidelity", "pointing" and "energy".
         fill: What replaces hidden pixels.
-        steps: That many even steps for the curves. The default ones are dense early.
-        seed: For μFidelity's random subsets.
+        steps: The number of even steps in the curves. By default, steps are dense at the start.
+        seed: The seed of μFidelity's random subsets.
         progress: By default, a bar shows in terminals and notebooks.
 
     Returns:
@@ -82,12 +82,14 @@ def evaluate(
     items: list[Any] = list(maps) if isinstance(maps, Iterable) and not single else [maps]
     heats = [_heat(item, size_of(pixels)) for item in items]
     boxes = _targets(items, targets, size_of(pixels), model.labels)
-    fractions, seed = step_fractions(steps), check_count("seed", seed, 0)
+    fractions = step_fractions(steps)
+    seed = check_count("seed", seed, 0)
     if not items:
         return []
     distinct = list(dict.fromkeys(boxes))
     per_map, shared = metric_passes(metrics, steps)
-    model = model.for_passes(passes := per_map * len(items) + shared)
+    passes = per_map * len(items) + shared
+    model = model.for_passes(passes)
     with progress_bar("evaluate", passes, "passes", progress) as advance:
         evaluator = MetricEvaluator(
             Probe(ModelImage(model, pixels), distinct, fill, advance), fractions, seed
@@ -97,7 +99,7 @@ def evaluate(
 
 
 def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
-    """Masked passes for each map, and for all maps of an image together."""
+    """Return the masked passes that each map costs, and those that an image's maps share."""
     curves = sum(name in metrics for name in CURVES)
     shared = SUBSETS if "mu_fidelity" in metrics else 0
     if curves:
@@ -106,13 +108,14 @@ def metric_passes(metrics: Sequence[str], steps: int | None) -> tuple[int, int]:
 
 
 class MetricEvaluator:
-    """Measures any number of maps of one probe's targets, sharing what passes it can."""
+    """Measures any number of maps of one probe's targets, sharing passes where it can."""
 
     def __init__(self, probe: Probe, fractions: np.ndarray, seed: int) -> None:
         self._probe, self._fractions, self._seed = probe, fractions, seed
         self._fidelity: Fidelity | None = None
 
     def measure(self, target: int, heat: np.ndarray, metrics: Sequence[str]) -> Evaluation:
+        """Compute the named metrics for a map of the probe's target number `target`."""
         probe, fractions = self._probe, self._fractions
         heat = resize_map(heat, probe.frame.size)
         values: dict[str, Any] = {}
@@ -131,6 +134,7 @@ class MetricEvaluator:
 
 
 def _heat(item: Explanation | np.ndarray, size: Size) -> np.ndarray:
+    """Return the map of an explanation or an array, after checking its shape and values."""
     if isinstance(item, Explanation):
         heat, shape = item.heat, item.image_size[::-1]
     else:
@@ -149,6 +153,7 @@ def _heat(item: Explanation | np.ndarray, size: Size) -> np.ndarray:
 def _targets(
     items: list[Any], targets: TargetsLike | None, size: Size, labels: Sequence[str]
 ) -> list[Target]:
+    """Return each map's target: the one that was given, or else the explanation's own."""
     if targets is None:
         if not all(isinstance(item, Explanation) for item in items):
             raise InputError("An array doesn't say which box it explains. Give targets, one a map.")
