@@ -1,1 +1,1 @@
-"""The HSIC engine, exact and permutation tests, and intervals."""
+"""Statistics: the HSIC estimator, exact and permutation tests, and confidence intervals."""

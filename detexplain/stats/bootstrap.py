@@ -1,4 +1,4 @@
-"""Intervals from resampling whole images, since the boxes of one image go together."""
+"""Computes bootstrap intervals by resampling whole images, whose boxes are correlated."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
-Statistic = Callable[[np.ndarray], np.ndarray]  # from (rows, images) weights to a value a row
+Statistic = Callable[[np.ndarray], np.ndarray]  # maps (rows, images) weights to one value per row
 _RESAMPLES = 2000
-_BATCH_WEIGHTS = 500_000  # that a statistic is given at once, which bounds its memory
+_BATCH_WEIGHTS = 500_000  # the most weights given to a statistic at once, to bound its memory
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Interval:
 
 @dataclass(frozen=True)
 class BoxMean(Interval):
-    """A mean over boxes, with the number of boxes that it is of."""
+    """A mean over boxes, with its interval and the number of boxes."""
 
     boxes: int = 0
 
 
 def mean_interval(values: np.ndarray, images: np.ndarray) -> BoxMean:
-    """The mean over boxes with a 95% percentile interval. NaN values are left out.
+    """Return the mean over boxes with a 95% percentile interval. NaN values are left out.
 
     Whole images are resampled, because their boxes share masks and a scene. One image gives no
     interval.
@@ -36,9 +36,11 @@ def mean_interval(values: np.ndarray, images: np.ndarray) -> BoxMean:
     defined = ~np.isnan(values)
     groups = np.unique(images[defined], return_inverse=True)[1]
     sums, counts = np.bincount(groups, values[defined]), np.bincount(groups)
-    mean, low, high = float(sums.sum() / counts.sum()) if len(sums) else None, None, None
+    mean = float(sums.sum() / counts.sum()) if len(sums) else None
+    low, high = None, None
     if len(sums) > 1:
-        rng, means = np.random.default_rng(0), []
+        rng = np.random.default_rng(0)
+        means = []
         for _ in range(_RESAMPLES // 100):
             drawn = rng.integers(len(sums), size=(100, len(sums)))
             means.append(sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1))
@@ -54,7 +56,7 @@ def unit_numbers(groups: Sequence[Hashable]) -> np.ndarray:
 
 
 class Resamples:
-    """The same draws of images for every statistic, so that differences are paired."""
+    """Bootstrap resamples of images. All statistics share them, so differences are paired."""
 
     def __init__(self, images: int, count: int = 1000) -> None:
         rng = np.random.default_rng(0)
@@ -64,28 +66,30 @@ class Resamples:
             row[:] = np.bincount(rng.integers(images, size=images), minlength=images)
 
     def values(self, statistic: Statistic) -> np.ndarray:
-        """On the images as they are, and then on each resample."""
+        """Return the statistic on the original images, followed by its value on each resample."""
         step = max(_BATCH_WEIGHTS // max(self._weights.shape[1], 1), 1)
         batches = np.split(self._weights, range(step, len(self._weights), step))
         return np.concatenate([statistic(batch.astype(float)) for batch in batches])
 
     def interval(self, statistic: Statistic) -> Interval:
+        """Return the statistic's value with its 95% interval."""
         return interval(self.values(statistic))
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to divide by."""
+    """Return top / bottom, with NaN wherever `bottom` is not positive."""
     top, bottom = np.broadcast_arrays(top, bottom)
     return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
 
 
 def interval(values: np.ndarray) -> Interval:
-    """From `Resamples.values`.
+    """Return the value and its 95% interval from the output of `Resamples.values`.
 
     Resamples repeat some objects and lack rare classes, which raises AP. So they give only the
     spread, and the interval is placed around the value itself.
     """
-    value, drawn = float(values[0]), values[1:][~np.isnan(values[1:])]
+    value = float(values[0])
+    drawn = values[1:][~np.isnan(values[1:])]
     if np.isnan(value):
         return Interval()
     if len(drawn) <= len(values) / 2:
@@ -95,15 +99,17 @@ def interval(values: np.ndarray) -> Interval:
 
 
 def within_0_and_1(share: Interval) -> Interval:
+    """Clip the bounds of a share's interval to the range from 0 to 1."""
     if share.low is None or share.high is None:
         return share
     return Interval(share.mean, max(share.low, 0), min(share.high, 1))
 
 
 def agreeing(change: Interval, is_beyond_chance: bool) -> Interval:
-    """Return an interval that holds 0 exactly if the verdict says that the change may be chance.
+    """Move an interval's bounds as far as 0 where needed, so that it agrees with a verdict.
 
-    A verdict allows for all the comparisons that were made, and an interval alone does not.
+    The interval of a change that may be chance then includes 0, and that of a significant change
+    does not cross 0. A verdict is corrected for multiple comparisons, and an interval alone is not.
     """
     if change.mean is None or change.low is None or change.high is None:
         return change
@@ -115,7 +121,7 @@ def agreeing(change: Interval, is_beyond_chance: bool) -> Interval:
 
 
 def wilson(count: int, total: int) -> Interval:
-    """Of a share of independent trials."""
+    """Return the share of successes among independent trials, with Wilson's 95% interval."""
     if not total:
         return Interval()
     low, high = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
@@ -123,9 +129,10 @@ def wilson(count: int, total: int) -> Interval:
 
 
 def share_interval(resamples: Resamples, counts: np.ndarray, totals: np.ndarray) -> Interval:
-    """From each image's count and total.
+    """Return a share and its bootstrap interval, from each image's count and total.
 
-    It is never narrower than that of independent objects: 0 of 22 has no spread in any resample.
+    The interval is never narrower than Wilson's for independent objects, because a share such as 0
+    of 22 has no spread in any resample.
     """
     drawn = within_0_and_1(resamples.interval(lambda w: ratio(w @ counts, w @ totals)))
     least = wilson(int(counts.sum()), int(totals.sum()))

@@ -1,4 +1,4 @@
-"""Exact and permutation tests whose unit is the image, and the allowance for making many."""
+"""Exact and permutation tests whose unit is the image, and multiple-comparison correction."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -7,14 +7,17 @@ import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
 ALPHA = 0.05
-LEAST_IMAGES = 6  # for a verdict: the fewest whose agreement has under a 2.5% chance
-_DRAWS = 15
-_DRAWS_AT_LEVEL = 5  # as extreme as the data, that a p-value at its level should rest on
-_BATCH_SWAPS = 250_000  # images times permutations, that a statistic is given at once
+# A verdict needs this many: the fewest that all agree by chance under 2.5% of the time.
+LEAST_IMAGES = 6
+_DRAWS = 15  # the random draws of objects over which `group_p` takes the median
+# A p-value at its significance level should rest on this many permutations that are as extreme as
+# the data.
+_DRAWS_AT_LEVEL = 5
+_BATCH_SWAPS = 250_000  # the most images x permutations that a statistic is given at once
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false verdict among them all is at most the level."""
+    """Return p-values adjusted by Holm's method, which controls the family-wise error rate."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
@@ -22,7 +25,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def fisher_p(successes: int, trials: int, control_successes: int, control_trials: int) -> float:
-    """One-sided: the chance of so many successes, if the trials were like the control's."""
+    """Return Fisher's one-sided p-value for a success rate higher than the control's."""
     table = [
         [successes, trials - successes],
         [control_successes, control_trials - control_successes],
@@ -31,9 +34,12 @@ def fisher_p(successes: int, trials: int, control_successes: int, control_trials
 
 
 def sign_flip_p(changes: np.ndarray) -> float:
-    """Two-sided and exact, from each image's change in a count, such as of the objects found."""
+    """Return the exact two-sided p-value of a sign-flip test.
+
+    `changes` holds each image's change in a count, such as the number of objects found.
+    """
     sizes, images = np.unique(np.abs(changes[changes != 0]).astype(int), return_counts=True)
-    chances = np.ones(1)  # of each sum of the changes that come out positive
+    chances = np.ones(1)  # the probability of each sum of the changes that come out positive
     for size, count in zip(sizes, images, strict=True):
         term = np.zeros(size * count + 1)
         term[::size] = scipy.stats.binom.pmf(np.arange(count + 1), count, 0.5)
@@ -50,13 +56,15 @@ def swap_p(
     resamples: int = 1999,
     level: float = ALPHA,
 ) -> float:
-    """The chance of so large a difference, if each image's two results could as well be swapped.
+    """Return the p-value of a paired permutation test that swaps each image's two results.
 
-    `difference` takes (rows, images) of 1 where an image is swapped, and gives a value a row. Only
-    the images that `differs` marks are swapped, so the test is exact where those are few.
+    `difference` takes a (rows, images) array with 1 where an image is swapped, and returns one
+    value per row. Only the images that `differs` marks are swapped, so the test is exact where
+    those are few.
 
-    A sampled p-value can't be under 1 / resamples. `level` is the one that it will be held to, and
-    more swaps are drawn if the first ones can't tell whether it is reached.
+    A sampled p-value can't be under 1 / resamples. `level` is the significance level that the
+    result will be compared with. More swaps are drawn if the first ones can't tell whether it is
+    reached.
     """
     count = int(differs.sum())
     if count < 2:
@@ -81,7 +89,8 @@ def swap_p(
         )
         return float(test.pvalue)
 
-    p_value, needed = sampled(resamples), round(_DRAWS_AT_LEVEL / level)
+    p_value = sampled(resamples)
+    needed = round(_DRAWS_AT_LEVEL / level)
     if needed > resamples and p_value <= _DRAWS_AT_LEVEL / resamples:
         return sampled(needed)
     return p_value
@@ -95,13 +104,14 @@ def least_two_sided_p(images: int) -> float:
 def group_p(
     success: np.ndarray, in_group: np.ndarray, images: np.ndarray, strata: np.ndarray
 ) -> tuple[float, float]:
-    """The chances that a group's objects succeed so seldom, and so often, if they are like others.
+    """Return the one-sided p-values that a group succeeds less often, and more often, than others.
 
     Objects of one image fail together, so each image gives one object of the group and one other,
     of the nearest stratum. Those go into Fisher's exact test, within strata. The result is the
     median over several such draws (Follmann, Proschan and Leifer 2003).
     """
-    rng, tails = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    tails = []
     inside, outside = np.flatnonzero(in_group), np.flatnonzero(~in_group)
     for _ in range(_DRAWS):
         members = _one_per_image(inside, images, rng.random(len(inside)))
@@ -119,6 +129,7 @@ def group_p(
 
 
 def _one_per_image(objects: np.ndarray, images: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Return the object of lowest rank in each image."""
     ordered = objects[np.argsort(ranks)]
     return ordered[np.unique(images[ordered], return_index=True)[1]]
 
@@ -126,7 +137,7 @@ def _one_per_image(objects: np.ndarray, images: np.ndarray, ranks: np.ndarray) -
 def _chances_of_successes(
     success: np.ndarray, in_group: np.ndarray, strata: np.ndarray
 ) -> np.ndarray:
-    """Of each number of successes in the group, given every stratum's totals."""
+    """Return the null probability of each number of successes in the group, given strata totals."""
     strata = np.unique(strata, return_inverse=True)[1]
     objects, successes, members = (
         np.bincount(strata, weights).astype(int)[:, None] for weights in (None, success, in_group)

@@ -1,8 +1,10 @@
-"""The HSIC engine: dependence between mask bits and a score, in closed form.
+"""Estimates HSIC, the dependence between mask bits and a score, in closed form.
 
-Novello, Fel and Vigouroux, NeurIPS 2022. With signs z = 2m - 1, the kernel of a set of cells
-expands into products of their signs, so every index is a sum of terms v'HLHv. The score is a
-scalar, so L = FF' for a banded F, and no passes x passes matrix is ever built.
+HSIC is the Hilbert-Schmidt independence criterion, as used by Novello, Fel and Vigouroux (NeurIPS
+2022). K is the kernel matrix of the mask bits m, L is that of the scores, and H is the centring
+matrix. With signs z = 2m - 1, the kernel of a set of cells expands into products v of their signs,
+so every index is a sum of terms v'HLHv. The score is a scalar, so L = FF' for a banded F, and no
+passes x passes matrix is ever built.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,21 +22,22 @@ MAX_GROUP = 8  # the kernel's diagonal grows as 1.5^cells, and past this it swam
 # with this step, and bumps cut at this reach (both in bandwidths), gives it to 1e-13.
 _STEP = 0.4
 _REACH = 5.5
-_BLOCK = 1024  # passes, and
-_NODES = 64  # columns of F, in one product
+_BLOCK = 1024  # the most passes in one matrix product
+_NODES = 64  # the most columns of F in one matrix product
 
 
 def choose_bandwidth(scores: np.ndarray) -> tuple[float, bool]:
-    """The paper's median, or the standard deviation where the median is under 1% of that.
+    """Return the bandwidth of the kernel on the scores, and whether it is their median.
 
-    Also tells whether it is the median.
+    The paper uses the median. The standard deviation replaces it where the median is under 1% of
+    that deviation.
     """
     median, spread = abs(float(np.median(scores))), float(np.std(scores, dtype=float))
     return (median, True) if median >= 0.01 * spread else (spread, False)
 
 
 class Dependence:
-    """HSIC indices of one vector of scores. Time and memory are linear in the passes."""
+    """Computes the HSIC indices of a vector of scores. Time and memory are linear in the passes."""
 
     def __init__(self, masks: ArrayLike, scores: ArrayLike, bandwidth: float | None = None) -> None:
         masks, scores = _checked(masks, scores)
@@ -54,15 +57,15 @@ class Dependence:
 
     @property
     def variance(self) -> float:
-        """Of a cell's sign: 1 where cells are shown half the time."""
+        """The variance of a cell's sign, which is 1 if cells are shown half of the time."""
         return float(1 - self._signs.mean() ** 2)
 
     def main_effects(self) -> np.ndarray:
-        """One index a cell: tr(KHLH) / (passes - 1)^2."""
+        """Return each cell's HSIC index, tr(KHLH) / (passes - 1)^2."""
         return self._energy(self._signs) / 2
 
     def interactions(self) -> np.ndarray:
-        """HSIC_ij - HSIC_i - HSIC_j for all pairs, as a symmetric matrix with a zero diagonal."""
+        """Return HSIC_ij - HSIC_i - HSIC_j for all pairs, as a symmetric matrix, 0 for i = j."""
         signs = self._signs.astype(float)
         mean = signs.T @ signs / self.passes
         total = np.zeros_like(mean)
@@ -72,7 +75,7 @@ class Dependence:
         return total / (4 * (self.passes - 1) ** 2)
 
     def group(self, cells: Sequence[int]) -> float:
-        """The index of a few cells taken together."""
+        """Return the HSIC index of a few cells taken together."""
         cells = sorted({check_count("A cell's index", cell, 0, self.cells - 1) for cell in cells})
         if not 1 <= len(cells) <= MAX_GROUP:
             raise InputError(
@@ -84,13 +87,13 @@ class Dependence:
         return float(self._energy(products) @ [0.5 ** len(subset) for subset in subsets])
 
     def centred_factor(self) -> Iterator[np.ndarray]:
-        """HF, a block of rows at a time."""
+        """Yield the centred factor HF, one block of rows at a time."""
         means = np.array([column.sum() / self.passes for _, column in self._factor()])
         for start in range(0, self.passes, _BLOCK):
             yield _bump(self._positions[start : start + _BLOCK, None] - self._nodes) - means
 
     def _energy(self, signs: np.ndarray) -> np.ndarray:
-        """v'HLHv / (passes - 1)^2 for each column v."""
+        """Return v'HLHv / (passes - 1)^2 for each column v of `signs`."""
         mean = signs.mean(axis=0)
         total = np.zeros_like(mean)
         for first in range(0, len(self._nodes), _NODES):
@@ -104,7 +107,7 @@ class Dependence:
         return total / (self.passes - 1) ** 2
 
     def _factor(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each column of F, as the run of sorted passes where it is not zero and its values."""
+        """Yield each column of F as the slice of sorted passes where it isn't 0, and its values."""
         starts = np.searchsorted(self._positions, self._nodes - _REACH)
         stops = np.searchsorted(self._positions, self._nodes + _REACH)
         for node, start, stop in zip(self._nodes, starts, stops, strict=True):
@@ -112,20 +115,21 @@ class Dependence:
 
 
 def _bump(offsets: np.ndarray) -> np.ndarray:
-    # Capped well past the reach, because denormal numbers slow every later product.
+    """Return the entries of F for scores at these offsets from a node, in bandwidths."""
+    # The exponent is capped well past the reach, because denormal numbers slow every later product.
     return np.sqrt(_STEP * np.sqrt(2 / np.pi)) * np.exp(-np.minimum(offsets**2, 100))
 
 
 def hsic(masks: ArrayLike, scores: ArrayLike, *, bandwidth: float | None = None) -> np.ndarray:
-    """Each cell's HSIC index, tr(KHLH) / (passes - 1)^2.
+    """Return each cell's HSIC index, tr(KHLH) / (passes - 1)^2.
 
     Time and memory are linear in the passes.
 
     Args:
         masks: (passes, cells), with 1 where the cell was shown and 0 where it was hidden.
         scores: (passes,), the model's score under each mask.
-        bandwidth: Of the Gaussian kernel on the scores. By default their median, or their
-            standard deviation where the median is under 1% of that.
+        bandwidth: The width of the Gaussian kernel on the scores. By default it is their median,
+            or their standard deviation where the median is under 1% of that.
 
     Returns:
         (cells,) indices. A larger one means that the score depends more on that cell.
@@ -140,6 +144,7 @@ def hsic(masks: ArrayLike, scores: ArrayLike, *, bandwidth: float | None = None)
 
 
 def _checked(masks: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return the masks and scores as arrays, after checking their shapes and values."""
     masks, scores = np.asarray(masks), np.asarray(scores, dtype=float)
     if masks.ndim != 2 or scores.shape != masks.shape[:1] or len(scores) < 2:
         raise InputError(
