@@ -1,1 +1,4 @@
-"""Detections against labels: matches, errors, AP and slices. It knows no model and no study."""
+"""Scores detections against labels: matching, error types, AP and slices.
+
+This package depends on no model and no study.
+"""

@@ -1,4 +1,4 @@
-"""Whether one model is better than another: overall, by class and by slice."""
+"""Tests whether one model is better than another: overall, by class and by slice."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,21 @@ from detexplain.stats.bootstrap import agreeing
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm, least_two_sided_p
 
 MOVED = ("better", "worse")
-# How the 5% is shared among all of a comparison's verdicts.
-_FOR_AP50, _FOR_F1, _FOR_PRECISION_AND_RECALL, _FOR_GROUPS = 0.35, 0.15, 0.25, 0.25
+# These shares divide the 5% significance level among all of a comparison's verdicts.
+_FOR_AP50 = 0.35
+_FOR_F1 = 0.15
+_FOR_PRECISION_AND_RECALL = 0.25
+_FOR_GROUPS = 0.25
 _LEAST_F1 = 0.02  # a smaller change at the threshold decides nothing
 
 
 @dataclass(frozen=True)
 class Judged:
+    """A change in one metric, with its p-value and the verdict that follows."""
+
     figure: Change
     p_value: float | None  # None where there is too little data
-    images: int = 0  # that could show a change
+    images: int = 0  # the number of images that could show a change
 
     @property
     def verdict(self) -> str:
@@ -35,6 +40,8 @@ class Judged:
 
 @dataclass(frozen=True)
 class GroupChange:
+    """How many objects a class or slice has, and how many the second model loses and gains."""
+
     objects: int
     lost: int
     gained: int
@@ -42,6 +49,8 @@ class GroupChange:
 
 @dataclass(frozen=True)
 class BoardComparison:
+    """The tested changes from the first model to the second."""
+
     ap50: Judged
     f1: Judged  # at each model's own threshold
     precision: Judged
@@ -62,8 +71,12 @@ class BoardComparison:
 def compare_boards(
     paired: Paired, thresholds: Sequence[float], slices: Sequence[Sequence[str]]
 ) -> BoardComparison:
-    """`slices` are each object's."""
-    sides, first = list(zip(paired.boards, thresholds, strict=True)), paired.boards[0]
+    """Test the changes in AP50, F1, precision and recall, and in each group's recall.
+
+    `thresholds` holds each model's confidence threshold, and `slices` each object's slice names.
+    """
+    sides = list(zip(paired.boards, thresholds, strict=True))
+    first = paired.boards[0]
     before, after = (board.found_at > threshold for board, threshold in sides)
     enough = first.units >= LEAST_IMAGES
 
@@ -80,27 +93,28 @@ def compare_boards(
         Judged(share_change(paired.resamples, *counts), p_value, _images_with(counts)),
         recall(np.ones_like(before), enough),
     )
-    by_group = _with_allowance([recall(g, can_be_judged(first, g)) for g in groups], _FOR_GROUPS)
+    by_group = _corrected([recall(g, can_be_judged(first, g)) for g in groups], _FOR_GROUPS)
     lost, gained = before & ~after, after & ~before
     sizes = [GroupChange(int(g.sum()), int(lost[g].sum()), int(gained[g].sum())) for g in groups]
-    rows, classes = list(zip(sizes, by_group, strict=True)), len(first.classes)
+    rows = list(zip(sizes, by_group, strict=True))
+    class_count = len(first.classes)
     ap50 = _overall(paired, paired.change(Scoreboard.ap50), lambda on: on.ap50_p(two_sided=True))
     f1 = _overall(
         paired, paired.f1_change(thresholds), lambda on: on.f1_p(thresholds, two_sided=True)
     )
-    precision, overall_recall = _with_allowance(overall, _FOR_PRECISION_AND_RECALL)
+    precision, overall_recall = _corrected(overall, _FOR_PRECISION_AND_RECALL)
     return BoardComparison(
-        _with_allowance([ap50], _FOR_AP50)[0],
-        _with_allowance([f1], _FOR_F1)[0],
+        _corrected([ap50], _FOR_AP50)[0],
+        _corrected([f1], _FOR_F1)[0],
         precision,
         overall_recall,
-        dict(zip(first.classes, rows[:classes], strict=True)),
-        dict(zip(members, rows[classes:], strict=True)),
+        dict(zip(first.classes, rows[:class_count], strict=True)),
+        dict(zip(members, rows[class_count:], strict=True)),
     )
 
 
 def _overall(paired: Paired, figure: Change, test: Callable[[Paired], float]) -> Judged:
-    """Test a change in a figure of the whole dataset."""
+    """Test a change in a metric of the whole dataset."""
     tested = paired.for_test_of(figure.change.mean or 0)
     units = int(np.count_nonzero(tested.boards[0].count_objects()))
     return Judged(figure, test(tested) if tested.boards[0].units >= LEAST_IMAGES else None, units)
@@ -111,8 +125,8 @@ def _images_with(sides: Sequence[Counts]) -> int:
     return int(np.count_nonzero(sum(totals for _, totals in sides)))
 
 
-def _with_allowance(tests: Sequence[Judged], share: float) -> list[Judged]:
-    """Correct the p-values of tests that together get this share of the 5%.
+def _corrected(tests: Sequence[Judged], share: float) -> list[Judged]:
+    """Apply Holm's correction to tests that together get this share of the significance level.
 
     A test loses its p-value if it would have failed even had every image moved the same way, since
     "no clear change" would then say nothing of the models.

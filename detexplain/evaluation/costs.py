@@ -1,4 +1,4 @@
-"""The AP50 that each type of error costs: what fixing that type alone would gain."""
+"""Computes the AP50 that each type of error costs: the gain from fixing that type alone."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,19 +10,24 @@ from detexplain.evaluation.precision import PrecisionCurve, mean_ap
 from detexplain.evaluation.scoreboard import Scoreboard
 
 _RIGHT = "right"
-Box = tuple[float, str]  # its confidence, and its type of error
+Box = tuple[float, str]  # a detection's confidence, and its type of error or _RIGHT
 
 
 def ap50_costs(board: Scoreboard, errors: Iterable[Error]) -> dict[str, float]:
-    """`errors` are all of the board's images', with the ignored ones."""
-    objects, missed = Counter(board.object_class), Counter[str]()
+    """Return, for each type of error, the AP50 that fixing all errors of that type would gain.
+
+    `errors` must hold the errors of all the board's images, including the ignored ones.
+    """
+    objects = Counter(board.object_class)
+    missed = Counter[str]()
     boxes: dict[str, list[Box]] = defaultdict(list)
-    recovered: dict[str, list[Box]] = defaultdict(list)  # under the class of its true box
+    recovered: dict[str, list[Box]] = defaultdict(list)  # keyed by the true box's class
     for label, confidence in zip(board.called[board.hit], board.confidence[board.hit], strict=True):
         boxes[label].append((confidence, _RIGHT))
     for error in errors:
         true_label = error.truth.label if error.truth else ""
-        if (row := error.detection_index) is None:
+        row = error.detection_index
+        if row is None:
             missed[true_label] += 1
             continue
         box = float(error.image.detections.confidence[row]), error.kind
@@ -38,7 +43,7 @@ def ap50_costs(board: Scoreboard, errors: Iterable[Error]) -> dict[str, float]:
             rows += [(p, True) for p, kind in recovered[label] if kind == fixed]
             hit = np.array([right for _, right in sorted(rows, key=lambda row: -row[0])], bool)
             curves.append(PrecisionCurve(hit, np.zeros(len(hit), int), np.array([count])))
-        # With every object missed and then excused, nothing is left to get wrong.
+        # If every object was missed, fixing the misses removes them all and leaves a perfect score.
         return float(mean_ap(curves, np.ones((1, 1)))[0]) if curves else float(bool(objects))
 
     before = ap50(None)

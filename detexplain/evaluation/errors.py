@@ -1,4 +1,4 @@
-"""One image's errors, typed as TIDE does (Bolya et al. 2020)."""
+"""Sorts one image's errors into the types of TIDE (Bolya et al. 2020)."""
 
 from dataclasses import dataclass, field
 
@@ -21,12 +21,12 @@ class Error:
     kind: str  # one of TYPES
     detection_index: int | None
     truth_index: int | None
-    ignored: bool = False  # in a crowd, where it counts against nothing
+    ignored: bool = False  # true in a crowd region, for example, where it doesn't count as an error
     recovers: bool = False  # fixing it would find an object that nothing else finds
 
     @property
     def key(self) -> str:
-        """Its name among its image's errors."""
+        """A name that is unique among the errors of its image."""
         if self.detection_index is None:
             return f"truth-{self.truth_index}"
         return f"detection-{self.detection_index}"
@@ -43,12 +43,15 @@ class Error:
 
     @property
     def unfound(self) -> int | None:
-        """The object that it stands for. Each that is not found has exactly one such error."""
+        """The index of the undetected true box that this error stands for, or None.
+
+        Each undetected object has exactly one such error.
+        """
         return self.truth_index if self.recovers or self.kind == "missed" else None
 
     @property
     def targets(self) -> list[Target]:
-        """The predicted box and then the true one, of those that it has."""
+        """The predicted box and then the true box, leaving out either one that is absent."""
         return [Target(box.xyxy, box.label) for box in (self.predicted, self.truth) if box]
 
     @property
@@ -57,12 +60,14 @@ class Error:
 
 
 def find_errors(image: ScoredImage, *, with_ignored: bool = False) -> list[Error]:
-    matches, errors = image.matches[0], []
+    """Return an error for each unmatched detection, and for each object that is simply missed."""
+    matches = image.matches[0]
+    errors = []
     claimed = ~image.counted
     claimed[matches[matches >= 0]] = True
     for row in np.flatnonzero(matches < 0).tolist():
         overlaps, same = image.overlaps[row], image.same_class[row]
-        kind, index = _type(overlaps * same, overlaps * ~same)
+        kind, index = _error_type(overlaps * same, overlaps * ~same)
         recovers = index is not None and kind in ("class", "localization") and not claimed[index]
         if recovers:
             claimed[index] = True
@@ -71,8 +76,11 @@ def find_errors(image: ScoredImage, *, with_ignored: bool = False) -> list[Error
     return [error for error in errors if with_ignored or not error.ignored]
 
 
-def _type(with_its_class: np.ndarray, with_others: np.ndarray) -> tuple[str, int | None]:
-    """From a detection's IoU with each true box."""
+def _error_type(with_its_class: np.ndarray, with_others: np.ndarray) -> tuple[str, int | None]:
+    """Return a false detection's type of error, and the index of the true box involved, if any.
+
+    The arguments hold its IoU with each true box of its own class, and of the other classes.
+    """
     best_same, best_other = with_its_class.max(initial=0), with_others.max(initial=0)
     if BACKGROUND_IOU <= best_same <= MATCH_IOU:
         return "localization", int(with_its_class.argmax())

@@ -1,4 +1,4 @@
-"""Whether a class or a slice is found less often than other objects of its size."""
+"""Tests whether a class or a slice has a different recall than other objects of its size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,30 +11,36 @@ from detexplain.evaluation.slices import Traits, slice_members
 from detexplain.stats.bootstrap import Interval, Resamples, agreeing, ratio, share_interval
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, group_p, holm
 
-LEAST_OBJECTS = 20  # for a verdict
+LEAST_OBJECTS = 20  # the fewest objects on which a verdict is given
 TOO_FEW = "too few to tell"
-_STRATA = (8, 12, 16, 24, 32, 48, 64, 96, 160)  # finer than the sizes, which are wide
+# These limits on an object's side, in pixels, are finer than the wide size classes.
+_STRATA = (8, 12, 16, 24, 32, 48, 64, 96, 160)
 
 
 @dataclass(frozen=True)
 class GroupRecall:
+    """The recall of one class or slice, and how it compares with that of the other objects."""
+
     objects: int
     found: int
     recall: float | None
     low: float | None
     high: float | None
     gap: Interval  # its recall minus that of other objects of the same size
-    p_value: float | None  # with the allowance for every class and slice
+    p_value: float | None  # corrected for multiple comparisons over all classes and slices
     verdict: str  # "worse", "better", "no clear difference" or TOO_FEW
 
 
 @dataclass(frozen=True)
 class Groups:
+    """The recall of every class and every slice, by name."""
+
     classes: dict[str, GroupRecall]
     slices: dict[str, GroupRecall]
 
 
 def can_be_judged(board: Scoreboard, chosen: np.ndarray) -> bool:
+    """Return whether there are enough chosen objects, in enough images, for a verdict."""
     counts = board.count_objects(chosen)
     return bool(counts.sum() >= LEAST_OBJECTS and np.count_nonzero(counts) >= LEAST_IMAGES)
 
@@ -42,7 +48,10 @@ def can_be_judged(board: Scoreboard, chosen: np.ndarray) -> bool:
 def judge_groups(
     board: Scoreboard, traits: Sequence[Traits], threshold: float, resamples: Resamples
 ) -> Groups:
-    """`traits` are each object's. A class with boxes but no object is listed too."""
+    """Compare the recall of each class and slice with that of other objects of the same size.
+
+    `traits` has one entry per object. A class with detections but no object is listed too.
+    """
     strata = np.searchsorted(_STRATA, [trait.side for trait in traits], "right")
     labels = sorted({*board.classes, *board.called[board.shown(threshold)]})
     members = slice_members([trait.slices for trait in traits])
@@ -68,8 +77,11 @@ def _recall(
     threshold: float,
     resamples: Resamples,
 ) -> GroupRecall:
+    """Return one group's recall, gap and uncorrected p-value. The caller sets the verdict."""
     hits, objects = board.recall_counts(threshold, chosen)
-    recall, gap, p_value = share_interval(resamples, hits, objects), Interval(), None
+    recall = share_interval(resamples, hits, objects)
+    gap = Interval()
+    p_value = None
     if can_be_judged(board, chosen) and can_be_judged(board, ~chosen):
         gap = _gap(board, chosen, strata, threshold, resamples)
     if gap.mean is not None:
@@ -86,7 +98,7 @@ def _gap(
     threshold: float,
     resamples: Resamples,
 ) -> Interval:
-    """Mantel and Haenszel's difference of recalls: a weighted mean of those in each stratum."""
+    """Return the Mantel-Haenszel difference in recall: a weighted mean over the size strata."""
     counts = np.array(  # (strata, sides, found or all, images)
         [
             [

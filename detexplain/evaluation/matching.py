@@ -1,4 +1,4 @@
-"""The one matcher: which detection finds which object, by COCO's rules."""
+"""Matches detections to labelled objects by COCO's rules. All evaluation uses this matcher."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -13,22 +13,25 @@ from detexplain.data.dataset import ImageId, TrueBox
 AP_THRESHOLD = 0.005  # the least confidence of a box that AP counts
 IOUS = np.linspace(0.5, 0.95, 10)
 UNMATCHED = -1
-IGNORED = -2  # in a crowd of its class, or of a class that nobody looked for in the image
+# Marks a detection in a crowd of its class, or of a class that was not labelled in the image.
+IGNORED = -2
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredImage:
-    """One image's detections, best first, beside its labels."""
+    """One image's detections, sorted best first, together with its ground truth."""
 
     truth: Sequence[TrueBox]
     detections: DetectionTable
-    labels: Sequence[str]  # the model's. True boxes of other classes are left out
+    labels: Sequence[str]  # the model's classes. True boxes of other classes are left out
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     id: ImageId = 0
-    validated: "ScoredImage | None" = None  # with the boxes of `yolo val`, which AP then follows
+    # This image with the boxes that `yolo val` would score. If it is set, AP uses those.
+    validated: "ScoredImage | None" = None
     group: Hashable = None  # images of one group count as one; see `Sample.group`
 
     def above(self, threshold: float) -> "ScoredImage":
+        """Return this image with only the detections over a confidence threshold."""
         return replace(self, detections=self.detections.above(threshold))
 
     @cached_property
@@ -42,35 +45,42 @@ class ScoredImage:
 
     @cached_property
     def called(self) -> list[str]:
-        """Each detection's class."""
+        """Each detection's predicted class name."""
         return [self.labels[index] for index in self.detections.classes]
 
     @cached_property
     def same_class(self) -> np.ndarray:
-        """(detections, true boxes). By name, since a model's names may repeat."""
+        """Whether each detection (row) has the class of each true box (column).
+
+        Classes are compared by name, since a model's names may repeat.
+        """
         true_names = np.array([box.label for box in self.truth], object)
         return np.array(self.called, object)[:, None] == true_names
 
     @cached_property
     def overlaps(self) -> np.ndarray:
-        """(detections, true boxes) IoUs, or 0 for a true box that is not counted."""
+        """The IoU of each detection (row) with each true box, or 0 if that box is not counted."""
         return iou(self.detections.xyxy, self.true_boxes) * self.counted
 
     @cached_property
     def unchecked(self) -> np.ndarray:
-        """For each detection, whether nobody looked for its class here."""
+        """For each detection, whether the labellers did not look for its class in this image."""
         checked = self.checked
         return np.array([checked is not None and c not in checked for c in self.called], bool)
 
     @cached_property
     def matches(self) -> np.ndarray:
-        """(IOUS, detections): the index of the true box that each finds, UNMATCHED or IGNORED."""
+        """The index of the true box that each detection matches, or UNMATCHED or IGNORED.
+
+        There is one row for each threshold in `IOUS`, and one column for each detection.
+        """
         boxes = self.detections.xyxy
         crowds = self.same_class & np.array([b.crowd and not b.difficult for b in self.truth], bool)
         in_crowd = (overlap(boxes, self.true_boxes) * crowds).max(axis=1, initial=0) / area(boxes)
         matches = np.where((in_crowd >= IOUS[:, None]) | self.unchecked, IGNORED, UNMATCHED)
         overlaps = self.overlaps * self.same_class
-        if (difficult := np.array([box.difficult for box in self.truth], bool)).any():
+        difficult = np.array([box.difficult for box in self.truth], bool)
+        if difficult.any():
             # As VOC's devkit does, a detection goes to the box that it overlaps most.
             fits = (iou(boxes, self.true_boxes) * self.same_class * difficult).max(axis=1)
             fits *= fits > overlaps.max(axis=1)
@@ -79,9 +89,8 @@ class ScoredImage:
         free = np.ones((len(IOUS), len(self.truth)), bool)
         for row in np.flatnonzero(overlaps.max(axis=1, initial=0) >= IOUS[0]):
             offers = overlaps[row] * free
-            best = (
-                len(self.truth) - 1 - offers[:, ::-1].argmax(axis=1)
-            )  # COCO gives a tie to the last
+            # The search runs backwards, because COCO gives a tie to the last true box.
+            best = len(self.truth) - 1 - offers[:, ::-1].argmax(axis=1)
             levels = np.flatnonzero(offers.max(axis=1) >= IOUS)
             matches[levels, row] = best[levels]
             free[levels, best[levels]] = False
@@ -90,6 +99,7 @@ class ScoredImage:
     @cached_property
     def found_at(self) -> np.ndarray:
         """For each true box, the confidence of the detection that finds it at IoU 0.5, or 0."""
-        confidence, hit = np.zeros(len(self.truth)), self.matches[0] >= 0
+        confidence = np.zeros(len(self.truth))
+        hit = self.matches[0] >= 0
         confidence[self.matches[0, hit]] = self.detections.confidence[hit]
         return confidence

@@ -1,4 +1,4 @@
-"""How near the model came to an object that it doesn't find."""
+"""Tells how near the model came to finding an object that it missed."""
 
 from dataclasses import replace
 
@@ -18,7 +18,10 @@ _BY_TYPE = {"class": "called something else", "localization": "badly boxed"}
 
 
 def best_confidences(image: ScoredImage, candidates: DetectionTable | None) -> list[float]:
-    """On each true box, in its class: among the `candidates` before NMS, or else the detections."""
+    """Return the highest confidence on each true box, in that box's class.
+
+    It is taken from the `candidates` before NMS if they are given, and else from the detections.
+    """
     if candidates is not None:
         image = replace(image, detections=candidates)
     on_it = (image.overlaps >= MATCH_IOU) & image.same_class
@@ -26,9 +29,9 @@ def best_confidences(image: ScoredImage, candidates: DetectionTable | None) -> l
 
 
 def miss_status(error: Error, best: float, threshold: float) -> str:
-    """Of an object that is not found, from its error and the best confidence on it."""
+    """Return which of `MISSES` describes an object, from its error and its best confidence."""
     if error.kind in _BY_TYPE:
         return _BY_TYPE[error.kind]
     if best > threshold:
-        return "suppressed"  # by NMS or a cap, or its box went to a neighbour
+        return "suppressed"  # NMS or a cap removed its box, or the box was matched to a neighbour
     return "under the threshold" if best > AP_THRESHOLD else "never proposed"

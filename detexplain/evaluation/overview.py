@@ -1,15 +1,17 @@
-"""A model's figures on a dataset, with their intervals."""
+"""Computes a model's headline metrics on a dataset, with their intervals."""
 
 from dataclasses import dataclass
 
 from detexplain.evaluation.scoreboard import Scoreboard
 from detexplain.stats.bootstrap import Interval, share_interval, within_0_and_1
 
-_AP_RESAMPLES = 200  # AP has ten curves for each one of AP50
+_AP_RESAMPLES = 200  # fewer than for AP50, because AP has ten times as many curves
 
 
 @dataclass(frozen=True)
 class Overview:
+    """A model's AP, AP50, precision and recall, each with its 95% interval."""
+
     objects: int
     ap: Interval
     ap50: Interval
@@ -25,7 +27,7 @@ class Overview:
 
 
 def overview_of(board: Scoreboard, threshold: float, *, is_labelled: bool = True) -> Overview:
-    """Return a model's figures. Without labels no box is right or wrong, so there are none."""
+    """Return a model's metrics. They are empty without labels, since no box is right or wrong."""
     if not is_labelled:
         return Overview(0, Interval(), Interval(), Interval(), Interval())
     resamples = board.resamples()
@@ -39,12 +41,11 @@ def overview_of(board: Scoreboard, threshold: float, *, is_labelled: bool = True
 
 
 def near_duplicate_note(board: Scoreboard) -> list[str]:
-    """Return a note if near-duplicates leave far less evidence than the number of images suggests."""
+    """Return a note if near-duplicates leave far less evidence than the image count suggests."""
     if not board.has_few_scenes:
         return []
     scenes = "one scene" if board.units == 1 else "a few scenes"
     return [
         f"These {len(board.images):,} images are mostly near-duplicates of {scenes}, as frames of "
-        "a "
-        "video are. So no interval is given, and the figures hold for no other scene."
+        "a video are. So no interval is given, and the figures hold for no other scene."
     ]

@@ -1,4 +1,4 @@
-"""The one AP: COCO's, of one class, with a weight for each image."""
+"""Computes COCO's average precision (AP), with a weight for each image. All APs come from here."""
 
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
@@ -6,32 +6,37 @@ import scipy  # its submodules take a second, and load when first used
 from detexplain.stats.bootstrap import ratio
 
 _RECALLS = np.linspace(0, 1, 101)  # at which COCO reads the precision
-_BATCH_POINTS = 250_000  # of the curves that are held at once
+_BATCH_POINTS = 250_000  # the most curve points that are held in memory at once
 
 
 class PrecisionCurve:
-    """One class's detections, best first.
+    """The precision-recall curve of one class, which can be read under any weights of images.
 
-    Precision is read only at the hits, so the detections between two hits are kept as counts.
+    Precision is read only at the true positives (hits), so the detections between two hits are kept
+    as counts.
     """
 
     def __init__(
         self, hit: np.ndarray, image: np.ndarray, objects: np.ndarray, *, trapezoid: bool = False
     ) -> None:
-        """`hit` and `image` run over the detections, and `objects` has each image's count.
+        """Build the curve from one class's detections, sorted best first.
 
-        `trapezoid` sums the curve as Ultralytics does, where a perfect class gets 0.995.
+        `hit` says whether each detection is a true positive, and `image` holds its image's index.
+        `objects` has each image's number of objects. `trapezoid` sums the curve as Ultralytics
+        does, where a perfect class gets 0.995.
         """
         self._trapezoid = trapezoid
-        self._objects, self._hit_image = objects, image[hit]
-        next_hit, hits = np.cumsum(hit) - hit, len(self._hit_image)
+        self._objects = objects
+        self._hit_image = image[hit]
+        next_hit = np.cumsum(hit) - hit
+        hits = len(self._hit_image)
         read = next_hit < hits
         self._since_last_hit = scipy.sparse.csr_array(
             (np.ones(read.sum()), (next_hit[read], image[read])), shape=(hits, len(objects))
         )
 
     def ap(self, weights: np.ndarray) -> np.ndarray:
-        """For each row of (rows, images) weights. NaN where a row has no object of the class."""
+        """Return the AP for each row of (rows, images) weights, or NaN if a row has no object."""
         step = max(_BATCH_POINTS // max(len(self._hit_image), 1), 1)
         batches = np.split(weights, range(step, len(weights), step))
         return np.concatenate([self._ap(batch) for batch in batches])
@@ -49,7 +54,7 @@ class PrecisionCurve:
 
 
 def mean_ap(curves: list[PrecisionCurve], weights: np.ndarray) -> np.ndarray:
-    """Over the curves whose class a row has an object of."""
+    """Return the mean AP for each row of weights, over the classes with an object in that row."""
     total, count = np.zeros((2, len(weights)))
     for curve in curves:
         values = curve.ap(weights)

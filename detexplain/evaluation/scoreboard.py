@@ -1,4 +1,4 @@
-"""One model's matches on many images, as arrays from which every figure is read."""
+"""Holds one model's matches on many images, as arrays from which every metric is computed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,8 +18,9 @@ _FEW_SCENES = 12
 class Scoreboard:
     """Holds the matches of many images, and counts them by independent unit.
 
-    A unit is a group of images, such as a video's frames, or an image that has no group. Figures
-    take weights of shape (rows, units), such as resamples, and give a value for each row.
+    A unit is a group of images, such as a video's frames, or an image that has no group. Metrics
+    take weights of shape (rows, units), such as bootstrap resamples, and give one value per row.
+    `as_is` holds the weights that count every unit once.
     """
 
     def __init__(self, images: Sequence[ScoredImage]) -> None:
@@ -51,22 +52,22 @@ class Scoreboard:
 
     @property
     def has_few_scenes(self) -> bool:
-        """Whether the images are mostly near-duplicates, of so few scenes that no test could pass."""
+        """Whether the images are mostly near-duplicates of too few scenes for any test to pass."""
         sizes = np.bincount(self.image_unit)
         effective = sizes.sum() ** 2 / max((sizes**2).sum(), 1)  # Kish's effective sample size
         return bool(effective < min(_FEW_SCENES, len(self.images) / 2))
 
     def resamples(self, count: int = 1000) -> Resamples:
-        """Return resamples of the units. A few scenes get none, and so no interval."""
+        """Return bootstrap resamples of the units. Too few scenes get none, and so no interval."""
         return Resamples(self.units, 0 if self.has_few_scenes else count)
 
     @cached_property
     def classes(self) -> list[str]:
-        """Those with an object."""
+        """The sorted names of the classes that have at least one object."""
         return sorted(set(self.object_class))
 
     def per_object(self, values: Sequence[Sequence[T]]) -> list[T]:
-        """From a value for each true box of each image."""
+        """Return one value per counted object, from `values[image][true box]`."""
         return [values[n][i] for n, i in zip(self.object_image, self.object_index, strict=True)]
 
     def count_objects(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -78,58 +79,65 @@ class Scoreboard:
         return np.bincount(self.box_unit[chosen], minlength=self.units)
 
     def shown(self, threshold: float) -> np.ndarray:
-        """The detections that count at a threshold."""
+        """Return which detections are over the threshold and not ignored."""
         return self._scored[0] & (self.confidence > threshold)
 
     def recall_counts(
         self, threshold: float, objects: np.ndarray | bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's objects that are found, and all of them."""
+        """Return, for each unit, how many of the chosen objects are found and how many exist."""
         chosen = np.broadcast_to(objects, self.found_at.shape)
         return self.count_objects(chosen & (self.found_at > threshold)), self.count_objects(chosen)
 
     def precision_counts(
         self, threshold: float, boxes: np.ndarray | bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's boxes that are right, and all of them."""
+        """Return, for each unit, how many of the chosen detections are right and how many count."""
         shown = boxes & self.shown(threshold)
         return self.count_boxes(shown & self.hit), self.count_boxes(shown)
 
     def f1_counts(
         self, threshold: float, label: str | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numerator and denominator of F1 in each unit, for one class or for all."""
         right, shown = self.precision_counts(threshold, label is None or self.called == label)
         objects = self.count_objects(slice(None) if label is None else self.object_class == label)
         return 2 * right, shown + objects
 
     @cached_property
     def curves50(self) -> dict[str, PrecisionCurve]:
+        """Each class's precision-recall curve at IoU 0.5."""
         return {label: self._curves(label, [0])[0] for label in self.classes}
 
     @cached_property
     def curves(self) -> dict[str, list[PrecisionCurve]]:
-        """Each class's, at each IoU from 0.5 to 0.95."""
+        """Each class's precision-recall curves, one for each IoU from 0.5 to 0.95."""
         return {label: self._curves(label, range(len(IOUS))) for label in self.classes}
 
     def ap50(self, weights: np.ndarray) -> np.ndarray:
+        """Return the mean AP at IoU 0.5, for each row of weights."""
         return mean_ap(list(self.curves50.values()), weights)
 
     def ap(self, weights: np.ndarray) -> np.ndarray:
+        """Return the mean AP over the IoUs from 0.5 to 0.95, for each row of weights."""
         return mean_ap([curve for curves in self.curves.values() for curve in curves], weights)
 
     @property
     def follows_yolo_val(self) -> bool:
+        """Whether AP is computed as Ultralytics' `yolo val` computes it."""
         return bool(self.images) and all(image.validated for image in self.images)
 
     @cached_property
     def _ranking(self) -> "Scoreboard":
-        """Of the boxes that AP is computed from."""
+        """The scoreboard of the boxes that AP is computed from."""
         if not self.follows_yolo_val:
             return self
         return Scoreboard([replace(i.validated, group=i.group) for i in self.images if i.validated])
 
     def _curves(self, label: str, levels: Iterable[int]) -> list[PrecisionCurve]:
-        board, curves = self._ranking, []
+        """Return one class's curve at each of these indices into `IOUS`."""
+        board = self._ranking
+        curves = []
         rows = np.flatnonzero(board.called == label)
         objects = self.count_objects(self.object_class == label).astype(float)
         for level in levels:
@@ -140,17 +148,17 @@ class Scoreboard:
 
 
 def share(counts: tuple[np.ndarray, np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Recall, precision or F1, from its counts in each image."""
+    """Return recall, precision or F1 for each row of weights, from the counts in each unit."""
     return ratio(weights @ counts[0], weights @ counts[1])
 
 
 def overall(counts: tuple[np.ndarray, np.ndarray]) -> float | None:
-    """`share`, on the images as they are."""
+    """Return recall, precision or F1 on the unweighted images, or None if nothing is counted."""
     return float(counts[0].sum() / counts[1].sum()) if counts[1].any() else None
 
 
 def average_precision(images: Sequence[ScoredImage]) -> dict[str, float] | None:
-    """COCO's AP and AP50, from 0 to 1. None if no true box is of a class that the model has."""
+    """Return COCO's AP and AP50, from 0 to 1, or None if no object is of a class of the model."""
     board = Scoreboard(images)
     if not board.classes:
         return None
@@ -158,7 +166,7 @@ def average_precision(images: Sequence[ScoredImage]) -> dict[str, float] | None:
 
 
 def accuracy(images: Sequence[ScoredImage]) -> dict[str, float] | None:
-    """A classifier's top-1 accuracy, over the images that have one label which it knows."""
+    """Return a classifier's top-1 accuracy on the images with exactly one label, which it knows."""
     right = [
         image.called[:1] == [image.truth[0].label]
         for image in images

@@ -1,4 +1,4 @@
-"""Slices: groups of objects by size, shape and light. They depend on no model."""
+"""Sorts objects into slices by size, shape and light. The slices depend on no model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +14,9 @@ from detexplain.data.dataset import TrueBox
 # its own pixels would make every object large and blurred.
 REFERENCE_SIDE = 640
 SIZES_IN = f"the image's pixels, at up to {REFERENCE_SIDE} a side"
-DARK, BRIGHT, FLAT = 60, 190, 25  # a box's mean grey level, and its standard deviation
-_EDGE = 0.005  # of the image's side
+DARK, BRIGHT = 60, 190  # limits on a box's mean grey level
+FLAT = 25  # the limit on the standard deviation of its grey levels
+_EDGE = 0.005  # a box within this share of the image's side from an edge touches it
 _ELONGATED = 2.5
 _CROWDED_IOU = 0.2
 _BLURRED = 0.6
@@ -23,6 +24,8 @@ _BLURRED = 0.6
 
 @dataclass(frozen=True)
 class Slice:
+    """Describes a slice: the property that it is based on, and its rule in words."""
+
     property: str
     meaning: str
 
@@ -44,22 +47,26 @@ SLICES = {
 
 @dataclass(frozen=True)
 class Appearance:
-    """The pixels of one true box."""
+    """The brightness, contrast and sharpness of the pixels in one true box."""
 
     brightness: float  # the mean grey level
-    contrast: float  # its standard deviation
-    sharpness: float  # that of its Laplacian, over the contrast
+    contrast: float  # the standard deviation of the grey levels
+    sharpness: float  # the standard deviation of their Laplacian, divided by the contrast
 
 
 @dataclass(frozen=True)
 class Traits:
-    side: float  # the root of its area
+    """One object's size, and the names of the slices that it belongs to."""
+
+    side: float  # the square root of its area, in the pixels that SIZES_IN describes
     slices: tuple[str, ...]
 
 
 def appearances(pixels: np.ndarray, truth: Sequence[TrueBox]) -> list[Appearance]:
+    """Measure the appearance of each true box in an image."""
     grey = cv2.cvtColor(shrink(pixels, REFERENCE_SIDE), cv2.COLOR_RGB2GRAY)
-    detail, size = cv2.Laplacian(grey, cv2.CV_32F), size_of(grey)
+    detail = cv2.Laplacian(grey, cv2.CV_32F)
+    size = size_of(grey)
     measured = []
     for box in truth:
         xyxy = np.tile(np.divide(size, size_of(pixels)), 2) * box.xyxy
@@ -74,7 +81,7 @@ def appearances(pixels: np.ndarray, truth: Sequence[TrueBox]) -> list[Appearance
 def traits_of(
     truth: Sequence[TrueBox], size: Size | None, looks: Sequence[Appearance] | None
 ) -> list[Traits]:
-    """Of each true box. Without the image's `size` or their `looks`, some slices are absent."""
+    """Return each true box's traits. Slices that need `size` or `looks` are omitted without it."""
     boxes = np.array([box.xyxy for box in truth]).reshape(-1, 4)
     overlaps = iou(boxes, boxes) * [not box.crowd for box in truth]
     np.fill_diagonal(overlaps, 0)
@@ -101,7 +108,10 @@ def traits_of(
 
 
 def slice_members(slices: Sequence[Sequence[str]]) -> dict[str, np.ndarray]:
-    """From each object's slices, the objects of each slice that has some but not all."""
+    """Return a mask over the objects for each slice, given each object's slice names.
+
+    Empty slices are left out. So is a slice that holds every object, unless it is a size.
+    """
     members = {name: np.array([name in names for names in slices], bool) for name in SLICES}
     return {
         name: chosen
@@ -111,4 +121,5 @@ def slice_members(slices: Sequence[Sequence[str]]) -> dict[str, np.ndarray]:
 
 
 def objects_called(name: str) -> str:
+    """Return the phrase for a slice's objects, such as "small objects"."""
     return f"objects {name}" if name == "cut by the edge" else f"{name} objects"

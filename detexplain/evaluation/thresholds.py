@@ -1,4 +1,4 @@
-"""Precision and recall at each threshold, and whether another would serve better."""
+"""Computes precision and recall at each confidence threshold, and finds the best threshold."""
 
 from dataclasses import dataclass
 
@@ -15,24 +15,29 @@ _THRESHOLDS = np.arange(1, 20) / 20
 
 @dataclass(frozen=True)
 class BestThreshold:
+    """The threshold with the highest F1, and how much it gains over the user's."""
+
     threshold: float
     precision: float | None
     recall: float | None
     f1: float | None
-    gain: Interval  # in F1, over the user's threshold
-    p_value: float  # with the allowance for having picked it
+    gain: Interval  # the gain in F1 over the user's threshold
+    p_value: float  # corrected for having picked the best of many thresholds
 
 
 @dataclass(frozen=True)
 class ThresholdCurve:
+    """Precision, recall and F1 at each of a series of confidence thresholds."""
+
     thresholds: list[float]
     precision: list[float | None]
     recall: list[float | None]
     f1: list[float | None]
-    best: BestThreshold | None  # with the highest F1
+    best: BestThreshold | None  # None if F1 is 0 at every threshold
 
 
 def threshold_curve(board: Scoreboard, now: float, resamples: Resamples) -> ThresholdCurve:
+    """Return the metrics at thresholds 0.05 apart, and at the user's threshold `now`."""
     thresholds = sorted({*_THRESHOLDS.tolist(), now} - {0})
     precision = [overall(board.precision_counts(value)) for value in thresholds]
     recall = [overall(board.recall_counts(value)) for value in thresholds]
@@ -43,7 +48,7 @@ def threshold_curve(board: Scoreboard, now: float, resamples: Resamples) -> Thre
 def class_thresholds(
     board: Scoreboard, now: float, resamples: Resamples
 ) -> dict[str, BestThreshold]:
-    """Of the classes that another threshold serves better, beyond chance."""
+    """Return the best threshold of each class whose F1 it raises significantly over `now`."""
     labels = [label for label in board.classes if can_be_judged(board, board.object_class == label)]
     level = ALPHA / max(len(labels), 1)
     candidates = {label: _best(board, now, resamples, label, level) for label in labels}
@@ -55,13 +60,14 @@ def class_thresholds(
 def _best(
     board: Scoreboard, now: float, resamples: Resamples, label: str | None, level: float = ALPHA
 ) -> BestThreshold | None:
+    """Return the threshold with the highest F1 for one class, or for all if `label` is None."""
     f1 = {
         value: overall(board.f1_counts(value, label)) or 0
         for value in {*_THRESHOLDS.tolist(), now} - {0}
     }
     if not any(f1.values()):
         return None
-    # Of equals, the nearest to the user's own.
+    # A tie goes to the threshold that is nearest to the user's own.
     best = max(f1, key=lambda value: (f1[value], -abs(value - now), value))
     counts = board.f1_counts(now, label), board.f1_counts(best, label)
     return BestThreshold(
