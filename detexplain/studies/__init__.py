@@ -1,1 +1,1 @@
-"""The kinds of run. Each is a folder, and a line in `table.py`."""
+"""The kinds of run. Each study has a folder here and an entry in `table.py`."""

@@ -1,4 +1,4 @@
-"""The studies by kind. `load_run`, the report and the command line all follow this table."""
+"""The table of studies by kind, which `load_run`, the report and the command line all read."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ STUDIES: dict[str, Study] = {study.kind: study for study in (AUDIT, DIAGNOSE, CO
 
 
 def open_run(path: Path) -> "Run[Any, Any]":
+    """Open a run folder with the results class of the study that wrote it."""
     from detexplain.runs.manifest import read_manifest  # not needed for --help
 
     if (kind := read_manifest(path).kind) not in STUDIES:

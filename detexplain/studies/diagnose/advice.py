@@ -1,4 +1,4 @@
-"""The settings worth changing, in words."""
+"""Wording the advice on which settings to change."""
 
 from collections.abc import Sequence
 
@@ -31,11 +31,12 @@ def advise(gains: Sequence[Gain], best: BestThreshold | None) -> list[Advice]:
 
 
 def instruction(gain: Gain) -> str:
+    """Return the instruction to make a change, with its command-line flags."""
     return f"{_VERBS[gain.kind]} with {' '.join(gain.flags)}"
 
 
 def effect(gain: Gain, best: BestThreshold | None = None) -> str:
-    """With all that it costs."""
+    """Describe what a change gains, and what it costs in time, recall, AP or F1."""
     value, change, low, high = (
         100 * (v or 0) for v in (gain.value, gain.gain, gain.low, gain.high)
     )

@@ -1,4 +1,4 @@
-"""What a diagnosis's page shows of one error, or of one label to review."""
+"""The cards of a diagnosis's page, each of which shows one error or one label to review."""
 
 from collections.abc import Iterator
 
@@ -26,8 +26,10 @@ _PAIR = "Before and after"
 
 
 def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
+    """Return the card of an error, with its maps and cause if it has been explained."""
     title, what = described(error)
-    boxes, lines = _boxes(error.predicted, error.truth), [what]
+    boxes = _boxes(error.predicted, error.truth)
+    lines = [what]
     if error.kind == "missed" and record.payload.best_confidences:
         best = record.payload.best_confidences[error.truth_index or 0]
         lines.append(f"Its best confidence on it is {best:.2f}.")
@@ -48,7 +50,11 @@ def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
 
 
 def _other_box(error: Error, image: ScoredImage, threshold: float) -> Drawn | None:
-    """The better box of a duplicate; or what took a missed object's place, or came near it."""
+    """Return another detection that helps to understand a duplicate or a miss, if any.
+
+    For a duplicate this is the box that matched the object. For a miss it is a box on the object
+    that is under the threshold, or else an overlapping box of the same class.
+    """
     if error.kind not in ("duplicate", "missed") or (index := error.truth_index) is None:
         return None
     fits = image.overlaps[:, index] * image.same_class[:, index]
@@ -67,10 +73,12 @@ def _other_box(error: Error, image: ScoredImage, threshold: float) -> Drawn | No
 
 
 def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> Iterator[Figure]:
+    """Yield the pictures before and after the confirmed fix, if any, and then the maps."""
     if case.remedy:
         after = case.after
         seen = f"{after.label} {after.confidence:.2f}" if after and after.label else None
-        places, lines = case.after_boxes, [f"It then sees {seen}." if seen else "The box is gone."]
+        places = case.after_boxes
+        lines = [f"It then sees {seen}." if seen else "The box is gone."]
         drawn: list[Drawn] = []
         if "true" in places and error.truth:
             drawn.append(("true", f"label: {error.truth.label}", places["true"]))
@@ -93,6 +101,7 @@ def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> It
 
 
 def _evidence(case: Case) -> Section | None:
+    """Return the table of the edits that were tried, with the control and confirmations first."""
     rows = [
         (
             test.stage,
@@ -106,6 +115,7 @@ def _evidence(case: Case) -> Section | None:
 
 
 def _boxes(predicted: Target | None, truth: TrueBox | None) -> list[Drawn]:
+    """Return the true box and the predicted box with their captions, ready to draw."""
     boxes: list[Drawn] = [("true", f"label: {truth.label}", truth.xyxy)] if truth else []
     if predicted:
         boxes.append(("predicted", f"{predicted.label} {predicted.confidence:.2f}", predicted.xyxy))
@@ -115,9 +125,11 @@ def _boxes(predicted: Target | None, truth: TrueBox | None) -> list[Drawn]:
 def _command(
     record: Stored, manifest: Manifest, predicted: Target | None, truth: TrueBox | None
 ) -> str | None:
+    """Return the command that explains this box, or None for a run on stored predictions."""
     if manifest.model.is_predictions:
         return None
-    box, versus = predicted or truth, None
+    box = predicted or truth
+    versus = None
     assert box is not None
     if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
         versus = truth.label
@@ -131,7 +143,7 @@ def _command(
 
 
 def review_card(suspicion: ReviewedLabel, row: Json, record: Stored, manifest: Manifest) -> Card:
-    """Return the card of a label to review. `row` is what its tick saves."""
+    """Return the card of a label to review. `row` is saved when the user ticks the card."""
     predicted = Target(**suspicion.predicted.model_dump())
     truth = TrueBox(suspicion.truth.xyxy, suspicion.truth.label, False) if suspicion.truth else None
     boxes = _boxes(predicted, truth)

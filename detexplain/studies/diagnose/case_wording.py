@@ -1,4 +1,4 @@
-"""One explained error in words."""
+"""Describing one error and its cause in words."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ TYPE_NAMES = {
 }
 
 
-# What each confirmed edit shows, and what to do if many errors share it.
+# For each cause: what its confirmed edit shows, and what to do if many errors share the cause.
 _CAUSES = {
     "small": (
         "It is too small for the model",
@@ -35,6 +35,7 @@ _CAUSES = {
 
 
 def title(case: Case) -> str:
+    """Return a short title for a case, such as "truck called car 0.81"."""
     predicted, truth = case.predicted, case.truth
     if not predicted:
         return f"{truth and truth.label}, not found"
@@ -48,7 +49,7 @@ def title(case: Case) -> str:
 
 
 def outcome(case: Case) -> str:
-    """Say what was confirmed, with its evidence and what to do; or else what is known."""
+    """Describe the confirmed cause, its evidence and the action, or else what little is known."""
     return " ".join(filter(None, cause_and_action(case)))
 
 
@@ -59,6 +60,7 @@ def cause_and_action(case: Case) -> tuple[str, str]:
 
 
 def _cause(case: Case) -> str:
+    """Describe a case's cause with its evidence, or say why no cause was confirmed."""
     if case.cause is None:
         return "No cause has been sought for this error. Run diagnose again on this folder."
     control = case.evidence[0]
@@ -66,34 +68,34 @@ def _cause(case: Case) -> str:
     if case.cause == "borderline" and control.fixed < 3 / 8 * control.views:
         return f"A close call: its confidence is within {NEAR_TIE} of the threshold."
     if case.cause == "borderline":
-        return f"A close call: with no edit, a slight shift {verb} in {_count(control)}."
+        return f"A close call: with no edit, a slight shift {verb} in {_copies_fixed(control)}."
     if case.remedy is None:
-        return f"No edit {verb} repeatably. {_known(case)}".strip()
+        return f"No edit {verb} repeatably. {_known_facts(case)}".strip()
     proof = next(t for t in reversed(case.evidence) if t.confirmed and t.edit == case.remedy.text)
-    lead, edit = _CAUSES[case.cause][0], case.remedy.text
+    lead = _CAUSES[case.cause][0]
+    edit = case.remedy.text
     if region := case.region:
-        place = (
-            " on the object itself"
-            if region.on_itself
-            else f" on the {region.object}"
-            if region.object
-            else ""
-        )
+        place = ""
+        if region.on_itself:
+            place = " on the object itself"
+        elif region.object:
+            place = f" on the {region.object}"
         edit = f"hiding {percent(region.area)}{place}"
     text = (
-        f"{lead}: {edit} {verb} in {_count(proof)}, against {control.fixed} of {control.views} "
-        "with no edit."
+        f"{lead}: {edit} {verb} in {_copies_fixed(proof)}, "
+        f"against {control.fixed} of {control.views} with no edit."
     )
     if case.also:
         text += " Blurring what the zoom leaves out works too, so context may be the cause instead."
     return text
 
 
-def _count(test: EditTest) -> str:
+def _copies_fixed(test: EditTest) -> str:
     return f"{test.fixed} of {test.views} slightly shifted copies"
 
 
-def _known(case: Case) -> str:
+def _known_facts(case: Case) -> str:
+    """Describe what is known about an error that no edit fixed."""
     if case.truth is None:
         return "It may be a look-alike, or an object that has no label."
     text = "The model gets the object at {:.0f}x{:.0f} pixels.".format(*case.model_pixels or (0, 0))
@@ -113,7 +115,7 @@ def described(error: Error) -> tuple[str, str]:
     if not truth:
         return f"{said}, false alarm", "Nothing is labelled there."
     overlap = iou(np.array([predicted.xyxy]), np.array([truth.xyxy]))[0, 0]
-    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # or 0.497 would read as enough
+    fit = f"IoU {np.floor(100 * overlap) / 100:.2f}"  # rounded down, or 0.497 would read as 0.50
     if error.kind == "localization":
         return f"{said}, {fit}", f"A bad box: it has {fit} with the label, and needs 0.5."
     if error.kind == "duplicate":

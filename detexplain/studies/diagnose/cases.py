@@ -1,4 +1,4 @@
-"""The work on one image's chosen errors: map each, and find its cause."""
+"""Explaining the chosen errors of one image: make each error's maps, and find its cause."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,20 +30,25 @@ from detexplain.studies.diagnose.payload import (
 )
 from detexplain.studies.diagnose.questions import answer, why_missed
 
-_NAMED_SHARE = 0.15  # of the blame, for another object to be named
-# An error is a close call on the image as it is. With half of it hidden both classes collapse, and
-# the cells blamed then fix it no more often than random ones do.
+_NAMED_SHARE = 0.15  # another object is named if it holds this share of the map's blame
+# The share of cells that each mask keeps. An error is a close call on the unedited image. With half
+# of the image hidden, both classes collapse, and hiding the cells that such a map blames fixes the
+# error no more often than hiding random cells does.
 _KEEP = 0.85
 
 
 def map_options(options: Options) -> Options:
+    """Return the options for mapping errors, whose masks hide only a little of the image."""
     return replace(options, keep=_KEEP)
 
 
 def with_only(
     record: Record[DiagnosisPayload], reasons: Mapping[str, str]
 ) -> Record[DiagnosisPayload]:
-    """Without the cases that are no longer chosen. `reasons` says by key why the others are."""
+    """Return the record with only the cases in `reasons`, and their maps and pictures.
+
+    `reasons` maps the key of each error that is still chosen to the reason why it is chosen.
+    """
     dropped = record.payload.cases.keys() - reasons.keys()
     cases = {
         key: case.model_copy(update={"chosen": reasons[key]})
@@ -60,6 +65,8 @@ def with_only(
 
 @dataclass(frozen=True)
 class CaseJob:
+    """The job that maps an image's chosen errors and searches for their causes."""
+
     model: Detector
     wanted: dict[ImageId, list[Choice]]
     options: Options
@@ -73,7 +80,10 @@ class CaseJob:
     def extend(
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
-        cases, maps, pictures = dict(record.payload.cases), dict(record.maps), dict(record.pictures)
+        """Return the record with a case for each wanted error that has no cause yet."""
+        cases = dict(record.payload.cases)
+        maps = dict(record.maps)
+        pictures = dict(record.pictures)
         trials = record.trials
         for choice in self.wanted[record.image]:
             error, key = choice.error, choice.error.key
@@ -97,9 +107,11 @@ class CaseJob:
     def _mapped(
         self, choice: Choice, intervention: Intervention, image: LoadedImage
     ) -> tuple[Case, list[Explanation]]:
+        """Return an error's case, which has no cause yet, and its checked maps."""
         error, frame = choice.error, image.frame
         options = replace(self.options, seed=image_seed(self.options.seed, error.image.id))
-        detections, is_extra = image.detect(threshold=self.threshold), intervention.goal == "remove"
+        detections = image.detect(threshold=self.threshold)
+        is_extra = intervention.goal == "remove"
         answered = answer(image, detections, error, options, self.fill, is_extra)
         maps = list(answered.maps.values())
         partition = Partition(np.asarray(maps[0].partition))
@@ -122,11 +134,11 @@ class CaseJob:
             if predicted
             else why_missed(Probe(image, error.targets), detections, self.threshold),
             outside=float((blame * (1 - inside)).sum() / blame.sum()) if blame.any() else None,
-            objects=_objects(partition, blame, frame, error, inside),
+            objects=_blamed_objects(partition, blame, frame, error, inside),
             intervention=check_map(
                 intervention, partition, effects, inside >= 0.5, self.fill, options.rng()
             ),
-            # A score that never moves is a finding here, and no sign of bad input.
+            # Here a score that never changes is a finding, not a sign of bad input.
             warnings=list(maps[0].warnings)
             if np.ptp(maps[0].scores)
             else ["No mask changed its score."],
@@ -134,25 +146,29 @@ class CaseJob:
         return case, maps
 
 
-def _objects(
+def _blamed_objects(
     partition: Partition,
     blame: np.ndarray,
     frame: Frame,
     error: Error,
     inside: np.ndarray,
 ) -> list[BlamedObject]:
-    """The other annotated objects that the blame falls on, by class, with their shares of it."""
-    totals, cells = partition.totals(blame), dict[str, np.ndarray]()
+    """Return the classes of other labelled objects that the map blames, with their shares."""
+    totals = partition.totals(blame)
+    cells: dict[str, np.ndarray] = {}
     for box in error.image.truth:
         covered = coverage(frame.to_window(np.array(box.xyxy)), frame.size)
         if covered.sum() > inside.sum():
             covered = covered * (1 - inside)  # a table is not blamed for the cup that stands on it
         shared = partition.totals(covered)
-        # Cells in the context are large, so one that holds much of an object counts as on it.
-        on = (shared > partition.areas / 2) | (shared > covered.sum() / 5)
+        # Context cells are large, so a cell that holds much of an object also counts as on it.
+        on_object = (shared > partition.areas / 2) | (shared > covered.sum() / 5)
         if box != error.truth:
-            cells[box.label] = cells.get(box.label, False) | on
-    shares = {label: float(totals[on].sum() / (totals.sum() or 1)) for label, on in cells.items()}
+            cells[box.label] = cells.get(box.label, False) | on_object
+    shares = {
+        label: float(totals[on_object].sum() / (totals.sum() or 1))
+        for label, on_object in cells.items()
+    }
     ranked = sorted(shares.items(), key=lambda pair: -pair[1])
     return [
         BlamedObject(label=label, share=share) for label, share in ranked if share >= _NAMED_SHARE

@@ -1,4 +1,4 @@
-"""Which errors to explain."""
+"""Choosing which errors to explain, and in what order."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,8 @@ Place = tuple[ImageId, str]  # an error's image and its key there
 
 @dataclass(frozen=True)
 class Choice:
+    """An error to explain, with the reason why it was chosen."""
+
     error: Error
     reason: Literal["random", "confusion", "class", "asked"] = "random"
 
@@ -24,11 +26,15 @@ class Choice:
 
 
 def error_seed(seed: int, error: Error) -> int:
+    """Return a seed that depends only on the run's seed, the error's image and its key."""
     return image_seed(seed, f"{error.image.id!r} {error.key}")
 
 
 def random_order(errors: Iterable[Error], seed: int) -> dict[str, list[Error]]:
-    """Each type's errors, shuffled so that no error's place depends on which others there are."""
+    """Return each type's errors in a random order.
+
+    Each error is sorted by its own seed, so adding or removing errors does not reorder the others.
+    """
     shuffled = sorted(errors, key=lambda error: error_seed(seed, error))
     queues = {kind: [error for error in shuffled if error.kind == kind] for kind in TYPES}
     return {kind: queue for kind, queue in queues.items() if queue}
@@ -37,10 +43,12 @@ def random_order(errors: Iterable[Error], seed: int) -> dict[str, list[Error]]:
 def choose(
     errors: Iterable[Error], types: Sequence[str], classes: Sequence[str], seed: int
 ) -> list[Choice]:
-    """All that fit, in the order to explain them, so that a larger count keeps a smaller one's.
+    """Return every error of the given types and classes, in the order to explain them.
 
-    One of each type comes first, and then one of each of the most confused pairs. The rest follow
-    at random, each type at the root of its count, since misses would otherwise take every place.
+    The order is fixed, so explaining more errors keeps those that a smaller count chose. One error
+    of each type comes first, and then one of each of the most confused pairs of classes. The rest
+    follow at random. Each type appears in proportion to the square root of its count, since misses
+    would otherwise take every place.
     """
     fitting = (
         error

@@ -1,4 +1,4 @@
-"""A finding for each costly type of error, with its classes, conditions and action."""
+"""Writing a finding for each costly type of error, with its classes, conditions and action."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,11 +21,12 @@ from detexplain.studies.diagnose.standing import Standing
 from detexplain.studies.diagnose.tags import NOT_FOUND, TROUBLE
 
 LEAST_ERRORS = 3
-_LEAST_COST, _WARN_COST = 0.01, 0.03  # in F1
-_NOTHING = 0.02  # a recall
-_BLIND = 0.1  # a class's recall
-_AS_MANY = 0.8  # of the other classes' median number of photos
-_NAMES_WELL = 0.9  # of the images
+_LEAST_COST = 0.01  # the loss of F1 at which a type of error gets a finding
+_WARN_COST = 0.03  # the loss of F1 at which that finding is a warning
+_NOTHING = 0.02  # up to this recall, the model counts as finding nothing
+_BLIND = 0.1  # up to this recall, the model counts as nearly blind to a class
+_AS_MANY = 0.8  # a class has enough photos at this share of the other classes' median
+_NAMES_WELL = 0.9  # the share of images whose best box must have a right class, to earn praise
 _FOR_SLICES = {
     "small": "Train with more small objects, or train and run at a larger input size.",
     "large": "Train with more close-ups, or with scale augmentation.",
@@ -40,19 +41,21 @@ _FOR_SLICES = {
 
 @dataclass(frozen=True)
 class Story:
+    """The wording of a finding on one type of error, with the classes that it concerns."""
+
     text: str
     action: str
     classes: Sequence[str]
-    shown: Mapping[str, str] = field(default_factory=dict)  # the page's filters for its main part
+    shown: Mapping[str, str] = field(default_factory=dict)  # page filters for its main errors
 
 
 @dataclass(frozen=True)
 class RunEvidence:
-    """What else the run knows, which no advice may contradict."""
+    """The run's other results, which a finding's advice must not contradict."""
 
     causes: Sequence[GroupCause] = ()
     gains: Sequence[Gain] = ()
-    photos: Mapping[str, int] = field(default_factory=dict)  # of each class, in training if known
+    photos: Mapping[str, int] = field(default_factory=dict)  # per class; in training, if known
 
 
 def error_findings(standing: Standing, known: RunEvidence, model: ModelInfo) -> Iterator[Finding]:
@@ -72,8 +75,10 @@ def error_findings(standing: Standing, known: RunEvidence, model: ModelInfo) -> 
         story = tell(standing, errors, known)
         praise = _names_well(standing) if name == "bad-boxes" else None
         if praise and cost >= max(costs.values()) / 2:
-            # Its other errors then mostly are boxes that fit too badly to be told as such.
-            story, cost = replace(story, text=f"{praise} {story.text}"), max(costs.values()) + 0.01
+            # Rank this finding first. The other errors are then mostly boxes that fit too badly
+            # even to be typed as localization errors.
+            story = replace(story, text=f"{praise} {story.text}")
+            cost = max(costs.values()) + 0.01
         story = _with_cause(story, [cause for cause in known.causes if cause.trouble == name])
         yield Finding(
             kind=name,
@@ -88,7 +93,7 @@ def error_findings(standing: Standing, known: RunEvidence, model: ModelInfo) -> 
 
 
 def _with_cause(story: Story, causes: Sequence[GroupCause]) -> Story:
-    """Add the confirmed cause that fixed most, and take the action from it."""
+    """Return the story with the strongest confirmed group cause, and that cause's action."""
     confirmed = [cause for cause in causes if cause.confirmed]
     cause = max(confirmed, key=lambda c: (c.fixed - c.fixed_unedited) / c.errors, default=None)
     if cause is None or cause.edit is None:
@@ -101,8 +106,10 @@ def _with_cause(story: Story, causes: Sequence[GroupCause]) -> Story:
 
 
 def _nothing_found(standing: Standing, known: RunEvidence, model: ModelInfo) -> Finding:
+    """Return the finding for a model that finds almost no object, which suggests a bad setup."""
     found = f"only {standing.right:,}" if standing.right else "none"
-    text, action = f"It finds {found} of the {standing.objects:,} objects", CHECK_THE_SETUP
+    text = f"It finds {found} of the {standing.objects:,} objects"
+    action = CHECK_THE_SETUP
     if model.is_predictions:
         text = f"The stored boxes match {found} of the {standing.objects:,} objects"
         action = (
@@ -137,13 +144,15 @@ def _more_examples(labels: Sequence[str], known: RunEvidence) -> str:
         return f"Train with more examples of {names}."
     return (
         f"There are about as many photos of {names} as of the other classes, so their number is "
-        "not "
-        "the cause. Look at the missed ones for what they share, and check their labels."
+        "not the cause. Look at the missed ones for what they share, and check their labels."
     )
 
 
 def _main_classes(errors: Sequence[Error], position: int) -> tuple[list[str], str]:
-    """Those with a fair share of the errors, and the words for them."""
+    """Return up to two classes with a fair share of the errors, and a clause that names them.
+
+    `position` is the index of the class in each error's `labels`.
+    """
     counts = Counter(error.labels[position] for error in errors).most_common(2)
     main = [(label, count) for label, count in counts if count >= max(0.15 * len(errors), 2)]
     words = names_in_words([f"{label} ({count:,})" for label, count in main])
@@ -151,6 +160,7 @@ def _main_classes(errors: Sequence[Error], position: int) -> tuple[list[str], st
 
 
 def _missed(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the missed objects, leading with the weakest class or slice if there is one."""
     text = f"It misses {len(errors):,} of the {standing.objects:,} objects"
     classes, most_often = _main_classes(errors, 0)
     if not standing.weak_spots:
@@ -176,33 +186,36 @@ def _missed(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> 
 
 
 def _blind_spots(standing: Standing, weakest: str) -> Story | None:
-    """Where the weakest class is all but never found, with any others like it."""
+    """Describe the classes that are almost never found, if `weakest` is one of them."""
     blind = {
         label: group
         for label, group in standing.groups.classes.items()
         if group.verdict != TOO_FEW and group.found <= _BLIND * group.objects
     }
-    found, objects = sum(g.found for g in blind.values()), sum(g.objects for g in blind.values())
+    found = sum(group.found for group in blind.values())
+    objects = sum(group.objects for group in blind.values())
     if weakest not in blind or objects == standing.objects:
         return None
     names = sorted(blind, key=lambda label: -blind[label].objects)
     rest = (standing.right - found) / (standing.objects - objects)
     return Story(
         f"It is nearly blind to {names_in_words(names, 5)}: it finds {found:,} of those "
-        f"{objects:,}, "
-        f"against {rest:.0%} of the rest.",
+        f"{objects:,}, against {rest:.0%} of the rest.",
         "Check that its training photos label every one of those, under these very names.",
         names,
     )
 
 
 def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
-    """A wide gap is told even where it is not yet beyond chance, since the tables show it."""
+    """Return a sentence on a wide gap in miss rate between object sizes, or "" if none.
+
+    The gap is reported even if it is not significant, since the reader will see it in the tables.
+    """
     missed = Counter(name for error in errors for name in standing.slices_of(error))
     sizes = {
-        name: g.objects
-        for name, g in standing.groups.slices.items()
-        if name in SIZES and g.objects >= 15
+        name: group.objects
+        for name, group in standing.groups.slices.items()
+        if name in SIZES and group.objects >= 15
     }
     ranked = sorted(sizes, key=lambda name: missed[name] / sizes[name])
     if (
@@ -217,6 +230,7 @@ def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
 
 
 def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Story:
+    """Describe wrong classes: `opening`, followed by the most confused pairs of classes."""
     pairs = [
         (pair, n)
         for pair, n in standing.confusions[:2]
@@ -241,10 +255,12 @@ def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Stor
 
 
 def _wrong_class(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe a detector's boxes that have the wrong class."""
     return _confused(standing, errors, f"{len(errors):,} of its boxes have the wrong class")
 
 
 def _wrong_images(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe a classifier's errors: images that get no class, or the wrong one."""
     if errors[0].kind == "missed":
         return Story(f"It gives no class for {len(errors):,} images.", "Leave out --threshold.", [])
     return _confused(
@@ -253,11 +269,13 @@ def _wrong_images(standing: Standing, errors: Sequence[Error], known: RunEvidenc
 
 
 def _bad_boxes(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the boxes that fit badly, and whether they tend to be too large or too small."""
     classes, most_often = _main_classes(errors, 0)
     sizes = np.array(
         [area(np.array([target.xyxy for target in error.targets])) for error in errors]
     )
-    ratios, how = sizes[:, 0] / sizes[:, 1], ""
+    ratios = sizes[:, 0] / sizes[:, 1]
+    how = ""
     if (ratios > 1.5).mean() >= 0.75:
         how = f" They are mostly too loose, at {np.median(ratios):.1f} times the label's area."
     elif (ratios < 1 / 1.5).mean() >= 0.75:
@@ -275,6 +293,7 @@ def _bad_boxes(standing: Standing, errors: Sequence[Error], known: RunEvidence) 
 
 
 def _names_well(standing: Standing) -> str | None:
+    """Return a sentence that says so if nearly every image's best box has a right class."""
     labelled = [
         image.above(standing.threshold) for image in standing.board.images if image.counted.any()
     ]
@@ -288,14 +307,17 @@ def _names_well(standing: Standing) -> str | None:
 
 
 def _false_alarms(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the false alarms, and whether they may be real objects that lack a label."""
     classes, most_often = _main_classes(errors, 0)
-    board, images = standing.board, len(standing.board.images)
+    board = standing.board
+    images = len(board.images)
     text = (
         f"It raises {counted(len(errors), 'false alarm')} in {counted(images, 'image')}, "
         f"{len(errors) / images:.2g} an image{most_often}."
     )
     review = "Go through label_review.csv, and label those that are real objects."
-    # Training on such a scene with nothing labelled would teach it to ignore real objects.
+    # An image that holds the class must not be advised as a background: training on it with no
+    # labels would teach the model to ignore real objects.
     beside = sum(any(box.label == e.labels[0] for box in e.image.truth) for e in errors)
     if 2 * beside >= len(errors):
         text += (
@@ -312,6 +334,7 @@ def _false_alarms(standing: Standing, errors: Sequence[Error], known: RunEvidenc
 
 
 def _duplicates(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the duplicate boxes, with advice that agrees with the NMS trials."""
     classes, most_often = _main_classes(errors, 0)
     text = f"{len(errors):,} of its boxes repeat an object that it has already found{most_often}."
     tried = [gain for gain in known.gains if gain.kind == "nms"]
@@ -326,6 +349,7 @@ def _duplicates(standing: Standing, errors: Sequence[Error], known: RunEvidence)
 
 
 def _unlabelled(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the detections of classes that the dataset never labels."""
     counts = Counter(error.labels[0] for error in errors).most_common()
     names = names_in_words([f"{label} ({count:,})" for label, count in counts], 3)
     text = (
@@ -338,6 +362,7 @@ def _unlabelled(standing: Standing, errors: Sequence[Error], known: RunEvidence)
 
 
 def _boxing_rule(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> Story:
+    """Describe the classes whose labels are drawn much smaller than the model's boxes."""
     boxes = [error for error in errors if error.predicted]
     classes = list(standing.label_faults.boxed_smaller)
     text = (

@@ -1,4 +1,4 @@
-"""A diagnosis's work, and about how long it will take."""
+"""Counting a diagnosis's work, and estimating how long it will take."""
 
 from dataclasses import dataclass
 
@@ -7,27 +7,35 @@ from detexplain.runs.timing import pace
 from detexplain.system.progress import duration
 from detexplain.system.threads import usable_cores
 
-# The work beside the model, in units of `pace`'s sum. Fitted with scripts/check_cost.py.
-_PER_IMAGE, _PER_TRIAL, _PER_VIEW, _PER_PHASE, _PER_SUMMARY_IMAGE = 20, 3, 2, 1300, 17
-_USUAL_SHARE = 0.75  # of the passes that trials, groups and causes may take
+# The CPU time outside the model, in multiples of the reference loop that `pace` times. These were
+# fitted with scripts/check_cost.py.
+_PER_IMAGE = 20
+_PER_TRIAL = 3
+_PER_VIEW = 2
+_PER_PHASE = 1300
+_PER_SUMMARY_IMAGE = 17
+_USUAL_SHARE = 0.75  # trials, groups and causes usually take this share of their allowed passes
 
 
 @dataclass(frozen=True)
 class Workload:
-    images: int  # to run once
+    """The images and forward passes that a diagnosis still needs, at most."""
+
+    images: int  # images that still need their first pass
     image_passes: int
     trials: int
     trial_images: int
     trial_passes: int
-    trial_pixels: float  # in passes of the model as it is
+    trial_pixels: float  # the trials' input pixels, in multiples of one unchanged pass
     errors: int
-    view_passes: int  # for groups of errors and single ones
+    view_passes: int  # passes on edited images, for groups of errors and single errors
 
     @property
     def passes(self) -> int:
         return self.image_passes + self.trial_passes + self.view_passes
 
     def describe(self, model: Detector, workers: int | None) -> str:
+        """Return the plan in words, with a duration if the model's speed can be measured."""
         text = f"Planned: up to {self.passes:,} passes"
         if self.passes and (measured := pace(model)):
             text += f", about {duration(self._seconds(measured[0], measured[1], workers))} here"
@@ -40,10 +48,15 @@ class Workload:
         )
 
     def _seconds(self, per_pass: float, per_sum: float, workers: int | None) -> float:
-        later = _USUAL_SHARE * (self.trial_pixels + self.view_passes)
-        host: float = _PER_IMAGE * (self.images + self.trial_images)
-        host += _USUAL_SHARE * (_PER_TRIAL * self.trial_passes + _PER_VIEW * self.view_passes)
+        """Estimate the duration from the two timings that `pace` returns."""
+        later_passes = _USUAL_SHARE * (self.trial_pixels + self.view_passes)
+        parallel_work: float = _PER_IMAGE * (self.images + self.trial_images)
+        parallel_work += _USUAL_SHARE * (
+            _PER_TRIAL * self.trial_passes + _PER_VIEW * self.view_passes
+        )
         phases = bool(self.images) + bool(self.trial_images) + 2 * bool(self.view_passes)
-        alone = _PER_PHASE * phases + _PER_SUMMARY_IMAGE * self.images * min(phases, 3)
+        serial_work = _PER_PHASE * phases + _PER_SUMMARY_IMAGE * self.images * min(phases, 3)
         cores = min(workers or usable_cores(), usable_cores())
-        return per_pass * (self.image_passes + later) + per_sum * (host / cores + alone)
+        return per_pass * (self.image_passes + later_passes) + per_sum * (
+            parallel_work / cores + serial_work
+        )

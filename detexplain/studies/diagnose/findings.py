@@ -1,4 +1,4 @@
-"""A diagnosis's findings: settings first, since they are free, and then the errors that remain."""
+"""A diagnosis's findings: first the settings, which need no training, then the errors left."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,10 +22,10 @@ from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
 from detexplain.studies.diagnose.standing import Standing, labelled_classes
 from detexplain.studies.diagnose.tags import FOUND_WITH, NOT_FOUND, TROUBLE
 
-MAJOR_GAIN = 0.05  # from which the errors of the present setting are not worth telling
+MAJOR_GAIN = 0.05  # from this gain on, errors are reported under the better setting instead
 _SINGLE_ERRORS = 3
-_LEAST_SCENES = 12  # for an interval of a gain to be trusted
-_FIRST = 0.02  # a gain in AP50 that is told before any error
+_LEAST_SCENES = 12  # a gain's interval is trusted only with this many distinct scenes
+_FIRST = 0.02  # a setting that gains this much is reported before any error
 _FAULTS = {
     "size": "Its input size is costing it",
     "tiles": "Small objects are lost at its input size",
@@ -43,10 +43,11 @@ def diagnosis_findings(
     known: RunEvidence,
     best: BestThreshold | None,
 ) -> Iterator[Finding | Checked]:
-    """Yield the settings that help, and then the errors that remain with those."""
+    """Yield the settings that help, and then the errors that remain under those settings."""
     labels, gains = manifest.model.labels, known.gains
     yield from _checked(manifest, standing, gains)
-    setting, remaining = best_setting(gains), None
+    setting = best_setting(gains)
+    remaining = None
     if setting:
         yield _setting_finding(manifest, setting, gains)
     if standing.objects and not standing.enough_data:
@@ -70,7 +71,8 @@ def diagnosis_findings(
                 remaining = other, Standing(records, labels, best.threshold, labelled=labelled)
     if remaining:
         opening = f"Even with {' '.join(remaining[0].flags)}:"
-        # A zoom's gain is what a larger input gives too. A turn or a change of light still stands.
+        # A larger input gives the same gain as a zoom, so a zoom is no longer a cause. Rotation
+        # and lighting still are.
         causes = [cause for cause in known.causes if not str(cause.edit).startswith("zoom")]
         errors = [
             replace(
@@ -89,7 +91,7 @@ def diagnosis_findings(
 def _single_errors(
     standing: Standing, records: Sequence[Record[DiagnosisPayload]]
 ) -> Iterator[Finding]:
-    """Yield the story of each of a few errors, where there are too few to tell a pattern."""
+    """Yield a finding for each of a few errors, when there are too few to show a pattern."""
     by_image = {record.image: record for record in records}
 
     def case_of(error: Error) -> Case | None:
@@ -97,7 +99,8 @@ def _single_errors(
 
     ranked = sorted(standing.errors, key=lambda e: (case_of(e) is None, e.truth is None))
     for rank, error in enumerate(ranked[:_SINGLE_ERRORS]):
-        (title, what), case = described(error), case_of(error)
+        title, what = described(error)
+        case = case_of(error)
         trouble = standing.label_faults.trouble_of(error)
         found, action = cause_and_action(case) if case else ("", "")
         yield Finding(
@@ -113,6 +116,7 @@ def _single_errors(
 
 
 def _setting_finding(manifest: Manifest, setting: Gain, gains: Sequence[Gain]) -> Finding:
+    """Return the finding that advises the best setting, and names any others that help."""
     advised = [gain for gain in best_of_each_kind(gains) if gain.is_setting]
     text = f"{_FAULTS[advised[0].kind]}: with {' '.join(setting.flags)}, {effect(setting)}."
     if others := [g for g in advised if g.flags[0] not in setting.flags]:
@@ -137,7 +141,10 @@ def _setting_finding(manifest: Manifest, setting: Gain, gains: Sequence[Gain]) -
 
 
 def _likely_faults(manifest: Manifest, gains: Sequence[Gain]) -> Iterator[Finding]:
-    """A sound model loses by swapped channels, so a gain is telling even before it is sure."""
+    """Yield a warning if swapping the colour channels seems to help, though not significantly.
+
+    A correctly set up model gets worse with swapped channels, so even an uncertain gain is telling.
+    """
     for gain in gains:
         if gain.kind == "channels" and not gain.advised and (gain.gain or 0) >= 0.03:
             yield Finding(
@@ -159,7 +166,10 @@ def _likely_faults(manifest: Manifest, gains: Sequence[Gain]) -> Iterator[Findin
 
 
 def _other_threshold(gains: Sequence[Gain], best: BestThreshold, images: int) -> Gain | None:
-    """It costs no pass, so it is judged even where no trial was asked for."""
+    """Return the gain of the best threshold, if it is significant and worth a change.
+
+    Trying a threshold costs no forward pass, so it is judged even when no trial was asked for.
+    """
     if tried := next((gain for gain in gains if gain.kind == "threshold"), None):
         return tried if tried.advised else None
     sure = best.p_value * (len(gains) + 1) <= ALPHA and (best.gain.mean or 0) >= 0.005
@@ -169,6 +179,7 @@ def _other_threshold(gains: Sequence[Gain], best: BestThreshold, images: int) ->
 def _threshold_finding(
     manifest: Manifest, gain: Gain, best: BestThreshold, *, is_major: bool
 ) -> Finding:
+    """Return the finding that the confidence threshold is too low or too high."""
     fault = (
         "too low, which lets false alarms through"
         if best.threshold > manifest.threshold
@@ -199,6 +210,7 @@ def _threshold_finding(
 def class_threshold_findings(
     thresholds: Mapping[str, BestThreshold], standing: Standing
 ) -> Iterator[Finding]:
+    """Yield a note on the classes that do better with a threshold of their own, if any."""
     if thresholds:
         counts = {label: standing.groups.classes[label].objects for label in thresholds}
         words = [
@@ -223,6 +235,7 @@ def _command(manifest: Manifest, flags: Sequence[str]) -> str | None:
 
 
 def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> Iterator[Checked]:
+    """Yield what the diagnosis ruled out, and what it could not test."""
     if standing.objects and not standing.enough_data:
         needed = f"{LEAST_OBJECTS} objects in {counted(LEAST_IMAGES, 'image')}"
         yield not_tested("errors", f"what it fails on in general, which takes {needed}.")
@@ -241,7 +254,7 @@ def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> I
 
 
 def _settings_checked(tried: Sequence[Gain], standing: Standing) -> Iterator[Checked]:
-    """Say for which settings a large gain is ruled out, and for which the images are too few."""
+    """Yield the settings for which a large gain is ruled out, and those with too few images."""
     by_flag: dict[str, list[Verdict]] = defaultdict(list)
     for gain in tried:
         highs = [1 if high is None else high for high in (gain.high, gain.f1_gain.high)]

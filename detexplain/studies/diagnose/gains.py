@@ -1,4 +1,4 @@
-"""What each trial gains, and whether that is beyond chance."""
+"""Measuring what each trial of a setting gains, and whether the gain is significant."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,48 +19,53 @@ from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
 from detexplain.studies.diagnose.trials import MAX_IMAGES, TOGETHER
 
-_LEAST_GAIN = 0.005  # a smaller one is not worth a change, however sure
+_LEAST_GAIN = 0.005  # a smaller gain is not worth a change, however certain it is
 _LEAST_GAIN_IF_AP_FALLS = 0.02
-_LEAST_F1_GAIN = 0.05  # for a setting to be judged at the threshold, in place of by AP50
-_FOR_AP50 = 0.8  # the share of a trial's level that its test of AP50 gets. F1's gets the rest
-LOOKS = (32, 80)  # the numbers of images after which a trial may be dropped
+_LEAST_F1_GAIN = 0.05  # a setting must gain this much F1 to be judged by F1 in place of AP50
+_FOR_AP50 = 0.8  # the AP50 test's share of a trial's significance level; the F1 test has the rest
+LOOKS = (32, 80)  # the numbers of images after which a losing trial may be stopped early
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gain:
-    """Its fields are the keys of a summary's trial."""
+    """The measured effect of one change of settings. Its fields are JSON keys of the summary."""
 
     kind: str
     flags: Sequence[str] = ()
     metric: str = "AP50"  # or "F1", where the change shows at the threshold and not in AP50
     images: int = 0
-    value: float | None = None  # with the change
+    value: float | None = None  # the metric's value with the change
     gain: float | None = None
     low: float | None = None
     high: float | None = None
-    p_value: float | None = None  # with the allowance for every trial
+    p_value: float | None = None  # after the multiple-comparison correction over all trials
     advised: bool = False
-    ap_gain: float | None = None  # over all IoUs
+    ap_gain: float | None = None  # the gain in AP, averaged over all IoU thresholds
     f1_gain: Interval = field(default_factory=Interval)  # at the run's threshold
-    recall: tuple[float | None, float | None] = (None, None)  # there, before and after
-    dropped: bool = False  # since it was losing on the first images
-    recall_change: Mapping[str, Interval] = field(default_factory=dict)  # by size
-    passes: int = 1  # for an image
-    pixels: float = 1.0  # against now
+    recall: tuple[float | None, float | None] = (None, None)  # at that threshold: before, after
+    dropped: bool = False  # stopped early, because it was losing on the first images
+    recall_change: Mapping[str, Interval] = field(default_factory=dict)  # by object size
+    passes: int = 1  # forward passes per image
+    pixels: float = 1.0  # input pixels, relative to the current setting
     skipped: str | None = None  # why this kind was not tried
 
     @property
     def is_setting(self) -> bool:
-        """Whether it changes how the model runs. A new threshold only trades one error for another."""
+        """Return whether this changes how the model runs, unlike a threshold.
+
+        A new threshold only trades one type of error for another.
+        """
         return self.kind != "threshold"
 
 
 def is_losing(
     records: Sequence[Record[DiagnosisPayload]], labels: Sequence[str], name: str, threshold: float
 ) -> bool:
-    """The looks share the 5%, so a trial that does no harm is dropped at most that often.
+    """Return whether the trial `name` is significantly worse in AP50, and so can be stopped.
 
-    Dropping only ever withholds advice, so the advice keeps its own level.
+    A trial that clearly raises F1 at the threshold is never stopped. The interim checks in `LOOKS`
+    share a 5% significance level, so a harmless trial is stopped at most that often. Stopping can
+    only withhold advice, so it does not raise the rate of false advice.
     """
     records = with_groups(records)
     paired = Paired(
@@ -75,7 +80,12 @@ def is_losing(
 def measure_gains(
     manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], best: BestThreshold | None
 ) -> list[Gain]:
-    gains, records = [], with_groups(records)
+    """Return each trial's gain, marked as advised if it is significant and large enough.
+
+    The p-values get Holm's correction for the number of trials.
+    """
+    gains = []
+    records = with_groups(records)
     for name, trial in manifest.trials.items():
         if "skipped" in trial:
             gains.append(Gain(kind=trial["kind"], flags=[], skipped=trial["skipped"]))
@@ -94,14 +104,17 @@ def measure_gains(
         gains[number] = replace(gain, p_value=p_value, advised=worth_it and p_value <= ALPHA)
     name = " ".join(" ".join(gain.flags) for gain in to_join(gains))
     if name in manifest.trials and (together := _measured(manifest, records, name)):
-        # Each part has passed its own test. They are advised together if that beats each alone.
+        # Each part has passed its own test, so the combination only has to beat the best part.
         alone = max(gain.gain or 0 for gain in to_join(gains))
         gains.append(replace(together, advised=(together.gain or 0) >= alone + _LEAST_GAIN))
     return sorted(gains, key=lambda gain: (gain.skipped is not None, gain.kind == "threshold"))
 
 
 def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
-    """Of those advised. A new threshold only trades errors, so it comes after real gains."""
+    """Return the best advised change of each kind, largest gain first.
+
+    A new threshold only trades one type of error for another, so it comes last.
+    """
     best: dict[str, Gain] = {}
     for gain in sorted(gains, key=lambda gain: (not gain.is_setting, -(gain.gain or 0))):
         if gain.advised and gain.kind != TOGETHER:
@@ -110,12 +123,13 @@ def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
 
 
 def to_join(gains: Sequence[Gain]) -> list[Gain]:
-    """The settings to measure together, if there are several."""
+    """Return the advised settings to measure together, or none if there are fewer than two."""
     settings = [gain for gain in best_of_each_kind(gains) if gain.is_setting]
     return settings if len(settings) > 1 else []
 
 
 def best_setting(gains: Sequence[Gain]) -> Gain | None:
+    """Return the advised setting with the largest gain. A threshold does not count as one."""
     advised = (gain for gain in gains if gain.advised and gain.is_setting)
     return max(advised, key=lambda gain: gain.gain or 0, default=None)
 
@@ -123,12 +137,18 @@ def best_setting(gains: Sequence[Gain]) -> Gain | None:
 def _measured(
     manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], name: str
 ) -> Gain | None:
-    """The looks are taken again here, so that shards, which drop nothing, give the same result."""
-    seed, trial = manifest.settings.get("seed", 0), manifest.trials[name]
+    """Return the gain of the trial `name`, or None if it has run on no image.
+
+    The early-stopping checks are repeated here, so that a sharded run, which stops no trial, gives
+    the same result.
+    """
+    seed = manifest.settings.get("seed", 0)
+    trial = manifest.trials[name]
     tried = [record for record in records if name in record.tables]
     drawn = sorted(tried, key=lambda record: image_seed(seed, record.image))[:MAX_IMAGES]
 
     def first(count: int) -> list[Record[DiagnosisPayload]]:
+        """Return the first `count` records of the random sample, in their stored order."""
         ids = {record.image for record in drawn[:count]}
         return [record for record in tried if record.image in ids]
 
@@ -141,6 +161,7 @@ def _measured(
 def _gain(
     manifest: Manifest, records: Sequence[Record[DiagnosisPayload]], name: str, trial: Json
 ) -> Gain:
+    """Compare a trial with the current settings on these records, in a test paired by image."""
     labels, threshold = manifest.model.labels, manifest.threshold
     paired = Paired([r.scored(labels) for r in records], [r.scored(labels, name) for r in records])
     before, after = paired.boards
@@ -151,11 +172,13 @@ def _gain(
         return share_change(paired.resamples, *counts).change
 
     thresholds = threshold, threshold
-    ap50, f1 = paired.change(Scoreboard.ap50), paired.f1_change(thresholds)
+    ap50 = paired.change(Scoreboard.ap50)
+    f1 = paired.f1_change(thresholds)
     ap50_gain, f1_gain = ap50.change.mean or 0, f1.change.mean or 0
-    # AP50 ranks boxes and ignores how confident they are, so it can miss what decides in use.
+    # AP50 depends only on the order of the confidences, so it can miss a gain at the threshold.
     by_f1 = f1_gain >= max(_LEAST_F1_GAIN, 2 * ap50_gain) and ap50_gain > -_LEAST_GAIN_IF_AP_FALLS
-    figure, p_value = f1 if by_f1 else ap50, 1.0
+    figure = f1 if by_f1 else ap50
+    p_value = 1.0
     if by_f1:
         p_value = paired.for_test_of(f1_gain).f1_p(thresholds, two_sided=False) / (1 - _FOR_AP50)
     elif ap50_gain > 0:
@@ -181,6 +204,7 @@ def _gain(
 
 
 def threshold_gain(best: BestThreshold, images: int) -> Gain:
+    """Return the move to the best threshold as a gain in F1."""
     return Gain(
         kind="threshold",
         flags=["--threshold", f"{best.threshold:g}"],

@@ -1,4 +1,4 @@
-"""A diagnosis's boxes on its page, with the tags that its tables' counts lead to."""
+"""The gallery of a diagnosis's page. The counts in its tables link to the entries' tags."""
 
 from collections.abc import Callable, Iterator
 
@@ -27,14 +27,15 @@ Stored = Record[DiagnosisPayload]
 
 
 def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
+    """Return the gallery, with an entry for each error and each label to review."""
     manifest, summary = run.manifest, run.results
     sampled = {(case.image, case.key) for case in summary.cases if case.in_sample}
     settings = {(finding.boxes or {}).get(FOUND_WITH) for finding in summary.findings}
     records = run.folder.records()
     entries = [
-        e
+        entry
         for record in records
-        for e in _entries(record, manifest, sampled, settings, summary.label_faults)
+        for entry in _entries(record, manifest, sampled, settings, summary.label_faults)
     ]
     entries.sort(key=_most_telling)
     for suspicion, row in zip(summary.label_review, review_rows(summary), strict=True):
@@ -62,7 +63,11 @@ def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
 
 
 def _most_telling(entry: GalleryEntry) -> tuple[bool, bool, float]:
-    """Those with evidence, then the most confident boxes, and the largest objects missed."""
+    """Return a sort key that puts the most informative errors first.
+
+    Confirmed causes lead, then errors with maps, then the most confident wrong boxes, and then the
+    largest missed objects.
+    """
     size = 0 if entry.confidence else float(area(np.array(entry.key.targets[0].xyxy)))
     confirmed = (EVIDENCE, "confirmed cause") in entry.tags
     return not confirmed, not entry.figures, -(entry.confidence or -1 / (1 + size))
@@ -75,9 +80,11 @@ def _entries(
     settings: set[str | None],
     faults: LabelFaults,
 ) -> Iterator[GalleryEntry]:
+    """Yield a gallery entry for each of one image's errors, with the tags to filter it by."""
     if record.detections is None:
         return
-    image, objects = record.scored(manifest.model.labels), traits(record)
+    image = record.scored(manifest.model.labels)
+    objects = traits(record)
     statuses = miss_statuses(record, image, manifest.threshold)
     tried = {name: record.scored(image.labels, name) for name in record.tables if name in settings}
     for error in shown_errors(image, manifest.threshold):

@@ -1,4 +1,4 @@
-"""The cause of a group of errors: an edit is chosen on a few of them, and tested on the others."""
+"""Finding the cause of a group of errors: choose an edit on a few, and test it on the others."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -26,17 +26,18 @@ from detexplain.studies.diagnose.standing import Standing
 DETAIL = "group causes"  # the key of their results in the manifest
 MOST_GROUPS = 4
 LEAST_IMAGES = 12
-_SCREENED, _TESTED = 8, 28  # errors, each from another image
+_SCREENED = 8  # the most errors on which the edit is chosen, each from a different image
+_TESTED = 28  # the most further errors on which the chosen edit is tested
 _LEAST_GAIN = 0.2  # the share of the errors that an edit must fix beyond its control
 
 _ZOOMS = {"zooming in 2x": 2, "zooming in 4x": 4, "zooming out": 0.6}
-_OF_THE_WHOLE: dict[str, Edit] = {
+_WHOLE_IMAGE_EDITS: dict[str, Edit] = {
     "brightening": Brighten(),
     "darkening": Levels(gamma=2),
     "more contrast": Levels(64, 192),
     **{f"turning by {90 * quarters}°": Turn(quarters) for quarters in (1, 2, 3)},
 }
-EDITS = (*_ZOOMS, *_OF_THE_WHOLE)
+EDITS = (*_ZOOMS, *_WHOLE_IMAGE_EDITS)
 PASSES_PER_GROUP = _SCREENED * (len(EDITS) + 1) + 2 * _TESTED
 
 _SMALLER = "Train with more of them at this size, or with scale augmentation that shrinks."
@@ -56,6 +57,8 @@ RunTrials = Callable[[Sequence[tuple[ImageId, Trial]]], list[list[Outcome]]]
 
 @dataclass(frozen=True)
 class ErrorGroup:
+    """Similar errors that may share a cause. `trouble` is the kind of their finding."""
+
     trouble: str
     name: str  # in the plural, as in "truck called car"
     errors: list[Error]
@@ -63,12 +66,12 @@ class ErrorGroup:
 
 @dataclass(frozen=True)
 class GroupCause:
-    """What was found for one group. Its fields are the keys of a summary's group cause."""
+    """The result of the search on one group. Its fields are JSON keys of the summary."""
 
     trouble: str
     group: str
-    edit: str | None  # the one that did best on the first errors; None if none helped
-    errors: int = 0  # the other errors, on which it was then tested
+    edit: str | None  # the edit that did best on the screened errors; None if none helped
+    errors: int = 0  # the number of held-out errors on which the edit was then tested
     fixed: int = 0
     fixed_unedited: int = 0
     confirmed: bool = False
@@ -77,12 +80,15 @@ class GroupCause:
 class StoredGroupCauses(BaseModel):
     """The causes of groups as a run's manifest keeps them."""
 
-    records: str  # a digest of the images and labels that they are about
+    records: str  # a digest of the images and labels that the causes were found on
     causes: list[GroupCause]
 
 
 def notable_groups(standing: Standing) -> list[ErrorGroup]:
-    """Return the groups of unfound objects that stand out. Almost any edit removes a false alarm."""
+    """Return the groups of missed, misclassified and badly boxed objects that stand out.
+
+    False alarms form no group, because almost any edit removes one.
+    """
     missed, confused = standing.troubles["missed"], standing.troubles["wrong-class"]
     groups = [
         ErrorGroup("missed", f"missed {objects_called(name) if tag == 'slice' else name}", errors)
@@ -107,9 +113,10 @@ def is_wanted(error: Error, types: Sequence[str], classes: Sequence[str]) -> boo
 def groups_to_test(
     standing: Standing, seed: int, types: Sequence[str], classes: Sequence[str]
 ) -> list[ErrorGroup]:
-    """Return up to four groups, each with its largest object from each image, in a random order.
+    """Return up to four groups, each with its largest object per image, in a random order.
 
     A fault of the whole photo shows best on a large object, which the model would otherwise find.
+    Images of one scene count as one image.
     """
     every_miss = ErrorGroup("missed", "missed objects", standing.troubles["missed"])
     first, *others = notable_groups(standing)
@@ -128,14 +135,15 @@ def groups_to_test(
 def find_group_causes(
     groups: Sequence[ErrorGroup], records: Sequence[Record[Any]], run: RunTrials, seed: int
 ) -> list[GroupCause]:
-    """Test each group. They share one chance in twenty of a false cause."""
+    """Search for each group's cause. The groups share a 5% chance of any false cause."""
     sizes = {record.image: record.size for record in records}
 
     def trial(error: Error, name: str | None) -> tuple[ImageId, Trial]:
+        """Return the trial of a named edit, or of no edit, under the image's own slight shift."""
         size = sizes[error.image.id]
         assert size is not None
         place = error_places(error, size)[0]
-        edits = [_OF_THE_WHOLE[name]] if name in _OF_THE_WHOLE else []
+        edits = [_WHOLE_IMAGE_EDITS[name]] if name in _WHOLE_IMAGE_EDITS else []
         if name in _ZOOMS:
             room = MOST_OF_VIEW / np.subtract(place.xyxy[2:], place.xyxy[:2]).max()
             edits = [zoom(place.xyxy, round(min(_ZOOMS[name], max(float(room), 1)), 2))]
@@ -143,7 +151,7 @@ def find_group_causes(
         return error.image.id, Trial((*edits, shift), (place,))
 
     def measured(errors: Sequence[Error], names: Sequence[str | None]) -> np.ndarray:
-        """Return whether each error is fixed and how near it is to that: (2, edits, errors)."""
+        """Return whether each error is fixed, and how nearly, in shape (2, edits, errors)."""
         pairs = [(error, name) for name in names for error in errors]
         outcomes = run([trial(error, name) for error, name in pairs])
         labels = [error.labels[-1] for error, _ in pairs]
@@ -154,6 +162,7 @@ def find_group_causes(
         return np.array(rows, float).T.reshape(2, len(names), len(errors))
 
     def cause(group: ErrorGroup) -> GroupCause:
+        """Choose the best edit on the group's first errors, and test it on the next ones."""
         screened = min(_SCREENED, len(group.errors) // 3)
         fixed, nearness = measured(group.errors[:screened], [None, *EDITS])
         unedited, *merits = (0.25 * fixed + nearness).mean(axis=1)

@@ -1,4 +1,8 @@
-"""Telling bad labels from a bad model: a class that nobody labelled, and another rule for boxes."""
+"""Telling bad labels from a bad model.
+
+Two faults are detected: a class that nobody labelled, and labels that are drawn by another rule
+than the model learnt.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,7 +14,8 @@ from detexplain.core.boxes import area, overlap
 from detexplain.evaluation.errors import Error
 
 UNLABELLED, BOXING_RULE = "unlabelled-class", "boxing-rule"
-# By the kind of its finding: the types of error that each of the model's own troubles is made of.
+# A "trouble" is a kind of finding on errors. Each of these is the model's own fault, and maps to
+# the TIDE error types that count under it.
 TROUBLES = {
     "missed": ("missed",),
     "wrong-class": ("class",),
@@ -20,7 +25,7 @@ TROUBLES = {
 }
 _LEAST_IMAGES = 3
 _INSIDE = 0.8  # the share of a label that must lie within a box
-_LEAST_SHARE = 0.15  # of a class's wrong boxes, that must each hold a far smaller label
+_LEAST_SHARE = 0.15  # this share of a class's wrong boxes must each hold a far smaller label
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,8 @@ class LabelFaults:
 
     def trouble_of(self, error: Error) -> str:
         """Return the kind of finding that an error counts under."""
-        label, is_alarm = error.labels[0], error.kind in TROUBLES["false-alarms"]
+        label = error.labels[0]
+        is_alarm = error.kind in TROUBLES["false-alarms"]
         if is_alarm and label in self.unlabelled:
             return UNLABELLED
         may_be_nested = is_alarm or error.kind in ("localization", "missed")
@@ -64,7 +70,8 @@ def label_faults(errors: Sequence[Error], labelled: Collection[str]) -> LabelFau
     unlabelled = [error for error in alarms if labelled and error.labels[0] not in labelled]
     if len({error.image.id for error in unlabelled}) < _LEAST_IMAGES:
         unlabelled = []
-    # A box that is merely loose still overlaps its label. These hold it, and count as false alarms.
+    # A merely loose box is a localization error. These boxes are so much larger than the label
+    # they hold that they count as false alarms.
     nested = [error for error in alarms if nested_ratio(error)]
     images = Counter(label for label, _ in {(e.labels[0], e.image.id) for e in nested})
     wrong = Counter(e.labels[0] for e in errors if e.kind in ("background", "both", "localization"))

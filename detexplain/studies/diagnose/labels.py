@@ -1,4 +1,4 @@
-"""Labels to review: places where a confident detection disagrees with the annotations."""
+"""Finding labels to review: places where a confident detection disagrees with the annotations."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,14 +14,15 @@ from detexplain.studies.diagnose.payload import Prediction, TrueObject
 
 _LEAST_CONFIDENCE = 0.25
 _LEAST_SCORE = 0.15
-_MISSING = 0.75  # false alarms are far commoner than missing labels
-_NESTED = 0.4  # weights, chosen on even COCO image ids
-_WELL_DRAWN = (0.45, 0.7)  # the IoU over which a label goes from doubtful to fine
+# These two weights were chosen on the COCO images with even ids.
+_MISSING = 0.75  # for a missing label, since false alarms are far commoner than missing labels
+_NESTED = 0.4  # for a badly drawn label, when one of the two boxes lies inside the other
+_WELL_DRAWN = (0.45, 0.7)  # the range of IoU over which a label goes from doubtful to fine
 
 
 @dataclass(frozen=True)
 class ReviewedLabel:
-    """A label to review. Its fields are the keys of a summary's row."""
+    """A label to review, as the summary lists it. Its fields are JSON keys."""
 
     kind: str
     score: float
@@ -35,13 +36,15 @@ class ReviewedLabel:
 
 @dataclass(frozen=True)
 class Suspicion:
+    """A detection that suggests that a label is missing or wrong."""
+
     kind: str  # "missing", "wrong class" or "badly drawn"
     image: ImageId
     file: str
     detection: int
     predicted: Target
     truth: TrueBox | None
-    score: float  # from 0 to 1, for ranking: it is no probability
+    score: float  # from 0 to 1; it ranks the suspicions, and is not a probability
 
     def reviewed(self) -> ReviewedLabel:
         """Return the row that a summary has for this suspicion."""
@@ -65,42 +68,43 @@ class Suspicion:
 
 
 def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
-    """At most one for each confident detection and for each true box."""
-    truth, detections, labels, boxes = image.truth, image.detections, image.labels, image.true_boxes
+    """Yield an image's suspected label errors, at most one per detection and per true box."""
+    truth, boxes = image.truth, image.true_boxes
+    detections, labels = image.detections, image.labels
     crowd = np.array([box.crowd for box in truth], bool)
-    same = image.same_class
+    same_class = image.same_class
     overlaps = iou(detections.xyxy, boxes) * ~crowd
     inside = overlap(detections.xyxy, boxes) / area(detections.xyxy)[:, None]
-    overlaps_of_truth = overlap(detections.xyxy, boxes) / area(boxes)
-    # How well the model already backs each label.
+    truth_inside = overlap(detections.xyxy, boxes) / area(boxes)
+    # A label that some detection of its class already fits well is unlikely to be wrong.
     fit = np.interp(overlaps, _WELL_DRAWN, (0, 1))
-    support = (detections.confidence[:, None] * fit * same).max(axis=0, initial=0)
+    support = (detections.confidence[:, None] * fit * same_class).max(axis=0, initial=0)
     doubted: set[int] = set()
     for row in range(len(detections.above(_LEAST_CONFIDENCE))):
         confidence = float(detections.confidence[row])
-        in_crowd = (same[row] & crowd & (inside[row] > MATCH_IOU)).any()
-        if in_crowd or image.unchecked[row] or (fit[row] * same[row]).max(initial=0) == 1:
+        in_crowd = (same_class[row] & crowd & (inside[row] > MATCH_IOU)).any()
+        if in_crowd or image.unchecked[row] or (fit[row] * same_class[row]).max(initial=0) == 1:
             continue
         unbacked = np.clip(1 - 2 * support / confidence, 0, 1)
         known = np.array([box.label in labels for box in truth], bool)
-        wrong = confidence * fit[row] * ~same[row] * unbacked * known
-        drawn = (
+        wrong_class = confidence * fit[row] * ~same_class[row] * unbacked * known
+        badly_drawn = (
             confidence
-            * same[row]
+            * same_class[row]
             * unbacked
             * (1 - fit[row])
             * np.interp(overlaps[row], (0.1, 0.25), (0, 1))
         )
         # The model's own bad boxes mostly take a part of an object, or several objects together.
-        nested = np.maximum(inside[row], overlaps_of_truth[row])
-        drawn *= np.interp(nested, (0.7, 0.9), (1, _NESTED))
+        nested = np.maximum(inside[row], truth_inside[row])
+        badly_drawn *= np.interp(nested, (0.7, 0.9), (1, _NESTED))
         # A box that lies on a part of a label of its class, or holds one, has a label already.
-        covered = max(overlaps[row].max(initial=0), (nested * same[row]).max(initial=0))
-        is_drawn = overlaps[row].max(initial=0) >= MATCH_IOU
+        covered = max(overlaps[row].max(initial=0), (nested * same_class[row]).max(initial=0))
+        has_label = overlaps[row].max(initial=0) >= MATCH_IOU
         options: list[tuple[float, str, int | None]] = [
-            (0 if is_drawn else _MISSING * confidence * (1 - covered), "missing", None)
+            (0 if has_label else _MISSING * confidence * (1 - covered), "missing", None)
         ]
-        for scores, kind in ((wrong, "wrong class"), (drawn, "badly drawn")):
+        for scores, kind in ((wrong_class, "wrong class"), (badly_drawn, "badly drawn")):
             if len(scores) and (best := int(scores.argmax())) not in doubted:
                 options.append((float(scores[best]), kind, best))
         score, kind, index = max(options, key=lambda option: option[0])
@@ -112,7 +116,10 @@ def suspicions(image: ScoredImage, file: str) -> Iterator[Suspicion]:
 
 
 def ranked(suspected: Sequence[Suspicion]) -> list[Suspicion]:
-    """Most suspect first. A pair of classes that recurs may be the model's own confusion."""
+    """Return the suspicions with the most suspect first.
+
+    A pair of classes that recurs is ranked lower, since it may be the model's own confusion.
+    """
 
     def pair(suspicion: Suspicion) -> frozenset[str]:
         return frozenset(

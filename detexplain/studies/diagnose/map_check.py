@@ -1,4 +1,7 @@
-"""A one-pass check of a map: hide its top cells, and do the same with random regions."""
+"""Checking a map quickly: hide its top cells, and compare with hiding random regions.
+
+Each region gets a single forward pass, with no shifted copies.
+"""
 
 from collections.abc import Sequence
 
@@ -12,7 +15,7 @@ from detexplain.studies.diagnose.payload import BestBox, InterventionResult
 
 RANDOM_ROUNDS = 10
 _CELLS = (1, 2, 4)
-_LARGEST = 0.3  # of the image: hiding more than this tells little
+_LARGEST = 0.3  # hiding more than this share of the image tells little
 
 
 def check_map(
@@ -23,8 +26,12 @@ def check_map(
     fill: str,
     rng: np.random.Generator,
 ) -> InterventionResult:
-    """Hide the one, the two and the four cells with the most `blame`. `inside` is the box."""
-    share, goal = partition.areas / partition.areas.sum(), intervention.goal
+    """Test whether hiding the one, two or four cells with the most `blame` ends the error.
+
+    `inside` is the mask of the error's box. Random regions of the same sizes are the control.
+    """
+    goal = intervention.goal
+    share = partition.areas / partition.areas.sum()
     ranked = [int(cell) for cell in np.argsort(-blame, kind="stable") if blame[cell] > 0]
     sets = dict.fromkeys(tuple(ranked[:count]) for count in _CELLS)
     tries = [list(cells) for cells in sets if 0 < share[list(cells)].sum() <= _LARGEST]
@@ -35,16 +42,18 @@ def check_map(
         return intervention.observe([(fix, None) for fix in fixes])
 
     def random_round() -> bool:
-        stand_ins = [_stand_in(region, partition, inside, rng) for region in regions]
-        return any(map(intervention.succeeds, hide(stand_ins)))
+        """Return whether any of one set of random control regions ends the error."""
+        controls = [_control_region(region, partition, inside, rng) for region in regions]
+        return any(map(intervention.succeeds, hide(controls)))
 
     def rank(seen: Observation) -> float:
-        """The first success, which is the smallest; or else the nearest miss."""
+        """Return a sort key that prefers the first (smallest) success, then the nearest miss."""
         if intervention.succeeds(seen):
             return -np.inf
         return seen.wrong_confidence - seen.true_confidence
 
     def best_box(seen: Observation) -> BestBox:
+        """Return the box to report: the extra box if the goal is to remove it, else the best."""
         predicted = intervention.error.predicted
         if goal == "fix" or predicted is None:
             return BestBox(label=seen.label, confidence=seen.confidence)
@@ -67,12 +76,13 @@ def check_map(
     )
 
 
-def _stand_in(
+def _control_region(
     region: np.ndarray, partition: Partition, inside: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Random cells, cut to exactly the region's pixel counts inside and outside the box."""
+    """Return a mask of random cells with the region's pixel counts inside and outside the box."""
     shuffled = rng.permutation(partition.cells).astype(np.uint16)[partition.labels.ravel()]
-    order, hidden = np.argsort(shuffled, kind="stable"), np.zeros(region.size, bool)
+    order = np.argsort(shuffled, kind="stable")
+    hidden = np.zeros(region.size, bool)
     for side in (inside.ravel(), ~inside.ravel()):
         hidden[order[side[order]][: np.count_nonzero(region.ravel() & side)]] = True
     return hidden.reshape(region.shape)

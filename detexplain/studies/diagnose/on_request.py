@@ -1,4 +1,4 @@
-"""The cause of one error that a diagnosis did not choose itself."""
+"""Explaining one more error of a finished diagnosis, when a user asks on the live page."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,11 +23,12 @@ from detexplain.studies.diagnose.survey import shown_errors
 def find_cause(
     run: Run[DiagnosisPayload, Any], model: Detector, pixels: np.ndarray, image: ImageId, key: str
 ) -> Card:
-    """With the run's own settings, and stored in it."""
+    """Explain one error with the run's own settings, store it in the run, and return its card."""
     manifest, settings = run.manifest, run.manifest.settings
     record = run.folder.read(image, maps=True, pictures=True)
     errors = shown_errors(record.scored(model.labels), manifest.threshold) if record else []
-    if not (record and (error := next((error for error in errors if error.key == key), None))):
+    error = next((error for error in errors if error.key == key), None)
+    if not (record and error):
         raise InputError("The run no longer has this error. Reload the page.")
     budget: dict[str, Any] = (
         {"budget": "auto", "cap": settings["budget"]}
@@ -37,7 +38,8 @@ def find_cause(
     options = resolve_options(
         "hsic-focus", grid=settings.get("grid"), seed=settings.get("seed", 0), **budget
     )
-    wanted, fill = {image: [Choice(error, "asked")]}, settings.get("fill") or "black"
+    wanted = {image: [Choice(error, "asked")]}
+    fill = settings.get("fill") or "black"
     job = CaseJob(model, wanted, map_options(options), fill, manifest.threshold)
     with counting_passes() as tally:
         record = job.extend(record, LoadedImage(model, pixels))

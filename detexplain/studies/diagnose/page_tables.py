@@ -1,4 +1,4 @@
-"""What only a diagnosis's page has room for: the confusion matrix and each class's curve."""
+"""The sections that only the page has room for: the confusion matrix and per-class curves."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ _MOST_CURVES = 7
 
 
 def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
-    """Return the matrix of the classes that are confused most, filled up with those missed most."""
+    """Return the matrix of the most confused classes, filled up with those with most errors."""
     rows = errors.select(["trouble", "true_label", "label"]).to_pylist()
     cells = Counter((row["trouble"], row["true_label"], row["label"]) for row in rows)
     alarms = Counter(row["label"] for row in rows if row["trouble"] == "false-alarms")
@@ -23,7 +23,8 @@ def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
     confused = [name for pair in summary.confusions for name in (pair.truth, pair.predicted)]
     others = sorted(found.keys() | by_errors.keys(), key=lambda name: (-by_errors[name], name))
     every = list(dict.fromkeys([*confused, *others]))
-    names, most = sorted(every[:_MOST_CLASSES]), max([1, *cells.values(), *alarms.values()])
+    names = sorted(every[:_MOST_CLASSES])
+    most = max([1, *cells.values(), *alarms.values()])
 
     def cell(number: int, boxes: dict[str, str]) -> Cell:
         return count(number, boxes, (number / most) ** 0.5) if number else Cell("")
@@ -55,6 +56,7 @@ def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
 
 
 def class_curves(summary: DiagnosisSummary) -> Section:
+    """Return the precision-recall curves of the classes with the most objects."""
     rows = sorted(summary.per_class, key=lambda row: -row.objects)
     lines = {row.label: row.precision_by_recall for row in rows[:_MOST_CURVES] if row.objects}
     if not lines or summary.is_classifier:

@@ -1,4 +1,4 @@
-"""A diagnosis, from settings to a finished run folder."""
+"""Planning and running a diagnosis, from its settings to a finished run folder."""
 
 import contextlib
 import sys
@@ -41,10 +41,16 @@ from detexplain.studies.diagnose.trials import (
     plan_trials,
 )
 
-MAX_PASSES_PER_ERROR = 200  # beside its map's
+MAX_PASSES_PER_ERROR = 200  # not counting the passes of its map
 
 
 class DiagnosisPlan:
+    """A diagnosis whose settings have been checked, and which is ready to run.
+
+    It has four phases: survey every image, try other settings, find the causes of groups of errors,
+    and explain single errors.
+    """
+
     def __init__(self, settings: DiagnosisSettings) -> None:
         for kind in settings.types:
             check_choice("error type", kind, TYPES)
@@ -56,7 +62,8 @@ class DiagnosisPlan:
             grid=settings.grid,
             seed=settings.seed,
         )
-        self._settings, self._options = settings, map_options(options)
+        self._settings = settings
+        self._options = map_options(options)
         self._setup = setup = Setup(
             settings, DiagnosisPayload, settings.truth, settings.predictions
         )
@@ -91,12 +98,16 @@ class DiagnosisPlan:
         return self._setup.describe(self._plan())
 
     def _plan(self) -> str:
-        setup, errors, model = self._setup, self._setup.request["explain"], self._setup.model
+        """Describe the work that is left, given what the run folder already holds."""
+        setup = self._setup
+        model = setup.model
+        errors = setup.request["explain"]
         surveys = setup.unfinished(self._survey, setup.held())
         if not model.passes_per_image:
             return f"Planned: no pass. Images to read: {len(surveys):,}."
         images = sum(self._survey.needs_pass(record) for _, record in surveys)
-        trials, groups = self._trials, MOST_GROUPS if errors else 0
+        trials = self._trials
+        groups = MOST_GROUPS if errors else 0
         if not images:
             records = self._records(setup.samples)
             explained = self._explained(records)
@@ -119,8 +130,14 @@ class DiagnosisPlan:
         ).describe(model, self._settings.workers)
 
     def run(self, progress: bool) -> Diagnosis:
+        """Run every unfinished phase, and return the results.
+
+        With `progress`, a first report is written after the survey, so that an interrupted run
+        still has findings.
+        """
         setup, settings = self._setup, self._settings
-        plan, old_ap50 = self._plan() if progress else "", _stored_ap50(settings.out)
+        plan = self._plan() if progress else ""
+        old_ap50 = _stored_ap50(settings.out)
         setup.start(self._manifest)
         outdate_data_facts(setup.folder)
         setup.announce(plan, progress)
@@ -128,7 +145,7 @@ class DiagnosisPlan:
         setup.execute(self._survey, surveys, "find", progress)
         self._drop_unchosen_cases()
         if all(setup.folder.record_path(sample.id).exists() for sample in setup.chosen):
-            gather_data_facts(setup, progress)  # by the last shard to get here
+            gather_data_facts(setup, progress)  # only the last shard to finish gets here
         so_far = None
         if progress and surveys and (self._sampled or setup.request["explain"]):
             so_far = Diagnosis(settings.out, setup.samples).write()
@@ -154,11 +171,16 @@ class DiagnosisPlan:
         return run
 
     def _looks(self) -> list[int]:
-        """A shard lacks the others' results, so it drops no trial."""
+        """Return the image counts after which losing trials may be stopped.
+
+        A shard lacks the other shards' results, so it stops no trial.
+        """
         return [] if self._settings.shard else [n for n in LOOKS if n < len(self._sampled)]
 
     def _after_look(self, job: SettingTrialJob, images: int) -> SettingTrialJob:
-        records, labels = self._records(self._sampled)[:images], self._setup.model.labels
+        """Return the job without the trials that are losing on the first `images` images."""
+        records = self._records(self._sampled)[:images]
+        labels = self._setup.model.labels
         losing = {
             trial.name
             for trial in job.running
@@ -168,6 +190,7 @@ class DiagnosisPlan:
         return replace(job, dropped=job.dropped | losing)
 
     def _try_settings(self, progress: bool) -> None:
+        """Run each trial on the sampled images, and then the helpful settings together."""
         setup, job = self._setup, self._trials
         # An image that has just failed is not tried again in each later phase.
         usable = {r.image for r in self._records(self._sampled) if r.payload.surveyed}
@@ -179,7 +202,8 @@ class DiagnosisPlan:
                 job = self._after_look(job, images) if images else job
         if self._settings.shard or len({trial.kind for trial in job.running}) < 2:
             return
-        records, by_name = self._records(setup.held()), {t.name: t for t in job.trials}
+        records = self._records(setup.held())
+        by_name = {trial.name: trial for trial in job.trials}
         manifest = read_manifest(setup.folder.path)
         board = Scoreboard([record.scored(setup.model.labels) for record in with_groups(records)])
         best = threshold_curve(board, setup.threshold, board.resamples(0)).best
@@ -193,6 +217,7 @@ class DiagnosisPlan:
             setup.execute(job, setup.unfinished(job, sampled), "together", progress)
 
     def _explain_groups(self, progress: bool) -> None:
+        """Search for the causes of groups of errors, and store them in the manifest."""
         setup, seed, request = self._setup, self._settings.seed, self._setup.request
         if not request["explain"] or self._settings.shard:
             return
@@ -215,7 +240,9 @@ class DiagnosisPlan:
         setup.folder.store_detail(group_causes.DETAIL, stored.model_dump(mode="json"))
 
     def _explain_errors(self, progress: bool) -> None:
-        setup, fill = self._setup, self._settings.fill or "black"
+        """Map each chosen error, and search for its cause."""
+        setup = self._setup
+        fill = self._settings.fill or "black"
         wanted: dict[ImageId, list[Choice]] = defaultdict(list)
         for choice in self._choices(setup.request):
             wanted[choice.error.image.id].append(choice)
@@ -224,10 +251,12 @@ class DiagnosisPlan:
         setup.execute(job, setup.unfinished(job, samples), "causes", progress)
 
     def _records(self, samples: Iterable[Sample]) -> list[Record[DiagnosisPayload]]:
+        """Return the stored records of those samples that already have detections."""
         records = (self._setup.read(sample.id) for sample in samples)
         return [record for record in records if record and record.detections is not None]
 
     def _explained(self, records: Sequence[Record[DiagnosisPayload]]) -> set[Place]:
+        """Return the image and key of each error whose cause has already been searched for."""
         return {(r.image, key) for r in records for key, c in r.payload.cases.items() if c.cause}
 
     def _choices(self, request: Json) -> list[Choice]:
@@ -242,7 +271,11 @@ class DiagnosisPlan:
         return choices[: request["explain"]]
 
     def _drop_unchosen_cases(self) -> None:
-        """New labels or images change which errors are drawn, also on images that are the same."""
+        """Remove the stored cases that none of the run's commands would choose any more.
+
+        New labels or images change which errors are drawn, even on images that have not changed.
+        Cases that a user asked for on the live page are kept.
+        """
         folder = self._setup.folder
         requests = read_manifest(folder.path).requests
         if not any(request["explain"] for request in requests):
@@ -264,12 +297,14 @@ class DiagnosisPlan:
 
 
 def _stored_ap50(folder: Path) -> float | None:
+    """Return the AP50 in the folder's last summary, or None if there is none."""
     with contextlib.suppress(InputError):  # the last command may have stopped before its summary
         return read_json(folder / "summary.json", "summary", SUMMARY_VERSION, 1 << 30).get("ap50")
     return None
 
 
 def _tell_first_findings(run: Diagnosis) -> None:
+    """Print the top findings of the first report, for a run that was interrupted."""
     lines = [f"- {finding.text}" for finding in run.results.findings[:3]]
     opening = f"So far, before all settings and causes were tried ({run.path / 'report.html'}):"
     if lines:

@@ -1,4 +1,4 @@
-"""For each type of error, the question that fits it, answered with signed maps."""
+"""Choosing the question that fits each type of error, and answering it with signed maps."""
 
 from dataclasses import dataclass, replace
 
@@ -22,9 +22,11 @@ _FACTOR_NAMES = dict(zip(FACTORS, ("IoU", "class", "objectness"), strict=True))
 
 @dataclass(frozen=True)
 class Answer:
+    """The question about one error, and the maps that answer it."""
+
     question: str
-    maps: dict[str, Explanation]  # by title; the first holds the blame
-    blame_sign: int  # of the values, in that map, that push toward the error
+    maps: dict[str, Explanation]  # by title; the first map shows what is to blame
+    blame_sign: int  # the sign of the values in the first map that push toward the error
 
 
 def answer(
@@ -35,7 +37,10 @@ def answer(
     fill: str,
     extra: bool,
 ) -> Answer:
-    """`extra` says that the box is a spare one, and not one in place of the truth."""
+    """Return the question that fits an error, with the signed maps that answer it.
+
+    `extra` says that the wrong box comes in addition to a right one, and not in its place.
+    """
 
     def explained(*targets: Target) -> list[Explanation]:
         maps = explain_targets(image, list(targets), options, fill, progress=False)[0]
@@ -53,11 +58,11 @@ def answer(
         title = f"{predicted.label} (red) against {true.label} (blue)"
         return Answer(f"Why {predicted.label} and not {true.label}?", {title: signed}, 1)
     if predicted and true and error.kind == "localization":
-        ours, right = explained(predicted, true)
+        predicted_map, true_map = explained(predicted, true)
         if extra:
-            maps = {"predicted box": ours, "true box": right}
+            maps = {"predicted box": predicted_map, "true box": true_map}
             return Answer(f"What triggers this second {predicted.label}?", maps, 1)
-        maps = {"true box": right, "predicted box": ours} | _factor_maps(right)
+        maps = {"true box": true_map, "predicted box": predicted_map} | _factor_maps(true_map)
         return Answer("What pulls the box away from the true one?", maps, -1)
     if predicted:
         [signed] = explained(predicted)
@@ -70,7 +75,7 @@ def answer(
 
 
 def why_missed(probe: Probe, detections: Detections, threshold: float) -> Miss:
-    """The state of a true box, the probe's only target, among the proposals before NMS."""
+    """Return how near the proposals before NMS came to a true box, the probe's only target."""
     confidence, factors = float(probe.unmasked.confidence[0]), probe.unmasked.factors[0]
     if confidence > threshold:
         [target] = probe.targets
@@ -88,6 +93,7 @@ def why_missed(probe: Probe, detections: Detections, threshold: float) -> Miss:
 
 
 def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:
+    """Return a map for each factor of the true box's score: IoU, class and objectness."""
     return {
         f"true box: {name}": signed_map(explanation, factor)
         for factor, name in _FACTOR_NAMES.items()
@@ -95,7 +101,10 @@ def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:
 
 
 def _as_detected(target: Target, detections: Detections) -> Target:
-    """The same detection with its class vector, which records don't keep."""
+    """Return the fresh detection that matches a stored one, or the stored one if none does.
+
+    The fresh detection has its vector of class scores, which records do not keep.
+    """
     overlaps = iou(np.array([target.xyxy]), detections.xyxy)[0] * [
         name == target.label for name in detections.labels
     ]

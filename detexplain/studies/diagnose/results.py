@@ -1,4 +1,4 @@
-"""A diagnosis's run folder, for reading."""
+"""Reading a diagnosis's run folder."""
 
 from collections.abc import Iterator
 
@@ -25,13 +25,19 @@ from detexplain.studies.diagnose.summary import (
 
 
 class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
-    """`boxes` has a row for each error at the threshold, and `cases` has those explained."""
+    """A diagnosis's results.
+
+    `boxes` has a row for each error at the threshold, and `cases` lists the explained errors.
+    """
 
     payload = DiagnosisPayload
 
     @property
     def cases(self) -> list[Json]:
-        """Each has its maps under its "key" in `explanations(case["image"])`."""
+        """Return the explained errors.
+
+        A case's maps are `explanations(case["image"])[case["key"]]`.
+        """
         return list(self.summary["cases"])
 
     def summarize(
@@ -50,6 +56,7 @@ class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
         return wording.sections(self.results, self.facts)
 
     def page_sections(self) -> list[Section]:
+        """Return the usual sections, with the confusion matrix and the per-class curves added."""
         more = confusion_matrix(self.results, self.boxes), class_curves(self.results)
         first, *rest = self.sections()
         return [first, *(section for section in more if not section.is_empty), *rest]
@@ -58,6 +65,7 @@ class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
         return diagnosis_gallery(self)
 
     def write_extras(self) -> None:
+        """Write label_review.csv and the pictures in causes/, and remove outdated pictures."""
         rows = record_batch(review_rows(self.results), REVIEW_SCHEMA)
         write_csv(pa.Table.from_batches([rows]), self.path / "label_review.csv")
         wanted = {

@@ -18,6 +18,8 @@ from detexplain.studies.diagnose.payload import Case
 
 @dataclass(frozen=True)
 class Advice:
+    """A change of settings that is worth making, in words and in figures."""
+
     text: str
     kind: str
     flags: Sequence[str]
@@ -32,6 +34,8 @@ class Advice:
 
 @dataclass(frozen=True)
 class Trouble:
+    """The number of errors under one kind of finding, and the F1 that they cost."""
+
     kind: str
     errors: int
     f1_cost: float
@@ -39,6 +43,8 @@ class Trouble:
 
 @dataclass(frozen=True)
 class SliceRow(GroupRecall):
+    """The recall on one slice of the objects, such as the small or the dark ones."""
+
     name: str
     property: str
     meaning: str
@@ -46,6 +52,8 @@ class SliceRow(GroupRecall):
 
 @dataclass(frozen=True)
 class ClassRow(GroupRecall):
+    """The recall, precision and AP of one class."""
+
     label: str
     detections: int
     precision: float | None
@@ -57,13 +65,15 @@ class ClassRow(GroupRecall):
 
 @dataclass(frozen=True)
 class Confusion:
+    """How often one true class is called one other class."""
+
     truth: str
     predicted: str
     count: int
 
 
 class ExplainedError(Case):
-    """A case, with the image that it is of and its outcome in words."""
+    """A case, with its image, its outcome in words and the paths of its pictures."""
 
     image: ImageId
     file: str
@@ -110,6 +120,8 @@ class ClassBlame:
 
 @dataclass(frozen=True, kw_only=True)
 class DiagnosisSummary(VerdictSummary):
+    """Everything that a diagnosis reports, which is saved as summary.json."""
+
     advice: list[Advice]
     headline: str
     training: list[str]

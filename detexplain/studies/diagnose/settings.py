@@ -12,11 +12,14 @@ from detexplain.runs.study import Study
 
 
 def _true_boxes(items: list[str]) -> list[tuple[list[str], str]]:
+    """Split each `--truth` value, X0,Y0,X1,Y1=NAME, into its corners and its class name."""
     pairs = split_pairs(items, "--truth takes X0,Y0,X1,Y1=NAME")
     return [(box.split(","), label) for box, label in pairs]
 
 
 class DiagnosisSettings(MapOptions, RunSettings):
+    """The settings of `detexplain diagnose`."""
+
     predictions: Annotated[
         Path | None,
         Flag("In place of --model: COCO results JSON, or a folder of YOLO text.", "PATH", Path),
@@ -50,9 +53,11 @@ class DiagnosisSettings(MapOptions, RunSettings):
     ] = None
 
     def rough_passes(self, images: int) -> int:
+        """Estimate the forward passes, which are few if errors are only counted."""
         return super().rough_passes(images) if self.explain or self.trials else 2 * images
 
     def check_source(self) -> None:
+        """Require a model or stored predictions, and refuse model options with predictions."""
         if self.model is None and self.predictions is None:
             raise InputError("Give --model, or its stored --predictions.")
         if self.predictions is None:

@@ -13,11 +13,11 @@ from detexplain.stats.exact import LEAST_IMAGES
 from detexplain.studies.diagnose.label_faults import TROUBLES, label_faults
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
 
-_LEAST_SHARE = 0.15  # of the misses, for a class or a slice to be named
+_LEAST_SHARE = 0.15  # a class or a slice is named if it has this share of the misses, or 20
 
 
 class Standing:
-    """With `table`, that of the model under a trial's setting."""
+    """A model's scores and errors on a set of records, at one confidence threshold."""
 
     def __init__(
         self,
@@ -28,8 +28,13 @@ class Standing:
         resamples: int = 0,
         labelled: Collection[str] = (),
     ) -> None:
-        """`labelled` are the dataset's classes, which may be more than these records show."""
-        self.threshold, records = threshold, with_groups(records)
+        """Score the records, and find their errors.
+
+        `table` names a trial, whose detections are then scored in place of the usual ones.
+        `labelled` lists the dataset's classes, which may be more than these records show.
+        """
+        self.threshold = threshold
+        records = with_groups(records)
         self.board = board = Scoreboard([record.scored(labels, table) for record in records])
         self.resamples = board.resamples(resamples)
         self._traits = {record.image: traits(record) for record in records}
@@ -46,14 +51,17 @@ class Standing:
 
     @cached_property
     def troubles(self) -> dict[str, list[Error]]:
-        """The errors, by the kind of finding that they count under."""
+        """Return the errors, grouped by the kind of finding that they count under."""
         troubles: dict[str, list[Error]] = {name: [] for name in TROUBLES}
         for error in self.errors:
             troubles.setdefault(self.label_faults.trouble_of(error), []).append(error)
         return troubles
 
     def cost(self, errors: Sequence[Error]) -> float:
-        """What putting them right would add to F1, which weighs a miss and a false box alike."""
+        """Return what fixing these errors would add to F1.
+
+        F1 is used because it weighs a miss and a false box alike.
+        """
         gained = sum(error.unfound is not None for error in errors)
         removed = sum(error.detection_index is not None for error in errors)
         if not self.objects:
@@ -62,20 +70,25 @@ class Standing:
         return after - 2 * self.right / (self.boxes + self.objects)
 
     def slices_of(self, error: Error) -> tuple[str, ...]:
+        """Return the slices that an error's true object is in, or none for a false alarm."""
         index = error.truth_index
         return () if index is None else self._traits[error.image.id][index].slices
 
     @cached_property
     def weak_spots(self) -> list[tuple[str, str, GroupRecall, list[Error]]]:
-        """Each slice or class that is worse beyond chance, with its misses; costliest first."""
-        missed, spots = self.troubles["missed"], []
+        """Return the slices and classes whose recall is significantly worse, costliest first.
+
+        Each item holds "slice" or "class", the name, the recall and the missed objects.
+        """
+        missed = self.troubles["missed"]
+        spots = []
         for tag, groups in (("slice", self.groups.slices), ("class", self.groups.classes)):
             for name, group in groups.items():
                 if group.verdict == "worse":
                     errors = [
-                        e
-                        for e in missed
-                        if name in (self.slices_of(e) if tag == "slice" else e.labels)
+                        error
+                        for error in missed
+                        if name in (self.slices_of(error) if tag == "slice" else error.labels)
                     ]
                     excess = min(len(errors), -(group.gap.mean or 0) * group.objects)
                     spots.append((excess, (tag, name, group, errors)))
@@ -88,7 +101,7 @@ class Standing:
 
     @cached_property
     def confusions(self) -> list[tuple[tuple[str, str], int]]:
-        """Each true class and what it is called, the commonest first."""
+        """Return each pair of true and predicted class with its count, the commonest first."""
         pairs = Counter(
             (error.labels[1], error.labels[0]) for error in self.troubles["wrong-class"]
         )

@@ -1,6 +1,7 @@
-"""Reading the causes of groups from a run: those that it stores, or those of a version 3 run.
+"""Reading the causes of groups of errors from a run folder.
 
-Version 3 stored only each error's answers, so its results are put together again from them.
+A current run stores the causes in its manifest. A version 3 run stored only whether each edit fixed
+each error, so its causes are computed again from those answers.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from detexplain.studies.diagnose.group_causes import EDITS, ErrorGroup, GroupCau
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.standing import Standing
 
-# How version 3 tested a group.
+# These are the sample sizes and the least gain with which version 3 tested a group.
 _SCREENED, _TESTED, _LEAST_GAIN = 6, 14, 0.3
 
 Answers = Mapping[ImageId, Mapping[str, list[bool]]]
@@ -29,7 +30,7 @@ Answers = Mapping[ImageId, Mapping[str, list[bool]]]
 def stored_group_causes(
     manifest: Manifest, standing: Standing, records: Sequence[Record[DiagnosisPayload]]
 ) -> list[GroupCause]:
-    """Return the causes that the last command to seek any found, if the data is still the same."""
+    """Return the group causes from the latest search, or none if the data has changed since."""
     if group_causes.DETAIL in manifest.details:
         stored = group_causes.StoredGroupCauses(**manifest.details[group_causes.DETAIL])
         return stored.causes if stored.records == records_digest(records) else []
@@ -46,6 +47,7 @@ def stored_group_causes(
 def _version_3_groups(
     standing: Standing, seed: int, types: Sequence[str], classes: Sequence[str]
 ) -> list[ErrorGroup]:
+    """Return the groups that version 3 tested, with their errors in the same order."""
     groups: list[ErrorGroup] = []
     for group in group_causes.notable_groups(standing):
         by_image: dict[ImageId, Error] = {}
@@ -61,7 +63,10 @@ def _version_3_groups(
 
 
 def _version_3_cause(group: ErrorGroup, answers: Answers, level: float) -> GroupCause | None:
-    """Return None if the run was stopped before the group's passes were all made."""
+    """Compute a group's cause from its stored answers, or return None if some are missing.
+
+    Answers are missing if the run was stopped before it had finished the group.
+    """
 
     def answered(errors: Sequence[Error], question: str) -> np.ndarray | None:
         rows = [answers[error.image.id].get(f"{error.key} {question}") for error in errors]

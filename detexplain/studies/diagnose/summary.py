@@ -1,4 +1,4 @@
-"""A diagnosis's records boiled down to its summary and its table of errors."""
+"""Summarizing a diagnosis's records into its summary and its table of errors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -77,7 +77,8 @@ def summarize(
     manifest: Manifest, finished: Iterable[Record[DiagnosisPayload]]
 ) -> tuple[DiagnosisSummary, pa.Table]:
     """Return a diagnosis's summary, and a table with a row for each error at the threshold."""
-    records, threshold, model = with_groups(finished), manifest.threshold, manifest.model
+    records = with_groups(finished)
+    threshold, model = manifest.threshold, manifest.model
     standing = Standing(records, model.labels, threshold, None, 1000, labelled_classes(manifest))
     board, resamples, errors = standing.board, standing.resamples, standing.errors
     curve = threshold_curve(board, threshold, resamples)
@@ -94,7 +95,9 @@ def summarize(
     cases.sort(key=_case_order)
     pairs = list(zip(records, board.images, strict=True))
     misses = Counter(s for pair in pairs for s in miss_statuses(*pair, threshold).values())
-    every = [error for image in board.images for error in find_errors(image, with_ignored=True)]
+    all_errors = [
+        error for image in board.images for error in find_errors(image, with_ignored=True)
+    ]
     top_1 = accuracy(board.images) if model.is_classifier else None
     summary = DiagnosisSummary(
         findings=findings,
@@ -124,10 +127,10 @@ def summarize(
         group_causes=causes,
         causes=_cause_shares(queues, cases),
         label_review=_label_review(manifest, standing, records),
-        errors=_by_type(error for error in every if not error.ignored),
-        ignored_in_crowds=_by_type(error for error in every if error.ignored),
+        errors=_by_type(error for error in all_errors if not error.ignored),
+        ignored_in_crowds=_by_type(error for error in all_errors if error.ignored),
         errors_at_threshold=_by_type(errors),
-        ap50_cost=ap50_costs(board, every),
+        ap50_cost=ap50_costs(board, all_errors),
         confusions=[Confusion(*pair, count) for pair, count in standing.confusions],
         interventions=_interventions(cases),
         classes=_by_class(cases),
@@ -153,7 +156,7 @@ def _label_review(
 ) -> list[labels.ReviewedLabel]:
     """Return the suspect labels, without those that a finding on the labels already covers."""
     if manifest.details.get("dataset", {}).get("format") == TYPED_BOXES:
-        return []  # the user has just looked at these
+        return []  # the user has just typed these boxes in, so they need no review
     covered = {
         (error.image.id, error.detection_index)
         for trouble in (UNLABELLED, BOXING_RULE)
@@ -175,7 +178,7 @@ def _per_class(
     threshold: float,
     thresholds: Mapping[str, BestThreshold],
 ) -> list[ClassRow]:
-    """Return a row for each class. Those with most misses come first."""
+    """Return a row for each class, the classes with the most misses first."""
     rows = []
     for label, recall in recalls.items():
         counts = board.precision_counts(threshold, board.called == label)
@@ -195,7 +198,7 @@ def _per_class(
 
 
 def _precision_by_recall(board: Scoreboard, label: str, objects: int) -> list[float]:
-    """The best that any threshold gives at each recall from 0 to 1, in steps of 0.02."""
+    """Return a class's interpolated precision at each recall from 0 to 1, in steps of 0.02."""
     right = np.cumsum(board.hit[board.shown(0) & (board.called == label)])
     best = np.maximum.accumulate((right / np.arange(1, len(right) + 1))[::-1])[::-1]
     places = np.searchsorted(right, np.arange(51) * objects / 50)
@@ -203,15 +206,18 @@ def _precision_by_recall(board: Scoreboard, label: str, objects: int) -> list[fl
 
 
 def _by_type(errors: Iterable[Error]) -> dict[str, int]:
+    """Count the errors of each type, including the types that have none."""
     return dict.fromkeys(TYPES, 0) | Counter(error.kind for error in errors)
 
 
 def _case_order(case: ExplainedError) -> tuple[int, float, str, str]:
+    """Return a sort key that orders cases by type, and then by falling confidence."""
     confidence = case.predicted.confidence if case.predicted else 0
     return TYPES.index(case.type), -confidence, str(case.image), case.key
 
 
 def _case(record: Record[DiagnosisPayload], key: str, case: Case) -> ExplainedError:
+    """Return a stored case as the summary lists it."""
     names = ["before", "after"] if case.remedy else ["before"] if case.cause else []
     stem = f"{slug(record.file)}-{record.sha256[:8]}-{slug(key)}"
     return ExplainedError.model_construct(
@@ -225,9 +231,9 @@ def _case(record: Record[DiagnosisPayload], key: str, case: Case) -> ExplainedEr
 
 
 def _cause_shares(queues: dict[str, list[Error]], cases: list[ExplainedError]) -> list[CauseShare]:
-    """Count the causes in a fair sample of each type, and mark its cases `in_sample`.
+    """Count the causes in a random sample of each type, and mark its cases `in_sample`.
 
-    Only the explained errors at the head of a type's random order are such a sample.
+    Only the unbroken run of explained errors at the head of a type's random order is unbiased.
     """
     explained = {
         (c.image, c.key): c for c in cases if c.cause and c.chosen not in ("class", "asked")
@@ -248,6 +254,7 @@ def _cause_shares(queues: dict[str, list[Error]], cases: list[ExplainedError]) -
 
 
 def _row(error: Error, record: Record[DiagnosisPayload], trouble: str) -> Json:
+    """Return an error's row in the table of errors."""
     case = record.payload.cases.get(error.key)
     return (
         {"image": str(record.image), "file": record.file, "key": error.key, "type": error.kind}
@@ -258,6 +265,7 @@ def _row(error: Error, record: Record[DiagnosisPayload], trouble: str) -> Json:
 
 
 def _box_columns(predicted: Target | Prediction | None, truth: TrueBox | TrueObject | None) -> Json:
+    """Return the table columns of a predicted box and a true box, for whichever exist."""
     row: Json = {}
     if predicted:
         row |= {"label": predicted.label, "confidence": predicted.confidence}
@@ -269,6 +277,7 @@ def _box_columns(predicted: Target | Prediction | None, truth: TrueBox | TrueObj
 
 
 def _interventions(cases: list[ExplainedError]) -> list[MapChecks]:
+    """Summarize the map checks for each error type and goal."""
     rows = []
     for kind, goal in product(TYPES, ("fix", "remove")):
         checks = [c.intervention for c in cases if (c.type, c.intervention.goal) == (kind, goal)]

@@ -1,4 +1,4 @@
-"""The first phase: one pass per image, and what it shows of each true box."""
+"""The first phase of a diagnosis: run each image once, and measure each true box."""
 
 from dataclasses import dataclass, replace
 
@@ -15,14 +15,20 @@ from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 
 def shown_errors(image: ScoredImage, threshold: float) -> list[Error]:
-    """Those at the threshold, and any ignored box that stands for an object which is not found."""
+    """Return the errors at the threshold that the page shows.
+
+    A box that scoring ignores is included only if it stands for an object that is not found.
+    """
     errors = find_errors(image.above(threshold), with_ignored=True)
     return [error for error in errors if error.recovers or not error.ignored]
 
 
 @dataclass(frozen=True)
 class SurveyJob:
-    """With new labels it runs again, on the stored candidates and with no pass."""
+    """The job that measures an image's true boxes, and keeps pictures of its errors.
+
+    When the labels change it runs again on the stored candidates, with no forward pass.
+    """
 
     model: Detector
     threshold: float
@@ -32,6 +38,7 @@ class SurveyJob:
         return record.payload.surveyed and validated
 
     def needs_pass(self, record: Record[DiagnosisPayload] | None) -> bool:
+        """Return whether the record lacks the model's proposals, so that the model must run."""
         return record is None or not (
             record.has_candidates or record.payload.best_confidences is not None
         )
@@ -39,15 +46,17 @@ class SurveyJob:
     def extend(
         self, record: Record[DiagnosisPayload], image: LoadedImage
     ) -> Record[DiagnosisPayload]:
-        scored, runs = record.scored(self.model.labels), self.model.passes_per_image > 0
-        if runs and self.needs_pass(record):
+        """Return the record with its objects measured and its pictures kept."""
+        scored = record.scored(self.model.labels)
+        can_run = self.model.passes_per_image > 0
+        if can_run and self.needs_pass(record):
             record = replace(record, candidates=image.candidates())
         measured = {
             "surveyed": True,
             "looks": None if image.is_absent else appearances(image.pixels, scored.truth),
             "best_confidences": record.payload.best_confidences
             or best_confidences(scored, record.candidates),
-            "input_size": image.frame.size if runs else None,
+            "input_size": image.frame.size if can_run else None,
         }
         shown = [error.targets for error in shown_errors(scored, self.threshold)]
         places = [[target.xyxy for target in targets] for targets in shown]

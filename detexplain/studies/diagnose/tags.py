@@ -4,4 +4,4 @@ ERRORS = {"show": "errors"}
 NOT_FOUND = {"show": "objects not found"}
 REVIEW = {"show": "labels to review"}
 TROUBLE = "trouble"  # the filter whose values are the kinds of findings on errors
-FOUND_WITH = "found with"  # and the one whose values are settings that find a missed object
+FOUND_WITH = "found with"  # the filter whose values are settings that find a missed object

@@ -1,4 +1,4 @@
-"""The second phase: trying changes that need no training, on a sample of the images."""
+"""The second phase of a diagnosis: try changes that need no training, on a sample of images."""
 
 import math
 import warnings
@@ -18,37 +18,41 @@ KINDS = ("size", "tiles", "resize", "channels", "layout", "nms", "threshold")
 TOGETHER = "together"  # the kind of the trial that joins the best of the others
 MAX_IMAGES = 200
 _SCALES = (0.7, 1.4, 2)
-_STRIDE = 32  # which most detectors' sides must be a multiple of
+_STRIDE = 32  # most detectors need input sides that are a multiple of this
 _TILES = 2
 _NMS_IOUS = (0.3, 0.45, 0.6, 0.7)
 
 
 @dataclass(frozen=True)
 class SettingTrial:
+    """One change of settings to try, with the model that has the change applied."""
+
     kind: str
-    value: str  # of its flag; or all flags, for several together
+    value: str  # the flag's value; or, for several settings together, all flags and values
     model: Detector
     nms_iou: float | None = None
-    pixels: float = 1.0  # that the model then takes for an image, against now
+    pixels: float = 1.0  # the input pixels per image, relative to the current setting
 
     @property
     def flags(self) -> list[str]:
+        """Return the command-line arguments that apply this change."""
         if self.kind == TOGETHER:
             return self.value.split()
         return ["--nms-iou" if self.kind == "nms" else f"--{self.kind}", self.value]
 
     @property
     def name(self) -> str:
-        """Of its table in the records."""
+        """Return the name under which records store this trial's detections."""
         return " ".join(self.flags)
 
     def stored(self) -> Json:
-        """For the manifest."""
+        """Return the trial as the manifest stores it."""
         cost = {"passes": self.model.passes_per_image, "pixels": self.pixels}
         return {"kind": self.kind, "flags": self.flags} | cost
 
 
 def chosen_kinds(asked: Sequence[str] | None, explain: int) -> tuple[str, ...]:
+    """Return the kinds of trial to run. The default is all, or none if no error is explained."""
     if asked is None:
         return KINDS if explain else ()
     for name in asked:
@@ -59,14 +63,18 @@ def chosen_kinds(asked: Sequence[str] | None, explain: int) -> tuple[str, ...]:
 def plan_trials(
     model: Detector, kinds: Sequence[str]
 ) -> tuple[list[SettingTrial], dict[str, Json]]:
-    """Those that need passes; and for the manifest, each trial or why its kind is skipped."""
-    trials, stored = list[SettingTrial](), dict[str, Json]()
+    """Return the trials that need forward passes, and the entries for the manifest.
+
+    The entries describe each trial, or say why a kind of trial is skipped for this model.
+    """
+    trials: list[SettingTrial] = []
+    stored: dict[str, Json] = {}
     for kind in kinds:
         try:
             if kind != "threshold" and not model.passes_per_image:
                 raise InputError("It needs the model.")
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", Notice)  # the model gave them when it was loaded
+                warnings.simplefilter("ignore", Notice)  # they were shown when the model was loaded
                 trials += _PLANNERS[kind](model)
         except InputError as error:
             stored[kind] = {"kind": kind, "skipped": str(error)}
@@ -76,7 +84,7 @@ def plan_trials(
 
 
 def joined(model: Detector, trials: Sequence[SettingTrial]) -> SettingTrial:
-    """Trials of different kinds, as one."""
+    """Combine trials of different kinds into one trial that applies all their changes."""
     by_kind = {trial.kind: trial for trial in trials}
     changes = {
         kind: getattr(by_kind[kind].model.input_settings, kind)
@@ -96,9 +104,11 @@ def joined(model: Detector, trials: Sequence[SettingTrial]) -> SettingTrial:
 
 
 def _sizes(model: Detector) -> list[SettingTrial]:
+    """Return a trial for each smaller or larger input size that the model accepts."""
     if (now := model.input_settings.size) is None:
         raise InputError("Its input size is fixed, or it resizes images itself.")
-    trials, refusal = {}, InputError("Its input is too small to scale.")
+    trials = {}
+    refusal = InputError("Its input is too small to scale.")
     for scale in _SCALES:
         width, height = size = (
             max(round(scale * now[0] / _STRIDE), 1) * _STRIDE,
@@ -119,12 +129,14 @@ def _sizes(model: Detector) -> list[SettingTrial]:
 
 
 def _tiles(model: Detector) -> list[SettingTrial]:
+    """Return the trial that runs the model on tiles as well as on the whole image."""
     if model.is_classifier or model.tiles > 1:
         raise InputError("It is a classifier." if model.is_classifier else "It is tiled already.")
     return [SettingTrial("tiles", str(_TILES), Tiled(model, _TILES), pixels=_TILES**2 + 1)]
 
 
 def _resize(model: Detector) -> list[SettingTrial]:
+    """Return the trial that letterboxes in place of stretching, or the reverse."""
     if (now := model.input_settings.resize) is None:
         raise InputError("It neither stretches nor letterboxes to a fixed size.")
     other = "letterbox" if now == "stretch" else "stretch"
@@ -132,12 +144,16 @@ def _resize(model: Detector) -> list[SettingTrial]:
 
 
 def _channels(model: Detector) -> list[SettingTrial]:
+    """Return the trial that swaps the red and blue channels."""
     other = "rgb" if model.input_settings.channels == "bgr" else "bgr"
     return [SettingTrial("channels", other, model.with_input(InputSettings(channels=other)))]
 
 
 def _layouts(model: Detector) -> list[SettingTrial]:
-    """A classifier's file seldom says which range of values it was trained on."""
+    """Return a trial for each other range of input values, for a classifier only.
+
+    A classifier's file seldom says which range of values it was trained on.
+    """
     if not model.is_classifier:
         return []
     if (now := model.input_settings.layout) is None:
@@ -150,6 +166,7 @@ def _layouts(model: Detector) -> list[SettingTrial]:
 
 
 def _nms(model: Detector) -> list[SettingTrial]:
+    """Return a trial for each other NMS IoU threshold."""
     if model.is_classifier or model.effective_nms_iou == 1:
         raise InputError("It needs no NMS, or does its own.")
     others = (value for value in _NMS_IOUS if value != model.effective_nms_iou)
@@ -157,6 +174,7 @@ def _nms(model: Detector) -> list[SettingTrial]:
 
 
 def _threshold(model: Detector) -> list[SettingTrial]:
+    """Return no trial, since thresholds need no pass, but refuse a classifier."""
     if model.is_classifier:
         raise InputError("A classifier always gives its best class.")
     return []  # the stored detections already hold every threshold
@@ -169,16 +187,21 @@ _PLANNERS = dict(
 
 @dataclass(frozen=True)
 class SettingTrialJob:
+    """The job that stores an image's detections under each trial's settings."""
+
     model: Detector
     trials: list[SettingTrial]
-    dropped: frozenset[str] = frozenset()  # the names of those that are no longer run
+    dropped: frozenset[str] = frozenset()  # the names of the trials that were stopped early
 
     @property
     def running(self) -> list[SettingTrial]:
         return [trial for trial in self.trials if trial.name not in self.dropped]
 
     def cost(self) -> tuple[int, float]:
-        """For one image: passes, and their pixels against now. NMS settings share one run."""
+        """Return the forward passes per image, and their pixels relative to the current input.
+
+        The NMS trials share one run of the model.
+        """
         runs = {id(trial.model): trial for trial in self.running}.values()
         times = [1 + trial.model.validates_apart for trial in runs]
         return (

@@ -1,4 +1,4 @@
-"""A diagnosis's summary in words and tables, the findings first."""
+"""Presenting a diagnosis's summary as sections of text and tables, the findings first."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from detexplain.studies.diagnose.rows import DiagnosisSummary
 from detexplain.studies.diagnose.tags import ERRORS, NOT_FOUND, REVIEW, TROUBLE
 
 _LISTED = 4
-_LEAST_SAMPLE = 5  # errors, for the shares of their causes to be shown
+_LEAST_SAMPLE = 5  # the shares of causes are shown only for a sample of this many errors
 _TROUBLE_NAMES = {
     "missed": "missed",
     "wrong-class": "wrong class",
@@ -69,7 +69,9 @@ def sections(summary: DiagnosisSummary, facts: RunFacts) -> list[Section]:
 
 
 def _opening(summary: DiagnosisSummary, facts: RunFacts) -> str:
-    text, figures = f"{facts.model} on {counted(facts.images, 'image')}", summary.overview
+    """Return the opening lines: the model, the number of images and the overall scores."""
+    text = f"{facts.model} on {counted(facts.images, 'image')}"
+    figures = summary.overview
     if figures.ap50.mean is not None and not summary.is_classifier and facts.images > 1:
         text += f": AP50 {score(figures.ap50)}, AP {score(figures.ap)}"
         text += ", as yolo val scores them" if summary.ap_rules == "yolo val" else ""
@@ -100,6 +102,7 @@ def overall_sentence(summary: DiagnosisSummary, images: int, threshold: float) -
 
 
 def troubles(summary: DiagnosisSummary) -> Section:
+    """Return the table of errors by kind, with the F1 points that each kind costs."""
     rows = [
         (
             _TROUBLE_NAMES[row.kind],
@@ -113,6 +116,7 @@ def troubles(summary: DiagnosisSummary) -> Section:
 
 
 def groups(summary: DiagnosisSummary) -> Section:
+    """Return the table of groups of errors, each with its best edit and the control."""
     rows = [
         (
             row.group,
@@ -134,6 +138,7 @@ def groups(summary: DiagnosisSummary) -> Section:
 
 
 def trials(summary: DiagnosisSummary) -> Section:
+    """Return the table of the settings that were tried, and what each one gained."""
     rows = [
         (
             " ".join(row.flags),
@@ -175,6 +180,7 @@ def trials(summary: DiagnosisSummary) -> Section:
 
 
 def sizes(summary: DiagnosisSummary) -> Section:
+    """Return the table of unfound objects, by size and by how near the model came."""
     rows = [
         (
             f"{row.name} ({row.meaning})",
@@ -199,11 +205,13 @@ def sizes(summary: DiagnosisSummary) -> Section:
 
 
 def _missed(row: GroupRecall, boxes: dict[str, str]) -> Cell:
+    """Return the cell that counts a group's unfound objects, and links to them."""
     missed = row.objects - row.found
     return count(missed, NOT_FOUND | boxes, missed / row.objects if row.objects else None)
 
 
 def causes(summary: DiagnosisSummary) -> Section:
+    """Return the count of each cause among the explained errors, with a few examples."""
     confirmed = [case for case in summary.cases if case.remedy]
     lines = [
         f"{case.file}, {TYPE_NAMES[case.type]} ({title(case)}). {case.outcome}"
@@ -218,6 +226,7 @@ def causes(summary: DiagnosisSummary) -> Section:
 
 
 def cause_shares(summary: DiagnosisSummary) -> Section:
+    """Return the table of each cause's share in a random sample of each error type."""
     rows = [
         (
             f"{TYPE_NAMES[row.type]}: {row.cause}",
@@ -236,6 +245,7 @@ def cause_shares(summary: DiagnosisSummary) -> Section:
 
 
 def classes(summary: DiagnosisSummary) -> Section:
+    """Return the table of each class's errors and scores."""
     rows = [
         (
             row.label,
@@ -260,6 +270,7 @@ def classes(summary: DiagnosisSummary) -> Section:
 
 
 def slices(summary: DiagnosisSummary) -> Section:
+    """Return the table of recall gaps for the slices other than size."""
     rows = [
         (
             row.name,
@@ -277,6 +288,7 @@ def slices(summary: DiagnosisSummary) -> Section:
 
 
 def threshold_curve(summary: DiagnosisSummary, now: float) -> Section:
+    """Return the chart of precision, recall and F1 by threshold. `now` is the run's threshold."""
     curve = summary.threshold_curve
     if not (best := curve.best):
         return Section("Threshold", "")
@@ -296,6 +308,7 @@ def threshold_curve(summary: DiagnosisSummary, now: float) -> Section:
 
 
 def confusions(summary: DiagnosisSummary) -> Section:
+    """Return the table of confused pairs of classes."""
     most = max((row.count for row in summary.confusions), default=1)
     rows = [
         (
@@ -319,6 +332,7 @@ def confusions(summary: DiagnosisSummary) -> Section:
 
 
 def labels(summary: DiagnosisSummary) -> Section:
+    """Return the counts of labels to review, with the three most suspect ones."""
     kinds = Counter(row.kind for row in summary.label_review)
     rows = [
         (kind, count(number, REVIEW | {"suspicion": kind})) for kind, number in kinds.most_common()
@@ -329,6 +343,7 @@ def labels(summary: DiagnosisSummary) -> Section:
 
 
 def error_types(summary: DiagnosisSummary) -> Section:
+    """Return the table of errors by TIDE type."""
     rows = [
         (
             TYPE_NAMES[kind],

@@ -1,1 +1,1 @@
-"""The cause of an error: an edit that fixes it repeatably, confirmed against a control."""
+"""Finding the cause of an error: an edit that fixes it repeatably, tested against a control."""

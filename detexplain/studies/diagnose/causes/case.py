@@ -1,4 +1,4 @@
-"""Adding its cause to a case, with the pictures before and after."""
+"""Adding the cause to an explained error, with pictures from before and after the fix."""
 
 from collections.abc import Sequence
 
@@ -18,11 +18,14 @@ from detexplain.studies.diagnose.causes.remedies import as_remedy, hidden_patche
 from detexplain.studies.diagnose.payload import BestBox, Case
 from detexplain.viz.outlines import PREDICTED, REGION, TRUE, Colour, outlined
 
-_SIDE = 720
+_PICTURE_SIDE = 720
 
 
 def cell_effects(explanation: Explanation) -> np.ndarray:
-    """What showing each cell adds to the score. Least squares takes out the other cells' part."""
+    """Return how much showing each cell adds to the score.
+
+    A least-squares fit over all masks separates each cell's effect from that of the other cells.
+    """
     masks, scores = np.asarray(explanation.masks), np.asarray(explanation.scores, float)
     effects = np.linalg.lstsq(masks - masks.mean(axis=0), scores - scores.mean())[0]
     return np.where(np.abs(effects) > 1e-6, effects, 0)
@@ -30,9 +33,11 @@ def cell_effects(explanation: Explanation) -> np.ndarray:
 
 def blamed_cells(case: Case, explanation: Explanation) -> list[Corners]:
     """Return the cells that push toward the error, strongest first, in fractions of the image."""
-    # The map of a true box blames what lowers it, and that of a mistaken box what raises it.
+    # A true box is harmed by cells that lower its score, and a wrong box is caused by cells that
+    # raise its score.
     blame = cell_effects(explanation) * (-1 if case.maps[0] == "true box" else 1)
-    partition, order = Partition(explanation.partition), np.argsort(-blame, kind="stable").tolist()
+    partition = Partition(explanation.partition)
+    order = np.argsort(-blame, kind="stable").tolist()
     return [as_corners(partition.bounds(cell, (1, 1))) for cell in order if blame[cell] > 0]
 
 
@@ -52,7 +57,8 @@ def with_cause(
         [seen] = intervention.observe([(fix, cause.fixed_copy)])
         is_shown = seen.confidence > intervention.threshold
         after = BestBox(label=seen.label if is_shown else None, confidence=seen.confidence)
-        edits, found = (*fix.edits, cause.fixed_copy), seen.xyxy if is_shown else None
+        edits = (*fix.edits, cause.fixed_copy)
+        found = seen.xyxy if is_shown else None
         pictures["after"], after_boxes = _picture(intervention, edits, boxes, found)
     x0, y0, x1, y1 = intervention.image.frame.to_window(np.array(error.targets[-1].xyxy)).tolist()
     fields = {
@@ -79,13 +85,13 @@ def _picture(
 
     `boxes` move with the edits, while `detected` is already a box of the edited picture.
     """
-    photo = shrink(intervention.experiment.picture(edits), _SIDE)
+    photo = shrink(intervention.experiment.picture(edits), _PICTURE_SIDE)
     places = moved_boxes(np.reshape([xyxy for xyxy, _ in boxes], (-1, 4)), intervention.size, edits)
     moved = list(zip(places, (colour for _, colour in boxes), strict=True))
     moved += [(np.array(detected), PREDICTED)] if detected else []
     drawn = [(np.array(in_pixels(xyxy, size_of(photo))), colour) for xyxy, colour in moved]
     named = {}
     for name, wanted in (("true", TRUE), ("predicted", PREDICTED), ("region", REGION)):
-        if alike := [xyxy for xyxy, colour in drawn if colour == wanted]:
-            named[name] = as_corners([*np.min(alike, 0)[:2], *np.max(alike, 0)[2:]])
-    return pack_photo(outlined(photo, drawn, _SIDE, 2), quality=80), named
+        if same_colour := [xyxy for xyxy, colour in drawn if colour == wanted]:
+            named[name] = as_corners([*np.min(same_colour, 0)[:2], *np.max(same_colour, 0)[2:]])
+    return pack_photo(outlined(photo, drawn, _PICTURE_SIDE, 2), quality=80), named

@@ -1,4 +1,8 @@
-"""Finding an error's cause: screen the possible fixes, and confirm the best on other copies."""
+"""Finding an error's cause: screen the possible fixes, then confirm the best on fresh copies.
+
+A copy is the image under a slight random shift and scale. An edit counts as a cause only if it
+fixes the error on most copies, and significantly more often than the shift alone does.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +27,12 @@ from detexplain.studies.diagnose.causes.remedies import (
 from detexplain.studies.diagnose.payload import EditTest
 
 MAX_PASSES = 159
-_BORDERLINE = 3 / 8  # the share of unedited copies without the error that makes it a close call
+_BORDERLINE = 3 / 8  # an error that is gone on this share of unedited copies is a close call
 _FINALISTS = 3
 _SEARCH_PASSES = 54
 _NARROWING_PASSES = 32
-_LARGEST_REGION = 0.15  # of the image
-_SMALL_CUE = 0.05  # of the image: a region this small is preferred to any edit of the whole
+_LARGEST_REGION = 0.15  # as a share of the image's area
+_SMALL_CUE = 0.05  # a region up to this share of the image is preferred to a whole-image edit
 
 
 @dataclass(frozen=True)
@@ -36,30 +40,36 @@ class Cause:
     """The result of a search for one error's cause."""
 
     name: str
-    fix: PossibleFix | None  # the one that was confirmed
-    also: list[str]  # other causes that this fix can't be told from
+    fix: PossibleFix | None  # the fix that was confirmed, if any
+    also: list[str]  # other causes that would explain this fix equally well
     evidence: list[EditTest]
     fixed_copy: Move | None  # the shift of a copy on which the fix worked
 
 
 class CauseFinder:
+    """The search for one error's cause, within a budget of `MAX_PASSES` forward passes."""
+
     def __init__(self, intervention: Intervention) -> None:
-        self._intervention, self._evidence = intervention, list[EditTest]()
+        self._intervention = intervention
+        self._evidence: list[EditTest] = []
         self._last_pass = intervention.passes + MAX_PASSES
-        # These copies have no part in choosing a fix, so they can confirm one.
+        # These copies have no part in choosing a fix, so they can confirm one without bias.
         self._shifts = draw_shifts(intervention.rng)
         [self._control] = intervention.attempt([NO_EDIT], self._shifts[:COPIES])
 
     def find(self, blamed: Sequence[Corners]) -> Cause:
-        """Search for the cause. `blamed` are the cells that the map blames, the worst first."""
-        proven, near_tie = None, self._intervention.is_near_tie
-        if self._control.fixed.mean() < LEAST_SHARE:  # or no edit could be told from none
-            # Any edit may tip a near-tie. Light is only tried where it is poor, so it still counts.
+        """Search for the cause. `blamed` lists the cells that the map blames, strongest first."""
+        proven = None
+        near_tie = self._intervention.is_near_tie
+        # If a shift alone fixes most copies, no edit could be shown to do better.
+        if self._control.fixed.mean() < LEAST_SHARE:
+            # Almost any edit can tip a near-tie. Lighting fixes still count there, because they
+            # are only proposed where the light is poor.
             fixes = possible_fixes(self._intervention)
             finalists = self._screen([fix for fix in fixes if fix.cause == "light" or not near_tie])
             proven = self._first_confirmed(finalists)
             if not near_tie:
-                proven = self._region(proven, finalists, blamed) or proven
+                proven = self._confirmed_region(proven, finalists, blamed) or proven
         if proven is None:
             is_close = near_tie or self._control.fixed.mean() >= _BORDERLINE
             return Cause("borderline" if is_close else "unknown", None, [], self._tests(), None)
@@ -89,7 +99,10 @@ class CauseFinder:
         return self._last_pass - self._intervention.passes
 
     def _screen(self, fixes: list[PossibleFix]) -> list[Attempt]:
-        """Try each fix on two copies, and the best on two more. Return those, the best first."""
+        """Return the promising fixes, best first.
+
+        Every fix is tried on two copies, and the leading ones on two more.
+        """
         attempts = sorted(self._intervention.attempt(fixes, 2), key=lambda attempt: -attempt.merit)
         best = [attempt for attempt in attempts[: _FINALISTS + 1] if attempt.fixed.any()]
         more = self._intervention.attempt([attempt.fix for attempt in best], 2)
@@ -100,20 +113,29 @@ class CauseFinder:
         return sorted(promising, key=lambda attempt: (not _is_specific(attempt), -attempt.merit))
 
     def _first_confirmed(self, finalists: list[Attempt]) -> Attempt | None:
-        fair = (a.fix for a in finalists[:_FINALISTS] if not self._may_give_away(a.fix))
-        return next(filter(None, map(self._confirm, fair)), None)
+        """Test the leading fixes in order, and return the first attempt that is confirmed."""
+        for finalist in finalists[:_FINALISTS]:
+            if self._may_give_away(finalist.fix):
+                continue
+            if confirmed := self._confirm(finalist.fix):
+                return confirmed
+        return None
 
     def _may_give_away(self, fix: PossibleFix) -> bool:
-        """Return whether a blur around the box may work only because it draws the box."""
+        """Return whether a blur around the box may work only because it outlines the box."""
         intervention = self._intervention
         if fix.cause != "context" or intervention.goal != "fix" or intervention.model.is_classifier:
             return False
         return self._passes_left < DECOYS + COPIES or draws_any_box(intervention)
 
-    def _region(
+    def _confirmed_region(
         self, proven: Attempt | None, finalists: list[Attempt], blamed: Sequence[Corners]
     ) -> Attempt | None:
-        """Return a confirmed small region, if one says more than the fix that is `proven`."""
+        """Search for a small region whose removal fixes the error, and return it if confirmed.
+
+        If another fix is already `proven`, the region must be very small and work at least as
+        often.
+        """
         intervention = self._intervention
         cause = proven.fix.cause if proven else None
         surroundings = next((a for a in finalists if a.fix.cause == "context"), None)
@@ -133,14 +155,14 @@ class CauseFinder:
             tries.insert(0, tuple(regions.narrow(intervention, start, passes)))
         for patches in dict.fromkeys(tries):
             if 0 < regions.hidden_share(patches) <= (_SMALL_CUE if proven else _LARGEST_REGION):
-                # The search never used this fill, so the result is no artefact of blur.
+                # The search used blur, so confirming with grey rules out an artefact of the fill.
                 attempt = self._confirm(regions.hiding(patches, "grey"))
                 if attempt and (not proven or attempt.fixed.mean() >= proven.fixed.mean()):
                     return attempt
         return None
 
     def _cropping_fixes(self, fix: PossibleFix) -> bool:
-        """Return whether it is enough to blur what a zoom leaves out, at the original scale."""
+        """Return whether blurring what a zoom crops away also fixes the error, with no zoom."""
         factor = fix.settings.get("zoom", 1)
         if factor <= 1:
             return False
@@ -150,17 +172,22 @@ class CauseFinder:
         )
 
     def _tests(self) -> list[EditTest]:
+        """Return every test so far, with the control first."""
         return [_edit_test("control", self._control), *self._evidence]
 
 
 def _is_specific(attempt: Attempt) -> bool:
-    """Return whether a fix that suits few errors works on every copy, which says more than a zoom."""
+    """Return whether an NMS or lighting fix worked on every copy.
+
+    These fixes suit few errors, so their success says more about the cause than a zoom's does.
+    """
     return attempt.fix.cause in ("nms", "light") and bool(attempt.fixed.all())
 
 
 def _edit_test(
     stage: str, attempt: Attempt, p_value: float | None = None, confirmed: bool = False
 ) -> EditTest:
+    """Return an attempt in the form that a case stores as evidence."""
     return EditTest(
         stage=stage,
         cause=attempt.fix.cause,

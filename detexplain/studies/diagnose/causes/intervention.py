@@ -18,12 +18,12 @@ from detexplain.probe.executor import Executor
 from detexplain.probe.image import ModelImage
 from detexplain.studies.diagnose.causes.observation import Goal, Observation, error_places, observe
 
-NEAR_TIE = 0.02  # in confidence
+NEAR_TIE = 0.02  # a confidence this close to the threshold is a near-tie
 
 
 @dataclass(frozen=True)
 class PossibleFix:
-    """Edits that may fix an error, with the cause that they would then show."""
+    """Edits that may fix an error, with the cause that their success would point to."""
 
     cause: str
     text: str
@@ -41,11 +41,12 @@ class Attempt:
 
     fix: PossibleFix
     fixed: np.ndarray  # whether the error was gone, on each copy
-    margins: np.ndarray  # how near each copy came, in confidence. It only ranks the fixes
+    margins: np.ndarray  # how near each copy came to a fix, in confidence; used only for ranking
     shifts: Sequence[Move]
 
     @property
     def merit(self) -> float:
+        """Return a score for ranking fixes: the mean margin, plus a bonus for fixed copies."""
         return float(np.mean(0.25 * self.fixed + self.margins))
 
     def plus(self, more: "Attempt") -> "Attempt":
@@ -56,7 +57,11 @@ class Attempt:
 
 
 class Intervention:
-    """The experiment on one error. Its boxes are in fractions of the image."""
+    """The experiment on one error, which runs edits and judges whether the error is gone.
+
+    Its boxes are in fractions of the image. Its `goal` is "remove" if the wrong box is merely
+    extra, and otherwise "fix": the true object must be detected.
+    """
 
     def __init__(
         self,
@@ -81,13 +86,13 @@ class Intervention:
 
     @property
     def is_near_tie(self) -> bool:
-        """Whether the threshold alone decides the error, by a hair."""
+        """Return whether the confidence that decides the error is very near the threshold."""
         predicted = self.error.predicted
         deciding = (predicted.confidence if predicted else self.before.true_confidence) or 0
         return deciding > 0 and abs(deciding - self.threshold) < NEAR_TIE
 
     def unedited(self, places: Sequence[Place]) -> list[Outcome]:
-        """Return the outcomes on the image as it is, which cost no further pass."""
+        """Return the outcomes on the unedited image, which need no further forward pass."""
         image = self.image
         return read_outcomes(self.model, image.proposals, image.frame, places, self.threshold)
 
@@ -98,7 +103,7 @@ class Intervention:
         return not after.still_wrong and after.right == self.before.right
 
     def observe(self, pairs: Sequence[tuple[PossibleFix, Move | None]]) -> list[Observation]:
-        """Run each possible fix, followed by its shift if it has one."""
+        """Run each possible fix, followed by its shift if any, and return what the model says."""
         trials = [
             Trial((*fix.edits, shift) if shift else fix.edits, self._places, fix.nms_iou)
             for fix, shift in pairs
@@ -106,7 +111,7 @@ class Intervention:
         return [observe(self.error, outcomes) for outcomes in self.experiment.run(trials)]
 
     def attempt(self, fixes: Sequence[PossibleFix], shifts: Sequence[Move] | int) -> list[Attempt]:
-        """Try each fix on the same shifted copies. A number asks for that many fresh ones."""
+        """Try each fix on the same shifted copies. An integer draws that many new shifts."""
         shifts = draw_shifts(self.rng, shifts) if isinstance(shifts, int) else shifts
         seen = self.observe([(fix, shift) for fix in fixes for shift in shifts])
         fixed = np.reshape(list(map(self.succeeds, seen)), (-1, len(shifts)))
@@ -114,6 +119,10 @@ class Intervention:
         return [Attempt(*row, shifts) for row in zip(fixes, fixed, margins, strict=True)]
 
     def _margin(self, after: Observation) -> float:
+        """Return how near an observation is to the goal, in confidence. Higher is better.
+
+        When removing an extra box, losing the rightly detected object is penalised.
+        """
         if self.goal == "fix":
             return after.nearness
         lost = max(self.threshold - after.true_confidence, 0) if self.before.right else 0

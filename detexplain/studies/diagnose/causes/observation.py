@@ -1,4 +1,4 @@
-"""Whether one pass still makes an error, read from the outcomes at the error's two boxes."""
+"""Reading whether a forward pass still makes an error, from the outcomes at the error's boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from detexplain.experiment.outcome import Outcome, Place, place_among
 # already found. Erasing an object is never called a fix.
 Goal = Literal["fix", "remove"]
 
-_RIVAL_WEIGHT = 0.7  # under 1, so that erasing both classes gains nothing
+_RIVAL_WEIGHT = 0.7  # below 1, so that an edit which erases both classes gains nothing
 
 
 def error_places(error: Error, size: Size) -> tuple[Place, ...]:
-    """Return the place of the error's true box and then of its mistaken one, where it has them."""
+    """Return the place of the error's true box, then that of its wrong box, if it has each."""
     truth, places = error.image.truth, []
     if error.truth:
         places.append(place_among(error.truth.xyxy, size, truth, error.truth_index))
@@ -27,16 +27,19 @@ def error_places(error: Error, size: Size) -> tuple[Place, ...]:
 
 
 def nearness_to_fixed(outcome: Outcome, label: str) -> float:
-    """Return how far a class is ahead of its rivals and the threshold, even while it is behind."""
+    """Return a class's weighted lead over its best rival class or the threshold.
+
+    The value changes smoothly even while the class is behind, so it can rank edits that all fail.
+    """
     rival = max(outcome.best_other_support(label), outcome.threshold)
     return outcome.support(label) - _RIVAL_WEIGHT * rival
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What the model says at one error's boxes. A confidence is 0 where it says nothing."""
+    """What the model says at one error's boxes. A confidence is 0 where there is no box."""
 
-    label: str | None  # of the best box there
+    label: str | None  # the class of the best box there
     confidence: float
     xyxy: Corners | None  # in fractions of the edited picture
     true_confidence: float  # of the true class, on the true box
@@ -47,7 +50,7 @@ class Observation:
 
 
 def observe(error: Error, outcomes: Sequence[Outcome]) -> Observation:
-    """Sum up the outcomes at the places that `error_places` gave."""
+    """Combine the outcomes at the places from `error_places` into one observation."""
     truth, predicted = error.truth, error.predicted
     on_truth, on_mistake = outcomes[0], outcomes[-1]
     right = truth is not None and on_truth.wins(truth.label)

@@ -1,4 +1,7 @@
-"""Proposing small regions whose removal may fix an error. Rectangles are fractions of the image."""
+"""Proposing small regions whose removal may fix an error.
+
+All rectangles here are in fractions of the image.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,11 +27,11 @@ _MAP_CELLS = 8  # how many of the cells that the map blames most are tried
 _NEIGHBOURS = 3
 _RETRIED = 4
 _MOST_PATCHES = 4
-_COPIES = 2  # on which a candidate is tried
+_COPIES = 2  # the number of shifted copies on which a candidate is tried
 SCAN_PASSES = 2 * (WINDOW_TRIES + _COPIES)
 _SHORTEST = 0.03  # the shortest side of a region
-_NARROW_ENOUGH = 0.01  # of the image's area
-_SAFETY = 0.01  # of the image's sides, which is left around a narrowed region
+_NARROW_ENOUGH = 0.01  # narrowing stops at this share of the image's area
+_SAFETY = 0.01  # the margin around a narrowed region, as a share of the image's sides
 _MASK_SIZE = (400, 400)
 
 
@@ -38,9 +41,15 @@ def hiding(patches: Sequence[Patch], fill: str = "blur") -> PossibleFix:
 
 
 def from_map(intervention: Intervention, blamed: Sequence[Corners], passes: int) -> Attempt | None:
-    """Hide the map's most blamed cells and the nearest objects, adding whichever helps most."""
-    stop, candidates = intervention.passes + passes, _candidates(intervention, blamed)
-    best, chosen = None, tuple[Patch, ...]()
+    """Build a region greedily from the map's most blamed cells and the nearest objects.
+
+    Each round adds the candidate whose hiding helps most. The result is the best attempt within
+    `passes`, which may not fix the error.
+    """
+    stop = intervention.passes + passes
+    candidates = _candidates(intervention, blamed)
+    best = None
+    chosen: tuple[Patch, ...] = ()
     while candidates and len(chosen) < _MOST_PATCHES:
         candidates = candidates[: max(stop - intervention.passes, 0) // _COPIES]
         fixes = [hiding(list(dict.fromkeys(chosen + more))) for more in candidates]
@@ -58,7 +67,10 @@ def from_map(intervention: Intervention, blamed: Sequence[Corners], passes: int)
 
 
 def scan(intervention: Intervention) -> Attempt | None:
-    """Search the surroundings, and then the object itself, wherever the map put the blame."""
+    """Search for a window whose hiding fixes the error, without using the map.
+
+    The surroundings are searched first, and then the object itself.
+    """
     areas: list[tuple[Corners, Corners | None]] = [(WHOLE, intervention.box)]
     if intervention.error.truth is not None:  # hiding part of a false alarm would prove nothing
         areas.append((within_picture(grown(intervention.box, 0.05)), None))
@@ -76,12 +88,14 @@ def scan(intervention: Intervention) -> Attempt | None:
 
 
 def _candidates(intervention: Intervention, blamed: Sequence[Corners]) -> list[tuple[Patch, ...]]:
+    """Return the groups of patches to try: blamed cells, widened cells and nearby objects."""
     box, error = np.array([intervention.box]), intervention.error
 
     def patch(xyxy: Corners) -> Patch:
         size = area(np.array(xyxy))
         on_box = overlap(np.array([xyxy]), grown(box, 0.15))[0, 0] > 0.9 * size
-        # Hiding an extra box itself proves nothing, and a cell of the context only lies under it.
+        # Only a small cell on a true object may cover the box. Hiding a false alarm itself proves
+        # nothing, and a large context cell merely happens to overlap the box.
         may_cover = on_box and size < area(box)[0] / 2 and error.truth is not None
         return Patch(xyxy, None if may_cover else intervention.box)
 
@@ -94,7 +108,7 @@ def _candidates(intervention: Intervention, blamed: Sequence[Corners]) -> list[t
     nearest = np.argsort(-nearness, kind="stable")[:_NEIGHBOURS]
     neighbours = [patch(others[index]) for index in nearest if nearness[index] > 0]
     cells = [patch(xyxy) for xyxy in blamed[:_MAP_CELLS]]
-    # A cue can lie across cells, and need all of it hidden.
+    # A cue can span several cells, and may keep working until all of it is hidden.
     wider = [replace(part, xyxy=as_corners(grown(part.xyxy, 0.5))) for part in cells[:2]]
     singles = [(part,) for part in (*wider, *cells, *neighbours)]
     groups = dict.fromkeys([tuple(cells[:2]), tuple(cells[:4]), *singles])
@@ -102,11 +116,12 @@ def _candidates(intervention: Intervention, blamed: Sequence[Corners]) -> list[t
 
 
 def narrow(intervention: Intervention, start: Attempt, passes: int) -> list[Patch]:
-    """Cut the hidden area down for as long as the error stays fixed."""
-    stop, patches = intervention.passes + passes, hidden_patches(start.fix)
+    """Shrink the hidden area for as long as the error stays fixed, and return its patches."""
+    stop = intervention.passes + passes
+    patches = hidden_patches(start.fix)
 
     def margin(bounds: Corners) -> float:
-        """Return the mean margin with only this part hidden, if every copy is then fixed."""
+        """Return the mean margin with only this part hidden, or -inf unless all copies pass."""
         fix, margins = hiding(_cut(patches, bounds)), []
         for _ in range(_COPIES):
             if intervention.passes >= stop:
@@ -144,6 +159,7 @@ def hidden_share(patches: Sequence[Patch]) -> float:
 
 
 def _bounds(patches: Sequence[Patch]) -> Corners:
+    """Return the smallest rectangle around all patches, clipped to the image."""
     boxes = clipped([part.xyxy for part in patches], (1, 1))
     return as_corners([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
 
@@ -162,6 +178,6 @@ def describe(intervention: Intervention, patches: Sequence[Patch]) -> NamedRegio
         xyxy=in_pixels(_bounds(patches), size),
         area=float(mask.mean()),
         object=best.label if best else None,
-        # The true box of a "both" error is only one that the false alarm touches.
+        # A "both" error only touches its true box, so that box is not the error's own object.
         on_itself=best is not None and best == error.truth and error.kind != "both",
     )

@@ -1,4 +1,4 @@
-"""The edits that may fix an error, each named for the cause that it would show."""
+"""The edits that may fix an error, each named for the cause that its success would point to."""
 
 from collections.abc import Sequence
 
@@ -14,15 +14,15 @@ from detexplain.perturb.patches import WHOLE, Patch, cut_out, in_fractions, in_p
 from detexplain.studies.diagnose.causes.intervention import Intervention, PossibleFix
 from detexplain.studies.diagnose.payload import Remedy
 
-DECOYS = 8  # wrong boxes, at one pass each
+DECOYS = 8  # the number of random boxes that `draws_any_box` tries, at one pass each
 MOST_OF_VIEW = 0.9  # the share of the picture's side that a zoomed box may take
-_MARGIN = 0.12  # of a box's sides, which stays sharp around it
+_MARGIN = 0.12  # the border that stays sharp around a box, as a share of its sides
 _ZOOMS = (1.6, 2.5, 4, 6)
 _SHRINKS = (0.75, 0.5)
-_SMALL = 64  # pixels a side, as the model gets the box
-_LARGE = 0.25  # of the image's side
+_SMALL = 64  # a box is small under this side length, in pixels of the model's input
+_LARGE = 0.25  # a box is large over this share of the image's side
 _NMS_STEP = 0.25
-_OFF_THE_OBJECT = 0.3  # the IoU under which a decoy lies elsewhere
+_OFF_THE_OBJECT = 0.3  # a decoy must have less than this IoU with every object of the class
 _UNCHANGED = {"zoom": 1.0, "turns": 0, "levels": (0, 255), "gamma": 1.0, "hidden": ()}
 
 
@@ -41,13 +41,13 @@ def possible_fixes(intervention: Intervention) -> list[PossibleFix]:
         fixes.append(blurred_around(as_corners(grown(box, _MARGIN))))
     if intervention.error.truth is None:
         return fixes  # the other edits could simply erase a false alarm, which proves nothing
-    fixes += _light(intervention.experiment.unedited, box)
+    fixes += _lighting_fixes(intervention.experiment.unedited, box)
     for turns in (1, 2, 3):
         text = f"turning the image by {90 * turns}°"
         fixes.append(PossibleFix("turned", text, (Turn(turns),), settings={"turns": turns}))
     if share > _LARGE:
         fixes += [_zoomed("large", f"shrinking the image to {f:.0%}", box, f) for f in _SHRINKS]
-    return fixes + _nms(intervention)
+    return fixes + _nms_fixes(intervention)
 
 
 def _zoomed(cause: str, text: str, box: Corners, factor: float) -> PossibleFix:
@@ -67,8 +67,11 @@ def hidden_patches(fix: PossibleFix) -> Sequence[Patch]:
 def as_remedy(fix: PossibleFix, size: Size) -> Remedy:
     """Return a confirmed fix as a case stores it, with its rectangles in the image's pixels."""
     hidden = [
-        {"xyxy": in_pixels(p.xyxy, size), "spared": p.spared and in_pixels(p.spared, size)}
-        for p in hidden_patches(fix)
+        {
+            "xyxy": in_pixels(patch.xyxy, size),
+            "spared": patch.spared and in_pixels(patch.spared, size),
+        }
+        for patch in hidden_patches(fix)
     ]
     fill = next((edit.fill for edit in fix.edits if isinstance(edit, Hide)), "blur")
     edit = _UNCHANGED | fix.settings | {"hidden": hidden, "fill": fill}
@@ -76,9 +79,9 @@ def as_remedy(fix: PossibleFix, size: Size) -> Remedy:
 
 
 def draws_any_box(intervention: Intervention) -> bool:
-    """Return whether blurring around a wrong box makes the model find that box too.
+    """Return whether blurring around a random box makes the model detect the class there too.
 
-    The blur would then give the answer away, and say nothing about the object's surroundings.
+    Such a blur gives the answer away, so its success says nothing about the object's surroundings.
     """
     error, size = intervention.error, intervention.size
     assert error.truth is not None
@@ -97,8 +100,8 @@ def draws_any_box(intervention: Intervention) -> bool:
     return any(after.wins(label) for [after] in intervention.experiment.run(trials))
 
 
-def _light(picture: np.ndarray, box: Corners) -> list[PossibleFix]:
-    """Return corrections of the light, if the box is dark, bright or low in contrast."""
+def _lighting_fixes(picture: np.ndarray, box: Corners) -> list[PossibleFix]:
+    """Return lighting corrections, if the box is dark, bright or low in contrast."""
     values = cut_out(picture, box)
     if DARK <= values.mean() <= BRIGHT and values.std() >= FLAT:
         return []
@@ -112,16 +115,21 @@ def _light(picture: np.ndarray, box: Corners) -> list[PossibleFix]:
     if 0 < white - black < 128:
         edits["stretching the image's levels"] = Levels(black, white)
     return [
-        PossibleFix("light", text, (e,), settings={"levels": (e.black, e.white), "gamma": e.gamma})
-        for text, e in edits.items()
+        PossibleFix(
+            "light",
+            text,
+            (edit,),
+            settings={"levels": (edit.black, edit.white), "gamma": edit.gamma},
+        )
+        for text, edit in edits.items()
     ]
 
 
-def _nms(intervention: Intervention) -> list[PossibleFix]:
-    """Return a stricter NMS for an extra box, or a laxer one for an object that it may suppress."""
-    now = intervention.model.effective_nms_iou
-    if intervention.model.is_classifier or (intervention.goal == "fix" and now == 1):
+def _nms_fixes(intervention: Intervention) -> list[PossibleFix]:
+    """Return a stricter NMS for an extra box, or a laxer one for an object it may suppress."""
+    current = intervention.model.effective_nms_iou
+    if intervention.model.is_classifier or (intervention.goal == "fix" and current == 1):
         return []
     step = _NMS_STEP if intervention.goal == "fix" else -_NMS_STEP
-    value = round(float(np.clip(min(now, 0.7) + step, 0.1, 0.95)), 2)
+    value = round(float(np.clip(min(current, 0.7) + step, 0.1, 0.95)), 2)
     return [PossibleFix("nms", f"NMS at {value:g}", nms_iou=value)]
