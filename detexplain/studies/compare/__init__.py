@@ -1,1 +1,1 @@
-"""What changed from one diagnosis to another of the same data."""
+"""Comparing two diagnoses of the same data, to see what changed from model A to model B."""

@@ -1,4 +1,4 @@
-"""One image's changes from model A to model B."""
+"""Finding the boxes of one image that change from model A to model B."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,15 +14,23 @@ MARGINAL = 0.1  # a confidence that moved by less than this merely crossed the t
 
 
 def changes(a: ScoredImage, b: ScoredImage, thresholds: Sequence[float]) -> list[BoxChange]:
-    changed, sides = [], list(zip((a, b), thresholds, strict=True))
+    """Return the objects that B loses or gains, and the wrong boxes that are new or gone.
+
+    `thresholds` holds A's confidence threshold and then B's.
+    """
+    changed = []
+    sides = list(zip((a, b), thresholds, strict=True))
     errors = [find_errors(image.above(threshold), with_ignored=True) for image, threshold in sides]
     for index in np.flatnonzero(a.counted).tolist():
-        before, after, box = float(a.found_at[index]), float(b.found_at[index]), a.truth[index]
-        if (lost := before > thresholds[0]) != (after > thresholds[1]):
+        box = a.truth[index]
+        before, after = float(a.found_at[index]), float(b.found_at[index])
+        found_by_a, found_by_b = before > thresholds[0], after > thresholds[1]
+        if found_by_a != found_by_b:
             change = _change(
-                "lost" if lost else "gained", box.label, box.xyxy, index, before, after
+                "lost" if found_by_a else "gained", box.label, box.xyxy, index, before, after
             )
-            error = next(error for error in errors[lost] if error.unfound == index)
+            failing_side = 1 if found_by_a else 0
+            error = next(error for error in errors[failing_side] if error.unfound == index)
             changed.append(
                 change.model_copy(update={"type": error.kind, "instead": _instead(error)})
             )
@@ -35,6 +43,7 @@ def changes(a: ScoredImage, b: ScoredImage, thresholds: Sequence[float]) -> list
 
 
 def _instead(error: Error) -> str | None:
+    """Describe the wrong box that a model puts on an object, or return None for a plain miss."""
     if not (box := error.predicted) or not error.truth:
         return None
     if error.kind == "class":
@@ -46,7 +55,10 @@ def _instead(error: Error) -> str | None:
 def _only_in(
     errors: Sequence[Error], theirs: ScoredImage, threshold: float
 ) -> Iterator[tuple[Error, Target, float]]:
-    """Our wrong boxes that they don't make, each with their confidence."""
+    """Yield the wrong boxes in `errors` that the other model does not make at its threshold.
+
+    Each item holds the error, its box and the other model's confidence in the same box.
+    """
     others = theirs.detections[theirs.matches[0] == UNMATCHED]
     for error in errors:
         if (box := error.predicted) and not error.ignored:

@@ -1,4 +1,4 @@
-"""A comparison's findings, and what it checked without one."""
+"""A comparison's findings, and a note on the classes that it could not test."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from detexplain.evaluation.slices import objects_called
 from detexplain.findings.finding import Checked, Finding, not_tested
 from detexplain.studies.compare.summary import ComparisonSummary
 
+# The gallery filter that shows the boxes behind each verdict.
 _SHOWN_BY = {
     ("recall", "worse"): "object lost",
     ("recall", "better"): "object gained",
@@ -17,7 +18,7 @@ _SHOWN_BY = {
 
 
 def comparison_findings(summary: ComparisonSummary) -> Iterator[Finding | Checked]:
-    """Yield each overall change that is beyond chance, and each group that moves otherwise."""
+    """Yield each significant overall change, and each class or slice that departs from it."""
     compared = summary.compared
     for key, judged in (("precision", compared.precision), ("recall", compared.recall)):
         if judged.verdict in MOVED and not (summary.classifiers and key == "precision"):
@@ -32,7 +33,8 @@ def comparison_findings(summary: ComparisonSummary) -> Iterator[Finding | Checke
                 boxes={"change": _SHOWN_BY[key, judged.verdict]},
             )
     for row in (*summary.slices, *summary.per_class):
-        verdict, lost, gained = row.recall.verdict, row.counts.lost, row.counts.gained
+        verdict = row.recall.verdict
+        lost, gained = row.counts.lost, row.counts.gained
         if verdict in MOVED and not _follows_the_whole(row.recall, compared.recall):
             before, after = row.recall.figure.before or 0, row.recall.figure.after or 0
             called = f"the class {row.name}" if row.is_class else objects_called(row.name)
@@ -57,14 +59,19 @@ def comparison_findings(summary: ComparisonSummary) -> Iterator[Finding | Checke
 
 
 def _follows_the_whole(group: Judged, whole: Judged) -> bool:
-    """Return whether a group changed no more than all objects did. That is told once, overall."""
-    overall, change = whole.figure.change.mean or 0, group.figure.change
+    """Return whether a group changed in the same direction as all objects, and no further.
+
+    Such a change is reported once, in the overall finding.
+    """
+    overall = whole.figure.change.mean or 0
+    change = group.figure.change
     if group.verdict != whole.verdict:
         return False
     return (change.low or 0) <= overall if overall > 0 else (change.high or 0) >= overall
 
 
 def _finding(verdict: str, text: str, **more: object) -> Finding:
+    """Return a warning for a regression, or a note for an improvement."""
     worse = verdict == "worse"
     return Finding(
         kind="regression" if worse else "improvement",

@@ -1,4 +1,4 @@
-"""What two diagnoses share: images, classes and labels."""
+"""Matching the images, classes and labels that two diagnoses share."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,27 +20,33 @@ from detexplain.runs.run import Run
 from detexplain.studies.compare.changes import changes
 from detexplain.studies.compare.payload import ComparePayload
 
-_ROUNDING = 1.0  # pixels, by which one dataset's boxes may differ between formats
+_ROUNDING = 1.0  # the same box may differ by this many pixels between annotation formats
 
 
 class Pairing:
-    """Classes go by B's names, and images by B's ids. Two images are one if their files are."""
+    """The classes and images that diagnoses A and B have in common.
+
+    Classes take B's names, and images take B's ids. Two images match if their files have the same
+    content. `notes` tells the user what was left out.
+    """
 
     def __init__(self, a: Run[Any, Any], b: Run[Any, Any]) -> None:
-        self._runs, self.notes = (a, b), list[str]()
+        self._runs = a, b
+        self.notes: list[str] = []
         first, second = a.manifest.model.labels, b.manifest.model.labels
-        self._renamed = {
-            name: second[i] for name in first if (i := match_label(name, second)) is not None
-        }
+        self._renamed: dict[str, str] = {}  # from A's class names to B's
+        for name in first:
+            index = match_label(name, second)
+            if index is not None:
+                self._renamed[name] = second[index]
         self.labels = [name for name in dict.fromkeys(second) if name in self._renamed.values()]
         if not self.labels:
             raise InputError(
                 f"The models of {a.path} and {b.path} share no class, so there is nothing to "
                 "compare. Diagnose both with the same --names."
             )
-        unshared = [n for n in first if n not in self._renamed] + [
-            n for n in second if n not in self.labels
-        ]
+        unshared = [name for name in first if name not in self._renamed]
+        unshared += [name for name in second if name not in self.labels]
         if unshared:
             self.notes.append(
                 f"Left out, since only one model has them: the classes {listed(unshared)}."
@@ -48,7 +54,7 @@ class Pairing:
         self.images = self._shared_images()
 
     def differences(self) -> list[str]:
-        """What sets B apart from A, as far as their runs record it."""
+        """Return what sets B apart from A, in words, as far as their runs record it."""
         a, b = (run.manifest for run in self._runs)
         thresholds = [f"--threshold ({a.threshold:g} in A, {b.threshold:g} in B)"]
         thresholds = thresholds if a.threshold != b.threshold else []
@@ -70,6 +76,7 @@ class Pairing:
         )
 
     def records(self) -> Iterator[Record[ComparePayload]]:
+        """Yield the comparison's record for each shared image."""
         run_a, run_b = self._runs
         for id_a, id_b in self.images:
             a, b = run_a.folder.read(id_a, pictures=True), run_b.folder.read(id_b, pictures=True)
@@ -80,8 +87,10 @@ class Pairing:
             yield self._record(a, b)
 
     def _record(self, a: Record[Any], b: Record[Any]) -> Record[ComparePayload]:
+        """Merge one image's two records into one, with both models' detections and the changes."""
         first, second = (run.manifest for run in self._runs)
-        truth, size = b.truth or (), b.size or a.size
+        truth = b.truth or ()
+        size = b.size or a.size
         slices = _slices(a, b)
         if a.version < TABLES_SINCE and b.checked is None:
             renamed = [
@@ -94,9 +103,9 @@ class Pairing:
             ("B", b, list(second.model.labels)),
         ):
             assert run.detections is not None
-            tables[side] = self._shared(run.detections, names)
+            tables[side] = self._shared_detections(run.detections, names)
             if (validated := run.tables.get(validation_name(None))) is not None:
-                tables[validation_name(side)] = self._shared(validated, names)
+                tables[validation_name(side)] = self._shared_detections(validated, names)
         record = Record(
             image=b.image,
             file=b.file,
@@ -119,7 +128,13 @@ class Pairing:
             pictures=only_photos(a.pictures | b.pictures) if changed else {},
         )
 
-    def _shared(self, table: DetectionTable, names: Sequence[str | None]) -> DetectionTable:
+    def _shared_detections(
+        self, table: DetectionTable, names: Sequence[str | None]
+    ) -> DetectionTable:
+        """Return the detections of shared classes, renumbered as in `self.labels`.
+
+        `names` gives B's name for each of the table's class indices.
+        """
         numbers = {name: number for number, name in enumerate(self.labels)}
         classes = np.array(
             [numbers.get(names[index] or "", -1) for index in table.classes], np.intp
@@ -127,6 +142,7 @@ class Pairing:
         return replace(table, classes=classes)[classes >= 0]
 
     def _shared_images(self) -> list[tuple[ImageId, ImageId]]:
+        """Return A's and B's id of each shared image, and note any unshared or relabelled ones."""
         a, b = self._runs
         by_content: dict[str, dict[ImageId, list[TrueBox]]] = defaultdict(dict)
         for record in a.folder.records():
@@ -136,27 +152,28 @@ class Pairing:
                     for box in record.truth or ()
                 )
                 by_content[record.sha256][record.image] = [box for box in renamed if box.label]
-        pairs, only_b, relabelled = [], 0, 0
+        pairs = []
+        only_b = relabelled = 0
         for record in (stored for stored in b.folder.records() if stored.detections is not None):
             if not (same := by_content.get(record.sha256)):
                 only_b += 1
                 continue
             image = record.image if record.image in same else next(iter(same))
             pairs.append((image, record.image))
-            if not _alike(
-                same.pop(image), [box for box in record.truth or () if box.label in self.labels]
-            ):
+            truth_a = same.pop(image)
+            truth_b = [box for box in record.truth or () if box.label in self.labels]
+            if not _same_labels(truth_a, truth_b):
                 relabelled += 1
         if not pairs:
             raise InputError(
                 f"{a.path} and {b.path} share no image file. Diagnose both models on the "
                 "same images."
             )
-        if (only_a := sum(map(len, by_content.values()))) or only_b:
+        only_a = sum(map(len, by_content.values()))
+        if only_a or only_b:
             self.notes.append(
                 f"Compared on the {counted(len(pairs), 'image')} that they share, without "
-                f"{only_a:,} "
-                f"that only A has and {only_b:,} that only B has."
+                f"{only_a:,} that only A has and {only_b:,} that only B has."
             )
         if relabelled:
             self.notes.append(
@@ -166,8 +183,13 @@ class Pairing:
 
 
 def _slices(a: Record[Any], b: Record[Any]) -> list[list[str]]:
-    """Of B's true boxes. Runs that read an image differently count what they agree on."""
-    truth, size = b.truth or (), b.size or a.size
+    """Return the slices that each of B's true boxes is in.
+
+    If the two runs measured the image's pixels differently, only the slices that they agree on
+    count.
+    """
+    truth = b.truth or ()
+    size = b.size or a.size
     same_boxes = [box.xyxy for box in a.truth or ()] == [box.xyxy for box in truth]
     measured = [b.payload.looks, a.payload.looks if same_boxes else None]
     readings = [traits_of(truth, size, looks) for looks in measured if looks is not None]
@@ -178,13 +200,12 @@ def _slices(a: Record[Any], b: Record[Any]) -> list[list[str]]:
     ]
 
 
-def _alike(first: list[TrueBox], second: list[TrueBox]) -> bool:
+def _same_labels(first: list[TrueBox], second: list[TrueBox]) -> bool:
+    """Return whether two lists hold the same labels, apart from order and rounding."""
     if len(first) != len(second) or not first:
         return len(first) == len(second)
     ours, theirs = (np.array([box.xyxy for box in side]) for side in (first, second))
-    names = np.array([box.label for box in first])[:, None] == np.array(
-        [box.label for box in second]
-    )
-    return bool(
-        (names & (np.abs(ours[:, None] - theirs).max(axis=2) <= _ROUNDING)).any(axis=1).all()
-    )
+    our_names, their_names = (np.array([box.label for box in side]) for side in (first, second))
+    same_class = our_names[:, None] == their_names
+    same_place = np.abs(ours[:, None] - theirs).max(axis=2) <= _ROUNDING
+    return bool((same_class & same_place).any(axis=1).all())

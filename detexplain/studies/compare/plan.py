@@ -1,4 +1,4 @@
-"""A comparison, from two run folders to a third."""
+"""Planning and running a comparison, which reads two run folders and writes a third."""
 
 import sys
 from dataclasses import replace
@@ -23,8 +23,11 @@ from detexplain.system.progress import progress_bar
 
 
 class ComparePlan:
+    """A comparison whose two diagnoses have been opened and paired, and which is ready to run."""
+
     def __init__(self, settings: CompareSettings) -> None:
-        self._settings, self._folder = settings, RunFolder(settings.out, ComparePayload)
+        self._settings = settings
+        self._folder = RunFolder(settings.out, ComparePayload)
         self._runs = runs = [_diagnosis(path) for path in (settings.a, settings.b)]
         self._pairing = Pairing(*runs)
         a, b = (run.manifest for run in runs)
@@ -44,7 +47,7 @@ class ComparePlan:
                 else "cosine",
             ),
             annotations=b.annotations or a.annotations,
-            # Its images' paths are B's.
+            # The records keep B's image paths, so they are resolved from B's working folder.
             given=Invocation(
                 folder=working_folder(settings.out, Path(runs[1].located("."))),
                 command=None if settings.models else COMPARE.command,
@@ -72,7 +75,9 @@ class ComparePlan:
         )
 
     def run(self, progress: bool) -> Comparison:
-        folder, regressions = self._folder, []
+        """Store every shared image's changes, and map the worst regressions if asked to."""
+        folder = self._folder
+        regressions = []
         folder.join(self._manifest)
         if progress:
             print(self.describe(), file=sys.stderr)
@@ -98,7 +103,7 @@ class ComparePlan:
         return Comparison(folder.path)
 
     def _with_valid_maps(self, record: Record[ComparePayload]) -> Record[ComparePayload]:
-        """Of earlier work, only the maps of the same box on the same pixels stay."""
+        """Return the record with any stored maps whose lost box and pixels are unchanged."""
         stored = self._folder.read(record.image, maps=True)
         if stored is None or stored.sha256 != record.sha256:
             return record
@@ -112,7 +117,8 @@ class ComparePlan:
 
     def _map(self, record: Record[ComparePayload], change: BoxChange, progress: bool) -> None:
         """Map a lost object with both models, each at its own run's threshold."""
-        maps, path = [], self._runs[1].located(record.path)
+        maps = []
+        path = self._runs[1].located(record.path)
         with counting_passes() as tally:
             for run, model in zip(self._runs, self._models, strict=True):
                 # Each model gets the pixels that its run gave it.
@@ -132,6 +138,7 @@ class ComparePlan:
 
 
 def _diagnosis(path: Path) -> Run[Any, Any]:
+    """Open a run folder, and refuse it unless it holds a diagnosis."""
     run = open_run(path)
     if (kind := run.manifest.kind) != "diagnosis":
         raise InputError(

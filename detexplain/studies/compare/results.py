@@ -1,4 +1,4 @@
-"""A comparison's run folder, for reading."""
+"""Reading a comparison's run folder."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -36,7 +36,11 @@ from detexplain.viz.wording import facts
 
 
 class Comparison(Run[ComparePayload, ComparisonSummary]):
-    """`boxes` has a row for each change. `explanations` has A's and B's map of each regression."""
+    """A comparison's results.
+
+    `boxes` has a row for each changed box. `explanations` returns A's and B's map of each
+    regression that was mapped.
+    """
 
     payload = ComparePayload
 
@@ -57,6 +61,7 @@ class Comparison(Run[ComparePayload, ComparisonSummary]):
         return wording.heading(self.manifest, self.results, self.facts.images)
 
     def gallery(self) -> Gallery:
+        """Return the changed boxes: mapped ones first, then by kind and by size of change."""
         entries = []
         for record in self.folder.records():
             for change in record.payload.changes:
@@ -87,14 +92,18 @@ class Comparison(Run[ComparePayload, ComparisonSummary]):
         return Gallery(entries, self._open)
 
     def _open(self, image: ImageId) -> tuple[Photo, Callable[[BoxChange], Card]]:
+        """Return an image's photo, and a function that makes the card of any of its changes."""
         record = self.folder.read(image, maps=True, pictures=True)
         assert record is not None
         return self.photo(record), lambda change: self._card(record, change)
 
     def _card(self, record: Record[ComparePayload], change: BoxChange) -> Card:
-        names, (before, after) = self.manifest.details["names"], change.confidences
+        """Return the card of a change, with A's and B's boxes and maps side by side."""
+        names = self.manifest.details["names"]
+        before, after = change.confidences
         thresholds = self.manifest.settings["threshold_a"], self.manifest.threshold
-        image, box = record.path or record.file, box_flag(change.xyxy)
+        image = record.path or record.file
+        box = box_flag(change.xyxy)
         commands = [
             flags and explain_command(image, flags, box=box, label=change.label, threshold=value)
             for flags, value in zip(self.manifest.details["flags"], thresholds, strict=True)
@@ -107,9 +116,11 @@ class Comparison(Run[ComparePayload, ComparisonSummary]):
             for side, threshold, command in zip("AB", thresholds, commands, strict=True)
         ]
         titles = [f"{side}: {name}" for side, name in zip("AB", names, strict=True)]
-        figures, maps = [], record.maps.get(change.key, [])
+        figures = []
+        maps = record.maps.get(change.key, [])
         for title, side, explanation in zip(titles, sides, maps, strict=False):
-            frame, lines = overlay.map_frame(maps[0].scene()), facts(explanation.scene())
+            frame = overlay.map_frame(maps[0].scene())
+            lines = facts(explanation.scene())
             figures.append(
                 map_figure(
                     title,
@@ -141,7 +152,10 @@ class Comparison(Run[ComparePayload, ComparisonSummary]):
     def _boxes_at(
         self, record: Record[ComparePayload], side: str, threshold: float, change: BoxChange
     ) -> list[Drawn]:
-        """One model's boxes on the place of a change: of its class, or any that fit it well."""
+        """Return up to two of one model's boxes at the place of a change.
+
+        A box of the same class only has to overlap the place, while any other box must fit it well.
+        """
         image = record.scored(self.manifest.model.labels, side).above(threshold)
         fits = iou(np.array([change.xyxy]), image.detections.xyxy)[0]
         least = [BACKGROUND_IOU if label == change.label else MATCH_IOU for label in image.called]

@@ -11,6 +11,8 @@ from detexplain.runs.study import Study
 
 
 class CompareSettings(StudySettings):
+    """The settings of `detexplain compare`."""
+
     a: Annotated[Path, Flag("A diagnosis: the one before.", "RUN_A", Path, positional=True)]
     b: Annotated[Path, Flag("Another, of the same data.", "RUN_B", Path, positional=True)]
     explain: Annotated[

@@ -1,4 +1,4 @@
-"""A comparison's records boiled down to paired changes, each B's figure minus A's."""
+"""Summarizing a comparison's records as paired changes, each B's figure minus A's."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ class GroupRow:
     is_class: bool
     counts: GroupChange
     recall: Judged
-    ap50: Change | None = None  # these two are only a class's
+    ap50: Change | None = None  # only a class has AP50 and precision; a slice has neither
     precision: Change | None = None
 
     def as_json(self) -> Json:
@@ -56,6 +56,8 @@ class GroupRow:
 
 @dataclass(frozen=True, kw_only=True)
 class ComparisonSummary(VerdictSummary):
+    """Everything that a comparison reports, which is saved as summary.json."""
+
     models: list[str]
     differences: list[str] | None
     classifiers: bool
@@ -63,15 +65,15 @@ class ComparisonSummary(VerdictSummary):
     verdict: str
     compared: BoardComparison
     ap: Change
-    changed: Counter[str]  # boxes, by the name of their change
-    marginal: Counter[str]  # those of them that only crossed the threshold
+    changed: Counter[str]  # the number of boxes, by the name of their change
+    marginal: Counter[str]  # how many of those boxes only just crossed the threshold
     per_class: list[GroupRow]
     slices: list[GroupRow]
     scene_notes: list[str]
 
     @property
     def changes(self) -> list[str]:
-        """The names of the changes: the four usual ones, and any other that occurs."""
+        """Return the names of the changes: the four usual ones, and any other that occurs."""
         return list(dict.fromkeys([*KINDS.values(), *sorted(self.changed)]))
 
     def as_json(self) -> Json:
@@ -106,12 +108,14 @@ def summarize(
     manifest: Manifest, finished: Iterable[Record[ComparePayload]]
 ) -> tuple[ComparisonSummary, pa.Table]:
     """Return a comparison's summary, without its findings yet, and a row for each changed box."""
-    records, labels = with_groups(finished), manifest.model.labels
+    records = with_groups(finished)
+    labels = manifest.model.labels
     thresholds = manifest.settings["threshold_a"], manifest.threshold
     first, second = ([record.scored(labels, side) for record in records] for side in "AB")
     paired = Paired(first, second)
     slices = paired.boards[0].per_object([record.payload.slices for record in records])
-    compared, ap = compare_boards(paired, thresholds, slices), paired.change(Scoreboard.ap)
+    compared = compare_boards(paired, thresholds, slices)
+    ap = paired.change(Scoreboard.ap)
     changes = [change for record in records for change in record.payload.changes]
     per_class = [
         GroupRow(label, True, *group, *_class_figures(paired, thresholds, label))
@@ -139,6 +143,7 @@ def summarize(
 
 
 def _figure(name: str, figure: Change) -> Json:
+    """Return the two JSON entries of a metric: its values for A and B, and its change."""
     return {name: [figure.before, figure.after], f"{name}_change": asdict(figure.change)}
 
 
@@ -153,6 +158,7 @@ def _class_figures(
 
 
 def _row(record: Record[ComparePayload], change: BoxChange) -> Json:
+    """Return a change's row in the table of changed boxes."""
     numbers = zip(
         ("confidence_a", "confidence_b", *_CORNERS),
         (*change.confidences, *change.xyxy),

@@ -1,4 +1,4 @@
-"""A comparison's summary in words and tables."""
+"""Presenting a comparison's summary as sections of text and tables."""
 
 from dataclasses import replace
 
@@ -63,6 +63,7 @@ def heading(manifest: Manifest, summary: ComparisonSummary, images: int) -> Head
 
 
 def _figures(summary: ComparisonSummary) -> dict[str, Change]:
+    """Return the overall changes that suit this type of model, by title."""
     compared = summary.compared
     if summary.classifiers:
         return {"accuracy": compared.recall.figure, "AP50": compared.ap50.figure}
@@ -71,8 +72,10 @@ def _figures(summary: ComparisonSummary) -> dict[str, Change]:
 
 
 def _verdict(summary: ComparisonSummary, facts: RunFacts) -> Section:
+    """Return the first section: which model is better, by how much, and the findings."""
     ap50, f1 = summary.compared.ap50, summary.compared.f1
-    change, ap = ap50.figure.change, summary.ap.change.mean or 0
+    change = ap50.figure.change
+    ap = summary.ap.change.mean or 0
     opening = _VERDICTS[summary.verdict]
     if {ap50.verdict, f1.verdict} == set(MOVED):
         opening = f"B is {ap50.verdict} by AP50, and {f1.verdict} at the threshold"
@@ -92,6 +95,7 @@ def _verdict(summary: ComparisonSummary, facts: RunFacts) -> Section:
 
 
 def _totals(summary: ComparisonSummary) -> Section:
+    """Return the table of overall scores for A and B."""
     rows = [
         (
             title,
@@ -109,9 +113,11 @@ def _totals(summary: ComparisonSummary) -> Section:
 
 
 def _changes(summary: ComparisonSummary) -> Section:
+    """Return the table of changed boxes, split into real changes and marginal ones."""
     rows = []
     for name in (name for name in summary.changes if summary.changed[name]):
-        boxes, near, link = summary.changed[name], summary.marginal[name], {"change": name}
+        boxes, near = summary.changed[name], summary.marginal[name]
+        link = {"change": name}
         real = count(boxes - near, link | {"margin": REAL})
         rows.append((name, count(boxes, link), real, count(near, link | {"margin": NEAR})))
     text = f"A box is on the threshold if its confidence moved by less than {MARGINAL}."
@@ -119,6 +125,7 @@ def _changes(summary: ComparisonSummary) -> Section:
 
 
 def _recall_cells(row: GroupRow, tag: str) -> list[str]:
+    """Return the recall cells of a class or a slice. `tag` is the filter that they link to."""
     change = row.recall.figure.change
     return [
         row.name,
@@ -131,12 +138,14 @@ def _recall_cells(row: GroupRow, tag: str) -> list[str]:
 
 
 def _by_slice(summary: ComparisonSummary) -> Section:
+    """Return the table of changes in recall for each slice."""
     rows = [_recall_cells(row, "slice") for row in summary.slices]
     text = f"Changes in points. Sizes are in {SIZES_IN}."
     return Section("By slice", text, ("slice", *_RECALL_COLUMNS), rows, tab="Slices")
 
 
 def _by_class(summary: ComparisonSummary) -> Section:
+    """Return the table of changes in recall, AP50 and precision for each class."""
     rows = [
         [
             *_recall_cells(row, "class"),
