@@ -1,4 +1,4 @@
-"""What a sweep has left to do, and about how long that will take."""
+"""Counting the work that a sweep has left, and estimating how long it will take."""
 
 from detexplain.methods.resolve import find_method
 from detexplain.metrics.evaluate import metric_passes
@@ -11,7 +11,7 @@ from detexplain.studies.sweep.payload import SweepPayload
 
 
 def describe_plan(job: SweepJob, pending: Pending, done: int) -> str:
-    """Counts as if every image not yet seen had as many boxes as allowed."""
+    """Describe the work that is left, assuming the most boxes allowed on every unseen image."""
     text = f"Images: {len(pending):,} to do, {done:,} already done."
     passes = sum(_passes(job, record) for sample, record in pending if sample.source)
     if not passes:
@@ -20,6 +20,7 @@ def describe_plan(job: SweepJob, pending: Pending, done: int) -> str:
 
 
 def _passes(job: SweepJob, record: Record[SweepPayload] | None) -> int:
+    """Return the forward passes that one image still needs for its maps and metrics."""
     if record is None or record.detections is None:
         payload, boxes, passes = SweepPayload(), job.top, 1
     else:

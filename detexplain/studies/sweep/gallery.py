@@ -1,4 +1,4 @@
-"""A sweep's boxes on its page, each with every method's map side by side."""
+"""The gallery of a sweep's page, which shows every method's map of a box side by side."""
 
 import math
 from collections.abc import Callable
@@ -30,6 +30,7 @@ from detexplain.viz import overlay, wording
 
 
 def sweep_gallery(run: Run[SweepPayload, Any]) -> Gallery:
+    """Return the gallery, with an entry for each explained box."""
     entries = [
         GalleryEntry(
             record.image,
@@ -45,17 +46,17 @@ def sweep_gallery(run: Run[SweepPayload, Any]) -> Gallery:
     def open_image(image: ImageId) -> tuple[Photo, Callable[[int], Card]]:
         record = run.folder.read(image, maps=True)
         assert record is not None
-        return Photo.of(next(iter(record.maps.values()))), lambda box: _card(
-            run.manifest, record, box
-        )
+        photo = Photo.of(next(iter(record.maps.values())))
+        return photo, lambda box: _card(run.manifest, record, box)
 
     return Gallery(entries, open_image)
 
 
 def _card(manifest: Manifest, record: Record[SweepPayload], box: int) -> Card:
+    """Return the card of the box with this index, with a figure for each method."""
     target = record.payload.targets[box]
     names = {key: name for key, name in shown_names(manifest.methods).items() if key in record.maps}
-    # One frame for all, so that they can be compared.
+    # All maps get the same crop, so that they can be compared.
     frame = overlay.map_frame(record.maps[next(iter(names))][box].scene())
     return Card(
         title=f"{target.label} {target.confidence:.2f}",
@@ -74,16 +75,18 @@ def _figure(
     name: str,
     frame: np.ndarray,
 ) -> Figure:
-    explanation, options, settings = (
-        record.maps[key][box],
-        stored_options(manifest.methods[key]),
-        manifest.settings,
-    )
+    """Return one method's map of a box, with its metrics and the command that remakes it."""
+    explanation = record.maps[key][box]
+    options = stored_options(manifest.methods[key])
+    settings = manifest.settings
     metrics = record.payload.results[key].metrics.items()
     values = "; ".join(
-        f"{column_title(c)} {v[box]:.2f}" for c, v in metrics if not math.isnan(v[box])
+        f"{column_title(column)} {scores[box]:.2f}"
+        for column, scores in metrics
+        if not math.isnan(scores[box])
     )
-    method, command = find_method(options.method), None
+    method = find_method(options.method)
+    command = None
     if options.revision == method.revision:  # no command makes an earlier revision's map
         command = explain_box_command(
             manifest,

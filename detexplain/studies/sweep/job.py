@@ -1,4 +1,4 @@
-"""A sweep's work on one image: every method's maps, and every metric of them."""
+"""A sweep's work on one image: make every method's maps, and measure each with every metric."""
 
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,8 @@ from detexplain.studies.sweep.payload import Result, SweepPayload
 
 @dataclass(frozen=True)
 class SweepJob:
+    """The job that explains an image's best detections with each method, and scores the maps."""
+
     model: Detector
     methods: dict[str, Options]
     columns: tuple[str, ...]
@@ -37,13 +39,15 @@ class SweepJob:
         )
 
     def extend(self, record: Record[SweepPayload], image: LoadedImage) -> Record[SweepPayload]:
+        """Return the record with the maps and metrics that it lacks."""
         model, payload = self.model, record.payload
         targets = list(payload.targets) or best_detections(
             model, image.detect, self.top, self.threshold, self.classes
         )
         if not targets:
             return record
-        fractions, seed = step_fractions(self.steps), image_seed(self.seed, record.image)
+        fractions = step_fractions(self.steps)
+        seed = image_seed(self.seed, record.image)
         evaluators = {
             fill: MetricEvaluator(Probe(image, targets, fill), fractions, seed)
             for fill in {COLUMNS[column][1] for column in self.columns}
@@ -52,7 +56,7 @@ class SweepJob:
         for method, options in self.methods.items():
             if method not in maps:
                 if options.revision != find_method(options.method).revision:
-                    continue  # only its stored maps can be measured
+                    continue  # an earlier revision can't be run, so only its stored maps count
                 seeded = replace(options, seed=image_seed(options.seed, record.image))
                 explanations, total = explain_targets(
                     image,
@@ -78,6 +82,7 @@ class SweepJob:
 def _measured(
     result: Result, column: str, maps: list[Explanation], evaluators: dict[str, MetricEvaluator]
 ) -> Result:
+    """Return the result with one more metric column, and its curves if the metric has any."""
     metric, fill = COLUMNS[column]
     measured = [
         evaluators[fill].measure(index, explanation.heat, [metric])

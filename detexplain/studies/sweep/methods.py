@@ -21,7 +21,7 @@ _METHOD_KEYS = ("budget", "cap", "cells", "grid", "seed")
 
 
 def method_options(settings: SweepSettings) -> dict[str, Options]:
-    """By key. The control is always there, and comes last."""
+    """Return each chosen method's options by its key. The control is always added, last."""
     chosen = dict(_parse(text, settings) for text in settings.methods if text != CONTROL)
     if settings.cap is not None and not any(options.auto for options in chosen.values()):
         raise InputError("--cap limits --budget auto. Give both, or only a budget.")
@@ -29,7 +29,10 @@ def method_options(settings: SweepSettings) -> dict[str, Options]:
 
 
 def _parse(text: str, settings: SweepSettings) -> tuple[str, Options]:
-    """A name, then any settings of its own: "hsic:budget=1536:grid=10"."""
+    """Return the key and options of a method that is written like "hsic:budget=1536:grid=10".
+
+    Settings that follow the name override those of the whole sweep.
+    """
     name, *parts = text.split(":")
     given: dict[str, Any] = {}
     for key, _, value in (part.partition("=") for part in parts):
@@ -50,6 +53,7 @@ def _parse(text: str, settings: SweepSettings) -> tuple[str, Options]:
 
 
 def plain_name(key: str) -> str:
+    """Return a method's key without its "@revision" suffix."""
     return key.partition("@")[0]
 
 
@@ -58,7 +62,7 @@ def revision_of(key: str) -> int:
 
 
 def shown_names(keys: Iterable[str]) -> dict[str, str]:
-    """The name that users see for each of a run's keys."""
+    """Return the name that users see for each of a run's keys."""
     keys = list(keys)
     newest = {plain_name(key): key for key in sorted(keys, key=revision_of)}
     return {
@@ -68,7 +72,7 @@ def shown_names(keys: Iterable[str]) -> dict[str, str]:
 
 
 def stored_options(stored: Json) -> Options:
-    """An option that an earlier release lacked has its default."""
+    """Read a method's options from a manifest. Any that an older release lacked get defaults."""
     try:
         return Options(**stored)
     except TypeError as error:
@@ -76,6 +80,7 @@ def stored_options(stored: Json) -> Options:
 
 
 def method_conflicts(wanted: Manifest, stored: Manifest) -> list[str]:
+    """Return a message for each method whose wanted options differ from the stored ones."""
     conflicts = []
     for key in wanted.methods.keys() & stored.methods.keys():
         ours, theirs = (asdict(stored_options(m.methods[key])) for m in (wanted, stored))

@@ -1,4 +1,4 @@
-"""A sweep, from settings to a finished run folder."""
+"""Planning and running a sweep, from its settings to a finished run folder."""
 
 from dataclasses import asdict
 
@@ -21,8 +21,11 @@ from detexplain.studies.sweep.settings import SWEEP, SweepSettings
 
 
 class SweepPlan:
+    """A sweep whose settings have been checked, and which is ready to run."""
+
     def __init__(self, settings: SweepSettings) -> None:
-        columns, methods = chosen_columns(settings.metrics), method_options(settings)
+        columns = chosen_columns(settings.metrics)
+        methods = method_options(settings)
         self._setup = setup = Setup(settings, SweepPayload)
         self._job = job = SweepJob(
             model=setup.model,
@@ -63,21 +66,26 @@ class SweepPlan:
         return SweepRun(self._setup.folder.path, self._setup.samples)
 
     def _revision_to_use(self, key: str, options: Options) -> tuple[str, Options]:
-        """An earlier revision that has explained every chosen image is not done again."""
+        """Return the key and options of the revision of a method that this sweep should use.
+
+        If a stored earlier revision has explained every chosen image, with any budget and grid that
+        were asked for, it is kept. Otherwise the current revision is run.
+        """
         setup = self._setup
         stored = setup.folder.stored_manifest()
         others = [k for k in stored.methods if plain_name(k) == plain_name(key)] if stored else []
         if not stored or not others or key in others:
             return key, options
         earlier = max(others, key=revision_of)
-        theirs, settings = stored_options(stored.methods[earlier]), setup.settings
+        earlier_options = stored_options(stored.methods[earlier])
+        settings = setup.settings
         asked = [name for name in ("budget", "grid") if getattr(settings, name) is not None]
         records = (setup.folder.read(sample.id) for sample in setup.samples)
-        if all(getattr(options, name) == getattr(theirs, name) for name in asked) and all(
+        if all(getattr(options, name) == getattr(earlier_options, name) for name in asked) and all(
             record and (earlier in record.payload.results or not record.payload.targets)
             for record in records
         ):
-            return earlier, theirs
+            return earlier, earlier_options
         name = plain_name(key)
         notify(
             f"{name} has changed since this run began. Its stored results stay as "

@@ -15,6 +15,7 @@ _CONTROL_STYLES = {"box-prior": ("black", "--"), "random": ("0.55", ":")}
 
 
 def plot_curves(summary: SweepSummary) -> SavableFigure | None:
+    """Plot each method's mean deletion and insertion curves, or return None if there are none."""
     methods = summary.methods
     columns = [c for c in summary.metrics if any(m.metrics[c].curve for m in methods.values())]
     if not columns:
@@ -33,10 +34,10 @@ def plot_curves(summary: SweepSummary) -> SavableFigure | None:
 
 
 def plot_passes(summary: SweepSummary) -> SavableFigure | None:
+    """Plot each faithfulness metric against the passes per map, or return None with no data."""
     columns = [column for column in summary.metrics if column not in ("pointing", "energy")]
-    families: dict[
-        str, list[MethodResult]
-    ] = {}  # settings that differ in budget alone form one line
+    # Methods whose settings differ only in budget form one family, which is drawn as one line.
+    families: dict[str, list[MethodResult]] = {}
     for name, entry in summary.methods.items():
         if entry.cost.boxes:
             family = ":".join(part for part in name.split(":") if not part.startswith("budget="))
@@ -61,17 +62,22 @@ def plot_passes(summary: SweepSummary) -> SavableFigure | None:
 
 
 def _controls_last(methods: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """They have styles of their own, and so use up no colour."""
+    """Return the methods with the controls last, so that the controls use up no colour.
+
+    The controls have line styles of their own.
+    """
     return sorted(methods.items(), key=lambda pair: pair[0] in _CONTROL_STYLES)
 
 
 def _draw_family(
     axes: Axes, name: str, index: int, points: list[tuple[float, MetricResult]]
 ) -> None:
+    """Draw one family's means and intervals. A method that takes no pass is a horizontal line."""
     if not points:
         return
     colour, line = _CONTROL_STYLES.get(name, (PALETTE[index % len(PALETTE)], "-"))
-    passes, means = [count for count, _ in points], [value.mean or 0 for _, value in points]
+    passes = [count for count, _ in points]
+    means = [value.mean or 0 for _, value in points]
     if not passes[0]:
         axes.axhline(means[0], color=colour, linestyle=line, label=name)
         return
@@ -82,6 +88,7 @@ def _draw_family(
 
 
 def _panels(columns: Sequence[str]) -> tuple[SavableFigure, list[Axes]]:
+    """Return a new figure with a titled panel for each column."""
     across = 2 if len(columns) == 4 else min(len(columns), 3)
     down = -(-len(columns) // across)
     figure = SavableFigure((4.2 * across + 1.6, 3.3 * down), layout="constrained")
@@ -94,6 +101,7 @@ def _panels(columns: Sequence[str]) -> tuple[SavableFigure, list[Axes]]:
 
 
 def _with_legend(figure: SavableFigure) -> SavableFigure:
+    """Add one legend for the lines of all panels, and return the figure."""
     lines = {
         line.get_label(): line
         for axes in figure.axes

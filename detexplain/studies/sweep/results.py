@@ -1,4 +1,4 @@
-"""A sweep's run folder, for reading."""
+"""Reading a sweep's run folder."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -38,13 +38,15 @@ class SweepRun(Run[SweepPayload, SweepSummary]):
         return wording.sections(self.results, self.facts)
 
     def explanations(self, image: ImageId) -> dict[str, list[Explanation]]:
+        """Return an image's maps by the name of their method, with one map for each box."""
         names = shown_names(self.manifest.methods)
         return {names[key]: maps for key, maps in super().explanations(image).items()}
 
     def compare(self, first: str, second: str, metric: str, *, size: str | None = None) -> Json:
-        """`first` minus `second` on the boxes that both cover: mean, low, high and boxes.
+        """Return `first` minus `second` on the boxes that both methods cover.
 
-        `metric` is one of the run's, or "insertion-deletion". `size` is small, medium or large.
+        The keys are "mean", "low", "high" and "boxes". `metric` is one of the run's metrics, or
+        "insertion-deletion". `size` keeps only the small, medium or large boxes.
         """
         metrics = list(self.results.metrics)
         if "insertion" in metrics and "deletion" in metrics:
@@ -65,6 +67,7 @@ class SweepRun(Run[SweepPayload, SweepSummary]):
         return sweep_gallery(self)
 
     def write_extras(self) -> None:
+        """Write curves.png and passes.png, if there is anything to plot."""
         for name, plot in PLOTS.items():
             if figure := plot(self.results):
                 figure.write(self.path / name)

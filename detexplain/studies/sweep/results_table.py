@@ -1,4 +1,4 @@
-"""A sweep's results as one row for each box and method."""
+"""Building a sweep's table of results, with one row for each box and method."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,16 +22,17 @@ _SCHEMA = {
 
 
 def size_of_box(xyxy: Sequence[float]) -> str:
-    """In pixels of the original image."""
+    """Return "small", "medium" or "large" for a box in pixels of the original image."""
     return size_name(float(area(np.array(xyxy))) ** 0.5)
 
 
 def box_schema(columns: Sequence[str]) -> pa.Schema:
+    """Return the table's schema, with these metric columns after the fixed ones."""
     return pa.schema(_SCHEMA | dict.fromkeys(columns, pa.float64()))
 
 
 def box_rows(record: Record[SweepPayload], names: dict[str, str]) -> Iterator[Json]:
-    """A metric is NaN where it is undefined, and absent where it wasn't measured."""
+    """Yield one image's rows. A metric is NaN where undefined, and absent where not measured."""
     for box, target in enumerate(record.payload.targets):
         size = size_of_box(target.xyxy)
         for method, result in sorted(record.payload.results.items()):

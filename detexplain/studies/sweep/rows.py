@@ -20,9 +20,11 @@ class MetricResult(BoxMean):
 
 @dataclass(frozen=True)
 class MethodCost:
+    """How many images and boxes a method explained, and the passes and time that it took."""
+
     images: int
     boxes: int
-    passes: float | None  # behind one map
+    passes: float | None  # the mean number of forward passes that one map is computed from
     passes_per_image: float | None
     passes_per_box: float | None
     seconds_per_image: float | None
@@ -30,6 +32,8 @@ class MethodCost:
 
 @dataclass(frozen=True)
 class MethodResult:
+    """One method's options, cost and mean metrics."""
+
     options: Options
     cost: MethodCost
     metrics: dict[str, MetricResult]
@@ -55,6 +59,8 @@ class Winner:
 
 @dataclass(frozen=True, kw_only=True)
 class SweepSummary(StudySummary):
+    """Everything that a sweep reports, which is saved as summary.json."""
+
     boxes: int
     detector: dict[str, float] | None  # its AP and AP50, or a classifier's accuracy
     metrics: list[str]

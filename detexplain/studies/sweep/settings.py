@@ -10,8 +10,7 @@ from detexplain.runs.study import Study
 
 _METHODS = Flag(
     "Default: hsic-search,hsic,drise,kernelshap,random; box-prior is always added. Each may "
-    "have its own "
-    "settings, like hsic:budget=1536.",
+    "have its own settings, like hsic:budget=1536.",
     "A,B",
 )
 _METRICS = Flag(
@@ -22,6 +21,8 @@ _METRICS = Flag(
 
 
 class SweepSettings(MapOptions, RunSettings):
+    """The settings of `detexplain sweep`."""
+
     top: Annotated[Count | None, Field(le=100), TOP] = None
     methods: Annotated[Words, _METHODS] = ("hsic-search", "hsic", "drise", "kernelshap", "random")
     metrics: Annotated[Words, _METRICS] = (

@@ -1,4 +1,4 @@
-"""A sweep's records boiled down to means, intervals and paired differences."""
+"""Summarizing a sweep's records as means, intervals and paired differences."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -34,9 +34,14 @@ Columns = dict[str, np.ndarray]
 def summarize(
     manifest: Manifest, records: Iterable[Record[SweepPayload]]
 ) -> tuple[SweepSummary, pa.Table]:
-    """The summary and the table of boxes. Records are read one at a time, and not kept."""
+    """Return a sweep's summary and its table of boxes.
+
+    Records are read one at a time and not kept, which bounds the memory that a large sweep takes.
+    """
     metrics = [column for column in COLUMNS if column in manifest.metrics]
-    schema, names, batches, scored = box_schema(metrics), shown_names(manifest.methods), [], []
+    schema = box_schema(metrics)
+    names = shown_names(manifest.methods)
+    batches, scored = [], []
     curves: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # sums over boxes
     passes = 0
     for record in records:
@@ -71,7 +76,10 @@ def summarize(
 
 
 def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Winner]:
-    """For each faithfulness metric, the best method against its closest rival, paired by box."""
+    """Return each faithfulness metric's best method, tested against its closest rival.
+
+    The test is paired by box, and corrected for the numbers of methods and metrics.
+    """
     winners: list[Winner] = []
     for column in (metric for metric in metrics if metric not in ("pointing", "energy")):
         sign = -1 if column.startswith("deletion") else 1
@@ -89,7 +97,8 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Winner]:
         lead = paired_difference(rows[best], rows[second], column)
         level = ALPHA / (len(leads) * len(metrics))
         p_value = _lead_p(*_differences(rows[best], rows[second], column), sign, level)
-        # Any method could have come out best, and it must then beat every other.
+        # Any method could have come out best, so the p-value is corrected for their number. The
+        # winner must also lead every other method.
         p_value = min(p_value * len(leads), 1) if leads[best][second] > 0 else 1
         winners.append(Winner(column, best, second, lead, p_value))
     judged = []
@@ -103,6 +112,7 @@ def _winners(rows: dict[str, Columns], metrics: list[str]) -> list[Winner]:
 
 
 def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int, level: float) -> float:
+    """Return the one-sided p-value of a lead, from a test that flips the sign of whole images."""
     groups = np.unique(images, return_inverse=True)[1]
     leads = sign * np.bincount(groups, np.nan_to_num(differences))
     return swap_p(
@@ -111,9 +121,10 @@ def _lead_p(differences: np.ndarray, images: np.ndarray, sign: int, level: float
 
 
 def method_rows(table: pa.Table, method: str) -> Columns:
+    """Return one method's rows of the table, as an array for each column."""
     rows = table.filter(pa.array(table["method"].to_numpy() == method, pa.bool_()))
     columns = {name: rows[name].to_numpy() for name in rows.column_names}
-    # Nulls have become NaN, so note which were only unmeasured.
+    # NumPy turns nulls into NaN, so extra columns tell unmeasured values from undefined ones.
     nulls = {
         f"{name} unmeasured": rows[name].is_null().to_numpy() for name in COLUMNS if name in columns
     }
@@ -121,24 +132,23 @@ def method_rows(table: pa.Table, method: str) -> Columns:
 
 
 def paired_difference(ours: Columns, theirs: Columns, column: str) -> BoxMean:
-    """Ours minus theirs, on the boxes that both cover."""
+    """Return the mean and interval of `ours` minus `theirs`, on the boxes that both cover."""
     return mean_interval(*_differences(ours, theirs, column))
 
 
 def _differences(ours: Columns, theirs: Columns, column: str) -> tuple[np.ndarray, np.ndarray]:
-    """For each box that both cover, the difference and the image."""
+    """Return the difference on each box that both methods cover, and each such box's image."""
     a, b = (rows["image"] + " " + rows["box"].astype(str) for rows in (ours, theirs))
     _, first, second = np.intersect1d(a, b, return_indices=True)
     return ours[column][first] - theirs[column][second], ours["image"][first]
 
 
 def _cost(rows: Columns) -> MethodCost:
+    """Return one method's mean cost, from its rows of the table."""
     once = rows["box"] == 0  # an image's totals are repeated on each of its rows
     boxes, images = len(once), int(once.sum())
-    passes, seconds = (
-        int(rows["image_passes"][once].sum()),
-        float(rows["image_seconds"][once].sum()),
-    )
+    passes = int(rows["image_passes"][once].sum())
+    seconds = float(rows["image_seconds"][once].sum())
     if not boxes:
         return MethodCost(images, boxes, None, None, None, None)
     per_map = float(rows["passes"].mean())
@@ -148,12 +158,14 @@ def _cost(rows: Columns) -> MethodCost:
 def _metric(
     rows: Columns, control: Columns | None, column: str, summed_curves: np.ndarray | None
 ) -> MetricResult:
+    """Return one method's mean on one metric: overall, by box size and against the control."""
     values, images = rows[column], rows["image"]
-    mean, by_size = mean_interval(values, images), ((size, rows["size"] == size) for size in SIZES)
+    mean = mean_interval(values, images)
+    by_size = ((size, rows["size"] == size) for size in SIZES)
     return MetricResult(
         **vars(mean),
         undefined=int((np.isnan(values) & ~rows[f"{column} unmeasured"]).sum()),
         minus_box_prior=paired_difference(rows, control, column) if control else None,
-        by_size={size: mean_interval(values[of], images[of]) for size, of in by_size},
+        by_size={size: mean_interval(values[mask], images[mask]) for size, mask in by_size},
         curve=None if summed_curves is None else (summed_curves / mean.boxes).tolist(),
     )

@@ -1,4 +1,4 @@
-"""A sweep's summary in words and tables."""
+"""Presenting a sweep's summary as sections of text and tables."""
 
 from dataclasses import replace
 
@@ -27,6 +27,7 @@ _MEANINGS = {
 
 
 def column_title(column: str) -> str:
+    """Return a metric column's title, with its fill and an arrow toward better values."""
     metric, fill = COLUMNS[column]
     return (
         _TITLES[metric]
@@ -36,6 +37,7 @@ def column_title(column: str) -> str:
 
 
 def sections(summary: SweepSummary, facts: RunFacts) -> list[Section]:
+    """Return the verdicts, and then the tables of quality, the curves and the cost."""
     text = f"The model “{facts.model}”: {summary.boxes:,} boxes in {facts.images:,} images."
     detector = summary.detector or {}
     if "accuracy" in detector:
@@ -57,6 +59,7 @@ def sections(summary: SweepSummary, facts: RunFacts) -> list[Section]:
 
 
 def _verdict(winner: Winner) -> str:
+    """Say whether the best method on a metric significantly beats its closest rival."""
     lead, title = winner.difference, column_title(winner.metric)
     best, second = (
         f"{name} (a control drawn from the box alone)" if name == CONTROL else name
@@ -73,23 +76,18 @@ def _verdict(winner: Winner) -> str:
 
 
 def _metrics(methods: dict[str, MethodResult], summary: SweepSummary) -> list[Section]:
+    """Return the section that defines the metrics and charts their mean curves."""
     columns = summary.metrics
-    charts = [
-        Chart(
-            column_title(column),
-            f"share of pixels {'hidden' if column.startswith('deletion') else 'shown'}",
-            summary.fractions,
-            curves,
-        )
-        for column in columns
-        if (
-            curves := {
-                name: entry.metrics[column].curve or []
-                for name, entry in methods.items()
-                if entry.metrics[column].curve
-            }
-        )
-    ]
+    charts = []
+    for column in columns:
+        curves = {
+            name: entry.metrics[column].curve or []
+            for name, entry in methods.items()
+            if entry.metrics[column].curve
+        }
+        if curves:
+            axis = f"share of pixels {'hidden' if column.startswith('deletion') else 'shown'}"
+            charts.append(Chart(column_title(column), axis, summary.fractions, curves))
     lines = [
         f"{_TITLES[name]}: {_MEANINGS[name]}"
         for name in dict.fromkeys(COLUMNS[c][0] for c in columns)
@@ -99,6 +97,7 @@ def _metrics(methods: dict[str, MethodResult], summary: SweepSummary) -> list[Se
 
 
 def _cost(methods: dict[str, MethodResult]) -> Section:
+    """Return the table of each method's passes and time."""
     header = (
         "method",
         "images",
@@ -123,19 +122,16 @@ def _cost(methods: dict[str, MethodResult]) -> Section:
 
 
 def _quality(methods: dict[str, MethodResult], columns: list[str]) -> list[Section]:
+    """Return the tables of faithfulness, gain over the control, box size and location."""
     if not columns:
         return []
     text = "Means over boxes, with 95% intervals from resampling images."
-    if (
-        len(
-            {
-                entry.metrics[column].boxes + entry.metrics[column].undefined
-                for entry in methods.values()
-                for column in columns
-            }
-        )
-        > 1
-    ):
+    box_counts = {
+        entry.metrics[column].boxes + entry.metrics[column].undefined
+        for entry in methods.values()
+        for column in columns
+    }
+    if len(box_counts) > 1:
         text += " Not all cover the same boxes, so compare them by their paired differences."
     if undefined := sum(entry.metrics[c].undefined for entry in methods.values() for c in columns):
         text += f" Undefined values left out: {undefined}."
@@ -162,17 +158,13 @@ def _quality(methods: dict[str, MethodResult], columns: list[str]) -> list[Secti
         for name, entry in methods.items()
         if name != CONTROL
     ]
-    by_size = [
-        (
-            name,
-            size,
-            count(boxes, {"size": size}),
-            *(interval_text(entry.metrics[c].by_size[size]) for c in faithful),
-        )
-        for size in SIZES
-        for name, entry in methods.items()
-        if (boxes := max(entry.metrics[c].by_size[size].boxes for c in columns))
-    ]
+    by_size: list[tuple[str, ...]] = []
+    for size in SIZES:
+        for name, entry in methods.items():
+            boxes = max(entry.metrics[column].by_size[size].boxes for column in columns)
+            if boxes:
+                cells = [interval_text(entry.metrics[column].by_size[size]) for column in faithful]
+                by_size.append((name, size, count(boxes, {"size": size}), *cells))
     paired = "Paired by box. An interval that holds 0 shows no gain over the box alone."
     return [
         *table("Faithfulness", text, faithful, means(faithful)),
