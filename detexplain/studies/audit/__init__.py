@@ -1,1 +1,1 @@
-"""Whether a model can be trusted: what its validation score hides."""
+"""Auditing whether a model can be trusted, by testing for what its validation score hides."""

@@ -1,4 +1,7 @@
-"""False alarms on the user's own empty scenes, which a run inside the audit's folder holds."""
+"""Counting false alarms on the user's own empty scenes.
+
+The detections are stored as a separate run, in `backgrounds/` inside the audit's folder.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -21,12 +24,16 @@ from detexplain.stats.bootstrap import wilson
 from detexplain.viz.outlines import PREDICTED
 
 MOST_IMAGES = 500
-_SHOWN = 5
-_GRAVE, _NOTABLE = 0.2, 0.03  # shares of the photos, which the interval must lie above
+_SHOWN = 5  # pictures in the finding
+# The interval for the share of photos with a false alarm must lie above these for each severity.
+_GRAVE = 0.2  # "stop"
+_NOTABLE = 0.03  # "warn"
 
 
 @dataclass(frozen=True)
 class _DetectJob:
+    """A job that adds nothing to the detections that every run stores for an image."""
+
     model: Detector
 
     def is_done(self, record: Record[Any]) -> bool:
@@ -37,6 +44,8 @@ class _DetectJob:
 
 
 class Backgrounds:
+    """The check that runs the model on a folder of photos that hold no object."""
+
     def __init__(self, audit: Setup[Any], folder: Path) -> None:
         shared = {name: getattr(audit.settings, name) for name in ("workers", "ray", "seed")}
         settings = RunSettings(
@@ -47,20 +56,23 @@ class Backgrounds:
             threshold=audit.threshold,
             **shared,
         )
-        self._setup, self._job = Setup(settings, Payload), _DetectJob(audit.model)
+        self._setup = Setup(settings, Payload)
+        self._job = _DetectJob(audit.model)
         self._manifest = self._setup.manifest("backgrounds", None)
         self._setup.check(self._manifest)
 
     @property
     def pending(self) -> int:
+        """Return the number of photos that the model has yet to run on."""
         return len(self._setup.unfinished(self._job))
 
     def measure(self, evidence: Evidence, progress: bool) -> tuple[list[Finding | Checked], int]:
-        """Its results, and the passes behind them."""
+        """Run the model on the photos, and return the results and their forward passes."""
         setup = self._setup
         setup.start(self._manifest)
         setup.execute(self._job, setup.unfinished(self._job), "backgrounds", progress)
-        stored = [record for sample in setup.samples if (record := setup.read(sample.id))]
+        read = (setup.read(sample.id) for sample in setup.samples)
+        stored = [record for record in read if record]
         records = [record for record in stored if record.detections is not None]
         results: list[Finding | Checked] = [self._result(records, evidence)] if records else []
         if failed := [record for record in stored if record.error]:
@@ -69,6 +81,7 @@ class Backgrounds:
         return results, sum(record.passes for record in records)
 
     def _result(self, records: list[Record[Payload]], evidence: Evidence) -> Finding | Checked:
+        """Return a finding if any photo has a detection, or else what their absence shows."""
         model, threshold = self._setup.model, self._setup.threshold
         images = ((record, record.scored(model.labels).above(threshold)) for record in records)
         alarms = [(record, image) for record, image in images if len(image.detections)]
@@ -114,7 +127,10 @@ class Backgrounds:
 
 
 def _without_alarms(records: list[Record[Payload]], photos: str) -> Checked:
-    """Return what it means that no photo drew an alarm. Near-duplicates count once."""
+    """Return a pass if enough photos are free of false alarms, or else "not tested".
+
+    Near-duplicates count as one photo.
+    """
     scenes = len({record.group or (record.image,) for record in with_groups(records)})
     verdict = judge(share_effect(0, scenes), _GRAVE)
     if verdict.is_ruled_out:

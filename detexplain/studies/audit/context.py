@@ -1,6 +1,4 @@
-"""What every check of an audit works with: the run's objects, its photos, and a way to ask for
-passes.
-"""
+"""What every check of an audit works with: the objects, the photos and a trial runner."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,13 +22,17 @@ from detexplain.perturb.patches import in_pixels
 from detexplain.runs.record import Record, with_groups
 from detexplain.runs.setup import Setup
 from detexplain.runs.trials import TrialRunner
-from detexplain.studies.audit.subjects import Asked, Subject, balanced, subjects_of
+from detexplain.studies.audit.subjects import Asked, Subject, subjects_of
 from detexplain.studies.audit.survey import SurveyedPhoto, sample_picture, survey
 from detexplain.viz.outlines import PREDICTED, REGION
 
 
 class AuditContext:
-    """A check asks again for all that it asked before, so a resumed audit costs only the rest."""
+    """The objects and photos that the checks experiment on, with their budget of passes.
+
+    A resumed check asks again for all of its trials. Stored trials cost no forward pass, so a
+    resumed audit only pays for the rest.
+    """
 
     def __init__(
         self, setup: Setup[Any], records: Iterable[Record[Any]], runner: TrialRunner
@@ -38,7 +40,7 @@ class AuditContext:
         self.model, self.runner, self._setup = setup.model, runner, setup
         self._seed = setup.settings.seed
         self._samples: dict[ImageId, Sample] = {s.id: s for s in setup.dataset.samples}
-        # Near-duplicates are no further evidence, so only one image of each group is used.
+        # Near-duplicates are not independent evidence, so only one image of each group is used.
         independent: dict[object, Record[Any]] = {}
         for record in sorted(with_groups(records), key=lambda r: image_seed(self._seed, r.image)):
             independent.setdefault(record.group or (record.image,), record)
@@ -48,7 +50,7 @@ class AuditContext:
             for image, record in self.records.items()
         }
         self.picture = lru_cache(maxsize=64)(self._picture)
-        self.marked: set[str] = set()  # the classes whose photos' look may decide them
+        self.marked: set[str] = set()  # classes that the model may tell by their photos' look
         self.evidence = Evidence(setup.folder.path, "")
         self._last_pass = 0
 
@@ -59,25 +61,27 @@ class AuditContext:
 
     @property
     def passes_left(self) -> int:
+        """Return how many more forward passes the current check may make."""
         return self._last_pass - self.runner.passes
 
     def rng(self, purpose: str) -> np.random.Generator:
+        """Return a random generator that depends only on the run's seed and on `purpose`."""
         return np.random.default_rng(image_seed(self._seed, purpose))
 
     @cached_property
     def classes(self) -> list[str]:
-        """The classes to check: those with an object, unless --classes leaves them out."""
+        """Return the classes to check: those with an object, unless --classes leaves them out."""
         wanted = self._setup.classes
         return [label for label in self.labelled if not wanted or label in wanted]
 
     @cached_property
     def labelled(self) -> dict[str, list[Subject]]:
-        """For each class, the commonest first, its largest object in each image."""
+        """Return each class's largest object in each image, the commonest class first."""
         return self._largest(found_only=False)
 
     @cached_property
     def found(self) -> dict[str, list[Subject]]:
-        """For each class, the largest object that the model finds in each image."""
+        """Return each class's largest object that the model finds, in each image."""
         return defaultdict(list, self._largest(found_only=True))
 
     def without(self, label: str, count: int) -> list[Subject]:
@@ -88,7 +92,7 @@ class AuditContext:
 
     @cached_property
     def splits(self) -> dict[str, list[SurveyedPhoto]]:
-        """Measured photos of the training split, if there is one, and of the run's own images."""
+        """Return the measured photos of the training split, if any, and of the run's images."""
         own = []
         for image, record in self.records.items():
             size = record.size or (1, 1)
@@ -96,7 +100,7 @@ class AuditContext:
             own.append(replace(self._samples[image], truth=tuple(truth)))
         try:
             training = sorted(training_samples(self._setup), key=lambda s: image_seed(0, s.name))
-        except InputError:  # the checks of the data say why
+        except InputError:  # the data checks report why the training split can't be read
             training = []
         splits = {"training": survey(self.model, training), "validation": survey(self.model, own)}
         return {name: photos for name, photos in splits.items() if photos}
@@ -106,8 +110,12 @@ class AuditContext:
         return [outcomes[0] for outcomes in self.runner.run(asked)]
 
     def show(self, asked: Asked, caption: str, regions: Sequence[Corners] = ()) -> Picture:
-        """Save the picture of a trial as evidence, with what the model calls its first place."""
-        (image, trial), [outcome] = asked, self.outcomes([asked])
+        """Save a trial's edited image as evidence, captioned with the model's answer.
+
+        The answer is read at the trial's first place. Any `regions` are outlined as well.
+        """
+        image, trial = asked
+        [outcome] = self.outcomes([asked])
         picture = self.picture(image)
         boxes = np.array([trial.places[0].xyxy, *regions])
         boxes = moved_boxes(boxes, size_of(picture), trial.edits)
@@ -120,9 +128,11 @@ class AuditContext:
         return self.evidence.save(picture, f"{caption}: {said}", self.records[image].file, outlines)
 
     def _picture(self, image: ImageId) -> np.ndarray:
+        """Decode an image at the size at which it is edited."""
         return sample_picture(self.model, self._samples[image])
 
     def _largest(self, *, found_only: bool) -> dict[str, list[Subject]]:
+        """Return each class's largest object in each image, optionally among the found only."""
         by_class = defaultdict(list)
         for objects in self.objects.values():
             largest = {s.label: s for s in objects[::-1] if s.found or not found_only}

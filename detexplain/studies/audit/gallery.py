@@ -1,4 +1,4 @@
-"""An audit's boxes on its page: the missed objects of any class that the model hardly finds."""
+"""The gallery of an audit's page: the missed objects of classes that the model hardly finds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,7 +25,8 @@ def missed_gallery(run: Run[Payload, Any], findings: Sequence[Finding]) -> Galle
             image = record.scored(run.manifest.model.labels)
             missed = image.counted & (image.found_at <= run.manifest.threshold)
             for index in np.flatnonzero(missed).tolist():
-                if (box := image.truth[index]).label in weak:
+                box = image.truth[index]
+                if box.label in weak:
                     tags = *HARDLY_FOUND.items(), ("true class", box.label)
                     entries.append(GalleryEntry(record.image, Target(box.xyxy, box.label), tags))
 

@@ -1,4 +1,4 @@
-"""An audit, from settings to a finished run folder."""
+"""Planning and running an audit, from its settings to a finished run folder."""
 
 import sys
 from collections.abc import Iterable
@@ -18,10 +18,12 @@ from detexplain.studies.audit.results import Audit
 from detexplain.studies.audit.settings import AUDIT, AuditSettings
 from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, MOST_PASSES, CheckResult
 
-_OTHER_SECONDS = 0.005  # beside each pass, for reading, editing and storing
+_OTHER_SECONDS = 0.005  # the time to read, edit and store an image, on top of its forward pass
 
 
 class AuditPlan:
+    """An audit whose settings have been checked, and which is ready to run."""
+
     def __init__(self, settings: AuditSettings) -> None:
         names = (DATA, *CHECKS)
         for name in settings.checks:
@@ -31,8 +33,8 @@ class AuditPlan:
             raise InputError(f"--checks names no check. Choose from: all, {', '.join(names)}.")
         if settings.backgrounds and not settings.backgrounds.is_dir():
             raise InputError(f"{settings.backgrounds} is not a folder. Check --backgrounds.")
-        self._settings, self._setup = settings, Setup(settings, Payload)
-        setup = self._setup
+        self._settings = settings
+        self._setup = setup = Setup(settings, Payload)
         if settings.annotations is not None and setup.is_whole:
             setup.dataset.check_scorable()
         if settings.backgrounds and setup.model.is_classifier:
@@ -48,6 +50,7 @@ class AuditPlan:
         return self._setup.describe(self._plan())
 
     def _plan(self) -> str:
+        """Describe the most work that is left, and about how long it will take."""
         setup = self._setup
         records = [setup.read(sample.id) for sample in setup.samples]
         images = sum(record is None or record.detections is None for record in records)
@@ -66,6 +69,7 @@ class AuditPlan:
         )
 
     def run(self, progress: bool) -> Audit:
+        """Detect on every image, and then run the checks unless other shards are unfinished."""
         setup, settings = self._setup, self._settings
         plan = self._plan() if progress else ""
         setup.start(self._manifest)
@@ -84,7 +88,10 @@ class AuditPlan:
         return Audit(settings.out, setup.samples, settings.fail_on)
 
     def _forget_results(self) -> None:
-        """Drop the last command's verdicts. Its passes stay, so reaching them again is quick."""
+        """Drop the last command's verdicts, and the pictures of checks that won't run again.
+
+        The stored trials stay, so reaching the same verdicts again is quick.
+        """
         folder = self._setup.folder
         folder.drop_details([ALARMS, *CHECKS])
         outdate_data_facts(folder)
@@ -93,6 +100,7 @@ class AuditPlan:
             Evidence(folder.path, name).keep_only([])
 
     def _check_data(self, progress: bool) -> None:
+        """Run the checks of the data, and count false alarms on any background photos."""
         if DATA in self._checks:
             gather_data_facts(self._setup, progress)
         if self._backgrounds:
@@ -101,6 +109,7 @@ class AuditPlan:
             self._store(ALARMS, results, evidence, CheckResult(passes=passes))
 
     def _check_model(self, work: Work, progress: bool) -> None:
+        """Run each chosen check of the model, within its share of the passes."""
         setup = self._setup
         waiting = [name for name in self._checks if name in CHECKS]
         if not waiting:
@@ -132,6 +141,7 @@ class AuditPlan:
         evidence: Evidence,
         stored: CheckResult,
     ) -> None:
+        """Store a check's results in the manifest, and delete the pictures that none uses."""
         results = list(results)
         stored.findings = [result for result in results if isinstance(result, Finding)]
         stored.checked = [result for result in results if isinstance(result, Checked)]

@@ -1,4 +1,7 @@
-"""Properties of a photo that a camera or a source may give to all its photos of one class."""
+"""Measuring photo properties, such as colour cast or sharpness, that a camera or source sets.
+
+If one class was photographed with its own camera, these properties can give that class away.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,18 +14,22 @@ from detexplain.core.frame import size_of
 from detexplain.perturb.adjustments import radius
 from detexplain.perturb.patches import Patch, hidden_mask
 
-_LEAST_SURROUNDINGS = 0.15  # of the photo; with less, all of it is measured
+_LEAST_SURROUNDINGS = 0.15  # with a smaller share outside the boxes, the whole photo is measured
 
 
 @dataclass(frozen=True)
 class Direction:
-    words: str  # for photos that lie this way
+    """One direction in which a property can differ, and the edit that moves a photo that way."""
+
+    words: str  # describes photos that differ in this direction, such as "darker"
     adjustment: str
     strengths: tuple[float, ...]  # from slight to extreme
 
 
 @dataclass(frozen=True)
 class Property:
+    """A measurable property of a photo, with the augmentation that would vary it in training."""
+
     name: str
     lower: Direction
     higher: Direction
@@ -30,6 +37,7 @@ class Property:
 
 
 def _by_factor(name: str, adjustment: str, low: str, high: str, augmentation: str) -> Property:
+    """Return a property that one adjustment raises by a factor, and lowers by its inverse."""
     factors = (1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
     lower = Direction(low, adjustment, tuple(1 / factor for factor in factors))
     return Property(name, lower, Direction(high, adjustment, factors), augmentation)
@@ -60,11 +68,16 @@ PROPERTIES = (
 
 
 def measure(picture: np.ndarray, boxes: Sequence[Corners]) -> dict[str, float]:
-    """Each as a logarithm. Outside the boxes, since a moth may really be orange."""
+    """Return the logarithm of each property of a picture, by name.
+
+    All but the vignette are measured outside the boxes, since an object's own look is no fault of
+    the camera: a moth may really be orange.
+    """
     around = ~hidden_mask([Patch(box) for box in boxes], size_of(picture))
     if around.mean() < _LEAST_SURROUNDINGS:
         around[:] = True
-    mask, grey = around.view(np.uint8), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    mask = around.view(np.uint8)
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
 
     def mean(values: np.ndarray) -> float:
         return cv2.mean(values, mask)[0]

@@ -1,4 +1,4 @@
-"""An audit's run folder, for reading."""
+"""Reading an audit's run folder."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +30,7 @@ _SCHEMA = pa.schema(
 
 
 class Audit(Run[Payload, AuditSummary]):
-    """`boxes` has a row for each picture of each finding."""
+    """An audit's results. `boxes` has a row for each picture of each finding."""
 
     payload = Payload
 
@@ -42,7 +42,10 @@ class Audit(Run[Payload, AuditSummary]):
 
     @property
     def rejected(self) -> bool:
-        """Whether a finding is as grave as `fail_on`, or no test of the model could be made."""
+        """Return whether the model fails the `fail_on` gate, if one was given.
+
+        It fails if a finding is at least that severe, or if no test of the model could be made.
+        """
         is_untested = self._fail_on is not None and self.results.model_tested is False
         return is_untested or is_as_grave(self.results.findings, self._fail_on)
 
@@ -73,7 +76,9 @@ class Audit(Run[Payload, AuditSummary]):
         return missed_gallery(self, self.results.findings)
 
     def _figures(self) -> str:
-        results, text = self.results, f"{self.facts.model} on {counted(self.facts.images, 'image')}"
+        """Return a sentence with the model's overall score, or say that there are no labels."""
+        results = self.results
+        text = f"{self.facts.model} on {counted(self.facts.images, 'image')}"
         if results.accuracy is not None:
             return f"{text}: accuracy {results.accuracy:.1%}."
         if results.overview.ap50.mean is not None:
@@ -103,6 +108,7 @@ def _verdict(results: AuditSummary) -> str:
 
 
 def _rows(findings: Sequence[Finding]) -> Iterator[Json]:
+    """Yield a table row for each picture of each finding."""
     for finding in findings:
         for picture in finding.pictures:
             row = {"kind": finding.kind, "severity": finding.severity, "file": picture.image}
@@ -111,8 +117,9 @@ def _rows(findings: Sequence[Finding]) -> Iterator[Json]:
 
 
 def _limits(limits: Sequence[Limit]) -> Section:
-    """Return each condition's curve, beside its pictures."""
-    conditions, panels = {condition.name: condition for condition in CONDITIONS}, []
+    """Return the section with each condition's curve of lost objects, beside its pictures."""
+    conditions = {condition.name: condition for condition in CONDITIONS}
+    panels = []
     for limit in limits:
         condition = conditions[limit.condition]
         ticks = [f"{strength:g}" for strength in (condition.none, *limit.strengths)]

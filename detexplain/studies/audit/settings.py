@@ -9,6 +9,8 @@ from detexplain.runs.study import Study
 
 
 class AuditSettings(RunSettings):
+    """The settings of `detexplain audit`."""
+
     checks: Annotated[
         Words, Flag("all (default), or some of data, surroundings, appearance and limits.", "A,B")
     ] = ("all",)

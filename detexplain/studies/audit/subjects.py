@@ -17,7 +17,7 @@ from detexplain.runs.record import Record
 CENTRE: Corners = (0.2, 0.2, 0.8, 0.8)  # where a classifier's object is taken to be
 _SURE = 0.5  # the confidence at which a detection stands in for a label
 
-Asked = tuple[ImageId, Trial]
+Asked = tuple[ImageId, Trial]  # a trial, with the image to run it on
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,23 @@ class Subject:
 
     @property
     def box(self) -> Corners:
-        """Its box, in fractions of the image."""
+        """Return the object's box, in fractions of the image."""
         return self.place.xyxy
 
     def trial(self, *edits: Edit) -> Asked:
-        """Return the trial that reads this object after these edits."""
+        """Return the trial that applies these edits, and reads the outcome at this object."""
         return self.image, Trial(edits, (self.place,))
 
 
 def subjects_of(record: Record[Any], model: Detector, threshold: float) -> list[Subject]:
-    """Return an image's objects, the largest first. Without labels, they are its sure detections."""
+    """Return an image's objects, the largest first.
+
+    If the image has no labels, the model's confident detections stand in for them.
+    """
     assert record.detections is not None
     assert record.size is not None
-    shown, truth = record.detections.above(threshold), record.truth
+    shown = record.detections.above(threshold)
+    truth = record.truth
     if truth is None:
         sure = shown.above(_SURE)
         pairs = zip(sure.xyxy, sure.classes, strict=True)

@@ -1,4 +1,4 @@
-"""An audit's summary, from its records and the results that its checks stored."""
+"""Building an audit's summary from its records and the results that its checks stored."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,15 +18,17 @@ from detexplain.studies.audit.checks.limits import Limit
 from detexplain.studies.audit.gallery import HARDLY_FOUND
 from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, CheckResult
 
-_HARDLY = 0.15  # a recall
+_HARDLY = 0.15  # a class with a lower recall than this counts as hardly found
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSummary(VerdictSummary):
+    """Everything that an audit reports, which is saved as summary.json."""
+
     overview: Overview
-    accuracy: float | None  # a classifier's
+    accuracy: float | None  # only for a classifier
     limits: list[Limit]
-    twins: list[Leak]
+    twins: list[Leak]  # images that leak between the training split and the run's images
     # Whether any test of the model itself gave a verdict. None if --checks asked for no such test.
     model_tested: bool | None
     scene_notes: list[str]
@@ -40,16 +42,18 @@ class AuditSummary(VerdictSummary):
 
 
 def summarize(manifest: Manifest, finished: Iterable[Record[Payload]]) -> AuditSummary:
-    """Put together the verdict of the run's last command."""
-    records, threshold = with_groups(finished), manifest.threshold
+    """Return the summary of the run's last command, from the results that are still current."""
+    records = with_groups(finished)
+    threshold = manifest.threshold
     board = Scoreboard([record.scored(manifest.model.labels) for record in records])
     stored = {
         name: CheckResult.model_validate(manifest.details[name])
         for name in (ALARMS, *CHECKS)
         if name in manifest.details
     }
-    now = "", records_digest(records)
-    current = {name: result for name, result in stored.items() if result.records in now}
+    # A result with an empty digest does not depend on the records, so it is always current.
+    valid_digests = "", records_digest(records)
+    current = {name: result for name, result in stored.items() if result.records in valid_digests}
     asked = {name for request in manifest.requests for name in request["checks"]}
     results: list[Finding | Checked] = [*swapped_names(board, threshold)]
     results = (
@@ -68,7 +72,8 @@ def summarize(manifest: Manifest, finished: Iterable[Record[Payload]]) -> AuditS
         result.findings or any(check.status != "not tested" for check in result.checked)
         for result in of_the_model
     )
-    facts, is_labelled = current_facts(manifest, records), any(r.truth is not None for r in records)
+    facts = current_facts(manifest, records)
+    is_labelled = any(record.truth is not None for record in records)
     top_1 = accuracy(board.images) if manifest.model.is_classifier else None
     return AuditSummary(
         findings=findings,
@@ -86,7 +91,7 @@ def summarize(manifest: Manifest, finished: Iterable[Record[Payload]]) -> AuditS
 def _left_out(
     asked: set[str], current: Mapping[str, CheckResult], is_classifier: bool
 ) -> Iterator[Checked]:
-    """Yield each check that was not asked for, or whose results are of other data."""
+    """Yield "not tested" for each check that was not asked for, or whose data has changed."""
     for name in (DATA, *CHECKS):
         if name not in asked:
             yield not_tested(name, f"{name}, which --checks left out.")
@@ -98,7 +103,7 @@ def _left_out(
 
 
 def _weak_classes(board: Scoreboard, threshold: float) -> Iterator[Finding]:
-    """Yield the classes that the model hardly finds, which the other checks can't judge."""
+    """Yield a finding on the classes that the model hardly finds, which no check can judge."""
     weak = {}
     for label in board.classes:
         chosen = board.object_class == label

@@ -1,4 +1,4 @@
-"""A sample of a split's photos, measured once, in which the data itself may show a cue or a mark."""
+"""Measuring a sample of a split's photos, so that checks can look for shortcuts in the data."""
 
 import warnings
 from collections import defaultdict
@@ -23,15 +23,17 @@ from detexplain.studies.audit.properties import measure
 from detexplain.system.threads import usable_cores
 
 THUMBNAIL = 64  # pixels a side
-_MOST_PHOTOS = 400  # of one split
+_MOST_PHOTOS = 400  # per split
 _MEASURED_SIDE = 640
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyedPhoto:
+    """A labelled photo, reduced to the thumbnail and measurements that the checks compare."""
+
     sample: Sample
     size: Size
-    boxes: list[Corners]  # of its objects, in fractions of the photo
+    boxes: list[Corners]  # the objects' boxes, in fractions of the photo
     labels: frozenset[str]
     thumbnail: np.ndarray  # RGB, stretched to a square
     properties: dict[str, float]
@@ -40,7 +42,7 @@ class SurveyedPhoto:
 
 def sample_picture(model: Detector, sample: Sample) -> np.ndarray:
     """Decode a sample at the size at which it is edited."""
-    with warnings.catch_warnings(action="ignore", category=Notice):  # the run has given them
+    with warnings.catch_warnings(action="ignore", category=Notice):  # the run has shown them
         return working_picture(model, sample.pixels(model.levels))
 
 
@@ -52,7 +54,7 @@ def measured(picture: np.ndarray, boxes: Sequence[Corners]) -> dict[str, float]:
 def survey(model: Detector, samples: Iterable[Sample]) -> list[SurveyedPhoto]:
     """Measure up to 400 labelled photos, balanced by class. Near-duplicates count once.
 
-    A photo that can't be read is passed over, since the checks of the data report it.
+    A photo that can't be read is skipped, since the data checks report it.
     """
 
     def read(sample: Sample) -> SurveyedPhoto | None:

@@ -1,4 +1,4 @@
-"""The checks that make passes, in the order that they run."""
+"""The table of checks that run the model on edited images, in the order that they run."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,19 +10,22 @@ from detexplain.studies.audit.checks import appearance, limits, surroundings
 from detexplain.studies.audit.checks.limits import Limit
 from detexplain.studies.audit.context import AuditContext
 
-MOST_PASSES = 3000  # of all checks together, beside one for each image
+MOST_PASSES = 3000  # for all checks together, on top of the first pass on each image
 DATA, ALARMS = "data", "alarms"
 
 
 @dataclass(frozen=True)
 class Check:
+    """A check of the model, with its budget of forward passes."""
+
     run: Callable[[AuditContext], Iterator[Finding | Checked | Limit]]
-    passes: int  # the most that it takes
-    reserved: int  # for it, that earlier checks must leave
+    passes: int  # the most passes that the check may make
+    reserved: int  # the passes that earlier checks must leave for this one
 
 
 CHECKS = {
-    # First, since a class that the look of its photos decides can't pass the next check.
+    # This runs first, because a class that the model tells by the look of its photos must not pass
+    # the check of its surroundings.
     "appearance": Check(appearance.check, passes=800, reserved=0),
     "surroundings": Check(surroundings.check, passes=1800, reserved=1500),
     "limits": Check(limits.check, passes=2000, reserved=800),
@@ -30,10 +33,10 @@ CHECKS = {
 
 
 class CheckResult(BaseModel):
-    """As the run's manifest keeps it, so that a run opens without its images."""
+    """A check's results as the manifest stores them, so that a run opens without its images."""
 
-    records: str = ""  # a digest of those that it is of
+    records: str = ""  # a digest of the records that the check ran on
     findings: list[Finding] = []
     checked: list[Checked] = []
     limits: list[Limit] = []
-    passes: int = 0  # beside those that the records count
+    passes: int = 0  # forward passes that no record counts

@@ -1,1 +1,1 @@
-"""A module for each check of an audit that makes passes."""
+"""The audit's checks that run the model on edited images, and their helpers."""

@@ -1,7 +1,9 @@
 """Checking whether the model tells a class by the look of its photos.
 
 If one species was shot with a camera whose whites are blue, a network may call any bluish photo
-that species. A finding needs both halves: the mark in the data, and confidences that move with it.
+that species. A property that sets one class's photos apart like this is called a mark. To show that
+the model uses one takes both the mark in the data, and confidences that change when the mark is
+added or removed.
 """
 
 from collections import defaultdict
@@ -31,28 +33,37 @@ from detexplain.studies.audit.survey import measured
 
 _CHECK = "appearance"
 _MOST_CLASSES = 30
-_WORTH_A_TEST, _STRONG, _PLAIN = 0.75, 0.85, 0.9  # AUCs of a mark
-_FIRST, _SUBJECTS = 18, 32  # objects on each side
+# These three are AUCs with which a mark separates a class's photos from the rest.
+_WORTH_A_TEST = 0.75
+_STRONG = 0.85
+_PLAIN = 0.9  # a mark this clear is reported even if no edit can undo it
+_FIRST = 18  # the objects in a test's first round, which is enough if it rules the effect out
+_SUBJECTS = 32  # the most objects in a test
 _PASSES = 4 * _SUBJECTS + 2
-_LEAST_OF_STRONG, _LEAST_OF_WEAK = 0.1, 0.2  # the change in confidence that counts, by the mark
-_GRAVE = 0.15
-_LEVEL = 0.005  # which allows for both sides of several marks
-_LEAST_REACH = 2 / 3  # of the difference in the data. Sharpening undoes only half of a blur
+_LEAST_OF_STRONG = 0.1  # the least change in confidence that counts, for a strong mark
+_LEAST_OF_WEAK = 0.2  # and for a weaker mark
+_GRAVE = 0.15  # a strong mark that changes the confidence this much is a "stop"
+_LEVEL = 0.005  # the significance level, lowered because several marks are each tested both ways
+# An edit undoes a mark if it covers this share of the difference in the data. Sharpening falls
+# short, since it undoes only half of a blur.
+_LEAST_REACH = 2 / 3
 
 
 @dataclass(frozen=True)
 class Shift:
-    """Objects under an edit, and under the opposite edit, which is its control."""
+    """The effect of an edit on some objects, measured against the opposite edit as a control."""
 
     subjects: list[Subject]
     edit: Adjust
     outcomes: list[Outcome]
-    gains: np.ndarray  # in the confidence of the class that each object is pushed toward
+    gains: np.ndarray  # each object's gain in confidence for the class that it is pushed toward
     verdict: Verdict
 
 
 @dataclass(frozen=True)
 class TriedMark:
+    """A mark, with the results of adding it to other classes and removing it from its own."""
+
     mark: Mark
     others: Shift  # the other classes, made to look like the marked one
     own: Shift  # the marked class, made to look like the others
@@ -60,19 +71,24 @@ class TriedMark:
 
     @property
     def is_used(self) -> bool:
+        """Return whether the model's confidence follows the mark, in either test."""
         return self.others.verdict.is_present or self.own.verdict.is_present
 
     @property
     def strongest(self) -> Shift:
+        """Return whichever of the two tests had the larger effect."""
         return max(self.others, self.own, key=lambda shift: shift.verdict.effect.size)
 
 
 def check(audit: AuditContext) -> Iterator[Finding | Checked]:
+    """Measure each class's marks, test the clearest on the model, and yield the results."""
     marks = {label: measure_marks(audit, label) for label in audit.classes[:_MOST_CLASSES]}
-    every = [mark for its_marks in marks.values() for mark in its_marks]
-    worth = [m for m in every if _is_real(m, len(every)) and m.apart.fewest >= LEAST_PHOTOS]
+    all_marks = [mark for its_marks in marks.values() for mark in its_marks]
+    worth_testing = [
+        m for m in all_marks if _is_real(m, len(all_marks)) and m.apart.fewest >= LEAST_PHOTOS
+    ]
     tested: dict[Mark, TriedMark] = {}
-    for mark in sorted(worth, key=lambda mark: -mark.apart.auc):
+    for mark in sorted(worth_testing, key=lambda mark: -mark.apart.auc):
         if audit.passes_left >= _PASSES:
             tested[mark] = _test(audit, mark)
     findings = list(_findings(audit, list(tested.values())))
@@ -83,15 +99,19 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked]:
 
 
 def _is_real(mark: Mark, marks: int) -> bool:
-    """Return whether a mark is beyond chance, and may be strong enough for a model to learn."""
+    """Return whether a mark is significant, and may be strong enough for a model to learn.
+
+    `marks` is the number of marks that were measured, for the multiple-comparison correction.
+    """
     may_be_strong = mark.apart.auc >= _WORTH_A_TEST or mark.apart.high >= _STRONG
     return may_be_strong and mark.apart.p_value <= ALPHA / (2 * marks)
 
 
 def _test(audit: AuditContext, mark: Mark) -> TriedMark:
-    """Give the mark to objects of the other classes, and take it from those of its own."""
+    """Add the mark to objects of the other classes, and remove it from its own class's."""
     label = mark.label
-    others, own = audit.without(label, _SUBJECTS), audit.labelled[label][:_SUBJECTS]
+    others = audit.without(label, _SUBJECTS)
+    own = audit.labelled[label][:_SUBJECTS]
     toward, _ = _calibrated(audit, mark, mark.directions[0], others or own)
     away, reach = _calibrated(audit, mark, mark.directions[1], own)
     least = _LEAST_OF_STRONG if mark.apart.auc >= _STRONG else _LEAST_OF_WEAK
@@ -99,6 +119,7 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
     def shift(
         subjects: list[Subject], edit: Adjust, control: Adjust, read: Callable[[Outcome], float]
     ) -> Shift:
+        """Compare an edit with its control, on more objects unless the first rule it out."""
         for count in (_FIRST, _SUBJECTS):
             outcomes = audit.outcomes([subject.trial(edit) for subject in subjects[:count]])
             controls = audit.outcomes([subject.trial(control) for subject in subjects[:count]])
@@ -108,7 +129,7 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
                 break
         return Shift(subjects[:count], edit, outcomes, values[0] - values[1], verdict)
 
-    # Both sides read a rise in confidence, which an edit that merely spoils the photo doesn't give.
+    # Both tests look for a rise in confidence, which merely spoiling the photo would not cause.
     return TriedMark(
         mark,
         shift(others, toward, away, lambda outcome: outcome.support(label)),
@@ -120,7 +141,10 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
 def _calibrated(
     audit: AuditContext, mark: Mark, direction: Direction, subjects: Sequence[Subject]
 ) -> tuple[Adjust, float]:
-    """Return an edit as strong as the difference in the data, and the share of it that it reaches."""
+    """Return an edit as strong as the difference in the data, and how much of it is reached.
+
+    The second value is a share, which is under 1 if even the strongest edit falls short.
+    """
     changes = []
     for subject in subjects[:5]:
         picture = audit.picture(subject.image)
@@ -129,7 +153,8 @@ def _calibrated(
         pictures = [picture, *(edit.apply(picture) for edit in edits)]
         values = np.array([measured(one, boxes)[mark.trait.name] for one in pictures])
         changes.append(np.abs(values[1:] - values[0]))
-    reached, wanted = np.maximum.accumulate(np.median(changes, axis=0)), abs(mark.difference)
+    reached = np.maximum.accumulate(np.median(changes, axis=0))
+    wanted = abs(mark.difference)
     strength = round(float(np.interp(wanted, reached, direction.strengths)), 3)
     return Adjust(direction.adjustment, strength), min(float(reached[-1]) / wanted, 1)
 
@@ -149,11 +174,17 @@ def _findings(audit: AuditContext, tested: list[TriedMark]) -> Iterator[Finding]
 
 
 def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -> Finding:
-    mark, label, others, own = tested.mark, tested.mark.label, tested.others, tested.own
+    """Return the finding for a mark that the model uses.
+
+    `opposite` lists the classes whose photos differ the other way in the same property.
+    """
+    mark, others, own = tested.mark, tested.others, tested.own
+    label = mark.label
     rivals = f" from {names_in_words(opposite)}" if opposite else ""
     text = f"It tells {label}{rivals} partly by the look of the photo. The {mark.in_words}."
     if others.verdict.is_present:
-        effect, count = others.verdict.effect, sum(o.wins(label) for o in others.outcomes)
+        effect = others.verdict.effect
+        count = sum(outcome.wins(label) for outcome in others.outcomes)
         text += (
             f" When {effect.units} objects of other classes are made as much "
             f"{mark.directions[0].words}, their confidence as {label} rises by {effect.size:.2f}, "
@@ -180,13 +211,12 @@ def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -
 
 
 def _lasting_finding(audit: AuditContext, tested: TriedMark) -> Finding:
+    """Return the warning for a clear mark that no edit undoes, so that its use is unknown."""
     mark, others = tested.mark, tested.others
-    effect, lost = (
-        others.verdict.effect,
-        sum(
-            subject.found and not outcome.wins(subject.label)
-            for subject, outcome in zip(others.subjects, others.outcomes, strict=True)
-        ),
+    effect = others.verdict.effect
+    lost = sum(
+        subject.found and not outcome.wins(subject.label)
+        for subject, outcome in zip(others.subjects, others.outcomes, strict=True)
     )
     return Finding(
         kind="appearance",
@@ -194,8 +224,7 @@ def _lasting_finding(audit: AuditContext, tested: TriedMark) -> Finding:
         text=(
             f"The {mark.in_words}. No edit undoes that, so it is not known whether it finds "
             f"{mark.label} in other photos. When {effect.units} objects of other classes are made "
-            "as "
-            f"much {mark.directions[0].words}, {lost} are lost, and their confidence as "
+            f"as much {mark.directions[0].words}, {lost} are lost, and their confidence as "
             f"{mark.label} changes by {effect.size:+.2f}."
         ),
         action=f"Try it on photos of {mark.label} that were taken like the rest. {_action(mark)}",
@@ -207,6 +236,7 @@ def _lasting_finding(audit: AuditContext, tested: TriedMark) -> Finding:
 
 
 def _action(mark: Mark) -> str:
+    """Return the advice for keeping a mark out of training."""
     return (
         "Photograph every class with the same cameras and light, or train with strong "
         f"{mark.trait.augmentation} augmentation."
@@ -214,6 +244,7 @@ def _action(mark: Mark) -> str:
 
 
 def _figures(tested: TriedMark) -> dict[str, object]:
+    """Return the numbers behind a finding on a mark, for its JSON."""
     return {
         "property": tested.mark.trait.name,
         "auc": tested.mark.apart.auc,
@@ -223,7 +254,7 @@ def _figures(tested: TriedMark) -> dict[str, object]:
 
 
 def _pictures(audit: AuditContext, tested: TriedMark, shift: Shift) -> list[Picture]:
-    """Return the two objects that the edit moved most, each before and after it."""
+    """Return pictures of the two objects that the edit affected most, before and after it."""
     direction = tested.mark.directions[shift is tested.own]
     return [
         picture
@@ -236,7 +267,11 @@ def _pictures(audit: AuditContext, tested: TriedMark, shift: Shift) -> list[Pict
 
 
 def _ruling_out(mark: Mark, tested: TriedMark | None) -> list[Verdict]:
-    """Return the verdicts that must rule a mark out: in the data, or else on the model."""
+    """Return the verdicts that must all be "ruled out" for a mark to pass.
+
+    These are the tests on the model if it uses the mark, or if the data leaves the mark open and an
+    edit can undo it. Otherwise the verdict on the data decides.
+    """
     apart = mark.apart
     in_data = judge(Effect(apart.auc, apart.low, apart.high, apart.fewest), _STRONG)
     if tested and (tested.is_used or (tested.is_undone and not in_data.is_ruled_out)):
@@ -248,7 +283,8 @@ def _checked(
     audit: AuditContext, marks: dict[str, list[Mark] | None], tested: dict[Mark, TriedMark]
 ) -> Iterator[Checked]:
     """Yield what passed, and one line for each reason that a class could not be tested."""
-    by_reason, clear = defaultdict(list), dict[str, list[Verdict]]()
+    by_reason = defaultdict(list)
+    clear: dict[str, list[Verdict]] = {}
     for label, its_marks in marks.items():
         verdicts = {mark: _ruling_out(mark, tested.get(mark)) for mark in its_marks or ()}
         open_marks = [m for m, its in verdicts.items() if not all(v.is_ruled_out for v in its)]
@@ -277,9 +313,8 @@ def _checked(
         traits = names_in_words([trait.name for trait in PROPERTIES], len(PROPERTIES), "or")
         text = (
             f"no {traits} both tells the photos of {names_in_words(list(clear), last='or')} from "
-            "the "
-            f"rest in {_STRONG:.0%} of pairs, and moves a confidence by {LIMIT} or more. Each test "
-            f"had at least {min(verdict.effect.units for verdict in ruled_out)} photos."
+            f"the rest in {_STRONG:.0%} of pairs, and moves a confidence by {LIMIT} or more. Each "
+            f"test had at least {min(verdict.effect.units for verdict in ruled_out)} photos."
         )
         yield passed(_CHECK, ruled_out, text, list(clear))
     for reason, labels in by_reason.items():

@@ -11,19 +11,22 @@ from detexplain.perturb.patches import Patch
 
 
 def rounded(strength: float) -> str:
+    """Format a strength with two significant digits, or as a whole number from 10 up."""
     return f"{strength:.2g}" if strength < 10 else f"{strength:.0f}"
 
 
 @dataclass(frozen=True)
 class Condition:
+    """A field condition, such as darkness, with the edit that simulates it at each strength."""
+
     name: str
     none: float  # the strength that changes nothing
     strengths: tuple[float, ...]
     likely: float  # the strength up to which ordinary use goes
-    extreme: float  # and that beyond which a limit is not worth telling
-    edit: Callable[[float, Sequence[Corners], int], Edit]  # from the boxes and a side, 0 to 3
-    phrase: str  # with a place for the strength
-    remedy: str
+    extreme: float  # the strength beyond which a limit is not worth reporting
+    edit: Callable[[float, Sequence[Corners], int], Edit]  # takes strength, boxes and a side, 0-3
+    phrase: str  # a format string for the strength
+    remedy: str  # the augmentation that would help
     least_iou: float = MATCH_IOU
 
     def words(self, strength: float, side: int) -> str:
@@ -38,6 +41,7 @@ class Condition:
 
 
 def _adjust(name: str, unit: float = 1) -> Callable[[float, Sequence[Corners], int], Edit]:
+    """Return a function that makes the named adjustment, at `unit` times a given strength."""
     return lambda strength, *_: Adjust(name, unit * strength)
 
 
@@ -46,6 +50,7 @@ def _centre(box: Corners) -> tuple[float, float]:
 
 
 def _toward_edge(percent: float, boxes: Sequence[Corners], side: int) -> Edit:
+    """Return the shift that moves the first box `percent` of the way to its farthest edge."""
     room = np.subtract((0, 0, 1, 1), boxes[0])
     side = int(np.abs(room).argmax())
     shift = round(float(room[side]) * percent / 100, 4)
@@ -53,6 +58,7 @@ def _toward_edge(percent: float, boxes: Sequence[Corners], side: int) -> Edit:
 
 
 def _cover(percent: float, boxes: Sequence[Corners], side: int) -> Edit:
+    """Return the edit that hides `percent` of each box in grey, starting from one side."""
     covers = np.array(boxes)
     far = (side + 2) % 4
     covers[:, far] = covers[:, side] + percent / 100 * (covers[:, far] - covers[:, side])

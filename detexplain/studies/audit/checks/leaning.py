@@ -1,4 +1,4 @@
-"""Classes that are found less often in other classes' scenes, with no one cue to blame."""
+"""Reporting classes that are found less often in other classes' scenes, with no single cue."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,14 +12,17 @@ from detexplain.stats.exact import ALPHA
 from detexplain.studies.audit.checks.swaps import Swap
 from detexplain.studies.audit.context import AuditContext
 
-_LEAST_GAP = 0.2  # in the share of objects that are found
-_GRAVE_TAKEN = 0.4  # the share of objects that take the class of the scene that they are put in
+_LEAST_GAP = 0.2  # the least drop that counts, in the share of objects that are found
+_GRAVE_TAKEN = 0.4  # it is a warning if this share of the objects take their new scene's class
 
 
 def leaning_findings(
     audit: AuditContext, swaps: Mapping[str, Sequence[Swap]], neighbours: Mapping[str, str]
 ) -> Iterator[Finding]:
-    """Yield one finding for all classes that lean on their scenes, about the one that leans most."""
+    """Yield one finding for all classes that depend on their scenes, led by the worst.
+
+    `neighbours` maps a class to the nearby class whose hiding lowers its confidence most.
+    """
     gaps = {label: _gap(label, its_swaps) for label, its_swaps in swaps.items()}
     leaning = [c for c in gaps if judge(gaps[c], _LEAST_GAP, level=ALPHA / len(gaps)).is_present]
     if not leaning:
@@ -67,13 +70,15 @@ def leaning_findings(
 
 
 def _gap(label: str, swaps: Sequence[Swap]) -> Effect:
+    """Return how much more often objects are found in their class's scenes than in others."""
     inside = [swap.inside.outcome.wins(label) for swap in swaps]
     return paired_effect(inside, [swap.outside.outcome.wins(label) for swap in swaps])
 
 
 def _usual_company(audit: AuditContext, label: str) -> str | None:
     """Return another class that touches most objects of this one, if there is one."""
-    subjects, touching = audit.found[label], Counter[str]()
+    subjects = audit.found[label]
+    touching: Counter[str] = Counter()
     for subject in subjects:
         others = [other for other in audit.objects[subject.image] if other.label != label]
         shared = overlap(np.array([subject.box]), np.reshape([o.box for o in others], (-1, 4)))[0]

@@ -1,6 +1,7 @@
-"""How dark, blurred, small or hidden an object can be before it is lost, or called something else.
+"""Measuring how dark, blurred, small or hidden an object can be before the model loses it.
 
-A validation set from one sunny week can't say that the model is blind at dusk.
+An object also counts as lost if it is called something else. The conditions are simulated, because
+a validation set from one sunny week can't show that the model is blind at dusk.
 """
 
 from collections import Counter, defaultdict
@@ -28,12 +29,12 @@ from detexplain.studies.audit.checks.conditions import CONDITIONS, Condition
 from detexplain.studies.audit.context import AuditContext
 from detexplain.studies.audit.subjects import Asked, Subject, balanced
 
-LOST = 0.2  # the share of objects at which a condition is a limit
+LOST = 0.2  # a condition's limit is the strength at which this share of objects is lost
 MOST_IMAGES = 60
 _BATCH = 12
-_MOST_OBJECTS = 8  # of one image
-_BROKEN = 0.7  # a share lost, past which stronger edits tell nothing new
-_LEAST_RENAMED = 0.5
+_MOST_OBJECTS = 8  # per image
+_BROKEN = 0.7  # once this share is lost, stronger edits tell nothing new
+_LEAST_RENAMED = 0.5  # the share of a class that must turn into one other class for a finding
 _PICTURE_TRIES = 4  # objects that are tried at a limit, to find one for its picture
 
 
@@ -42,7 +43,7 @@ class _Tested:
     """What the model called one object under one condition."""
 
     subject: Subject
-    side: int  # from which an edit that has a direction came
+    side: int  # the side, 0 to 3, from which a directional edit came
     called: str | None
 
     @property
@@ -55,20 +56,21 @@ Results = dict[tuple[str, int], list[_Tested]]  # by condition and level of stre
 
 @dataclass(frozen=True)
 class Limit:
-    """One condition's curve. Its fields are the keys of a summary's limit."""
+    """One condition's curve of lost objects. Its fields are JSON keys of the summary."""
 
     condition: str
     strengths: list[float]
-    lost: list[float]  # at each strength
-    images: list[int]  # behind each
-    limit: float | None  # None if it is not reached
-    low: float | None  # the mildest that it may be
-    high: float | None  # and the strongest; None where that lies beyond what was tried
+    lost: list[float]  # the share of objects lost at each strength
+    images: list[int]  # the number of images tested at each strength
+    limit: float | None  # the strength at which a fifth are lost; None if that is not reached
+    low: float | None  # the mild end of the limit's interval
+    high: float | None  # the strong end; None where that lies beyond what was tried
     text: str
     pictures: list[Picture] = field(default_factory=list)
 
 
 def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
+    """Yield each condition's curve, the findings on near limits, and what was ruled out."""
     results = _results(audit, balanced((audit.found[c] for c in audit.classes), 2 * MOST_IMAGES))
     if len({one.subject.image for one in results["dark", 0]}) < LEAST_IMAGES:
         text = (
@@ -78,9 +80,13 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
         yield not_tested("limits", text)
         return
     side = int(np.median([max(record.size or ()) for record in audit.records.values()]))
-    limits = {c: limit for c in CONDITIONS if (limit := _limit(audit, c, results, side))}
+    limits: dict[Condition, Limit] = {}
+    for condition in CONDITIONS:
+        limit = _limit(audit, condition, results, side)
+        if limit:
+            limits[condition] = limit
     yield from limits.values()
-    renamings = list(_renaming(audit, results, side))
+    renamings = list(_renaming_findings(audit, results, side))
     yield from renamings
     verdicts = {condition: _in_ordinary_use(condition, m) for condition, m in limits.items()}
     frail = {c: m for c, m in limits.items() if verdicts[c].is_present}
@@ -96,6 +102,7 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
 
 
 def _checked(verdicts: dict[str, Verdict]) -> Iterator[Checked]:
+    """Yield the conditions that the model withstands, and those that could not be judged."""
     if sturdy := {name: verdict for name, verdict in verdicts.items() if verdict.is_ruled_out}:
         images = min(verdict.effect.units for verdict in sturdy.values())
         text = (
@@ -107,31 +114,40 @@ def _checked(verdicts: dict[str, Verdict]) -> Iterator[Checked]:
         text = (
             "whether a fifth of the objects are lost when moderately "
             f"{names_in_words(unclear, 9, 'or')}. That takes {units_needed(LOST)} images if none "
-            "is "
-            "lost, and far more if nearly a fifth are."
+            "is lost, and far more if nearly a fifth are."
         )
         yield not_tested("limits", text)
 
 
 def _trial(condition: Condition, strength: float, objects: Sequence[Subject], side: int) -> Asked:
-    """Return the trial of one image's objects under a condition. The first object leads the edit."""
+    """Return the trial of one image's objects under a condition.
+
+    An edit that turns or moves the image is aimed at the first object.
+    """
     edit = condition.edit(strength, [subject.box for subject in objects], side)
     places = tuple(replace(subject.place, least_iou=condition.least_iou) for subject in objects)
     return objects[0].image, Trial((edit,), places)
 
 
 def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
-    """Try every condition on batches of images, for as long as the passes last."""
+    """Try every condition on batches of images, for as long as the passes last.
+
+    `leaders` holds one object from each image. A strength is dropped once the next milder one
+    already loses most objects.
+    """
     results: Results = defaultdict(list)
     levels = [(c, level) for c in CONDITIONS for level in range(len(c.strengths))]
-    rng, done, waiting = audit.rng("limits"), 0, list(leaders)
+    rng = audit.rng("limits")
+    done = 0
+    waiting = list(leaders)
     for_pictures = (_PICTURE_TRIES + 2) * len(CONDITIONS)
     while True:
         affordable = (audit.passes_left - for_pictures) // (len(levels) + 1)
         count = min(_BATCH, MOST_IMAGES - done, len(waiting), affordable)
         if count <= 0:
             return results
-        batch, waiting = _steady(audit, waiting[:count], rng), waiting[count:]
+        batch = _steady_objects(audit, waiting[:count], rng)
+        waiting = waiting[count:]
         sides = rng.integers(4, size=len(batch)).tolist()
         asked = [(*level, *image) for image in zip(batch, sides, strict=True) for level in levels]
         trials = [_trial(c, c.strengths[level], objects, side) for c, level, objects, side in asked]
@@ -143,14 +159,19 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
         done += len(batch)
         if done >= _BATCH:
             levels = [
-                (c, n) for c, n in levels if not n or _lost(results[c.name, n - 1])[0] < _BROKEN
+                (c, n)
+                for c, n in levels
+                if not n or _share_lost(results[c.name, n - 1])[0] < _BROKEN
             ]
 
 
-def _steady(
+def _steady_objects(
     audit: AuditContext, leaders: Sequence[Subject], rng: np.random.Generator
 ) -> list[list[Subject]]:
-    """Return each image's objects that a slight shift doesn't lose, since any edit tips those."""
+    """Return each image's objects that are still found after a slight shift.
+
+    The others are so marginal that any edit could lose them, which says nothing about a condition.
+    """
     groups = []
     for leader in leaders:
         others = (s for s in audit.objects[leader.image] if s.found and s.label in audit.classes)
@@ -163,7 +184,7 @@ def _steady(
     return list(filter(None, kept))
 
 
-def _lost(tested: Sequence[_Tested]) -> tuple[float, int]:
+def _share_lost(tested: Sequence[_Tested]) -> tuple[float, int]:
     """Return the share of objects lost, with each image counting once, and the number of images."""
     images = [one.subject.image for one in tested]
     effect = paired_effect([one.lost for one in tested], np.zeros(len(tested)), images)
@@ -171,15 +192,16 @@ def _lost(tested: Sequence[_Tested]) -> tuple[float, int]:
 
 
 def _bands(shares: Sequence[float], images: Sequence[int]) -> tuple[list[float], list[float]]:
-    """Return the lowest and the highest likely share at each strength."""
+    """Return the lower and the upper confidence bounds of the share lost at each strength."""
     bands = [wilson(round(share * n), n) for share, n in zip(shares, images, strict=True)]
     lows = [min(band.low or 0, share) for band, share in zip(bands, shares, strict=True)]
     return lows, [max(band.high or 0, share) for band, share in zip(bands, shares, strict=True)]
 
 
 def _crossing(condition: Condition, shares: Sequence[float]) -> float | None:
-    """Return the strength at which a curve first reaches a fifth."""
-    strengths, curve = (condition.none, *condition.strengths), (0, *shares)
+    """Return the strength at which a curve first reaches a fifth, or None if it never does."""
+    strengths = (condition.none, *condition.strengths)
+    curve = (0, *shares)
     level = next((n for n, share in enumerate(curve) if share >= LOST), None)
     if level is None:
         return None
@@ -189,7 +211,8 @@ def _crossing(condition: Condition, shares: Sequence[float]) -> float | None:
 def _in_ordinary_use(condition: Condition, limit: Limit) -> Verdict:
     """Judge the largest share that is lost at any strength up to that of ordinary use."""
     distances = np.abs(np.subtract([condition.none, *limit.strengths], condition.none))
-    reach, (lows, highs) = abs(condition.likely - condition.none), _bands(limit.lost, limit.images)
+    reach = abs(condition.likely - condition.none)
+    lows, highs = _bands(limit.lost, limit.images)
     size, low, high = (
         float(np.interp(reach, distances, np.maximum.accumulate([0, *curve])))
         for curve in (limit.lost, lows, highs)
@@ -200,13 +223,22 @@ def _in_ordinary_use(condition: Condition, limit: Limit) -> Verdict:
 
 
 def _limit(audit: AuditContext, condition: Condition, results: Results, side: int) -> Limit | None:
-    points = [_lost(results[condition.name, level]) for level in range(len(condition.strengths))]
+    """Return a condition's curve and limit, or None if too few images were tested.
+
+    `side` is the longer side of a typical photo, in pixels.
+    """
+    points = [
+        _share_lost(results[condition.name, level]) for level in range(len(condition.strengths))
+    ]
     points = list(takewhile(lambda point: point[1] >= LEAST_IMAGES, points))
     if not points:
         return None
-    shares, images = [share for share, _ in points], [count for _, count in points]
-    strengths, (lows, highs) = list(condition.strengths[: len(points)]), _bands(shares, images)
-    limit, pictures = _crossing(condition, shares), []
+    shares = [share for share, _ in points]
+    images = [count for _, count in points]
+    strengths = list(condition.strengths[: len(points)])
+    lows, highs = _bands(shares, images)
+    limit = _crossing(condition, shares)
+    pictures = []
     text = f"under a fifth are lost {condition.words(strengths[-1], side)}"
     if limit is not None:
         text = f"a fifth are lost {condition.words(limit, side)}"
@@ -223,7 +255,10 @@ def _limit(audit: AuditContext, condition: Condition, results: Results, side: in
 def _at_the_limit(
     audit: AuditContext, condition: Condition, limit: float, lost: Sequence[_Tested], side: int
 ) -> list[Picture]:
-    """Return an object as it is and at the limit: one that is lost there, if any of these is."""
+    """Return pictures of one object, unedited and at the limit.
+
+    The object is the first of `lost` that is lost at the limit itself, if any is.
+    """
     trials = [_trial(condition, round(limit, 3), [one.subject], one.side) for one in lost]
     kept = [o.wins(one.subject.label) for one, o in zip(lost, audit.outcomes(trials), strict=True)]
     best = int(np.argmin(kept))
@@ -235,11 +270,13 @@ def _at_the_limit(
 
 
 def _mildness(pair: tuple[Condition, Limit]) -> float:
+    """Return a limit's strength relative to that of ordinary use. Under 1 means within it."""
     condition, limit = pair
     return abs(((limit.limit or 0) - condition.none) / (condition.likely - condition.none))
 
 
 def _finding(limits: dict[Condition, Limit], side: int, *, is_frail: bool) -> Finding:
+    """Return the finding on up to three nearest limits: a warning if ordinary use meets them."""
     worst = sorted(limits.items(), key=_mildness)[:3]
     places = "; ".join(condition.words(limit.limit or 0, side) for condition, limit in worst)
     remedies = names_in_words([condition.remedy for condition, _ in worst])
@@ -266,6 +303,7 @@ class _Renaming:
 
     @property
     def is_ordinary(self) -> bool:
+        """Return whether the model would meet this strength in ordinary use."""
         # A night camera gives no colour at all, so that extreme is an ordinary one.
         condition = self.condition
         return (
@@ -274,26 +312,27 @@ class _Renaming:
 
 
 def _renamings(results: Results) -> Iterator[_Renaming]:
-    """Yield each condition and class for which most of the class turns into one other."""
+    """Yield each condition, strength and class at which most of the class gets one other name."""
     for condition in CONDITIONS:
         for level, strength in enumerate(condition.strengths):
+            if not condition.is_within(strength, condition.extreme):
+                continue
             by_class: dict[str, dict[ImageId, _Tested]] = defaultdict(dict)
             for one in results[condition.name, level]:
                 by_class[one.subject.label].setdefault(one.subject.image, one)
-            for images in (
-                by_class.values() if condition.is_within(strength, condition.extreme) else ()
-            ):
+            for images in by_class.values():
                 names = Counter(one.called for one in images.values() if one.lost and one.called)
                 for name, _ in names.most_common(1):
                     became = [one.called == name for one in images.values()]
-                    effect = paired_effect(became, np.zeros(len(became)))  # none is so unedited
+                    # The control is all zeros, since every object had its own class unedited.
+                    effect = paired_effect(became, np.zeros(len(became)))
                     if judge(effect, _LEAST_RENAMED, level=ALPHA / len(CONDITIONS)).is_present:
                         renamed = [one for one in images.values() if one.called == name]
                         yield _Renaming(condition, strength, renamed, len(images))
 
 
-def _renaming(audit: AuditContext, results: Results, side: int) -> Iterator[Finding]:
-    """Yield a finding for the worst renaming, and prefer one that ordinary use would meet."""
+def _renaming_findings(audit: AuditContext, results: Results, side: int) -> Iterator[Finding]:
+    """Yield a finding for the worst change of class, preferring one in ordinary conditions."""
     worst = max(
         _renamings(results), key=lambda r: (r.is_ordinary, len(r.renamed) / r.total), default=None
     )

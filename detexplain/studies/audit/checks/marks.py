@@ -1,4 +1,4 @@
-"""Properties of the photos, such as a colour cast or blur, that mark one class in the data."""
+"""Finding marks: photo properties, such as a colour cast, that set one class's photos apart."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from detexplain.studies.audit.context import AuditContext
 from detexplain.studies.audit.properties import PROPERTIES, Direction, Property
 from detexplain.studies.audit.survey import SurveyedPhoto
 
-LEAST_PHOTOS = 8  # with the class, and without it
+LEAST_PHOTOS = 8  # a test needs this many photos with the class, and as many without it
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,19 @@ class Mark:
     label: str
     trait: Property
     split: str
-    apart: Separation  # in the direction in which the class's photos differ
+    apart: Separation  # the AUC, taken in the direction in which the class's photos differ
     from_each: float  # the least AUC against any one other class
-    difference: float  # of the class's median from the others'
+    difference: float  # the class's median minus the other photos' median
 
     @property
     def directions(self) -> tuple[Direction, Direction]:
-        """The way toward the class's photos, and the way from them to the rest."""
+        """Return the direction toward the class's photos, and then the opposite direction."""
         pair = self.trait.higher, self.trait.lower
         return pair if self.difference > 0 else pair[::-1]
 
     @property
     def in_words(self) -> str:
+        """Describe the mark, as in "training photos of X are bluer than the rest, in ..."."""
         return (
             f"{self.split} photos of {self.label} are {self.directions[0].words} than the rest, in "
             f"{self.apart.auc:.0%} of pairs"
@@ -38,7 +39,11 @@ class Mark:
 
 
 def measure_marks(audit: AuditContext, label: str) -> list[Mark]:
-    """Return how each property marks a class: in the split with most photos, or where it is clear."""
+    """Return a mark for each property, showing how well it sets the class's photos apart.
+
+    Each comes from a split in which the mark is clear, or else from the split with most photos to
+    compare.
+    """
     by_split = [_marks(label, split, photos) for split, photos in audit.splits.items()]
 
     def weight(mark: Mark) -> tuple[bool, int]:
@@ -48,6 +53,8 @@ def measure_marks(audit: AuditContext, label: str) -> list[Mark]:
 
 
 def _marks(label: str, split: str, photos: list[SurveyedPhoto]) -> list[Mark]:
+    """Return each property's mark in one split, or none if all photos or none have the class."""
+
     def members(name: str) -> np.ndarray:
         return np.array([name in photo.labels for photo in photos])
 

@@ -1,4 +1,7 @@
-"""Pasting objects into other scenes, to measure how much a class's own scenes speak for it."""
+"""Pasting objects into other scenes, to measure how much a class's own scenes help it.
+
+A host is the object that a pasted object covers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +17,8 @@ from detexplain.perturb.patches import WHOLE, Patch, cut_out, within_picture
 from detexplain.studies.audit.context import AuditContext
 from detexplain.studies.audit.subjects import Asked, Subject
 
-_MARGIN = 0.03  # of a box's sides, so that the host is covered
-_REUSE_COST = 0.3  # for using a host again, against a misfit in the logarithms of the sides
+_MARGIN = 0.03  # boxes grow by this share of their sides, so that the host is fully covered
+_REUSE_COST = 0.3  # the penalty for each reuse of a host, added to its misfit in log side lengths
 _MOST_HOSTS = 5000
 
 
@@ -29,6 +32,7 @@ class EditedScene:
 
     @property
     def asked(self) -> Asked:
+        """Return the trial that gave this outcome."""
         return self.host.trial(*self.edits)
 
 
@@ -57,7 +61,7 @@ def alone(subject: Subject) -> Hide:
 
 
 class Swapper:
-    """Pastes objects over hosts of a like size and shape, so that the scenes stay whole."""
+    """Pastes objects over hosts of a similar size and shape, so that the scenes stay whole."""
 
     def __init__(self, audit: AuditContext) -> None:
         self._audit = audit
@@ -92,16 +96,19 @@ class Swapper:
         return [Swap(*row) for row in zip(kept, seen[::2], seen[1::2], strict=True)]
 
     def _paste(self, subject: Subject, host: Subject) -> Paste:
+        """Return the edit that pastes the subject's pixels over the host."""
         source, place = (within_picture(grown(s.box, _MARGIN)) for s in (subject, host))
         return Paste(cut_out(self._audit.picture(subject.image), source).copy(), place)
 
     def _host(self, subject: Subject, allowed: np.ndarray, uses: np.ndarray) -> Subject:
+        """Return the allowed host that best fits the subject's size, and count it in `uses`."""
         misfit = np.abs(self._sides - self._log_sides(subject)).sum(axis=1) + _REUSE_COST * uses
         best = int(np.where(allowed, misfit, np.inf).argmin())
         uses[best] += 1
         return self._hosts[best]
 
     def _log_sides(self, subject: Subject) -> np.ndarray:
+        """Return the logarithms of a box's width and height, relative to its image's long side."""
         size = np.array(self._audit.records[subject.image].size)
         sides = np.subtract(subject.box[2:], subject.box[:2]) * size / size.max()
         return np.log(np.maximum(sides, 1e-3))
