@@ -111,7 +111,7 @@ def sizes(sets: Path) -> Iterator[Json]:
         )
         for label in labels:
             status = status_of(summary, label)
-            yield {"model": name, "class": label, "images": size or "all", "status": status}
+            yield {"model": name, "class": label, "images": str(size or "all"), "status": status}
 
 
 def fine_tuned(sets: Path) -> Iterator[Json]:
@@ -133,8 +133,8 @@ def fine_tuned(sets: Path) -> Iterator[Json]:
 
 
 def coco(data: Path) -> Iterator[Json]:
-    for model in ("yolox-nano", "yolov4-tiny"):
-        for seed in SEEDS:
+    for model, seeds in (("yolo-fastest-1.1", SEEDS), ("yolox-nano", SEEDS), ("yolov4-tiny", [0])):
+        for seed in seeds:
             summary = audited(data / "models" / model, annotations=data / "coco", seed=seed)
             yield {"model": model, "data": "coco", "seed": seed} | described(summary)
 

@@ -100,7 +100,7 @@ def false_comparison(world: World, rng: np.random.Generator) -> bool:
     traits = paired.boards[0].per_object([traits_of(boxes, None, None) for boxes in truth])
     result = compare_boards(paired, (THRESHOLD, THRESHOLD), [trait.slices for trait in traits])
     groups = [judged for _, judged in (result.classes | result.slices).values()]
-    tests = (result.ap50, result.precision, result.recall, *groups)
+    tests = (result.ap50, result.f1, result.precision, result.recall, *groups)
     return any(test.verdict in ("worse", "better") for test in tests)
 
 

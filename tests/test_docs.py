@@ -83,6 +83,16 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
+SAID_BY = {
+    "detect": "dog",
+    "explain": "dog",
+    "sweep": "box-prior",
+    "diagnose": "AP50",
+    "audit": "AP50",
+    "compare": "AP50",
+}
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
 def test_shell_examples_run(workplace, toy_weights, cli, monkeypatch, page):
     Path("pets.toml").write_text(f"weights = '{toy_weights}'\nnames = ['dog', 'cat']")
@@ -95,7 +105,7 @@ def test_shell_examples_run(workplace, toy_weights, cli, monkeypatch, page):
             pytest.importorskip("tensorflow")
         code, output, errors = cli(*words)
         assert (code, "No detection" in errors) == (0, False), errors
-        assert "dog" in output or "box-prior" in output or "AP50" in output
+        assert SAID_BY[words[0]] in output, words
 
 
 def test_the_reference_and_the_code_have_the_same_surface():

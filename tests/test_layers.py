@@ -1,6 +1,7 @@
 """Imports run one way: between packages, and between the modules inside each."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -80,3 +81,31 @@ def test_evaluation_knows_no_model():
         if module.startswith("evaluation.")
     }
     assert used == {"core", "data", "stats", "evaluation"}
+
+
+def sources():
+    root = Path(detexplain.__file__).parent
+    return {
+        p.relative_to(root).as_posix(): ast.parse(p.read_text("utf-8")) for p in root.rglob("*.py")
+    }
+
+
+def test_no_class_name_is_defined_twice():
+    names = Counter(
+        node.name
+        for tree in sources().values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef)
+    )
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_one_function_can_say_passed():
+    makers = {
+        path
+        for path, tree in sources().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Checked"
+    }
+    assert makers == {"findings/finding.py"}

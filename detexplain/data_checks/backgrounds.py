@@ -37,8 +37,9 @@ def background_results(
         text = f"{empty:,} of {counted(images, f'{split} image')} hold no object."
         yield passed("no-backgrounds", [verdict], text)
         return
+    verb = "are empty scenes" if empty > 1 else "is an empty scene"
     count = f"Only {empty:,}" if empty else "None"
-    text = f"{count} of the {counted(images, f'{split} image')} is an empty scene"
+    text = f"{count} of the {counted(images, f'{split} image')} {verb}"
     action = "Add about a tenth as many photos with no object, from where it will run."
     if training:
         text += ", so it has hardly learnt that a photo may hold nothing."

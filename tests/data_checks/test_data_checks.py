@@ -73,9 +73,7 @@ def test_leaks_are_shown_scored_and_moved_and_no_file_of_the_users_changes(photo
     run = getattr(dx, job)(remembers(photos[:2]), **inputs, **options, out=tmp_path / "run")
     first = run.summary["findings"][0]
     assert (first["kind"], first["severity"]) == ("leakage", "stop")
-    assert first["figures"] == pytest.approx(
-        {"share": 0.5, "images": 2, "ap50": 51 / 101, "ap50_without": 0}
-    )
+    assert first["figures"] == {"share": 0.5, "images": 2, "ap50": None, "ap50_without": None}
     assert [picture["image"] for picture in first["pictures"]] == [
         "a.png",
         "x.png",
@@ -84,7 +82,7 @@ def test_leaks_are_shown_scored_and_moved_and_no_file_of_the_users_changes(photo
     ]
     lists = [(run.path / f"split/{name}.txt").read_text().split() for name in ("train", "val")]
     assert [sorted(line[-5] for line in lines) for lines in lists] == [list("abnxyz"), list("cd")]
-    assert any("twins of 1 image" in check["text"] for check in run.summary["checked"])
+    assert any("near-duplicates of 1 image" in check["text"] for check in run.summary["checked"])
     assert {path: path.read_bytes() for path in tmp_path.glob("data/**/*.*")} == before
 
     for name in "xz":
@@ -145,7 +143,7 @@ def test_files_that_no_list_can_name_are_named_in_the_finding(leaky, tmp_path):
             path.rename(path.with_stem(new))
     run = dx.audit(**leaky)
     assert listed(run.path / "split", "val") == ["d"]
-    action = run.summary["findings"][0]["action"]
+    [action] = [f["action"] for f in run.summary["findings"] if f["kind"] == "leakage"]
     assert ["'caf\\udce9.png'" in action, "'two\\nlines.png'" in action] == [True, True]
 
 
@@ -165,6 +163,59 @@ def test_a_missing_training_list_is_named_and_nothing_is_passed(leaky):
     assert "gone.txt, which is not there" in check["text"]
 
 
+def textures(count):
+    """Unrelated pictures, each with enough detail to be matched."""
+    noise = np.random.default_rng(0).integers(0, 256, (count, 16, 16, 3), np.uint8)
+    return [np.asarray(Image.fromarray(one).resize((160, 160), Image.BICUBIC)) for one in noise]
+
+
+def test_the_score_without_the_leaked_images_is_told_where_enough_are_left(tmp_path):
+    photos = textures(20)
+    inputs = write(tmp_path, val=dict(enumerate(photos)), train=dict(enumerate(photos[:10], 50)))
+    first = dx.audit(remembers(photos[:10]), **inputs, checks="data", out=tmp_path / "run").summary[
+        "findings"
+    ][0]
+    assert first["figures"] == pytest.approx(
+        {"share": 0.5, "images": 10, "ap50": 51 / 101, "ap50_without": 0}
+    )
+
+
+def test_equal_files_are_found_whatever_their_shape(photos, tmp_path):
+    strips = {n: np.asarray(Image.fromarray(p).resize((1200, 100))) for n, p in enumerate(photos)}
+    run = dx.audit(
+        remembers([]),
+        **write(tmp_path, val=strips, train=strips),
+        checks="data",
+        out=tmp_path / "run",
+    )
+    assert len(run.summary["twins"]) == len(strips)
+
+
+def test_training_images_that_cannot_be_read_pass_nothing(photos, tmp_path):
+    inputs = write(tmp_path, val={"a": photos[0], "b": photos[1]}, train={"x": photos[0]})
+    (tmp_path / "images/train/x.png").write_text("not an image")
+    checked = dx.audit(remembers([]), **inputs, checks="data", out=tmp_path / "run").summary[
+        "checked"
+    ]
+    assert [check["status"] for check in checked if check["check"] == "leakage"] == ["not tested"]
+
+
+def test_no_split_is_advised_that_would_lose_a_class(tmp_path):
+    photos = textures(20)
+    inputs = write(tmp_path, val=dict(enumerate(photos)), train=dict(enumerate(photos[:5], 50)))
+    inputs["annotations"].write_text("train: images/train\nval: images/val\nnames: [thing, rare]")
+    for number in range(5):
+        (tmp_path / f"labels/val/{number}.txt").write_text("1 0.5 0.5 0.5 0.5")
+    model = dx.load_model(
+        lambda images: [([(40, 40, 120, 120)], [(0.9, 0)])] * len(images), names=["thing", "rare"]
+    )
+    run = dx.audit(model, **inputs, checks="data", out=tmp_path / "run")
+    [leak] = [finding for finding in run.summary["findings"] if finding["kind"] == "leakage"]
+    assert "too few images of rare" in leak["action"]
+    assert leak["figures"]["ap50_without"] is None
+    assert not (run.path / "split").exists()
+
+
 def test_a_fixed_camera_is_told_from_a_copy(photos, tmp_path):
     def frame(number):
         scene = photos[0].copy()
@@ -174,7 +225,8 @@ def test_a_fixed_camera_is_told_from_a_copy(photos, tmp_path):
     inputs = write(tmp_path, val={"a": frame(0), "b": frame(1)}, train={"c": frame(2)})
     run = dx.audit(remembers([]), **inputs, checks="data", out=tmp_path / "run")
     assert "a fixed camera" in run.summary["findings"][0]["text"]
-    assert "Split by video" in run.summary["findings"][0]["action"]
+    assert "no split of them can test this model" in run.summary["findings"][0]["action"]
+    assert not (run.path / "split").exists()
 
 
 def test_a_class_that_is_thin_only_in_a_sample_is_not_sent_out_for_photos(photos, tmp_path):

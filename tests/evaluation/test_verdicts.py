@@ -86,7 +86,7 @@ def test_the_interval_of_ap50_holds_that_of_a_far_larger_set():
     held = []
     for _ in range(30):
         board = Scoreboard(world.detect(world.truth(rng), rng))
-        ap50 = overview_of(board, 0.3, Resamples(20, 300)).ap50
+        ap50 = overview_of(board, 0.3).ap50
         assert ap50.high - ap50.low < 0.3
         held.append(ap50.low <= true <= ap50.high)
     assert sum(held) >= 25

@@ -14,6 +14,7 @@ from detexplain.core.errors import Notice
 from detexplain.core.partition import grid_partition
 from detexplain.methods.table import METHODS
 from detexplain.perturb.masks import CellMasks, RankMasks, SoftMasks
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
@@ -73,7 +74,7 @@ def test_readings_equal_the_hosts(pair, monkeypatch, kind, fill):
         dx.Target(found[2].xyxy, "a", versus="c"),
         dx.Target((900, 900, 910, 910), "a"),
     ]
-    host, device = (Probe(model, model.prepare(image), targets, fill) for model in pair)
+    host, device = (Probe(ModelImage(model, image), targets, fill) for model in pair)
     masks = masks_of(kind, host.frame.size)
     expected = host.run(masks, 7, first=1).values
     assert (expected[:, :3, :4].std(axis=0) > 1e-4).all()  # or any masks would pass
@@ -155,7 +156,7 @@ def test_other_errors_are_not_taken_for_a_lack_of_memory(keras_toy):
 
 
 def test_nan_on_the_device_is_reported(keras_toy):
-    probe = Probe(keras_toy, keras_toy.prepare(SQUARES), keras_toy.detect(SQUARES))
+    probe = Probe(ModelImage(keras_toy, SQUARES), keras_toy.detect(SQUARES))
     forward, spoiled = keras_toy.device.forward, np.ones(49, np.float32)
     spoiled[30] = np.nan
     keras_toy.device.forward = lambda x: replace(

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import detexplain as dx
 from detexplain.core.partition import grid_partition
 from detexplain.perturb.sampling import latin_hypercube
+from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from tests import toys
 
@@ -15,7 +16,7 @@ TARGETS = [dx.Target((0, 0, 20, 10), "thing")]
 def seen_under(mask, fill, image):
     seen = []
     model = toys.Scripted(lambda pixels: seen.append(pixels * 255) or 1, padded=(20, 20))
-    Probe(model, model.prepare(image), TARGETS, fill).run(lambda _: mask, 1)
+    Probe(ModelImage(model, image), TARGETS, fill).run(lambda _: mask, 1)
     return seen[0].round()
 
 
@@ -42,7 +43,7 @@ def test_blur_removes_detail_and_keeps_colour():
 def test_an_error_in_the_model_stops_all_lanes(threads):
     model = toys.Scripted(lambda pixels: 1 / (model.passes < 5))
     model.threads = threads
-    probe = Probe(model, model.prepare(toys.white()), TARGETS)
+    probe = Probe(ModelImage(model, toys.white()), TARGETS)
     with pytest.raises(ZeroDivisionError):
         probe.run(lambda _: np.ones((70, 70), bool), 1000)
     assert model.passes < 20

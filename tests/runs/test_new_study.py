@@ -15,6 +15,7 @@ from detexplain.runs.run import Run
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.setup import Setup
 from detexplain.runs.study import Study
+from detexplain.runs.summary import StudySummary
 from detexplain.studies.table import STUDIES
 
 
@@ -38,12 +39,17 @@ class Job:
         return replace(record, payload=Brightness(peak=image.pixels[..., self.channel].max()))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Peaks(StudySummary):
+    peaks: list[int]
+
+
 class Results(Run):
     payload = Brightness
 
     def summarize(self, records):
         peaks = [record.payload.peak for record in records]
-        return {"peaks": peaks}, pa.table({"peak": peaks})
+        return Peaks(peaks=peaks, passes=len(peaks)), pa.table({"peak": peaks})
 
     def sections(self):
         return [Section("Brightness", f"The peaks are {self.summary['peaks']}.")]

@@ -20,7 +20,7 @@ from tests.runs.common import Watched, results
 
 @pytest.fixture
 def sweep(toy, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("detexplain.viz.picture.Picture.write", lambda *_: None)  # it is slow
+    monkeypatch.setattr("detexplain.viz.picture.SavableFigure.write", lambda *_: None)  # it is slow
 
     def run(model=toy, **options):
         usual = {"methods": ["hsic"], "budget": 20, "metrics": ["pointing"], "workers": 1}

@@ -26,7 +26,7 @@ def model(toy, tmp_path):
 
 @pytest.fixture
 def sweep(model, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("detexplain.viz.picture.Picture.write", lambda *_: None)  # it is slow
+    monkeypatch.setattr("detexplain.viz.picture.SavableFigure.write", lambda *_: None)  # it is slow
 
     def run(out="run", model=model, **options):
         return dx.sweep(

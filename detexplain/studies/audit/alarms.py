@@ -91,7 +91,8 @@ class Backgrounds:
         if not alarms:
             return _without_alarms(records, photos)
         alarms.sort(key=lambda pair: -pair[1].detections.confidence[0])
-        share = wilson(len(alarms), len(records))
+        # Near-duplicates count once in the interval, as the frames of one video should.
+        share = wilson(len(alarms) / len(records) * _scenes(records), _scenes(records))
         severity: Severity = "note"
         if (share.low or 0) >= _NOTABLE:
             severity = "stop" if (share.low or 0) >= _GRAVE else "warn"
@@ -126,12 +127,17 @@ class Backgrounds:
         )
 
 
+def _scenes(records: list[Record[Payload]]) -> int:
+    """Count the photos, with each set of near-duplicates as one."""
+    return len({record.group or (record.image,) for record in with_groups(records)})
+
+
 def _without_alarms(records: list[Record[Payload]], photos: str) -> Checked:
     """Return a pass if enough photos are free of false alarms, or else "not tested".
 
     Near-duplicates count as one photo.
     """
-    scenes = len({record.group or (record.image,) for record in with_groups(records)})
+    scenes = _scenes(records)
     verdict = judge(share_effect(0, scenes), _GRAVE)
     if verdict.is_ruled_out:
         text = (

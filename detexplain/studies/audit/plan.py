@@ -85,7 +85,7 @@ class AuditPlan:
             else:
                 self._check_data(progress)
                 self._check_model(work, progress)
-        return Audit(settings.out, setup.samples, settings.fail_on)
+        return Audit(settings.out, setup.samples, None if waiting else settings.fail_on)
 
     def _forget_results(self) -> None:
         """Drop the last command's verdicts, and the pictures of checks that won't run again.

@@ -68,7 +68,7 @@ def _cause(case: Case) -> str:
     if case.cause == "borderline" and control.fixed < 3 / 8 * control.views:
         return f"A close call: its confidence is within {NEAR_TIE} of the threshold."
     if case.cause == "borderline":
-        return f"A close call: with no edit, a slight shift {verb} in {_copies_fixed(control)}."
+        return f"A close call: with no edit at all, the error is gone in {_copies_fixed(control)}."
     if case.remedy is None:
         return f"No edit {verb} repeatably. {_known_facts(case)}".strip()
     proof = next(t for t in reversed(case.evidence) if t.confirmed and t.edit == case.remedy.text)

@@ -40,6 +40,7 @@ class Gain:
     high: float | None = None
     p_value: float | None = None  # after the multiple-comparison correction over all trials
     advised: bool = False
+    ap50_gain: float = 0.0
     ap_gain: float | None = None  # the gain in AP, averaged over all IoU thresholds
     f1_gain: Interval = field(default_factory=Interval)  # at the run's threshold
     recall: tuple[float | None, float | None] = (None, None)  # at that threshold: before, after
@@ -48,6 +49,11 @@ class Gain:
     passes: int = 1  # forward passes per image
     pixels: float = 1.0  # input pixels, relative to the current setting
     skipped: str | None = None  # why this kind was not tried
+
+    @property
+    def merit(self) -> float:
+        """Return the sum of the gains in AP50 and in F1, which ranks settings of either metric."""
+        return self.ap50_gain + (self.f1_gain.mean or 0)
 
     @property
     def is_setting(self) -> bool:
@@ -105,8 +111,8 @@ def measure_gains(
     name = " ".join(" ".join(gain.flags) for gain in to_join(gains))
     if name in manifest.trials and (together := _measured(manifest, records, name)):
         # Each part has passed its own test, so the combination only has to beat the best part.
-        alone = max(gain.gain or 0 for gain in to_join(gains))
-        gains.append(replace(together, advised=(together.gain or 0) >= alone + _LEAST_GAIN))
+        alone = max(gain.merit for gain in to_join(gains))
+        gains.append(replace(together, advised=together.merit >= alone + 2 * _LEAST_GAIN))
     return sorted(gains, key=lambda gain: (gain.skipped is not None, gain.kind == "threshold"))
 
 
@@ -116,7 +122,7 @@ def best_of_each_kind(gains: Sequence[Gain]) -> list[Gain]:
     A new threshold only trades one type of error for another, so it comes last.
     """
     best: dict[str, Gain] = {}
-    for gain in sorted(gains, key=lambda gain: (not gain.is_setting, -(gain.gain or 0))):
+    for gain in sorted(gains, key=lambda gain: (not gain.is_setting, -gain.merit)):
         if gain.advised and gain.kind != TOGETHER:
             best.setdefault(gain.kind, gain)
     return list(best.values())
@@ -131,7 +137,7 @@ def to_join(gains: Sequence[Gain]) -> list[Gain]:
 def best_setting(gains: Sequence[Gain]) -> Gain | None:
     """Return the advised setting with the largest gain. A threshold does not count as one."""
     advised = (gain for gain in gains if gain.advised and gain.is_setting)
-    return max(advised, key=lambda gain: gain.gain or 0, default=None)
+    return max(advised, key=lambda gain: gain.merit, default=None)
 
 
 def _measured(
@@ -194,6 +200,7 @@ def _gain(
         low=figure.change.low,
         high=figure.change.high,
         p_value=min(p_value, 1),
+        ap50_gain=ap50_gain,
         f1_gain=f1.change,
         recall=(recalls[0], recalls[1]),
         ap_gain=paired.difference(Scoreboard.ap),

@@ -25,6 +25,7 @@ TROUBLES = {
 }
 _LEAST_IMAGES = 3
 _INSIDE = 0.8  # the share of a label that must lie within a box
+_OFF_CENTRE = 0.1  # the share of a box's side by which a label lies off its centre
 _LEAST_SHARE = 0.15  # this share of a class's wrong boxes must each hold a far smaller label
 
 
@@ -64,21 +65,34 @@ def nested_ratio(error: Error) -> float:
     return float(ratios[error.detection_index].max())
 
 
+def _is_off_centre(error: Error) -> bool:
+    """Return whether a badly fitting box has its label to one side of its centre."""
+    box, label = (np.reshape(target.xyxy, (2, 2)) for target in error.targets)
+    offset = np.abs(box.mean(axis=0) - label.mean(axis=0)) / np.ptp(box, axis=0)
+    return bool(offset.max() >= _OFF_CENTRE)
+
+
 def label_faults(errors: Sequence[Error], labelled: Collection[str]) -> LabelFaults:
     """Find the faults among a run's errors. `labelled` are the classes that the dataset has."""
     alarms = [error for error in errors if error.kind in TROUBLES["false-alarms"]]
     unlabelled = [error for error in alarms if labelled and error.labels[0] not in labelled]
     if len({error.image.id for error in unlabelled}) < _LEAST_IMAGES:
         unlabelled = []
-    # A merely loose box is a localization error. These boxes are so much larger than the label
-    # they hold that they count as false alarms.
-    nested = [error for error in alarms if nested_ratio(error)]
+    # A merely loose box lies evenly around its label. These boxes take in another part of the
+    # object, as a whole face around a label of the mouth, or are far larger than any loose one.
+    loose = [error for error in errors if error.kind == "localization"]
+    nested = [e for e in (*alarms, *filter(_is_off_centre, loose)) if nested_ratio(e)]
+    wrong = Counter(error.labels[0] for error in (*alarms, *loose))
     images = Counter(label for label, _ in {(e.labels[0], e.image.id) for e in nested})
-    wrong = Counter(e.labels[0] for e in errors if e.kind in ("background", "both", "localization"))
+    # The classes of one dataset are drawn by one rule, so a few boxes of each add up.
+    is_general = len({e.image.id for e in nested}) >= 2 * _LEAST_IMAGES - 1 and 2 * len(
+        nested
+    ) > len(loose)
     smaller = [
         label
         for label, count in Counter(error.labels[0] for error in nested).most_common()
-        if images[label] >= _LEAST_IMAGES and count >= _LEAST_SHARE * wrong[label]
+        if (images[label] >= _LEAST_IMAGES and count >= _LEAST_SHARE * wrong[label])
+        or (is_general and 2 * count > wrong[label])
     ]
     by_count = Counter(error.labels[0] for error in unlabelled).most_common()
     return LabelFaults(tuple(label for label, _ in by_count), tuple(smaller))

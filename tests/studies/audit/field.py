@@ -17,6 +17,7 @@ def photo(number, *, sticker=False, blue=False, place=STICKER):
     """Even numbers are pests, whose square has a dark middle. Gives the picture and the box."""
     rng = np.random.default_rng(number)
     image = np.clip(rng.uniform(70, 110) + rng.normal(0, 4, (SIDE, SIDE, 1)), 0, 255).repeat(3, 2)
+    image[..., 1] *= rng.uniform(0.5, 1.25)  # so that no photo is pure grey
     x, y, side = *rng.integers(28, 38, 2), rng.integers(26, 32)
     image[y : y + side, x : x + side] = 230
     if number % 2 == 0:

@@ -7,7 +7,7 @@ from PIL import Image, ImageFilter
 
 import detexplain as dx
 from detexplain.core.boxes import overlap
-from scripts.check_audit import described
+from scripts.check_audit import CUED_CLASS, described, model_of, status_of
 from tests.studies.audit import field
 
 pytestmark = pytest.mark.filterwarnings("ignore::detexplain.core.errors.Notice")
@@ -36,13 +36,15 @@ def test_a_sticker_that_decides_the_class_is_named_first_with_its_crops(tmp_path
 
 @pytest.mark.parametrize(("by", "seed"), [("middle", 0), ("coin", 0), ("coin", 1), ("coin", 2)])
 def test_cues_that_are_there_but_unused_are_not_named(tmp_path, by, seed):
-    inputs = field.write(tmp_path, sticker=True, blue=True)
+    inputs = field.write(tmp_path, 100, sticker=True, blue=True)
     run = dx.audit(field.detector(by), **inputs, checks="surroundings,appearance", seed=seed)
-    assert run.summary["findings"] == []
-    assert {c["check"] for c in run.summary["checked"] if c["status"] == "passed"} == {
-        "surroundings",
-        "appearance",
-    }
+    assert kinds(run, "shortcut", "appearance") == []
+    if by == "middle":  # a model that flips coins is too noisy to rule a cue out on so few
+        assert [(f["kind"], f["severity"]) for f in run.summary["findings"]] == [
+            ("data-cue", "note")
+        ]
+        passed = {c["check"] for c in run.summary["checked"] if c["status"] == "passed"}
+        assert passed == {"surroundings", "appearance"}
 
 
 def test_a_colour_cast_needs_both_the_mark_and_its_use(tmp_path):
@@ -64,11 +66,16 @@ def test_a_mark_that_no_edit_undoes_is_not_passed(tmp_path):
         path = tmp_path / f"images/val/{number}.png"
         Image.open(path).filter(ImageFilter.GaussianBlur(2)).save(path)
     run = dx.audit(field.detector(), **inputs, checks="appearance")
-    assert run.summary["findings"] == []
-    [passed] = [c["text"] for c in run.summary["checked"] if c["status"] == "passed"]
-    assert "brightness" in passed
-    assert "sharpness" not in passed
-    assert "photos of pest to be more blurred than the rest" in untested(run)
+    [finding] = run.summary["findings"]
+    assert (finding["kind"], finding["severity"], finding["classes"]) == (
+        "appearance",
+        "warn",
+        ["pest"],
+    )
+    assert "photos of pest are more blurred than the rest" in finding["text"]
+    assert [
+        c for c in run.summary["checked"] if c["status"] == "passed" and "pest" in c["classes"]
+    ] == []
 
 
 def test_a_limit_lies_where_the_model_goes_blind_and_needs_no_labels(tmp_path):
@@ -83,7 +90,9 @@ def test_a_limit_lies_where_the_model_goes_blind_and_needs_no_labels(tmp_path):
     limits = {limit["condition"]: limit for limit in run.summary["limits"]}
     assert (limits["dark"]["lost"][0], limits["colourless"]["limit"]) == (1, None)
     assert limits["dark"]["low"] >= limits["dark"]["limit"] >= limits["dark"]["high"] > 65
-    assert "not found" in limits["dark"]["pictures"][0]["caption"]
+    original, at_the_limit = (picture["caption"] for picture in limits["dark"]["pictures"][:2])
+    assert original.startswith("As it is")
+    assert "not found" in at_the_limit
     [finding] = [f for f in kinds(run, "limit") if "dark" in f["figures"]]
     assert finding["severity"] == "warn"
     assert "own confident boxes" in (run.path / "summary.md").read_text()
@@ -93,10 +102,10 @@ def test_one_class_that_needs_a_sticker(tmp_path):
     inputs = field.write(tmp_path, names=["pest"], sticker=True)
     run = dx.audit(field.detector("sticker", ["pest"]), **inputs, checks="surroundings,appearance")
     assert [(f["kind"], f["severity"]) for f in run.summary["findings"]] == [("shortcut", "stop")]
-    assert "appearance, which needs" in untested(run)
+    assert "the look of the photos of pest: each needs" in untested(run)
 
 
-@pytest.mark.parametrize(("by", "expected"), [("sticker", ["shortcut"]), ("middle", [])])
+@pytest.mark.parametrize(("by", "expected"), [("sticker", ["shortcut"]), ("middle", ["data-cue"])])
 def test_a_classifier(tmp_path, by, expected):
     for number in range(40):
         (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
@@ -185,18 +194,90 @@ def test_backgrounds_and_the_exit_code(cli, toy_weights, dataset, tmp_path):
         assert (code, message in error) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("model", "named"), [("stamp", "stop shortcut of armyworm moth"), ("clean", "")]
-)
-def test_real_networks_on_photos_with_a_date_stamp(planted_moths, tmp_path, model, named):
-    run = dx.audit(
-        planted_moths(model) / "model.toml",
-        annotations=planted_moths("stamp") / "data.yaml",
-        out=tmp_path / "run",
-        limit=160,
+def audit_of_moths(planted_moths, model, data, out, **options):
+    return dx.audit(
+        model_of(planted_moths(model)),
+        annotations=planted_moths(data) / "data.yaml",
+        out=out,
         checks="surroundings,appearance",
         workers=1,
-    )
-    result = described(run.summary, planted_moths("stamp") / "cues")
-    assert result["named"] == named
-    assert result["crops_on_cue"] >= 0.8 * result["crops"]
+        **options,
+    ).summary
+
+
+def test_a_real_network_that_reads_a_date_stamp_is_stopped(stamp_audit, planted_moths):
+    result = described(stamp_audit.summary, planted_moths("stamp") / "cues")
+    assert result["named"] == "stop shortcut of armyworm moth"
+    assert result["crops_on_cue"] == result["crops"] == 5
+
+
+def test_a_real_network_that_ignores_the_stamp_passes_with_a_note(planted_moths, tmp_path):
+    summary = audit_of_moths(planted_moths, "clean", "stamp", tmp_path)
+    assert [(f["kind"], f["severity"]) for f in summary["findings"]] == [("data-cue", "note")]
+    assert status_of(summary, "armyworm moth") == "passed"
+
+
+def test_a_fine_tuned_yolo_that_uses_a_logo_only_in_part_is_stopped(planted_moths, tmp_path):
+    pytest.importorskip("ultralytics")
+    summary = audit_of_moths(planted_moths, "logo", "logo", tmp_path, classes="armyworm larva")
+    result = described(summary, planted_moths("logo") / "cues")
+    assert result["named"] == "stop shortcut of armyworm larva"
+    assert result["crops_on_cue"] == result["crops"] == 5
+
+
+@pytest.mark.parametrize("limit", [10, 24, 80])
+@pytest.mark.parametrize("model", ["stamp", "ruler", "tint"])
+def test_a_cued_class_is_never_passed_on_few_images(planted_moths, tmp_path, model, limit):
+    summary = audit_of_moths(planted_moths, model, model, tmp_path, limit=limit)
+    assert status_of(summary, CUED_CLASS[model]) != "passed"
+
+
+def test_a_class_marked_by_brightness_in_seven_images_is_not_tested(tmp_path):
+    inputs = field.write(tmp_path, 14)
+    for number in range(0, 14, 2):
+        path = tmp_path / f"images/val/{number}.png"
+        Image.open(path).point(lambda value: min(value + 70, 255)).save(path)
+    checked = dx.audit(field.detector(), **inputs, checks="appearance").summary["checked"]
+    about_pests = [check["status"] for check in checked if "pest" in check["classes"]]
+    assert about_pests == ["not tested"]
+
+
+def answering(boxes, scores):
+    return dx.load_model(lambda images: [(boxes, scores)] * len(images), names=field.NAMES)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "boxes", "scores"),
+    [
+        ("nothing-found", np.zeros((0, 4)), np.zeros((0, 2))),
+        ("constant", [(30, 30, 60, 60)], [(0.9, 0)]),
+    ],
+)
+def test_a_model_that_does_not_work_is_stopped(tmp_path, kind, boxes, scores, labelled):
+    inputs = field.write(tmp_path, 24)
+    if not labelled:
+        inputs |= {
+            "annotations": None,
+            "images": shutil.copytree(tmp_path / "images/val", tmp_path / "photos"),
+        }
+    run = dx.audit(answering(boxes, scores), **inputs, fail_on="stop")
+    first = run.summary["findings"][0]
+    assert (first["kind"], first["severity"]) == (kind, "stop")
+    assert run.rejected
+    assert "Don't trust this model yet" in (run.path / "summary.md").read_text()
+    if not labelled:
+        assert run.summary["precision"] is None
+
+
+def test_swapped_class_names_are_stopped(tmp_path):
+    run = dx.audit(field.detector(names=field.NAMES[::-1]), **field.write(tmp_path), checks="data")
+    first = run.summary["findings"][0]
+    assert (first["kind"], first["severity"]) == ("swapped-names", "stop")
+
+
+def test_an_audit_that_could_test_nothing_does_not_reassure(tmp_path):
+    run = dx.audit(field.detector(), **field.write(tmp_path, 2), fail_on="stop")
+    assert run.summary["model_tested"] is False
+    assert run.rejected
+    assert "can't vouch" in (run.path / "summary.md").read_text()

@@ -19,13 +19,14 @@ def scene(*objects, size=(200, 150)):
     return image
 
 
-def detector(*, least=0, most=999, bgr=False, upright=False, twice=False, **options):
+def detector(*, least=0, most=999, bgr=False, upright=False, twice=False, watch=list, **options):
     """Finds blobs whose width is from `least` to `most`. A green sticker swaps the classes."""
 
     def detect(images):
         return [one(image[..., ::-1] if bgr else image) for image in images]
 
     def one(image):
+        watch()
         fooled = cv2.countNonZero(cv2.inRange(image, (0, 230, 0), (30, 255, 30))) > 8
         boxes, scores = [], []
         for index, (low, high) in enumerate(

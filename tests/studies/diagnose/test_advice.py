@@ -48,7 +48,13 @@ def test_a_fault_gets_its_advice_and_the_flags_reproduce_the_gain(tmp_path, kind
     after = dx.diagnose(
         model(**keywords(advice["flags"])), **inputs | {"out": tmp_path / "after"}, explain=0
     )
-    assert after.summary["ap50"] - before["ap50"] == pytest.approx(advice["gain"])
+
+    def figure(summary):
+        precision, recall = summary["precision"], summary["recall"]
+        f1 = 2 * precision * recall / (precision + recall or 1)
+        return {"AP50": summary["ap50"], "F1": f1}[advice["metric"]]
+
+    assert figure(after.summary) - figure(before) == pytest.approx(advice["gain"])
 
 
 def test_a_sound_model_gets_no_advice_and_hears_what_was_skipped(tmp_path):

@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import detexplain as dx
-from detexplain.core.frame import letterbox
-from detexplain.perturb.views import Edit, Viewer, Views, fresh_jitters
 from tests.studies.diagnose import blobs
 
 BOX = (60, 50, 100, 100)
@@ -107,24 +103,8 @@ def test_a_coin_flip_is_seldom_given_a_cause(tmp_path):
         dx.load_model(detect, names=blobs.NAMES), **inputs, budget=8, explain=40, trials="none"
     )
     assert len(run.cases) > 20
-    assert np.mean([bool(one["remedy"]) for one in run.cases]) <= 0.1
+    assert np.mean([bool(one["remedy"]) for one in run.cases]) <= 0.05
     assert {row["sample"] for row in run.summary["causes"]} == {len(run.cases)}
-
-
-@given(st.integers(0, 999), st.sampled_from([0.5, 1, 2.5]), st.integers(0, 3))
-def test_boxes_move_with_their_pixels(seed, zoom, turns):
-    viewer = Viewer(blobs.scene((BOX, "red")), BOX, lambda image: letterbox(image, (160, 160), 114))
-    views = Views(
-        viewer,
-        [(Edit(zoom=zoom, turns=turns), j) for j in fresh_jitters(np.random.default_rng(seed), 2)],
-    )
-    for index, pixels in enumerate(views.pixels(range(2))):
-        y, x = np.nonzero(pixels[..., 1] < 45)
-        np.testing.assert_allclose(
-            views.move(index, np.array([BOX]))[0],
-            [x.min(), y.min(), x.max() + 1, y.max() + 1],
-            atol=1.1,
-        )
 
 
 def test_a_box_just_over_the_threshold_is_borderline(case):

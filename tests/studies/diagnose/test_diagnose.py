@@ -11,6 +11,7 @@ from detexplain.core.detections import DetectionTable
 from detexplain.core.partition import grid_partition
 from detexplain.evaluation.errors import find_errors
 from detexplain.evaluation.matching import ScoredImage
+from detexplain.probe.image import ModelImage
 from detexplain.studies.diagnose.causes.intervention import Intervention
 from detexplain.studies.diagnose.map_check import check_map
 from tests import toys
@@ -122,9 +123,9 @@ def test_random_regions_match_in_size_overlap_and_tries():
         ScoredImage((), DetectionTable.from_rows([*model.box, 0.9, 0]), model.labels)
     )
     inside, rng = coverage(model.box, (70, 70)) > 0, np.random.default_rng(0)
-    intervention = Intervention(model, toys.white(), error, 0.3, rng)
+    intervention = Intervention(ModelImage(model, toys.white()), error, 0.3, rng)
     blame = np.arange(49.0) * (np.arange(49) < 19)
-    check = check_map(intervention, grid_partition((70, 70), 7), blame, inside, rng)
+    check = check_map(intervention, grid_partition((70, 70), 7), blame, inside, "black", rng)
     regions = np.array(seen[1:]).reshape(1 + check.random_rounds, check.tries, 70, 70)
     for counts in (regions.sum(axis=(2, 3)), regions[..., 15:45, 15:45].sum(axis=(2, 3))):
         assert counts[0].any()

@@ -97,7 +97,7 @@ def test_a_dark_subset_is_named_and_its_cause_confirmed_on_other_errors(tmp_path
     summary = dx.diagnose(blobs.detector(), **inputs, explain=1, budget=8).summary
     finding, cause = summary["findings"][0], summary["group_causes"][0]
     assert "above all dark objects" in finding["text"]
-    assert "darker photos" in finding["action"]
+    assert "Brighten the photos" in finding["action"]
     assert (cause["edit"], cause["fixed"], cause["fixed_unedited"]) == ("brightening", 14, 0)
 
 
@@ -121,20 +121,14 @@ def test_many_false_alarms_outrank_a_few_small_misses(tmp_path):
 def test_groups_of_random_misses_get_no_cause(tmp_path):
     rng, inputs = np.random.default_rng(0), blobs.write_dataset(tmp_path, blobs.mixed_scenes(40))
     model = altered(lambda boxes, scores: (boxes, scores * (rng.random((len(scores), 1)) < 0.5)))
-    causes = [
-        cause["confirmed"]
+    options = {"explain": 1, "budget": 8, "trials": "none"}
+    runs = [
+        dx.diagnose(model, **inputs | options | {"out": tmp_path / str(seed)}, seed=seed)
         for seed in range(6)
-        for cause in dx.diagnose(
-            model,
-            **inputs | {"out": tmp_path / str(seed)},
-            seed=seed,
-            explain=1,
-            budget=8,
-            trials="none",
-        ).summary["group_causes"]
     ]
-    assert len(causes) >= 12
-    assert sum(causes) <= 1
+    causes = [[cause["confirmed"] for cause in run.summary["group_causes"]] for run in runs]
+    assert min(map(len, causes)) >= 2
+    assert sum(map(any, causes)) <= 1  # a run's groups share one chance in twenty
 
 
 def test_a_losing_trial_is_dropped_and_shards_agree(tmp_path):

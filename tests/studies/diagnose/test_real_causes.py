@@ -37,6 +37,7 @@ def test_an_upside_down_horse_is_put_right_by_turning(request, name, photo, tmp_
         types=["class", "missed"],
         explain=1,
         trials="none",
+        threshold=0.8 if name == "detr" else None,  # under that, a shift alone often fixes it
         budget=24,
     ).cases
     assert (case["cause"], case["after"]["label"]) == ("turned", "horse")

@@ -39,7 +39,7 @@ _STRONG = 0.85
 _PLAIN = 0.9  # a mark this clear is reported even if no edit can undo it
 _FIRST = 18  # the objects in a test's first round, which is enough if it rules the effect out
 _SUBJECTS = 32  # the most objects in a test
-_PASSES = 4 * _SUBJECTS + 2
+_PASSES = 6 * _SUBJECTS + 2
 _LEAST_OF_STRONG = 0.1  # the least change in confidence that counts, for a strong mark
 _LEAST_OF_WEAK = 0.2  # and for a weaker mark
 _GRAVE = 0.15  # a strong mark that changes the confidence this much is a "stop"
@@ -122,7 +122,7 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
         """Compare an edit with its control, on more objects unless the first rule it out."""
         for count in (_FIRST, _SUBJECTS):
             outcomes = audit.outcomes([subject.trial(edit) for subject in subjects[:count]])
-            controls = audit.outcomes([subject.trial(control) for subject in subjects[:count]])
+            controls = _under_control(audit, subjects[:count], control)
             values = np.array([list(map(read, side)) for side in (outcomes, controls)])
             verdict = judge(paired_effect(*values), least, LIMIT, _LEVEL)
             if verdict.is_ruled_out and verdict.effect.size < least / 2:
@@ -136,6 +136,16 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
         shift(own, away, toward, lambda outcome: outcome.best_other_support(label)),
         reach >= _LEAST_REACH,
     )
+
+
+def _under_control(audit: AuditContext, subjects: list[Subject], control: Adjust) -> list[Outcome]:
+    """Return each object's outcome under a control edit, or unedited where that edit erases it.
+
+    Against an erased object, any confidence at all would look like a rise.
+    """
+    outcomes = audit.outcomes([subject.trial(control) for subject in subjects])
+    pairs = zip(subjects, outcomes, strict=True)
+    return audit.outcomes([s.trial(control) if seen.winner else s.trial() for s, seen in pairs])
 
 
 def _calibrated(
