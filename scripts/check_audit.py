@@ -66,7 +66,7 @@ def is_on_cue(picture: Json, masks: Path) -> bool:
 
 def status_of(summary: Json, label: str) -> str:
     """Return what an audit says about cues of one class: named, suspected, passed or not tested."""
-    kinds = {f["kind"] for f in summary["findings"] if label in f["classes"][:1]}
+    kinds = {f["kind"] for f in summary["findings"] if label in f["classes"]}
     if kinds & {"shortcut", "appearance"}:
         return "named"
     if "suspected-cue" in kinds:

@@ -93,7 +93,7 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked]:
             tested[mark] = _test(audit, mark)
     findings = list(_findings(audit, list(tested.values())))
     named = {label for finding in findings for label in finding.classes}
-    audit.marked |= {finding.classes[0] for finding in findings}
+    audit.marked |= named
     yield from findings
     yield from _checked(audit, {c: marks.get(c) for c in audit.classes if c not in named}, tested)
 
