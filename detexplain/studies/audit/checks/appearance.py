@@ -43,6 +43,7 @@ _PASSES = 6 * _SUBJECTS + 2
 _LEAST_OF_STRONG = 0.1  # the least change in confidence that counts, for a strong mark
 _LEAST_OF_WEAK = 0.2  # and for a weaker mark
 _GRAVE = 0.15  # a strong mark that changes the confidence this much is a "stop"
+_GRAVE_IF_WEAK = 0.2  # the same, for a mark that is not strong in the data
 _LEVEL = 0.005  # the significance level, lowered because several marks are each tested both ways
 # An edit undoes a mark if it covers this share of the difference in the data. Sharpening falls
 # short, since it undoes only half of a blur.
@@ -144,8 +145,11 @@ def _under_control(audit: AuditContext, subjects: list[Subject], control: Adjust
     Against an erased object, any confidence at all would look like a rise.
     """
     outcomes = audit.outcomes([subject.trial(control) for subject in subjects])
-    pairs = zip(subjects, outcomes, strict=True)
-    return audit.outcomes([s.trial(control) if seen.winner else s.trial() for s, seen in pairs])
+    asked = [
+        subject.trial() if subject.found and not outcome.proposed else subject.trial(control)
+        for subject, outcome in zip(subjects, outcomes, strict=True)
+    ]
+    return audit.outcomes(asked)
 
 
 def _calibrated(
@@ -210,7 +214,9 @@ def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -
     size = tested.strongest.verdict.effect.size
     return Finding(
         kind="appearance",
-        severity="stop" if mark.apart.auc >= _STRONG and size >= _GRAVE else "warn",
+        severity="stop"
+        if size >= (_GRAVE if mark.apart.auc >= _STRONG else _GRAVE_IF_WEAK)
+        else "warn",
         text=text,
         action=_action(mark),
         classes=[label, *opposite],
