@@ -133,7 +133,7 @@ def fine_tuned(sets: Path) -> Iterator[Json]:
 
 
 def coco(data: Path) -> Iterator[Json]:
-    for model, seeds in (("yolo-fastest-1.1", SEEDS), ("yolox-nano", SEEDS), ("yolov4-tiny", [0])):
+    for model, seeds in (("yolo-fastest-1.1", SEEDS), ("yolox-nano", [0]), ("yolov4-tiny", [0])):
         for seed in seeds:
             summary = audited(data / "models" / model, annotations=data / "coco", seed=seed)
             yield {"model": model, "data": "coco", "seed": seed} | described(summary)

@@ -1,6 +1,6 @@
 """Explanations against a known truth: networks that use a planted cue, and one that ignores it.
 
-    python -m scripts.check_cues SETS OUT.csv [--methods hsic-search hsic] [--limit 12]
+    python -m scripts.check_cues SETS OUT.csv [--methods hsic-parts hsic] [--limit 12]
 
 SETS has the folders that plant.py writes for stamp, ruler and clean. A row is the best box of an
 image that has the cue, where the network gets that box right.
@@ -69,7 +69,7 @@ def measured(explanation: dx.Explanation, cue: np.ndarray) -> Json:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", type=Path, nargs=2)
-    parser.add_argument("--methods", nargs="+", default=["hsic-search"])
+    parser.add_argument("--methods", nargs="+", default=["hsic-parts"])
     parser.add_argument("--limit", type=int)
     arguments = parser.parse_args()
     (sets, out), rows = arguments.paths, []

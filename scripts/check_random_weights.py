@@ -24,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         weights = write_random_weights(cfg, Path(folder, "random.weights"))
         random = dx.load_model(weights, cfg=cfg, names=trained.labels)
-    for method in ("hsic-search", "hsic-focus"):
+    for method in ("hsic-parts", "hsic-search", "hsic-focus"):
         correlations = []
         for image in arguments.images:
             for ours in dx.explain(trained, image, top=1, method=method):

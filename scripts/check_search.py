@@ -1,8 +1,8 @@
-"""The default method on real boxes: its faithfulness, its regions, and two seeds' agreement.
+"""Measure a method on real boxes: its faithfulness, its regions, and two seeds' agreement.
 
-    python -m scripts.check_search DATA MODEL OUT.csv --limit 41 [--second-seed] [--maps DIR]
+    python -m scripts.check_search DATA MODEL OUT.csv [--method NAME] [--second-seed] [--maps DIR]
 
-It writes a row for each box of that many odd image ids. With `--maps`, it measures the explanations
+It writes a row for each box of 41 odd image ids. With `--maps`, it measures the explanations
 saved there as IMAGE-BOX.npz, as by another release.
 """
 
@@ -32,7 +32,7 @@ def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> I
     if arguments.maps:
         maps = list(map(dx.load_explanation, sorted(arguments.maps.glob(f"{sample.id}-*.npz"))))
     else:
-        maps = dx.explain(model, pixels, seed=seed)
+        maps = dx.explain(model, pixels, seed=seed, method=arguments.method)
     rows: list[Json] = [
         {"image": sample.id, "box": box, "method": mapped.method, "passes": mapped.passes}
         | _regions(model, pixels, mapped)
@@ -49,7 +49,10 @@ def measure(model: Detector, sample: Sample, arguments: argparse.Namespace) -> I
             row |= {name + suffix: getattr(evaluation, name) for name in metrics}
     if arguments.second_seed:
         for row, explanation, other in zip(
-            rows, maps, dx.explain(model, pixels, seed=seed + 1), strict=True
+            rows,
+            maps,
+            dx.explain(model, pixels, seed=seed + 1, method=arguments.method),
+            strict=True,
         ):
             row |= {"agreement": agreement(explanation, other)}
     yield from (
@@ -81,6 +84,7 @@ def _regions(model: Detector, pixels: np.ndarray, explanation: dx.Explanation) -
         held = [not detected(~cue.mask, fill) for cue in explanation.cues]
         row[f"cues_{fill}"] = float(all(held)) if held else np.nan
     return row | {
+        "parts_matter": int(explanation.hidden.parts_matter),
         "alone": np.nan if explanation.alone is None else explanation.alone,
         "ends_of_box": float(ends.mask.sum() / area(np.array(explanation.target.xyxy)))
         if ends
@@ -92,6 +96,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", type=Path, nargs=3)
     parser.add_argument("--limit", type=int, default=41)
+    parser.add_argument("--method")
+    parser.add_argument("--ids", default="odd")
     parser.add_argument("--maps", type=Path)
     parser.add_argument("--fills", nargs="+", default=["black", "blur", *UNSEEN])
     parser.add_argument("--second-seed", action="store_true")
@@ -99,7 +105,7 @@ def main() -> None:
     data, source, out = arguments.paths
     model, rows = dx.load_model(source), list[Json]()
     dataset = load_dataset(data / "coco/val2017", data / "coco/annotations/instances_val2017.json")
-    for sample in choose_samples(dataset, "odd", arguments.limit, 0):
+    for sample in choose_samples(dataset, arguments.ids, arguments.limit, 0):
         if rows := [*rows, *measure(model, sample, arguments)]:
             write_csv(pa.Table.from_pylist(rows), out)
 

@@ -96,6 +96,11 @@ class Detector(ABC):
         return self.tiles**2 + 1 if self.tiles > 1 else 1
 
     @property
+    def window_stride(self) -> int | None:
+        """Return the stride of a network that can run on any part of its input, or else None."""
+        return None
+
+    @property
     def input_settings(self) -> InputSettings:
         """Return the current values of the input settings that `with_input` can change."""
         return InputSettings()

@@ -59,6 +59,7 @@ def write_results(
             ],
             "keeps": _region(explanation.regions.kept, explanation.regions.kept_confidence),
             "ends": _region(explanation.regions.removed, explanation.regions.removed_confidence),
+            "sentence": explanation.sentence,
             "facts": facts(explanation.scene()),
             "command": command,
             "figure": str(out / f"{name}.png"),

@@ -1,6 +1,7 @@
 """Reads outcomes under a probe's masks, which is faster than editing the picture."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -26,20 +27,21 @@ def unmasked_outcomes(probe: Probe) -> list[Outcome]:
     return _read(probe, probe.image.proposals)
 
 
+def masked_outcomes(
+    probe: Probe, partition: Partition, masks: np.ndarray, fills: Sequence[str]
+) -> list[list[Outcome]]:
+    """Return each target's outcome under each mask. Each mask has a fill of its own."""
+    floor = min(FAINT, probe.usual_threshold or FAINT)
+    return probe.read_cells(partition, masks, fills, partial(_read, probe), floor)
+
+
 def masked_confidences(
     probe: Probe, partition: Partition, masks: np.ndarray, fills: Sequence[str]
 ) -> np.ndarray:
-    """Return each target's confidence after NMS under each mask, as (masks, targets).
-
-    Each mask has a fill of its own.
-    """
-
-    def read(proposals: Proposals) -> list[float]:
-        pairs = zip(_read(probe, proposals), probe.targets, strict=True)
-        return [outcome.confidence(target.label) for outcome, target in pairs]
-
-    floor = min(FAINT, probe.usual_threshold or FAINT)
-    return np.array(probe.read_cells(partition, masks, fills, read, floor))
+    """Return each target's confidence after NMS under each mask, as (masks, targets)."""
+    labels = [target.label for target in probe.targets]
+    by_mask = masked_outcomes(probe, partition, masks, fills)
+    return np.array([list(map(Outcome.confidence, outcomes, labels)) for outcomes in by_mask])
 
 
 def threshold_for(probe: Probe, confidence: float) -> float:

@@ -14,10 +14,12 @@ from detexplain.core.errors import InputError, check_count
 from detexplain.core.frame import Size, size_of
 from detexplain.core.partition import Partition
 from detexplain.explanation.parts import (
+    NOISE,
     Attribution,
     CellStatistics,
     Context,
     Cue,
+    HiddenParts,
     Interaction,
     Region,
     Regions,
@@ -29,15 +31,21 @@ from detexplain.io.archive import Json, read_archive, write_archive
 from detexplain.io.files import PathLike
 from detexplain.io.images import resize_map
 from detexplain.stats import significance
-from detexplain.viz.scene import Scene, SceneCue, UndetectedBox
-from detexplain.viz.wording import fill_names
+from detexplain.viz.scene import Scene, SceneCue, SceneParts, UndetectedBox
+from detexplain.viz.wording import fill_names, sentence
 
 if TYPE_CHECKING:
     from detexplain.viz.picture import SavableFigure
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FAINT = 0.05  # under this score or confidence, the map of a missed box is mostly noise
-_PARTS = {"sampling": Sampling, "regions": Regions, "context": Context, "status": Status}
+_PARTS = {
+    "sampling": Sampling,
+    "regions": Regions,
+    "context": Context,
+    "hidden": HiddenParts,
+    "status": Status,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -88,6 +96,11 @@ class Explanation(Attribution):
     def saliency(self) -> np.ndarray:
         """The map as float32 (height, width) of the original image, enlarged on each access."""
         return resize_map(self.heat, self.image_size)
+
+    @property
+    def sentence(self) -> str:
+        """What was found, in plain words. `print` shows it too."""
+        return sentence(self.scene())
 
     @property
     def alone(self) -> float | None:
@@ -142,6 +155,8 @@ class Explanation(Attribution):
 
         It is None for `hsic-search`, whose map does not come from its sampled passes.
         """
+        if self.hidden.parts_before:
+            return self.hidden.parts_stability
         if self.regions.threshold is not None:
             return self.search_stability
         evidence = self._evidence
@@ -162,13 +177,10 @@ class Explanation(Attribution):
         """
         top = check_count("top", top, 0)
         evidence = self._evidence
-        if not evidence.is_balanced:
-            raise InputError(
-                "Interactions need cells that are hidden in half the passes. Use explain."
-            )
         partition = Partition(self.partition)
         first, second = np.triu_indices(evidence.dependence.cells, 1)
-        values = evidence.dependence.interactions()[first, second]
+        is_balanced = abs(evidence.masks.mean() - 0.5) <= 1 / len(evidence.masks)
+        values = evidence.dependence.interactions(centred=not is_balanced)[first, second]
         p_values = evidence.null.pair_p_values(values)
         significant = significance.pair_discoveries(p_values)
         strongest = []
@@ -218,18 +230,28 @@ class Explanation(Attribution):
         miss = None
         if status.is_missed:
             confidences = status.detected_confidence or 0, status.detection_threshold
-            miss = UndetectedBox(*confidences, status.other_label, status.other_confidence)
+            other = status.other_label, status.other_confidence
+            if not status.other_label and status.runner_up is not None:
+                other = status.runner_up, status.runner_up_confidence
+            miss = UndetectedBox(*confidences, *other, knows_rivals=status.runner_up is not None)
         # A box that is not detected has no detection for a region to keep or lose.
         regions = Regions() if miss else self.regions
         suppressing = self.regions.suppressing
+        parts = self._scene_parts()
         if self.bandwidth is not None:
-            if interactions and self._evidence.is_balanced:
+            if interactions:
                 pairs = [pair.xyxy for pair in self.interactions(interactions) if pair.significant]
-            if self.regions.threshold is None:
+            if self.regions.threshold is None and not parts:
                 cells = self.significant & (self.signs < 0)
                 if cells.any():
                     suppressing = Partition(self.partition).paint(cells).view(bool)
-        if miss and self._is_faint:
+        if parts:
+            signed = bool(self.target.versus or (miss and has_box))
+            heat = heat if signed else np.maximum(heat, 0)
+            # Scaled to its peak, noise would look like a map.
+            if NOISE in self.warnings or (miss and max(parts.before + parts.after) < _FAINT):
+                heat = np.zeros_like(heat)
+        elif miss and self._is_faint:
             heat, suppressing, pairs = np.zeros_like(heat), None, []
         elif miss and miss.confidence < _FAINT and not signed:
             heat, pairs = np.zeros_like(heat), []  # scaled to its peak, noise would look like a map
@@ -237,18 +259,20 @@ class Explanation(Attribution):
             heat = self._beyond_chance()
         fills = regions.fills or (self.fill,)
         scale = np.tile(self.image_size, 2)
-        small_print = (
-            f"{self.model}, {self.method}, {self.passes:,} passes, {self.fill} fill, "
-            f"seed {self.seed}."
+        small_print = f"Model {self.model}, method {self.method}, seed {self.seed}. "
+        small_print += (
+            f"The model was run {self.passes:,} times, with {self.fill} over hidden pixels."
         )
-        if regions.threshold is not None:
+        if parts and parts.fills:
+            fill_words = fill_names(parts.fills)
+            small_print += (
+                f" The parts were hidden with {fill_words}; the smallest change is given."
+            )
+        elif regions.threshold is not None:
             small_print += (
                 f" Regions were tested with {fill_names(fills)}, at a threshold of "
                 f"{regions.threshold:.2g}."
             )
-        small_print += f" Score {self.score:.2f}."
-        if heat.any():
-            small_print += f" The map's peak is {np.abs(heat).max():.2g} ({self.unit})."
         return Scene(
             photo=self.preview,
             closeup=None if self.closeup is None else (self.closeup, self.closeup_xyxy),
@@ -274,8 +298,24 @@ class Explanation(Attribution):
             removed=regions.removed,
             suppressing=None if signed else suppressing,
             pairs=pairs,
+            parts=parts,
             small_print=small_print,
             warnings=self.warnings,
+        )
+
+    def _scene_parts(self) -> SceneParts | None:
+        """Return the test of the strongest parts, or None for a method that makes none."""
+        hidden = self.hidden
+        if not hidden.parts_before:
+            return None
+        return SceneParts(
+            mask=hidden.parts,
+            share=hidden.parts_share,
+            fills=hidden.parts_fills,
+            before=hidden.parts_before,
+            after=hidden.parts_after,
+            weakest_after=hidden.weakest_after,
+            matter=hidden.parts_matter,
         )
 
     def _beyond_chance(self) -> np.ndarray:
@@ -317,6 +357,9 @@ class Explanation(Attribution):
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
+
+    def __str__(self) -> str:
+        return self.sentence
 
     def __repr__(self) -> str:
         return (
@@ -370,7 +413,7 @@ def load_explanation(path: PathLike) -> Explanation:
         >>> model = dx.load_model("yolov4-tiny")
         >>> dx.explain(model, "street.jpg", top=1)[0].save("first.npz")
         >>> dx.load_explanation("first.npz").method
-        'hsic-search'
+        'hsic-parts'
     """
     with read_archive(path, "explanation", FORMAT_VERSION) as (header, arrays):
         return unpack(header, arrays)

@@ -1,5 +1,6 @@
 """Defines the parts of an explanation. Each method fills in only the parts that it measures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -7,11 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from detexplain.core.boxes import Corners, as_corners
-from detexplain.core.frame import Size
+from detexplain.core.frame import Size, size_of
 from detexplain.perturb.patches import Patch, hidden_mask
 from detexplain.stats import significance
 from detexplain.stats.hsic import Dependence
 
+NOISE = (
+    "No cell stands out from chance, so this map is noise. Raise --budget, or try --fill blur if "
+    "most masks erase the detection."
+)
+SCORE_UNIT = "score lost per 1% of the image hidden"
 SIGNED_UNIT = "√HSIC of the cell, with its sign"
 
 
@@ -62,6 +68,35 @@ class StoredCue(NamedTuple):
         return hidden_mask([Patch(self.xyxy, self.spared)], size)
 
 
+def with_cues(heat: np.ndarray, cues: Sequence[StoredCue], score: float) -> np.ndarray:
+    """Raise the map on each cue, so that the cue sums to at least the whole score.
+
+    Hiding a cue loses the whole detection, however the search's cells divide the cue.
+    """
+    for cue in cues:
+        mask = cue.mask(size_of(heat))
+        heat = heat + mask * max(score / (100 * mask.mean()) - heat[mask].mean(), 0)
+    return heat.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HiddenParts:
+    """What hiding the map's strongest parts did, in whole passes.
+
+    Confidences are listed for the box's class, and then for any `versus` class. The parts are those
+    that speak for the more confident class, or against a missed box.
+    """
+
+    parts: np.ndarray | None = None  # a mask at the model's resolution
+    parts_share: float = 0.0  # of the box's area
+    parts_fills: tuple[str, ...] = ()
+    parts_before: tuple[float, ...] = ()  # empty for a method that tests no parts
+    parts_after: tuple[float, ...] = ()  # under the fill that changed least
+    weakest_after: tuple[float, ...] = ()  # with as much of the box's weakest parts hidden
+    parts_matter: bool = False  # whether the effect is large, and well beyond that control's
+    parts_stability: float | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Context:
     """What became of a detection when its surroundings were hidden."""
@@ -87,6 +122,9 @@ class Status:
     detection_threshold: float = 0.0
     other_label: str = ""  # the best other class that is detected there
     other_confidence: float = 0.0
+    # The best other class there, even under the threshold. None in files that did not store it.
+    runner_up: str | None = None
+    runner_up_confidence: float = 0.0
 
     @property
     def is_missed(self) -> bool:
@@ -105,6 +143,7 @@ class Attribution:
     sampling: Sampling = Sampling()
     regions: Regions = Regions()
     context: Context = Context()
+    hidden: HiddenParts = HiddenParts()
     warnings: tuple[str, ...] = ()
 
 
@@ -143,11 +182,6 @@ class CellStatistics:
     def effects(self) -> np.ndarray:
         """Each cell's mean score when it is shown, minus its mean score when it is hidden."""
         return significance.mean_effects(self.masks, self.scores)
-
-    @property
-    def is_balanced(self) -> bool:
-        """Whether cells are hidden in half the passes, as interactions need."""
-        return bool(abs(self.masks.mean() - 0.5) <= 1 / len(self.masks))
 
 
 @dataclass(frozen=True)

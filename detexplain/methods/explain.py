@@ -17,9 +17,8 @@ from detexplain.core.targets import TargetsLike, as_targets
 from detexplain.experiment.masks import unmasked_outcomes
 from detexplain.experiment.outcome import Outcome
 from detexplain.explanation.explanation import Explanation
-from detexplain.explanation.parts import Attribution, Status
+from detexplain.explanation.parts import NOISE, Attribution, Status
 from detexplain.io.images import ImageLike, read_image
-from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
 from detexplain.probe.image import ModelImage
@@ -57,15 +56,15 @@ def explain(
         model: A model from `load_model`.
         image: A path, a PIL image or an RGB array.
         targets: Detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
-        method: By default "hsic-search", or "hsic-focus" with `versus` or budget="auto".
+        method: By default "hsic-parts", or "hsic-focus" with budget="auto".
         budget: The most masked forward passes to spend on one map. Give a number, "efficient"
             (764), "accurate" (1,536), or "auto" to go on until the maps are stable.
         cap: The most passes for budget="auto".
         seed: The same seed gives the same map.
         grid: The number of cells along a side. For superpixels, the square root of their number.
         cells: "grid" or "superpixels", where the method offers both.
-        fill: What replaces hidden pixels: "black", "grey" or "blur". By default
-            "hsic-search" uses grey and confirms its regions with all three; the others use black.
+        fill: What replaces hidden pixels: "black", "grey" or "blur". By default "hsic-parts"
+            and "hsic-search" use grey and confirm with the others. The rest use black.
         top: How many of the best detections to explain. By default 5, or 1 for a classifier.
         threshold: The least confidence of a detection. By default 0.3, or 0 for a classifier.
         label: The class of `box`, or else the only class of detections to explain.
@@ -214,7 +213,11 @@ def explain_targets(
 def _status(target: Target, outcome: Outcome) -> Status:
     """Record what the model detects at the target's box in the unmasked image."""
     rival = outcome.rival(target.label) or ""
+    others = {name: value for name, value in outcome.proposed.items() if name != target.label}
+    runner_up = max(others, key=others.__getitem__, default="")
     return Status(
+        runner_up=runner_up,
+        runner_up_confidence=outcome.support(runner_up),
         detected_confidence=outcome.confidence(target.label),
         detection_threshold=outcome.threshold,
         other_label=rival,
@@ -234,7 +237,7 @@ def _with_notes(
             "one pixel. Crop the image around it, or use --tiles or a larger --size."
         )
         return replace(attribution, warnings=(note,))
-    if status.is_missed and not probe.model.is_classifier:
+    if status.is_missed and not (probe.model.is_classifier or attribution.hidden.parts_before):
         # The noise warning advises more passes or another fill, which can't help a missed box.
         kept = tuple(warning for warning in attribution.warnings if warning != NOISE)
         attribution = replace(attribution, warnings=kept)
@@ -242,7 +245,7 @@ def _with_notes(
     if attribution.passes and uses_cosine and shares_its_box(target, probe.model.labels):
         note = (
             "This box is detected under another label too, and this method scores both alike. "
-            "hsic-search and hsic-focus give each label's own evidence."
+            "The default method gives each label's own evidence."
         )
         return replace(attribution, warnings=(*attribution.warnings, note))
     return attribution

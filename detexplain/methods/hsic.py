@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from detexplain.core.partition import Partition, grid_partition
-from detexplain.explanation.parts import Attribution, CellStatistics, Sampling
+from detexplain.explanation.parts import NOISE, Attribution, CellStatistics, Sampling
 from detexplain.methods.options import PRESET_BUDGETS, Method, Options
 from detexplain.methods.rounds import checkpoints, sample
 from detexplain.perturb.masks import CellMasks
@@ -14,11 +14,6 @@ from detexplain.perturb.sampling import latin_hypercube
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import Scores
 from detexplain.stats.hsic import choose_bandwidth
-
-NOISE = (
-    "No cell stands out from chance, so this map is noise. Raise --budget, or try --fill blur if "
-    "most masks erase the detection."
-)
 
 
 def sample_cells(

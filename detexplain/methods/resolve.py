@@ -34,7 +34,7 @@ def resolve_options(
     """
     auto = isinstance(budget, str) and budget == "auto"
     if method is None:
-        method = "hsic-focus" if auto or signed else "hsic-search"
+        method = "hsic-focus" if auto else "hsic-parts"
     entry = find_method(method)
     if fill is not None:
         check_choice("fill", fill, MAP_FILLS)

@@ -76,12 +76,17 @@ def _estimate_with_scores(estimate: Estimate, target: int, measured: Scores) -> 
     )
     if np.ptp(measured.scores) > 0:
         return attribution
-    warning = (
-        f"The score was {measured.scores[0]:.3g} under every mask, so the map is all zeros. Check "
-        "that the box is in this image's pixels, that its label is right, and that the model's "
-        "output changes with its input."
-    )
+    warning = constant_score_warning(measured.scores[0])
     return replace(attribution, heat=np.zeros_like(attribution.heat), warnings=(warning,))
+
+
+def constant_score_warning(score: float) -> str:
+    """Return the warning for a score that no mask changed."""
+    return (
+        f"The score was {score:.3g} under every mask, so the map is all zeros. Check that the box "
+        "is in this image's pixels, that its label is right, and that the model's output changes "
+        "with its input."
+    )
 
 
 def _agreement(before: Attribution, now: Attribution) -> float:

@@ -1,6 +1,7 @@
 """Lists the methods by name. Each is imported only when used, so `--help` need not load them."""
 
 METHODS = {
+    "hsic-parts": "detexplain.methods.parts.method:PARTS",
     "hsic-search": "detexplain.methods.search.method:SEARCH",
     "hsic-focus": "detexplain.methods.focus:FOCUS",
     "hsic": "detexplain.methods.hsic:HSIC",

@@ -26,7 +26,7 @@ def box_window(xyxy: np.ndarray, size: Size, margin: float = MARGIN) -> Window:
     return spans[1], spans[0]
 
 
-def _ring_window(xyxy: np.ndarray, size: Size) -> Window:
+def ring_window(xyxy: np.ndarray, size: Size) -> Window:
     """Return the window of the box and its near surroundings, relatively wider if it is small."""
     sides, picture = xyxy[2:] - xyxy[:2], np.array(size)
     reach = np.clip(0.6 * sides, 0.06 * picture, MARGIN * sides + 0.15 * picture)
@@ -43,7 +43,7 @@ def box_partition(
     whole = slice(0, frame.size[1]), slice(0, frame.size[0])
     order = np.argsort(-area(boxes), kind="stable")
     layers = [(whole, CONTEXT_GRID)]
-    layers += [(_ring_window(boxes[i], frame.size), _RING_GRID) for i in order if rings]
+    layers += [(ring_window(boxes[i], frame.size), _RING_GRID) for i in order if rings]
     layers += [(box_window(boxes[i], frame.size), grid) for i in order]
     labels = np.zeros(frame.size[::-1], np.int32)
     drawn: list[float] = []  # each cell's size when drawn

@@ -1,13 +1,17 @@
 """The `Probe`, through which every method and metric masks an image and scores its boxes."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
+from detexplain.core.boxes import as_corners, clipped
 from detexplain.core.detections import Proposals, Target
 from detexplain.core.errors import InputError
+from detexplain.core.frame import Frame
 from detexplain.core.partition import Partition, grid_partition
 from detexplain.perturb.masks import CellMasks, MaskAt, Masks
 from detexplain.perturb.painter import Painter
@@ -34,23 +38,57 @@ class Probe:
         threshold: float | None = None,
         tell_labels_apart: bool = False,
     ) -> None:
-        model, frame = image.model, image.frame
-        self.image = image
-        self.model = model
-        self.frame = frame
-        self.targets = targets
+        self.image, self.model = image, image.model
         self.chosen_threshold = threshold  # None unless the user set one
-        self.executor = Executor(model, advance)
+        self.executor = Executor(self.model, advance)
+        self.whole_frame = self.frame = image.frame  # the two differ for a window
+        self._tell_labels_apart = tell_labels_apart
+        self._fill, self._painters = fill, {fill: Painter(self.frame, fill)}
+        self._aim_at(targets)
+
+    def _aim_at(self, targets: Sequence[Target]) -> None:
+        """Set the targets, and drop all that was computed for others."""
+        model, self.targets = self.model, targets
         by_label = [
-            model.is_classifier or (tell_labels_apart and shares_its_box(t, model.labels))
+            model.is_classifier or (self._tell_labels_apart and shares_its_box(t, model.labels))
             for t in targets
         ]
         self._scorer = Scorer(
-            targets, model.labels, frame, np.array(by_label), clip=model.rules.clip
+            targets, model.labels, self.frame, np.array(by_label), clip=model.rules.clip
         )
-        self._fill = fill
-        self._painters = {fill: Painter(frame, fill)}
         self._device_probes: dict[str, DeviceProbe] = {}
+        for cached in ("unmasked", "hidden"):
+            vars(self).pop(cached, None)
+
+    def for_targets(self, targets: Sequence[Target]) -> "Probe":
+        """Return a probe of other targets in the same image, which shares this one's count."""
+        other = copy.copy(self)
+        other._aim_at(targets)
+        return other
+
+    def in_window(self, xyxy: Sequence[int]) -> tuple["Probe", tuple[slice, slice]]:
+        """Return a probe that gives the model only this box of its input, for masked passes.
+
+        The second result is the part of the picture that the window holds, which its masks cover.
+        """
+        frame, other = self.frame, copy.copy(self)
+        x0, y0, x1, y1 = xyxy
+        left, top, right, bottom = (
+            clipped(np.subtract(xyxy, frame.origin * 2), frame.size).astype(int).tolist()
+        )
+        size = right - left, bottom - top
+        origin = max(frame.origin[0] - x0, 0), max(frame.origin[1] - y0, 0)
+        other.frame = Frame(np.ascontiguousarray(frame.pixels[y0:y1, x0:x1]), origin, size, size)
+        other._painters = {}
+        if all(size):
+            moved = self.boxes - [left, top, left, top]
+            other._aim_at(
+                [
+                    replace(t, xyxy=as_corners(box))
+                    for t, box in zip(self.targets, moved, strict=True)
+                ]
+            )
+        return other, (slice(top, bottom), slice(left, right))
 
     @property
     def passes(self) -> int:
@@ -104,18 +142,17 @@ class Probe:
         whole = grid_partition(self.frame.size, 1, 1)
         return self.run_cells(whole, np.zeros((1, 1), bool)).scores[0]
 
-    def run_cells(self, partition: Partition, masks: np.ndarray) -> Scores:
+    def run_cells(self, partition: Partition, masks: np.ndarray, fill: str | None = None) -> Scores:
         """Score all targets under masks that are given as (passes, cells) bits."""
-        return self.run(CellMasks(partition, masks.__getitem__), len(masks))
+        return self.run(CellMasks(partition, masks.__getitem__), len(masks), fill=fill)
 
-    def run(self, mask_at: MaskAt, count: int, first: int = 0) -> Scores:
+    def run(self, mask_at: MaskAt, count: int, first: int = 0, fill: str | None = None) -> Scores:
         """Score all targets under `count` masks, from number `first` on, each made on demand."""
-        if isinstance(mask_at, Masks) and (on_device := self._on_device(self._fill)):
+        fill = fill or self._fill
+        if count and isinstance(mask_at, Masks) and (on_device := self._on_device(fill)):
             rows = self._counted(on_device.scores(mask_at, range(first, first + count)))
         else:
-            masking = Masking(
-                self._painter(self._fill), lambda index: mask_at(first + index), count
-            )
+            masking = Masking(self._painter(fill), lambda index: mask_at(first + index), count)
             near = self._scorer.target_arrays.xyxy
             rows = self.executor.run(
                 masking, lambda _, proposals: self._scorer.read(proposals), near

@@ -118,7 +118,20 @@ def map_figure(
         pixels=overlay.tinted(scene, frame, _MAP_SIDE),
         frame=frame,
         boxes=[*boxes, *(("cue", "cue", cue.xyxy) for cue in scene.cues)],
-        scale=(low if scene.signed or kind == "plain" else "suppresses", kind, high),
+        scale=(low if scene.signed or kind == "plain" else "against it", kind, high),
         lines=lines,
         **more,
     )
+
+
+def parts_figures(title: str, explanation: Explanation, boxes: Sequence[Drawn]) -> list[Figure]:
+    """Return a map of parts with its sentence, beside the photo with the tested parts hidden."""
+    scene = explanation.scene()
+    figures = [
+        map_figure(title, explanation, boxes=boxes, lines=[explanation.sentence], view=title)
+    ]
+    if scene.parts and scene.outlined is not None:
+        pixels, frame = overlay.veiled(scene, scene.outlined, shown=False, frame=figures[0].frame)
+        after = f"With the outlined parts hidden: {wording.confidences(scene, scene.parts.after)}"
+        figures.append(Figure(title=after, view=title, pixels=pixels, frame=frame, boxes=boxes))
+    return figures

@@ -58,15 +58,22 @@ class Dependence:
     @property
     def variance(self) -> float:
         """The variance of a cell's sign, which is 1 if cells are shown half of the time."""
-        return float(1 - self._signs.mean() ** 2)
+        varying = self._signs[:, np.ptp(self._signs, axis=0) > 0]
+        return float(1 - varying.mean() ** 2) if varying.size else 0.0
 
     def main_effects(self) -> np.ndarray:
         """Return each cell's HSIC index, tr(KHLH) / (passes - 1)^2."""
         return self._energy(self._signs) / 2
 
-    def interactions(self) -> np.ndarray:
-        """Return HSIC_ij - HSIC_i - HSIC_j for all pairs, as a symmetric matrix, 0 for i = j."""
+    def interactions(self, *, centred: bool = False) -> np.ndarray:
+        """Return HSIC_ij - HSIC_i - HSIC_j for all pairs, as a symmetric matrix, 0 for i = j.
+
+        `centred` is for cells that are not hidden in half the passes. The product of two signs
+        would then carry each one's own effect, unless the signs are centred first.
+        """
         signs = self._signs.astype(float)
+        if centred:
+            signs = (signs - signs.mean(axis=0)) / (self.variance or 1) ** 0.25
         mean = signs.T @ signs / self.passes
         total = np.zeros_like(mean)
         for rows, column in self._factor():

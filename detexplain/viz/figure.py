@@ -1,5 +1,6 @@
 """Draws the figure of one explanation."""
 
+import math
 import textwrap
 from typing import Any
 
@@ -15,37 +16,52 @@ from detexplain.viz import overlay, wording
 from detexplain.viz.picture import PALETTE, SavableFigure, fonts_for
 from detexplain.viz.scene import Box, Scene
 
-_OUTLINE = [patheffects.withStroke(linewidth=2.4, foreground="black")]
+_OUTLINE = [patheffects.withStroke(linewidth=3.2, foreground="black")]
+_BOX = "#1fd66b"
 _BLUE = overlay.coloured(np.array(0.8), np.array(-overlay.SUPPRESSING_LEVEL)) / 255
 # The layout, in inches.
-_MAP = 5.0  # the side of the main panel
-_SMALL = 2.15  # the side of each small panel
-_GAP = 0.25
+_PANEL = 3.3  # the width of a panel
+_GAP = 0.2
 _TITLE = 0.5  # the room for a panel's title
-_LINE = 0.2  # the height of a line of the header
+_KEY = 0.65  # the room for the colour bar and the legend
+_LINE = 0.21  # the height of a line of the header
+_COLUMNS = 3
 
 
 def draw_scene(scene: Scene) -> SavableFigure:
-    """Draw the findings as text, above the map and up to four small panels of evidence."""
-    facts = wording.facts(scene)
-    fonts, font_note = fonts_for(" ".join([wording.title(scene), *facts]))
-    width = 2 * _SMALL + _MAP + 4 * _GAP
-    # The header leaves out the last facts, about regions, because the panels show them.
-    header_facts = facts[: len(facts) - scene.searched - (scene.suppressing is not None)]
-    header = textwrap.wrap(" ".join(header_facts), 118)
+    """Draw the findings as text, above the photo, the map and the tests that bear them out."""
+    headline = " ".join(wording.headline(scene))
+    fonts, font_note = fonts_for(f"{wording.title(scene)} {headline}")
+    frame, tests = overlay.map_frame(scene), wording.tested_regions(scene)
+    if scene.parts:  # the two regions are the same parts again, and the text has the surroundings
+        tests = tests[: len(scene.cues[:1]) + (scene.outlined is not None)]
+    count = 2 + len(tests) + bool(scene.pairs)
+    columns = count if count <= _COLUMNS + 1 else _COLUMNS
+    width = columns * (_PANEL + _GAP) + _GAP
+    panel_height = _PANEL * float(np.clip((frame[3] - frame[1]) / (frame[2] - frame[0]), 0.6, 1.2))
+    row_height = _TITLE + panel_height
+    header = textwrap.wrap(headline, int(11.8 * width))
     notes = [*scene.warnings, *([font_note] if font_note else []), scene.small_print]
-    footer = [line for note in notes for line in textwrap.wrap(note, 165)]
-    top = 0.6 + _LINE * len(header) + _TITLE
-    height = top + _MAP + 0.95 + 0.15 * len(footer)
+    footer = [line for note in notes for line in textwrap.wrap(note, int(16.5 * width))]
+    top = 0.5 + _LINE * len(header)
+    bottom = top + math.ceil(count / columns) * row_height + _KEY
+    height = bottom + 0.15 * len(footer) + 0.1
     figure = SavableFigure((width, height))
 
-    def panel(left: float, top: float, side: float, title: str) -> Axes:
-        axes = figure.add_axes(
-            (left / width, 1 - (top + side) / height, side / width, side / height)
+    def panel(title: str, result: str = "") -> Axes:
+        row, column = divmod(len(panels), columns)
+        left, lower = (
+            _GAP + column * (_PANEL + _GAP),
+            top + (row + 1) * row_height + _KEY * bool(row),
         )
-        axes.set_title(title, fontsize=9.5, pad=4, parse_math=False, family=fonts)
+        axes = figure.add_axes(
+            (left / width, 1 - lower / height, _PANEL / width, panel_height / height)
+        )
+        lines = [title, *textwrap.wrap(result, 44, max_lines=1, placeholder="…")]
+        axes.set_title("\n".join(lines), fontsize=10, pad=4, parse_math=False, family=fonts)
         axes.set_axis_off()
         axes.set_anchor("N")
+        panels.append(axes)
         return axes
 
     def write(top: float, text: str, **style: Any) -> None:
@@ -53,43 +69,22 @@ def draw_scene(scene: Scene) -> SavableFigure:
             _GAP / width, 1 - top / height, text, va="top", parse_math=False, family=fonts, **style
         )
 
-    write(0.15, wording.title(scene), fontsize=15, fontweight="bold")
-    write(0.52, "\n".join(header), fontsize=11)
-    write(top + _MAP + 0.8, "\n".join(footer), fontsize=7.5, color="0.35")
-
-    frame = overlay.map_frame(scene)
-    whole = np.array([0, 0, *scene.image_size], float)
-    main = panel(_GAP, top, _MAP, "What it depends on")
-    _show(main, scene, overlay.tinted(scene, frame, 720), frame)
+    panels: list[Axes] = []
+    write(0.13, wording.title(scene), fontsize=15, fontweight="bold")
+    write(0.48, "\n".join(header), fontsize=11)
+    write(bottom, "\n".join(footer), fontsize=7.5, color="0.35")
+    before = wording.confidences(scene, scene.parts.before) if scene.parts else ""
+    _show(panel("The photo", before), scene, overlay.photo(scene, frame, 520), frame)
+    main = panel(wording.map_title(scene))
+    _show(main, scene, overlay.tinted(scene, frame, 520), frame)
     _draw_key(main, scene, fonts)
-
-    places = [
-        (_MAP + 2 * _GAP + x * (_SMALL + _GAP), top + y * (_MAP - _SMALL))
-        for y in (0, 1)
-        for x in (0, 1)
-    ]
-
-    def small(title: str) -> Axes:
-        return panel(*places.pop(0), _SMALL, title)
-
-    tested = wording.tested_regions(scene)
-    if len(tested) < len(places):
-        overview = small("The whole photo")
-        _show(overview, scene, overlay.photo(scene, whole, 360), whole)
-        if scene.suppressing is not None:
-            _outline(overview, scene, scene.suppressing, whole, _BLUE)
-    if not scene.searched:
-        _show(small("Without the map"), scene, overlay.photo(scene, frame, 360), frame)
-    if scene.pairs and len(tested) < len(places):
-        _draw_pairs(small("Strongest interactions"), scene, whole)
-    for title, result, mask, shown in tested:
-        axes = small(f"{title}\n{textwrap.fill(result, 32, max_lines=2, placeholder='…')}")
-        pixels, window = overlay.veiled(scene, mask, shown=shown)
-        _show(axes, scene, pixels, window)
-        _outline(axes, scene, mask, window, "black")
-    for region, verb in ((scene.kept, "keep"), (scene.removed, "end")):
-        if scene.searched and region is None and places:
-            small("").text(0.5, 0.6, f"No small region\nis enough to {verb} it.", ha="center")
+    for title, result, mask, shown in tests:
+        pixels, window = overlay.veiled(scene, mask, shown=shown, frame=frame)
+        _show(panel(title, result), scene, pixels, window)
+    if scene.pairs:
+        _draw_pairs(
+            panel("Parts that act together"), scene, np.array([0, 0, *scene.image_size], float)
+        )
     return figure
 
 
@@ -97,12 +92,14 @@ def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
     """Draw the legend and the colour bar under the main panel."""
     entries: list[Artist] = []
     if scene.has_box:
-        entries.append(Line2D([], [], color="white", path_effects=_OUTLINE, label="the box"))
+        entries.append(Line2D([], [], color=_BOX, label="the box"))
+    if scene.outlined is not None:
+        entries.append(Line2D([], [], color="white", path_effects=_OUTLINE, label="outlined parts"))
     if scene.cues:
         entries.append(Line2D([], [], color=overlay.CUE, linewidth=2, label="a cue"))
     if scene.suppressing is not None:
         entries.append(Patch(color=_BLUE, label="suppresses it"))
-    below = offset_copy(main.transAxes, main.figure, y=-0.34)  # type: ignore[arg-type]
+    below = offset_copy(main.transAxes, main.figure, y=-0.27)  # type: ignore[arg-type]
     if entries:
         place: dict[str, Any] = {"bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         main.legend(
@@ -110,7 +107,7 @@ def _draw_key(main: Axes, scene: Scene, fonts: list[str]) -> None:
         )
     if not scene.heat.any():
         return
-    bar = main.inset_axes((0.3, -0.055, 0.4, 0.03))
+    bar = main.inset_axes((0.3, -0.075, 0.4, 0.04))
     ends = wording.scale_ends(scene)
     levels = np.linspace(-1 if scene.signed else 0, 1, 128)[None]
     bar.imshow(overlay.coloured(np.full_like(levels, 0.6), levels), aspect="auto")
@@ -149,7 +146,7 @@ def _show(axes: Axes, scene: Scene, pixels: np.ndarray, frame: np.ndarray) -> No
     axes.imshow(pixels, extent=(x0, x1, y1, y0))
     axes.set(xlim=(x0, x1), ylim=(y1, y0))
     if scene.has_box:
-        _box(axes, scene.target.xyxy, edgecolor="white", linewidth=1, path_effects=_OUTLINE)
+        _box(axes, scene.target.xyxy, edgecolor=_BOX, linewidth=1.2)
     for cue in scene.cues:
         _outline(axes, scene, cue.mask, frame, overlay.CUE, 2)
 

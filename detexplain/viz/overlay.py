@@ -15,9 +15,11 @@ from detexplain.viz.scene import Box, Scene
 # Both colour ramps grow lighter toward their peaks, and the dimmed photo is never that light.
 _SUPPORT = (160, 24, 48), (240, 72, 24), (255, 168, 24), (255, 248, 112)
 _SUPPRESSION = (32, 64, 192), (40, 144, 255), (152, 232, 255)
+OUTLINE = (255, 255, 255)  # of the parts that were tested
+_UNPROVEN_LEVEL = 0.3  # the peak of a map whose strongest parts did not matter when hidden
 CUE = "#ff4dff"
 SUPPRESSING_LEVEL = 0.22  # a region that was only confirmed has no measured strength
-_SURROUNDINGS = 0.35  # the share of the box's sides that is shown around it
+_SURROUNDINGS = 0.22  # the share of the box's sides that is shown around it
 _MATTERS = 0.4  # context is included in the frame if the map there reaches this share of its peak
 
 
@@ -100,31 +102,57 @@ def coloured(ground: np.ndarray, levels: np.ndarray) -> np.ndarray:
     colours = np.where(
         levels[..., None] < 0, _ramp(_SUPPRESSION, strength), _ramp(_SUPPORT, strength)
     )
-    cover = 0.85 * np.minimum(3 * strength, 1)[..., None]
+    # The colour is shaded by the photo, so that even the hottest part can be recognised.
+    cover = 0.8 * np.clip(3 * strength - 0.2, 0, 1)[..., None]
     grey = ground[..., None]
-    mixed = (1 - cover) * (0.08 + 0.5 * grey) + cover * colours * (0.74 + 0.26 * grey)
-    return (255 * np.minimum(mixed * (1 + 0.12 * strength[..., None]), 1)).astype(np.uint8)
+    mixed = (1 - cover) * (0.05 + 0.72 * grey) + cover * colours * (0.62 + 0.53 * grey)
+    return (255 * np.minimum(mixed, 1)).astype(np.uint8)
 
 
 def tinted(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
-    """Return the photo tinted warm where it supports the box, and blue where it suppresses it."""
+    """Return the photo tinted warm where it supports the box, and blue where it suppresses it.
+
+    Parts that were shown to matter are outlined. If none does, the map is drawn faintly.
+    """
     grey = cv2.cvtColor(photo(scene, frame, longest), cv2.COLOR_RGB2GRAY)
-    low, high = np.percentile(grey, [1, 99])
+    low, high = np.percentile(grey[::4, ::4], [1, 99])
     # The stretch and the gamma keep a dark object visible.
     ground = np.interp(grey, (low, max(high, low + 32)), (0, 1)) ** 0.7
     levels = drawn_levels(scene, frame, longest)
+    if scene.parts:  # most of an object adds a little, which would tint all of it
+        levels *= np.abs(levels) ** 0.5
+    if scene.parts and not (scene.parts.matter or scene.cues):
+        levels *= _UNPROVEN_LEVEL
     if scene.suppressing is not None:
         against = layer(scene, scene.suppressing, frame, longest) > 0.5
         levels = np.where(against, -SUPPRESSING_LEVEL, levels)
-    return coloured(ground, levels)
+    pixels = coloured(ground, levels)
+    if scene.outlined is not None:
+        inside = cv2.GaussianBlur(
+            layer(scene, scene.outlined, frame, longest), (0, 0), longest / 200
+        )
+        contours = cv2.findContours(
+            (inside > 0.5).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+        )[0]
+        cv2.drawContours(pixels, contours, -1, (0, 0, 0), 4, cv2.LINE_AA)
+        cv2.drawContours(pixels, contours, -1, OUTLINE, 2, cv2.LINE_AA)
+    return pixels
 
 
-def veiled(scene: Scene, mask: np.ndarray, *, shown: bool) -> tuple[np.ndarray, np.ndarray]:
+def veiled(
+    scene: Scene, mask: np.ndarray, *, shown: bool, frame: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the photo with a region greyed out, or with all else greyed out if `shown`.
 
-    The second result is the photo's frame, which holds both the region and the box.
+    The second result is the photo's frame, which holds both the region and the box. A `frame`
+    that is given is used if it does so.
     """
     bounds = bounds_of(mask, scene.image_size).tolist()
-    frame = frame_around([near_box(scene), bounds], scene.image_size)
-    veil = 0.85 * layer(scene, mask != shown, frame, 360)[..., None]
+    if (
+        frame is None
+        or (frame[:2] > np.add(bounds[:2], 1)).any()
+        or (frame[2:] + 1 < bounds[2:]).any()
+    ):
+        frame = frame_around([near_box(scene), bounds], scene.image_size)
+    veil = layer(scene, mask != shown, frame, 360)[..., None]
     return (photo(scene, frame, 360) * (1 - veil) + 128 * veil).astype(np.uint8), frame

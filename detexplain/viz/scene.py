@@ -26,8 +26,25 @@ class UndetectedBox:
 
     confidence: float
     threshold: float
-    other_label: str  # what is detected there instead, if anything
+    other_label: str  # the best other class there, if any
     other_confidence: float
+    knows_rivals: bool = False  # whether classes under the threshold were looked at too
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SceneParts:
+    """The map's strongest parts, and the confidences before and after they were hidden.
+
+    Each list of confidences has the box's class, and then any `versus` class.
+    """
+
+    mask: np.ndarray | None  # None if the map has no part to test
+    share: float  # of the box
+    fills: Sequence[str]
+    before: tuple[float, ...]
+    after: tuple[float, ...]
+    weakest_after: tuple[float, ...]  # with as much of the box's weakest parts hidden
+    matter: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,5 +75,11 @@ class Scene:
     removed: np.ndarray | None
     suppressing: np.ndarray | None
     pairs: Sequence[tuple[Box, Box]]  # cells that interact, the strongest pair first
+    parts: SceneParts | None  # None for a method that tests no parts
     small_print: str
     warnings: Sequence[str]
+
+    @property
+    def outlined(self) -> np.ndarray | None:
+        """The mask of the parts that were shown to matter, if there are any."""
+        return self.parts.mask if self.parts and self.parts.matter else None

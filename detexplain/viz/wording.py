@@ -8,13 +8,22 @@ import numpy as np
 from detexplain.core.boxes import clipped, coverage, grown
 from detexplain.core.frame import size_of
 from detexplain.viz.overlay import drawn_levels, map_frame
-from detexplain.viz.scene import Scene, SceneCue
+from detexplain.viz.scene import Scene, SceneCue, SceneParts
 
 _PLACES = (
     ("top left", "top", "top right"),
     ("left side", "middle", "right side"),
     ("bottom left", "bottom", "bottom right"),
 )
+_FRACTIONS = {
+    0.1: "a tenth",
+    0.2: "a fifth",
+    0.25: "a quarter",
+    1 / 3: "a third",
+    0.4: "two fifths",
+    0.5: "half",
+}
+_NO_GUESS = 0.02  # a confidence that is not worth naming
 _NEAR_THRESHOLD = 0.1
 _PEAK = 0.75  # pixels belong to a peak from this share of the map's highest level
 _SPREAD = 0.45  # a peak that covers more than this share of the box is called spread out
@@ -43,30 +52,49 @@ def shortened(label: str) -> str:
     return label if len(label) <= 30 else label[:29] + "…"
 
 
+def map_title(scene: Scene) -> str:
+    """Return the title of the map's panel."""
+    if scene.target.versus:
+        return "What speaks for each class"
+    return "What speaks for it and against it" if scene.signed else "What it depends on"
+
+
 def scale_ends(scene: Scene) -> tuple[str, str]:
     """Return the captions for the low and the high end of the colour bar."""
     target = scene.target
     if target.versus:
         return f"for {shortened(target.versus)}", f"for {shortened(target.label)}"
     return (
-        ("suppresses", "supports")
+        ("against it", "for it")
         if scene.signed
-        else ("no effect" if scene.searched else "least", "most")
+        else ("no effect", "matters most")
+        if scene.searched
+        else ("least", "most")
     )
 
 
 def sentence(scene: Scene) -> str:
-    """Return the main finding."""
-    return facts(scene)[0]
+    """Return the main findings: a miss, any cues, what the map shows, and a need for the scene."""
+    is_enough = bool(scene.alone) and not scene.cues and min(scene.alone) > scene.threshold
+    return " ".join(headline(scene)[: -1 if is_enough else None])
+
+
+def headline(scene: Scene) -> list[str]:
+    """Return the findings that head a figure. The last says whether the box is enough."""
+    lines = [_describe_miss(scene)] if scene.miss else []
+    lines += [_describe_cue(scene, cue, first=not index) for index, cue in enumerate(scene.cues)]
+    if scene.parts:
+        lines.append(_describe_parts(scene, scene.parts))
+    else:
+        lines.append(_describe_versus(scene) if scene.target.versus else _describe_map(scene))
+    if scene.alone and not scene.cues:
+        lines.append(_describe_surroundings(scene))
+    return lines
 
 
 def facts(scene: Scene) -> list[str]:
-    """Return all findings, the main one first. Each was tested or can be seen in the map."""
-    lines = [_describe_miss(scene)] if scene.miss else []
-    lines += [_describe_cue(scene, cue, first=not index) for index, cue in enumerate(scene.cues)]
-    if scene.alone and not scene.cues:
-        lines.append(_describe_surroundings(scene))
-    lines.append(_describe_versus(scene) if scene.target.versus else _describe_map(scene))
+    """Return all findings, the main ones first. Each was tested or can be seen in the map."""
+    lines = headline(scene)
     if scene.searched:
         kept, removed = scene.kept, scene.removed
         keeps = (
@@ -97,9 +125,67 @@ def _describe_miss(scene: Scene) -> str:
         f"The model does not detect {label} here: its confidence is {miss.confidence:.2f}, and "
         f"the threshold is {miss.threshold:.2g}."
     )
-    if miss.other_label:
-        text += f" It calls this {_quoted(miss.other_label)} ({miss.other_confidence:.2f})."
-    return text
+    other = f"{_quoted(miss.other_label)} ({miss.other_confidence:.2f})"
+    if miss.other_confidence > miss.threshold:
+        return f"{text} It calls this {other}."
+    if miss.other_confidence > max(miss.confidence, _NO_GUESS):
+        return f"{text} Its best guess there is {other}, which is under the threshold too."
+    if miss.knows_rivals and miss.confidence > _NO_GUESS:
+        return f"{text} No other class does better there."
+    return f"{text} It sees no other class there either." if miss.knows_rivals else text
+
+
+def share_of_box(scene: Scene, share: float) -> str:
+    """Put a share into words, such as "a fifth of the box"."""
+    named = min(_FRACTIONS, key=lambda fraction: abs(fraction - share))
+    words = _FRACTIONS[named] if abs(named - share) < 0.012 else f"{max(share, 0.01):.0%}"
+    return f"{words} of the {'box' if scene.has_box else 'image'}"
+
+
+def confidences(scene: Scene, values: Sequence[float]) -> str:
+    """List the confidences of the box's class and any rival, as in "dog 0.61, cat 0.20"."""
+    labels = scene.target.label, scene.target.versus or ""
+    return ", ".join(
+        f"{shortened(name)} {value:.2f}" for name, value in zip(labels, values, strict=False)
+    )
+
+
+def _describe_parts(scene: Scene, parts: SceneParts) -> str:
+    """Say what hiding the map's strongest parts did."""
+    label, versus = _quoted(scene.target.label), scene.target.versus
+    if parts.mask is None or not scene.heat.any():
+        if versus:
+            return f"No part of the box was found to tell {label} from {_quoted(versus)}."
+        return f"No part of the box was found to {'hold it down' if scene.signed else 'matter'}."
+    share = share_of_box(scene, parts.share)
+    moves = [f"from {a:.2f} to {b:.2f}" for a, b in zip(parts.before, parts.after, strict=True)]
+    if versus:
+        names, first = (label, _quoted(versus)), int(np.argmax(parts.before))
+        result = f"takes {names[first]} {moves[first]}, and {names[1 - first]} {moves[1 - first]}"
+        if parts.matter:
+            return f"The outlined parts, {share}, speak for {names[first]}. Hiding them {result}."
+        return (
+            "No part decides between the two by itself. Hiding those most in favour of "
+            f"{names[first]}, {share}, {result}."
+        )
+    if scene.signed and parts.matter:
+        return f"Hiding the outlined parts, {share}, raises its confidence {moves[0]}."
+    if scene.signed:
+        return (
+            f"No part holds it down by itself: hiding the likeliest, {share}, takes its confidence "
+            f"{moves[0]}."
+        )
+    if parts.matter:
+        return f"Hiding the outlined parts, {share}, lowers the confidence of {label} {moves[0]}."
+    text = (
+        f"No part matters by itself: hiding the strongest, {share}, takes the confidence of "
+        f"{label} {moves[0]}"
+    )
+    if parts.weakest_after[0] < 0.9 * parts.before[0]:
+        return (
+            f"{text}, and hiding as much of the weakest takes it to {parts.weakest_after[0]:.2f}."
+        )
+    return f"{text}."
 
 
 def outcome(becomes: Sequence[str]) -> str:
@@ -221,6 +307,9 @@ def tested_regions(scene: Scene) -> list[tuple[str, str, np.ndarray, bool]]:
     tested = [
         ("Only the cue hidden", outcome(cue.becomes), cue.mask, False) for cue in scene.cues[:1]
     ]
+    if scene.parts and scene.outlined is not None:
+        result = confidences(scene, scene.parts.after)
+        tested.append(("With the outlined parts hidden", result, scene.outlined, False))
     if scene.surroundings is not None:
         result = f"confidence {alone_range(scene)}"
         tested.append(("Surroundings hidden", result, ~scene.surroundings, True))

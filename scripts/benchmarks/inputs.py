@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.stats  # noqa: F401  (before any clock starts, like every contender's imports)
+from skimage.segmentation import slic  # noqa: F401
 
 import detexplain as dx
 from detexplain.io.images import read_image

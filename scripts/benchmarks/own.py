@@ -1,15 +1,17 @@
 """detexplain's cases. Models are loaded, and have run once, before any clock starts."""
 
 import sys
+from itertools import islice, product
 from statistics import median
 
 import numpy as np
 
 import detexplain as dx
 from detexplain.io.archive import Json
+from detexplain.io.images import read_image
 from scripts.benchmarks import engines
 from scripts.benchmarks.inputs import PASSES, Inputs
-from scripts.benchmarks.timing import run_process, seconds, timed
+from scripts.benchmarks.timing import repeat, run_process, seconds, timed
 
 
 def hsic(inputs: Inputs, boxes: str) -> Json:
@@ -25,6 +27,25 @@ def default_method(inputs: Inputs) -> Json:
     pixels, targets = inputs.pixels(model), inputs.boxes(model, 1)
     saliency, spent = timed(lambda: dx.explain(model, pixels, targets=targets)[0].saliency)
     return {"seconds": spent} | inputs.quality(model, saliency)
+
+
+def parts(inputs: Inputs) -> Json:
+    """Time both methods on YOLOv8n's boxes, in turns, and five boxes against bare whole passes.
+
+    The twenty boxes are the two best of each of the first ten COCO photos that have two.
+    """
+    model = dx.load_model(inputs.data / "models/ultralytics/yolov8n.pt").for_passes(10_000)
+    photos = map(read_image, sorted((inputs.data / "coco/val2017").iterdir()))
+    found = ((pixels, model.detect(pixels, top=2)) for pixels in photos)
+    spent = {"hsic-search": 0.0, "hsic-parts": 0.0}
+    for pixels, boxes in islice((pair for pair in found if len(pair[1]) == 2), 10):
+        for box, method in product(boxes, spent):
+            spent[method] += seconds(dx.explain, model, pixels, targets=box, method=method)
+    pixels = read_image(inputs.image)
+    batch = model.prepare(pixels).pixels[None]
+    five = seconds(dx.explain, model, pixels, targets=model.detect(pixels, threshold=0, top=5))
+    one_pass = seconds(repeat, lambda: model.propose(batch), 100, model.threads) / 100
+    return {"seconds": spent["hsic-parts"], "search": spent["hsic-search"], "five": five / one_pass}
 
 
 def estimator(inputs: Inputs) -> Json:

@@ -82,12 +82,22 @@ def _xaitk(figures: Figures) -> Iterator[list[str]]:
         "Faster",
     ]
     verdicts = "", _times(figures.ratio(*pair))
-    for name, case, verdict in zip(
-        ("xaitk's D-RISE", "`hsic-search`"), pair, verdicts, strict=True
-    ):
+    for name, case, verdict in zip(("xaitk's D-RISE", "`hsic-parts`"), pair, verdicts, strict=True):
         keys = "deletion black", "insertion black", "deletion blur", "insertion blur"
         metrics = (f"{figures.value(case, key):.3f}" for key in keys)
         yield [name, figures.text(case), figures.text(case, "megabytes"), *metrics, verdict]
+
+
+def _parts(figures: Figures) -> Iterator[list[str]]:
+    case = "own.parts"
+    yield ["20 boxes: `hsic-search`, s", "`hsic-parts`, s", "Faster", "Five boxes, in whole passes"]
+    ratio = median(entry["search"] / entry["seconds"] for entry in figures.results[case])
+    yield [
+        figures.text(case, "search"),
+        figures.text(case),
+        _times(ratio),
+        figures.text(case, "five"),
+    ]
 
 
 def _overhead(figures: Figures) -> Iterator[list[str]]:
@@ -147,6 +157,7 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     ),
     "estimator": (["own.hsic 1", "own.estimator", "peers.xplique_estimator"], _estimator),
     "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
+    "parts": (["own.parts"], _parts),
     "checkpoint": (["checkpoint.explain"], _checkpoint),
     "validate": (_VALIDATE, _validate),
     "overhead": (_OVERHEAD, _overhead),

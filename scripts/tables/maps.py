@@ -32,7 +32,7 @@ _RIVALS = {
     "drise:budget=8000:grid=7": "RISE at 8,000",
     "sobol:budget=3264": "Sobol at 3,264",
     "Integrated Gradients": "Integrated Gradients",
-    "hsic-search": "The default",
+    "hsic-search": "`hsic-search`",
 }
 
 
@@ -56,8 +56,9 @@ def means(rows: list[Json], minus: list[Json] | None = None) -> Json:
     return means
 
 
-def searched(model: str) -> list[Json]:
-    return read(RESULTS / "search" / f"{model}.csv")
+def searched(model: str, folder: str = "parts") -> list[Json]:
+    """Return a model's rows for the default method, or for `hsic-search` in the folder "search"."""
+    return read(RESULTS / folder / f"{model}.csv")
 
 
 def sum_up_baselines(path: Path) -> None:
@@ -84,13 +85,10 @@ def baselines() -> Json:
 
 
 def faithfulness(columns: Sequence[str], show: Callable[[BoxMean], str]) -> Table:
-    ours = searched("yolo-fastest-1.1")
-    methods = {
-        "`hsic-search`, the default": {
-            "passes": column(ours, "passes").mean(),
-            "means": means(ours),
-        }
-    }
+    methods = {}
+    for name, folder in (("`hsic-parts`, the default", "parts"), ("`hsic-search`", "search")):
+        ours = searched("yolo-fastest-1.1", folder)
+        methods[name] = {"passes": column(ours, "passes").mean(), "means": means(ours)}
     methods |= {f"`{name}`": baseline for name, baseline in baselines().items()}
     rows = [
         (name, f"{entry['passes']:,.0f}", *(show(BoxMean(**entry["means"][c])) for c in columns))
@@ -100,12 +98,12 @@ def faithfulness(columns: Sequence[str], show: Callable[[BoxMean], str]) -> Tabl
 
 
 def differences() -> Table:
+    ours, search = (searched("yolo-fastest-1.1", folder) for folder in ("parts", "search"))
+    gaps = {"hsic-search": means(ours, search)}
+    gaps |= {name: baseline["ours_minus"] for name, baseline in baselines().items()}
     rows = [
-        (
-            f"`{name}`",
-            *(interval_text(BoxMean(**baseline["ours_minus"][c]), "+") for c in _COLUMNS),
-        )
-        for name, baseline in baselines().items()
+        (f"`{name}`", *(interval_text(BoxMean(**gap[c]), "+") for c in _COLUMNS))
+        for name, gap in gaps.items()
     ]
     return [("The default minus", *_COLUMNS.values()), *rows]
 
@@ -132,9 +130,9 @@ def regions() -> Table:
 
     given = (f"`{region}`: given / holds" for region in ("keeps", "ends", "cues"))
     return [
-        ("Model", "Boxes", "Passes behind a map", *given, "Median `ends`, of its box's area"),
-        ("YOLO-Fastest", *cells(searched("yolo-fastest-1.1"))),
-        ("YOLOv4-tiny", *cells(searched("yolov4-tiny"))),
+        ("Method", "Boxes", "Passes behind a map", *given, "Median `ends`, of its box's area"),
+        ("`hsic-parts`", *cells(searched("yolo-fastest-1.1"))),
+        ("`hsic-search`", *cells(searched("yolo-fastest-1.1", "search"))),
     ]
 
 
@@ -212,3 +210,22 @@ def stability() -> Table:
         ("Boxes", "Mean correlation", "Boxes under 0.6"),
         (str(len(agreement)), f"{agreement.mean():.2f}", f"{(agreement < 0.6).mean():.0%}"),
     ]
+
+
+def why_not() -> Table:
+    """Return how often hiding the named parts halved a wrong class's confidence, for each model."""
+    lines = []
+    for path in sorted(RESULTS.glob("why-not/*.csv")):
+        rows = read(path)
+        halved = (
+            share(
+                rows, lambda row, fill=fill: float(row[f"after_{fill}"]) <= float(row["before"]) / 2
+            )  # type: ignore[misc]
+            for fill in UNSEEN
+        )
+        size = f"{np.median(column(rows, 'share')):.0%}"
+        lines.append(
+            (path.stem, str(len(rows)), share(rows, lambda row: row["named"] == "1"), size, *halved)
+        )
+    fills = (f"Halved, under `{fill}`" for fill in UNSEEN)
+    return [("Model", "Wrong classes", "Parts outlined", "Median share of the box", *fills), *lines]

@@ -23,6 +23,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "paper": maps.papers_claims,
     "regions": maps.regions,
     "cues": maps.cues,
+    "why not": maps.why_not,
     "classifiers": maps.classifiers,
     "classifier claims": maps.classifier_claims,
     "ground truth": maps.ground_truth,

@@ -34,7 +34,7 @@ def test_interactions_name_the_pair_and_its_place(xor):
 def test_saving_keeps_every_field(xor, tmp_path):
     xor.save(tmp_path / "new" / "a.npz")
     loaded = dx.load_explanation(tmp_path / "new" / "a.npz")
-    parts = {"sampling", "regions", "context", "status"}
+    parts = {"sampling", "regions", "context", "hidden", "status"}
     for ours, theirs in [(xor, loaded), *((getattr(xor, p), getattr(loaded, p)) for p in parts)]:
         for name in {field.name for field in fields(ours)} - parts:
             assert type(getattr(theirs, name)) is type(getattr(ours, name)), name
@@ -78,7 +78,7 @@ def test_the_figure_shows_a_label_as_text(xor, tmp_path):
     label = r"$\nope{$ <b>"
     figure = replace(xor, target=dx.Target(xor.target.xyxy, label)).plot(tmp_path / "a.png")
     assert figure.texts[0].get_text() == f"{label} (not detected)"
-    assert "Strongest interactions" in [axes.get_title() for axes in figure.axes]
+    assert "Parts that act together" in [axes.get_title() for axes in figure.axes]
     with Image.open(tmp_path / "a.png") as image:
         assert image.width > 1500
 
@@ -118,13 +118,13 @@ def test_the_sentence_names_the_peak_that_is_drawn(xor, hot, words):
 
 
 @pytest.mark.parametrize("under_peak", [0, 128, 255])
-def test_the_peak_is_the_brightest_place_on_any_photo(xor, under_peak):
+def test_the_peak_is_the_most_colourful_place_on_any_photo(xor, under_peak):
     photo, heat = np.full((70, 70, 3), 255, np.uint8), np.zeros((70, 70), np.float32)
     photo[10:30, 10:30], photo[60:] = under_peak, 0
     heat[10:30, 10:30], heat[40:60, 40:60] = 1, 0.2
     scene = replace(replace(xor, heat=heat, preview=photo).scene(), suppressing=None)
-    lightness = overlay.tinted(scene, np.array([0, 0, 70, 70.0]), 70) @ [0.3, 0.59, 0.11]
-    assert lightness[20, 20] > max(lightness[50, 50], lightness[5, 60])
+    chroma = np.ptp(overlay.tinted(scene, np.array([0, 0, 70, 70.0]), 70), axis=2)
+    assert chroma[20, 20] > chroma[50, 50] > chroma[5, 60] == 0
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

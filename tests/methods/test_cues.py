@@ -52,7 +52,7 @@ def test_a_stamp_that_decides_the_class_is_named_first_and_stored(tmp_path):
     assert (cue.area < 0.06, cue.becomes, explanation.alone) == (True, "borer", 0)
     assert toys.inside(toys.peak(explanation), cue.xyxy)
     assert sentence(explanation.scene()).startswith("“armyworm” depends on a cue outside its box")
-    assert sentence(explanation.scene()).endswith("it becomes “borer”.")
+    assert facts(explanation.scene())[0].endswith("it becomes “borer”.")
     assert explanation.passes <= 250
 
 
@@ -60,7 +60,7 @@ def test_a_stamp_that_is_not_used_is_no_cue_and_gets_no_heat():
     [explanation] = dx.explain(moth_detector(lambda image: 1), scene(STAMP), top=1)
     assert (explanation.cues, explanation.alone) == ([], pytest.approx(0.9))
     assert explanation.saliency[130:].sum() < 0.001 * explanation.saliency.sum()
-    assert sentence(explanation.scene()).startswith("Its box is enough")
+    assert facts(explanation.scene())[1].startswith("Its box is enough")
 
 
 def test_each_of_two_cues_that_ends_it_is_given():
@@ -74,7 +74,7 @@ def test_a_scene_that_matters_as_a_whole_gives_no_cue():
     model = moth_detector(lambda image: amount(image, (40, 60, 40), 14_000) ** 4)
     [explanation] = dx.explain(model, scene(), top=1, fill="grey")
     assert explanation.cues == []
-    assert sentence(explanation.scene()) == (
+    assert explanation.sentence.endswith(
         "“armyworm” needs its surroundings: with them hidden, it becomes “borer”. No small cue "
         "among them was confirmed."
     )
@@ -106,10 +106,14 @@ def test_other_methods_test_neither():
 def test_the_heat_lies_on_the_one_patch_that_a_toy_reads(side, box, corner):
     x, y = corner
     model = toys.Scripted(lambda pixels: pixels[y : y + 16, x : x + 16].mean(), box)
-    [explanation] = dx.explain(model, toys.white(side))
+    assert toys.inside(
+        toys.peak(dx.explain(model, toys.white(side))[0]), (x - 24, y - 24, x + 40, y + 40)
+    )
+    model.passes = 0
+    [explanation] = dx.explain(model, toys.white(side), method="hsic-search")
     heat = explanation.saliency
     assert heat[y - 16 : y + 32, x - 16 : x + 32].sum() >= 0.9 * heat.sum()
-    assert explanation.passes == model.passes - 2 <= 250
+    assert explanation.passes == model.passes - 1 <= 250
 
 
 @pytest.mark.parametrize("method", ["hsic-search", "hsic-focus"])

@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -19,7 +21,8 @@ from scripts.benchmarks.random_weights import write_random_weights
 from tests import toys
 from tests.runs.common import Watched
 
-BOTH = pytest.mark.parametrize("method", ["hsic-focus", "hsic-search"])
+OURS = pytest.mark.parametrize("method", ["hsic-parts", "hsic-focus", "hsic-search"])
+search = partial(dx.explain, method="hsic-search")
 BOX, IMAGE = (20, 20, 60, 60), toys.white(160)
 
 
@@ -27,14 +30,14 @@ def patch(pixels, x0, y0, x1, y1):
     return pixels[y0:y1, x0:x1].mean()
 
 
-@BOTH
+@OURS
 def test_a_cue_outside_the_box_is_found(method):
     cue = (124, 124, 136, 136)
     model = toys.Scripted(lambda x: patch(x, *BOX) * (0.2 + 0.8 * patch(x, *cue)), BOX)
     [one] = dx.explain(model, IMAGE, method=method)
     context = one.saliency.copy()
     context[15:65, 15:65] = 0
-    x, y = np.unravel_index(context.argmax(), context.shape)[::-1]
+    y, x = np.argwhere(context >= 0.98 * context.max()).mean(axis=0)
     assert toys.inside((x, y), (120, 120, 140, 140))
     assert patch(context, *cue) > 10 * np.median(context)
 
@@ -51,13 +54,13 @@ def test_search_ranks_context_that_suppresses_the_detection_last(seed):
 def test_search_leaves_no_hole_in_the_box_for_a_gain_from_the_fill():
     hole = (36, 36, 44, 44)
     model = toys.Scripted(lambda x: patch(x, *BOX) * (1 - 0.3 * patch(x, *hole)), BOX)
-    [one] = dx.explain(model, IMAGE)
+    [one] = search(model, IMAGE)
     ranks = pixel_ranks(one.heat)
     # After the rest of the box, and before far context.
     assert 40 * 40 - 8 * 8 < patch(ranks, *hole) < 0.4 * ranks.size
 
 
-@BOTH
+@OURS
 @pytest.mark.parametrize("cells", ["grid", "superpixels"])
 def test_the_part_of_a_small_box_that_matters_is_found(method, cells):
     model = toys.Scripted(lambda x: patch(x, 100, 50, 104, 54), (90, 40, 106, 56))
@@ -65,7 +68,7 @@ def test_the_part_of_a_small_box_that_matters_is_found(method, cells):
     assert toys.inside(toys.peak(one), (98, 48, 105, 55))
 
 
-@BOTH
+@OURS
 @pytest.mark.parametrize(
     "box",
     [
@@ -88,7 +91,7 @@ def test_thirty_boxes_share_one_set_of_passes(toy, tmp_path):
     placed = [(column, row, "red") for column in range(6) for row in range(5)]
     model = Watched(toy, tmp_path)
     maps = dx.explain(model, toys.squares(*placed), method="hsic-focus", top=30)
-    assert model.passes == 256 + 2  # one finds the boxes, and one scores them
+    assert model.passes == 256 + 1  # one more is on the image as it is
     assert [one.passes for one in maps] == [256] * 30
     assert sum(toys.inside(toys.peak(one), one.target.xyxy) for one in maps) >= 28
 
@@ -116,9 +119,7 @@ def test_a_ring_gives_the_surroundings_of_a_box_cells_of_a_middle_size():
 def test_a_search_never_exceeds_its_budget(budget, grid):
     rng = np.random.default_rng(budget)
     model = toys.Scripted(lambda x: rng.random(), (5, 5, 40, 30))
-    [one] = dx.explain(
-        model, toys.white(48), targets=[(model.box, "thing")], budget=budget, grid=grid
-    )
+    [one] = search(model, toys.white(48), targets=[(model.box, "thing")], budget=budget, grid=grid)
     assert one.method == "hsic-search"
     assert budget >= one.passes == model.passes - 1  # one more is on the image as it is
 
@@ -139,7 +140,7 @@ def test_boxes_share_passes_and_batches(toy_weights, tmp_path, monkeypatch):
     targets = model.detect(image)
     model.propose = lambda batch: batches.append(len(batch)) or propose(batch)
     monkeypatch.setattr(Watched, "batch_size", 1000)
-    maps = dx.explain(model, image, targets=targets, fill="black")  # it takes grey for a square
+    maps = search(model, image, targets=targets, fill="black")  # it takes grey for a square
     assert sum(batches) <= 900
     assert len(batches) < sum(batches) / 6
     assert all(toys.inside(toys.peak(one), one.target.xyxy) and one.ends for one in maps)
@@ -192,16 +193,17 @@ def test_a_box_under_one_model_pixel_is_told_so(toy):
 
 def test_search_finds_an_order_where_every_random_mask_erases_the_detection():
     model = toys.Scripted(lambda x: float(patch(x, 20, 20, 60, 50) == 1), BOX)
-    [one] = dx.explain(model, IMAGE, fill="black")
+    [one] = search(model, IMAGE, fill="black")
     assert not one.scores.any()
     assert patch(one.saliency, 20, 20, 60, 44) > patch(one.saliency, 20, 56, 60, 60)
     assert one.ends.area < 0.002
     assert NOISE not in one.warnings
 
 
-def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path):
+@pytest.mark.parametrize("method", ["hsic-parts", "hsic-search"])
+def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp_path, method):
     image = cv2.resize(read_image(photo(214753)), (320, 320))
-    dx.explain(fastest, image, top=1)[0].save(tmp_path / "a.npz")
+    dx.explain(fastest, image, top=1, method=method)[0].save(tmp_path / "a.npz")
     one = dx.load_explanation(tmp_path / "a.npz")
 
     def confidences(shown, fills):
@@ -222,7 +224,7 @@ def test_both_regions_hold_when_the_real_detector_runs_again(fastest, photo, tmp
     assert max(one.keeps.area, one.ends.area) < 0.1
 
 
-@BOTH
+@OURS
 def test_the_map_changes_with_the_weights(data, fastest, photo, tmp_path, method):
     """Ranks are compared inside the box, where a prior from the box alone would agree fully."""
     folder = data / "models" / "yolo-fastest-1.1"

@@ -192,6 +192,21 @@ class TensorModel(Detector):
         return f"layout {self._layout.name}, {how}, {dtype}, batch {self.batch_size}"
 
     @property
+    def window_stride(self) -> int | None:
+        # Only a dense convolutional head that is already fed several shapes is known to allow it.
+        # A backend that compiles would do so again for each window.
+        runner, preparation, decoding = self.runner, self._layout.input, self._layout.output
+        is_dense = decoding.classes and decoding.boxes
+        if (
+            runner.size
+            or preparation.resize != "rectangle"
+            or not is_dense
+            or self._backend.compiles
+        ):
+            return None
+        return max(runner.stride, preparation.stride)
+
+    @property
     def input_settings(self) -> InputSettings:
         preparation = self._layout.input
         # The size can't be changed if it is fixed, or if the model resizes images for itself.

@@ -1,21 +1,17 @@
 """Draws the search's map: the measured effect of each part, in the order that the search found."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import scipy
 
 from detexplain.core.boxes import Corners, as_corners
 from detexplain.core.frame import bounds_of, size_of
 from detexplain.experiment.regions import narrowed
-from detexplain.explanation.parts import StoredCue
 from detexplain.methods.search.cells import CellTree
 from detexplain.methods.search.config import CONFIG
 from detexplain.methods.search.ordering import CellGroup
 from detexplain.perturb.patches import Patch, hidden_mask
 from detexplain.probe.probe import Probe
 
-UNIT = "score lost per 1% of the image hidden"
 _SLOPE = 0.3  # across parts that measure alike, the map falls by this share of their level
 _FLOOR = 1e-4  # a share of the peak, which keeps pixels in order where nothing had an effect
 
@@ -68,17 +64,6 @@ def sharpened(heat: np.ndarray, probe: Probe, box: int, steps: int) -> np.ndarra
     kept = np.where(inside, heat, np.where(around, 1 - CONFIG.concentrated, 1) * heat)
     gain = 1 + (heat.sum() - kept.sum()) / kept[inside].sum()
     return np.where(inside, gain * kept, kept).astype(np.float32)
-
-
-def with_cues(heat: np.ndarray, cues: Sequence[StoredCue], score: float) -> np.ndarray:
-    """Raise the map on each cue, so that the cue sums to at least the whole score.
-
-    Hiding a cue loses the whole detection, however the search's cells divide the cue.
-    """
-    for cue in cues:
-        mask = cue.mask(size_of(heat))
-        heat = heat + mask * max(score / (100 * mask.mean()) - heat[mask].mean(), 0)
-    return heat.astype(np.float32)
 
 
 def _mask(xyxy: Corners, heat: np.ndarray) -> np.ndarray:

@@ -6,14 +6,13 @@ from itertools import chain
 import numpy as np
 
 from detexplain.experiment.masks import threshold_for, unmasked_outcomes
-from detexplain.explanation.parts import Attribution
+from detexplain.explanation.parts import NOISE, SCORE_UNIT, Attribution, with_cues
 from detexplain.methods import focus
 from detexplain.methods.context import ContextTest
-from detexplain.methods.hsic import NOISE
 from detexplain.methods.options import Method, Options
 from detexplain.methods.search.cells import CellTree, cell_tree
 from detexplain.methods.search.config import CONFIG
-from detexplain.methods.search.heat import UNIT, render, sharpened, with_cues
+from detexplain.methods.search.heat import render, sharpened
 from detexplain.methods.search.lockstep import Lockstep, MaskedScores, Steps
 from detexplain.methods.search.ordering import CellGroup, Elimination, most_damaging
 from detexplain.methods.search.regions import Confirmation
@@ -107,7 +106,7 @@ def _search(
     return replace(
         screened,
         heat=with_cues(heat, screened.context.stored_cues, masked.whole),
-        unit=UNIT,
+        unit=SCORE_UNIT,
         passes=screened.passes + masked.passes + probe.passes - before,
         regions=regions,
         warnings=(NOISE,) if is_noise else (),

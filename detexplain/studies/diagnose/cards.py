@@ -12,7 +12,7 @@ from detexplain.evaluation.matching import ScoredImage
 from detexplain.io.archive import Json
 from detexplain.io.packing import unpack_photo
 from detexplain.report.commands import box_flag
-from detexplain.report.gallery import Card, Drawn, Figure, LiveTarget, map_figure
+from detexplain.report.gallery import Card, Drawn, Figure, LiveTarget, map_figure, parts_figures
 from detexplain.report.sections import Section
 from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
@@ -97,7 +97,10 @@ def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> It
         )
     for name, explanation in zip(case.maps, record.maps[error.key], strict=True):
         name = case.question if explanation.target.versus else name
-        yield map_figure(f"Map: {name}", explanation, signed=True, boxes=boxes)
+        if explanation.hidden.parts_before:
+            yield from parts_figures(f"Map: {name}", explanation, boxes)
+        else:
+            yield map_figure(f"Map: {name}", explanation, signed=True, boxes=boxes)
 
 
 def _evidence(case: Case) -> Section | None:

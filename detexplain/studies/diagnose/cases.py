@@ -13,6 +13,7 @@ from detexplain.data.dataset import ImageId
 from detexplain.data.load import image_seed
 from detexplain.evaluation.errors import Error
 from detexplain.explanation.explanation import Explanation
+from detexplain.explanation.parts import SIGNED_UNIT
 from detexplain.methods.options import Options
 from detexplain.probe.probe import Probe
 from detexplain.runs.record import Record
@@ -115,9 +116,9 @@ class CaseJob:
         answered = answer(image, detections, error, options, self.fill, is_extra)
         maps = list(answered.maps.values())
         partition = Partition(np.asarray(maps[0].partition))
-        blame = (
-            np.maximum(answered.blame_sign * maps[0].heat, 0) / partition.areas[partition.labels]
-        )
+        blame = np.maximum(answered.blame_sign * maps[0].heat, 0)
+        if maps[0].unit == SIGNED_UNIT:  # such a map shows each cell's whole effect on every pixel
+            blame = blame / partition.areas[partition.labels]
         inside = coverage(frame.to_window(np.array(maps[0].target.xyxy)), frame.size)
         predicted, true = error.predicted, error.truth
         effects = answered.blame_sign * cell_effects(maps[0])
@@ -140,7 +141,7 @@ class CaseJob:
             ),
             # Here a score that never changes is a finding, not a sign of bad input.
             warnings=list(maps[0].warnings)
-            if np.ptp(maps[0].scores)
+            if np.ptp(maps[0].scores) or maps[0].heat.any()
             else ["No mask changed its score."],
         )
         return case, maps

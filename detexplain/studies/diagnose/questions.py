@@ -12,6 +12,8 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.methods.explain import explain_targets
 from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Options
+from detexplain.methods.parts.method import PARTS
+from detexplain.methods.resolve import resolve_options
 from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
@@ -54,7 +56,10 @@ def answer(
         and error.kind in ("class", "both")
         and image.model.class_term != "one-hot"
     ):
-        [signed] = explained(replace(predicted, versus=true.label))
+        target = replace(predicted, versus=true.label)
+        [signed], _ = explain_targets(
+            image, [target], why_not_options(options), None, progress=False
+        )
         title = f"{predicted.label} (red) against {true.label} (blue)"
         return Answer(f"Why {predicted.label} and not {true.label}?", {title: signed}, 1)
     if predicted and true and error.kind == "localization":
@@ -72,6 +77,12 @@ def answer(
     return Answer(
         f"What holds this {true.label} down?", {"true box": signed} | _factor_maps(signed), -1
     )
+
+
+def why_not_options(options: Options) -> Options:
+    """Return the options for a wrong class's map of parts, within the diagnosis's own budget."""
+    budget = int(np.clip(options.budget, PARTS.least_budget(0), PARTS.budget))
+    return resolve_options("hsic-parts", budget=budget, seed=options.seed)
 
 
 def why_missed(probe: Probe, detections: Detections, threshold: float) -> Miss:

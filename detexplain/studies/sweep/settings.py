@@ -9,7 +9,7 @@ from detexplain.runs.settings import RunSettings
 from detexplain.runs.study import Study
 
 _METHODS = Flag(
-    "Default: hsic-search,hsic,drise,kernelshap,random; box-prior is always added. Each may "
+    "Default: hsic-parts,hsic,drise,kernelshap,random; box-prior is always added. Each may "
     "have its own settings, like hsic:budget=1536.",
     "A,B",
 )
@@ -24,7 +24,7 @@ class SweepSettings(MapOptions, RunSettings):
     """The settings of `detexplain sweep`."""
 
     top: Annotated[Count | None, Field(le=100), TOP] = None
-    methods: Annotated[Words, _METHODS] = ("hsic-search", "hsic", "drise", "kernelshap", "random")
+    methods: Annotated[Words, _METHODS] = ("hsic-parts", "hsic", "drise", "kernelshap", "random")
     metrics: Annotated[Words, _METRICS] = (
         "deletion",
         "insertion",

@@ -26,6 +26,10 @@ def cell_effects(explanation: Explanation) -> np.ndarray:
 
     A least-squares fit over all masks separates each cell's effect from that of the other cells.
     """
+    if explanation.hidden.parts_before:  # its stored masks are one batch of several
+        return (
+            100 * Partition(explanation.partition).totals(explanation.heat) / explanation.heat.size
+        )
     masks, scores = np.asarray(explanation.masks), np.asarray(explanation.scores, float)
     effects = np.linalg.lstsq(masks - masks.mean(axis=0), scores - scores.mean())[0]
     return np.where(np.abs(effects) > 1e-6, effects, 0)
