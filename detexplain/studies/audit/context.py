@@ -14,6 +14,7 @@ from detexplain.core.frame import size_of
 from detexplain.data.dataset import ImageId, Sample, TrueBox
 from detexplain.data.load import image_seed
 from detexplain.data_checks.study import training_samples
+from detexplain.data_checks.survey import SurveyedPhoto, sample_picture, survey
 from detexplain.experiment.outcome import Outcome
 from detexplain.findings.evidence import Evidence
 from detexplain.findings.finding import Picture
@@ -23,7 +24,6 @@ from detexplain.runs.record import Record, with_groups
 from detexplain.runs.setup import Setup
 from detexplain.runs.trials import TrialRunner
 from detexplain.studies.audit.subjects import Asked, Subject, subjects_of
-from detexplain.studies.audit.survey import SurveyedPhoto, sample_picture, survey
 from detexplain.viz.outlines import PREDICTED, REGION
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from detexplain.evaluation.thresholds import BestThreshold
+from detexplain.runs.setting_trials import TOGETHER
 from detexplain.studies.diagnose.gains import Gain, best_of_each_kind
 from detexplain.studies.diagnose.rows import Advice
-from detexplain.studies.diagnose.trials import TOGETHER
 
 _KEYS = ("kind", "flags", "gain", "low", "high", "metric", "passes", "pixels", "images")
 _VERBS = {

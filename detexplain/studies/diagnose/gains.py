@@ -14,10 +14,10 @@ from detexplain.evaluation.thresholds import BestThreshold
 from detexplain.io.archive import Json
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record, with_groups
+from detexplain.runs.setting_trials import MAX_IMAGES, TOGETHER
 from detexplain.stats.bootstrap import Interval, agreeing
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES, holm
 from detexplain.studies.diagnose.payload import DiagnosisPayload, traits
-from detexplain.studies.diagnose.trials import MAX_IMAGES, TOGETHER
 
 _LEAST_GAIN = 0.005  # a smaller gain is not worth a change, however certain it is
 _LEAST_GAIN_IF_AP_FALLS = 0.02

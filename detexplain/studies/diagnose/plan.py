@@ -18,6 +18,13 @@ from detexplain.io.files import printable
 from detexplain.methods.resolve import resolve_options
 from detexplain.runs.manifest import read_manifest
 from detexplain.runs.record import Record, records_digest, with_groups
+from detexplain.runs.setting_trials import (
+    MAX_IMAGES,
+    SettingTrialJob,
+    chosen_kinds,
+    joined,
+    plan_trials,
+)
 from detexplain.runs.settings import shard_slice
 from detexplain.runs.setup import Setup
 from detexplain.runs.summary import SUMMARY_VERSION
@@ -33,13 +40,6 @@ from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE, DiagnosisSettings
 from detexplain.studies.diagnose.standing import Standing, labelled_classes
 from detexplain.studies.diagnose.survey import SurveyJob
-from detexplain.studies.diagnose.trials import (
-    MAX_IMAGES,
-    SettingTrialJob,
-    chosen_kinds,
-    joined,
-    plan_trials,
-)
 
 MAX_PASSES_PER_ERROR = 200  # not counting the passes of its map
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detexplain.data_checks.properties import PROPERTIES, Direction
+from detexplain.data_checks.survey import measured
 from detexplain.experiment.effect import Effect, Verdict, judge, paired_effect
 from detexplain.experiment.outcome import Outcome
 from detexplain.findings.finding import (
@@ -27,9 +29,7 @@ from detexplain.stats.exact import ALPHA
 from detexplain.studies.audit.checks.marks import LEAST_PHOTOS, Mark, measure_marks
 from detexplain.studies.audit.checks.shortcuts import LIMIT
 from detexplain.studies.audit.context import AuditContext
-from detexplain.studies.audit.properties import PROPERTIES, Direction
 from detexplain.studies.audit.subjects import Subject
-from detexplain.studies.audit.survey import measured
 
 _CHECK = "appearance"
 _MOST_CLASSES = 30

@@ -11,12 +11,12 @@ import numpy as np
 
 from detexplain.core.boxes import Corners, area, overlap
 from detexplain.core.frame import size_of
+from detexplain.data_checks.survey import THUMBNAIL, SurveyedPhoto, sample_picture
 from detexplain.perturb.patches import WHOLE, Patch, cut_out, hidden_mask, within_picture
 from detexplain.stats.ranks import separation
 from detexplain.studies.audit.checks.cues import CueSample
 from detexplain.studies.audit.context import AuditContext
 from detexplain.studies.audit.subjects import CENTRE
-from detexplain.studies.audit.survey import THUMBNAIL, SurveyedPhoto, sample_picture
 
 _WINDOW = 14  # pixels of a thumbnail
 _LEAST_PHOTOS = 4  # with the class, and without it

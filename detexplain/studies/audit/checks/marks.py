@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detexplain.data_checks.properties import PROPERTIES, Direction, Property
+from detexplain.data_checks.survey import SurveyedPhoto
 from detexplain.stats.ranks import Separation, separation
 from detexplain.studies.audit.context import AuditContext
-from detexplain.studies.audit.properties import PROPERTIES, Direction, Property
-from detexplain.studies.audit.survey import SurveyedPhoto
 
 LEAST_PHOTOS = 8  # a test needs this many photos with the class, and as many without it
 

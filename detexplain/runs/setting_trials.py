@@ -1,9 +1,10 @@
-"""The second phase of a diagnosis: try changes that need no training, on a sample of images."""
+"""Changes of a model's settings that need no training, to be tried on a sample of images."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from detexplain.adapters.detector import Detector, InputSettings
 from detexplain.adapters.tensors.layouts import CLASSIFIERS
@@ -12,7 +13,6 @@ from detexplain.core.errors import InputError, Notice, check_choice, first_line
 from detexplain.io.archive import Json
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
-from detexplain.studies.diagnose.payload import DiagnosisPayload
 
 KINDS = ("size", "tiles", "resize", "channels", "layout", "nms", "threshold")
 TOGETHER = "together"  # the kind of the trial that joins the best of the others
@@ -209,12 +209,10 @@ class SettingTrialJob:
             sum(n * trial.pixels for n, trial in zip(times, runs, strict=True)),
         )
 
-    def is_done(self, record: Record[DiagnosisPayload]) -> bool:
+    def is_done(self, record: Record[Any]) -> bool:
         return all(trial.name in record.tables for trial in self.running)
 
-    def extend(
-        self, record: Record[DiagnosisPayload], image: LoadedImage
-    ) -> Record[DiagnosisPayload]:
+    def extend(self, record: Record[Any], image: LoadedImage) -> Record[Any]:
         tables = dict(record.tables)
         for trial in (trial for trial in self.running if trial.name not in tables):
             changed = image if trial.model is self.model else LoadedImage(trial.model, image.pixels)

@@ -16,10 +16,10 @@ from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import Size, shrink, size_of
 from detexplain.data.dataset import Sample
 from detexplain.data.near_duplicates import fingerprint, near_duplicate_groups
+from detexplain.data_checks.properties import measure
 from detexplain.data_checks.scenes import source_photo
 from detexplain.experiment.trials import working_picture
 from detexplain.perturb.patches import in_fractions
-from detexplain.studies.audit.properties import measure
 from detexplain.system.threads import usable_cores
 
 THUMBNAIL = 64  # pixels a side
