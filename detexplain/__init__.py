@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from detexplain.jobs import audit as audit
     from detexplain.jobs import compare as compare
     from detexplain.jobs import diagnose as diagnose
+    from detexplain.jobs import field as field
     from detexplain.jobs import load_run as load_run
     from detexplain.jobs import sweep as sweep
     from detexplain.jobs import view as view
@@ -40,6 +41,7 @@ _MODULE_OF = {
     "diagnose": "jobs",
     "evaluate": "metrics.evaluate",
     "explain": "methods.explain",
+    "field": "jobs",
     "hsic": "stats.hsic",
     "load_explanation": "explanation.explanation",
     "load_model": "adapters.load",

@@ -21,6 +21,8 @@ from detexplain.studies.compare.results import Comparison
 from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.results import Diagnosis
 from detexplain.studies.diagnose.settings import DIAGNOSE
+from detexplain.studies.field.results import FieldRun
+from detexplain.studies.field.settings import FIELD
 from detexplain.studies.sweep.results import SweepRun
 from detexplain.studies.sweep.settings import SWEEP
 from detexplain.studies.table import open_run
@@ -143,6 +145,33 @@ def diagnose(
     return _run(DIAGNOSE, settings | {"model": model, "config": config}, progress)
 
 
+@_with_keywords_of(FIELD)
+def field(
+    model: Any = None, *, config: PathLike | None = None, progress: bool = True, **settings: Any
+) -> FieldRun:
+    """Say how a model does on video or photos that have no labels, and what would help.
+
+    Repeating the call resumes an interrupted run.
+
+    Args:
+        model: Anything that `load_model` takes, or a loaded model.
+        config: A TOML file with these keywords as its keys. Keywords override it.
+        progress: Whether to print the plan and its progress.
+        **settings: Each flag of `detexplain field --help`, as a keyword. The main ones are
+            `images`, a video or a folder of photos or videos; `out`, the run folder; `expect`,
+            the classes that can be there, or "none"; and `annotations`, the training data.
+
+    Returns:
+        The run. Its `summary` has `findings`, `checked`, `census` and `tracks`.
+
+    Examples:
+        >>> run = dx.field("yolov4-tiny", images="val2017", out="runs/field", trials="none")
+        >>> run.summary["frames"] > 0
+        True
+    """
+    return _run(FIELD, settings | {"model": model, "config": config}, progress)
+
+
 def compare(
     a: Any,
     b: Any,
@@ -187,7 +216,7 @@ def load_run(path: PathLike) -> Any:
         path: The `out` of a run, from this release or an earlier one.
 
     Returns:
-        The same kind of object that `audit`, `sweep`, `diagnose` or `compare` returned for the run.
+        The same kind of object that the function which made the run returned.
 
     Examples:
         >>> run = dx.sweep("yolov4-tiny", images="val2017", out="runs/maps", methods=["random"])

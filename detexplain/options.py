@@ -161,3 +161,6 @@ class MapOptions(Seeded):
 MODEL = Flag("A name from `detexplain models`, a model's file or folder, or hf:owner/name.", "M")
 THRESHOLD = Flag("The least confidence of a box. Default: 0.3.", "T", float, stored=True)
 TOP = Flag("Explain this many of an image's best boxes. Default: 5.", "K", int, stored=True)
+
+
+FRAME = Flag("Which frame of a video, counted from 0.", "N", int)

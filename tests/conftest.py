@@ -27,6 +27,7 @@ SLOW_FILES = [
     "test_darknet_engines",
     "test_docs",
     "test_export",
+    "test_field_page",
     "test_firefox",
     "test_first_finding",
     "test_focus_and_search",

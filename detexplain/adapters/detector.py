@@ -17,8 +17,9 @@ from detexplain.core.detections import Detections, Proposals
 from detexplain.core.errors import InputError, check_count, check_fraction
 from detexplain.core.frame import Frame, Size
 from detexplain.core.nms import suppress
-from detexplain.io.images import ImageLike, read_image
+from detexplain.io.images import ImageLike
 from detexplain.io.levels import Levels
+from detexplain.io.video import read_photo_or_frame
 
 THRESHOLD = 0.3
 NMS_IOU = 0.45
@@ -205,6 +206,7 @@ class Detector(ABC):
         self,
         image: ImageLike,
         *,
+        frame: int | None = None,
         threshold: float | None = None,
         nms_iou: float | None = None,
         top: int | None = None,
@@ -216,6 +218,7 @@ class Detector(ABC):
 
         Args:
             image: A path, a PIL image or an RGB array.
+            frame: Which frame, if `image` is the path of a video. Frames are counted from 0.
             threshold: The least objectness x class probability: 0.3, or 0 for a classifier.
             nms_iou: By default the model's: 0.45, Ultralytics' 0.7, or none if it needs none.
             top: The most boxes to return. By default the model's `max_detections`, or else 100
@@ -229,9 +232,9 @@ class Detector(ABC):
             >>> found.xyxy.shape
             (1, 4)
         """
-        frame = self.prepare(read_image(image, self.levels))
-        [proposals] = self.propose(frame.pixels[None])
-        return self.select(proposals, frame, threshold=threshold, nms_iou=nms_iou, top=top)
+        prepared = self.prepare(read_photo_or_frame(image, frame, self.levels))
+        [proposals] = self.propose(prepared.pixels[None])
+        return self.select(proposals, prepared, threshold=threshold, nms_iou=nms_iou, top=top)
 
     def select(
         self,

@@ -7,22 +7,24 @@ import typer
 
 from detexplain.cli import flags
 from detexplain.cli.output import box_text, say, show_json, show_table
-from detexplain.options import THRESHOLD, ModelOptions
+from detexplain.options import FRAME, THRESHOLD, ModelOptions
 
 
-@flags.with_flags({"threshold": THRESHOLD} | ModelOptions.flags())
+@flags.with_flags({"frame": FRAME, "threshold": THRESHOLD} | ModelOptions.flags())
 def detect(
-    image: Annotated[Path, typer.Argument(help="An image file.", show_default=False)],
+    image: Annotated[
+        Path, typer.Argument(help="An image file, or a video with --frame.", show_default=False)
+    ],
     model: flags.Model,
     as_json: flags.AsJson = False,
     **values: Any,
 ) -> None:
     """List a model's detections in an image, the most confident first."""
-    from detexplain.io.images import read_image
     from detexplain.io.levels import parse_levels
+    from detexplain.io.video import read_photo_or_frame
 
     # The image is read first, so that a bad one fails before the model is downloaded.
-    pixels = read_image(image, parse_levels(values.get("levels")))
+    pixels = read_photo_or_frame(image, values.get("frame"), parse_levels(values.get("levels")))
     detector = flags.open_model(model, values, few_passes=True)
     detections = detector.detect(pixels, threshold=values.get("threshold"))
     if not detections:

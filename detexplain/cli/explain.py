@@ -11,15 +11,17 @@ from detexplain.cli.flags import flag, given
 from detexplain.cli.output import say, show_json
 from detexplain.core.errors import InputError
 from detexplain.methods.table import METHODS
-from detexplain.options import THRESHOLD, TOP, MapOptions, ModelOptions
+from detexplain.options import FRAME, THRESHOLD, TOP, MapOptions, ModelOptions
 
 _METHODS = f"One of: {', '.join(METHODS)}. Default: the first."
 _FLAGS = {"top": TOP, "threshold": THRESHOLD} | MapOptions.flags()
 
 
-@flags.with_flags(_FLAGS | ModelOptions.flags())
+@flags.with_flags({"frame": FRAME} | _FLAGS | ModelOptions.flags())
 def explain(
-    images: Annotated[list[Path], typer.Argument(help="Image files.", metavar="IMAGE...")],
+    images: Annotated[
+        list[Path], typer.Argument(help="Image files, or a video with --frame.", metavar="IMAGE...")
+    ],
     model: flags.Model,
     label: Annotated[str | None, flag("Only this class; or the class of --box.", "NAME")] = None,
     box: Annotated[str | None, flag("Explain this box, found or not.", "X0,Y0,X1,Y1")] = None,
@@ -37,8 +39,8 @@ def explain(
 ) -> None:
     """Explain detections, or any box, and save a figure and an explanation for each."""
     from detexplain.cli.results import check_writable, finish_report, show_results, write_results
-    from detexplain.io.images import read_image
     from detexplain.io.levels import parse_levels
+    from detexplain.io.video import read_photo_or_frame
     from detexplain.methods.resolve import find_method, resolve_options
     from detexplain.report.commands import explain_command
 
@@ -49,13 +51,14 @@ def explain(
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
     options |= given(method=method, label=label, versus=versus)
     levels = parse_levels(values.get("levels"))
+    frame = values.get("frame")
     check_writable(out)
     detector = None
     results = []
     failed = 0
     for path in images:
         try:
-            pixels = read_image(path, levels)
+            pixels = read_photo_or_frame(path, frame, levels)
         except InputError as error:
             say(f"Error: {error}")
             failed += 1
@@ -71,7 +74,7 @@ def explain(
             continue
         if not maps:
             say(f"No detection in {path}. Try a lower --threshold, or give --box and --label.")
-        command = explain_command(str(path), detector.source.flags, box=box, **options)
+        command = explain_command(str(path), detector.source.flags, frame=frame, box=box, **options)
         written = write_results(maps, str(path), out, command, interactions)
         results += written
         if written and not as_json:

@@ -47,6 +47,7 @@ class Account(BaseModel):
     split: str | None = None
     other_splits: list[str] = []
     images: int = 0
+    unit: str = "image"  # what `images` counts
     label_files: int = 0
     boxes: int = 0
     crowds: int = 0  # how many of `boxes` are crowds
@@ -69,7 +70,9 @@ class Account(BaseModel):
         split = f", split {self.split}" if self.split else ""
         if self.other_splits:
             split += f" (--split chooses {' or '.join(self.other_splits)})"
-        lines = [f"Data: {self.format}{split}. {counted(self.images, 'image')} under {self.folder}"]
+        lines = [
+            f"Data: {self.format}{split}. {counted(self.images, self.unit)} under {self.folder}"
+        ]
         if self.boxes:
             crowds = f" ({self.crowds:,} are crowds, which are not scored)" if self.crowds else ""
             lines[0] += f", with {counted(self.boxes, 'box')}{crowds}"

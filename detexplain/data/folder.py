@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from detexplain.core.errors import InputError
 from detexplain.io.files import like_typed
 from detexplain.io.images import SUFFIXES
+from detexplain.io.video import is_video
 
 _UNREAD_SUFFIXES = (".dng", ".jp2", ".jxl", ".pfm", ".exr", ".dcm", ".svg", ".psd", ".tga")
 # Label Studio puts an upload id before a file's name. Roboflow appends the suffix and a hash.
@@ -88,6 +89,11 @@ class ImageFolder:
             raise InputError(f"The image folder {root} doesn't exist. Check --images.")
         folder = cls(root, walk(root)) if root.is_dir() else cls(root.parent, [root])
         if not folder.files:
+            if video := next(filter(is_video, walk(root) if root.is_dir() else [root]), None):
+                raise InputError(
+                    f"{video} is a video, and this needs photos. To see how a model does on "
+                    "video, with no labels, use detexplain field."
+                )
             other = (
                 f" that can be read, unlike {folder.unreadable[0].name}"
                 if folder.unreadable

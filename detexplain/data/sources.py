@@ -2,16 +2,19 @@
 
 import hashlib
 import io
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from detexplain.core.errors import InputError
 from detexplain.core.frame import Size
 from detexplain.io.files import digest, read_bytes, sha256
 from detexplain.io.images import decode_image
 from detexplain.io.levels import Levels
+from detexplain.io.video import read_frames
 
 MAX_IMAGE_BYTES = 1 << 30
 
@@ -91,3 +94,45 @@ class ImageArray:
 
     def pixels(self, name: str, drawn_size: Size | None, levels: Levels) -> np.ndarray:
         return self.values
+
+
+@dataclass(frozen=True, eq=False)
+class VideoClip:
+    """Consecutive frames of a video. As an image, it is the first of them."""
+
+    path: Path
+    video_checksum: str
+    start: int
+    count: int
+    fps: float
+    # Whether a worker may be on another machine, so that the portable copy must hold the frames.
+    travels: bool = False
+    decoded: tuple[np.ndarray, ...] | None = field(default=None, repr=False)
+
+    @property
+    def location(self) -> str:
+        return str(self.path)
+
+    @property
+    def numbers(self) -> range:
+        return range(self.start, self.start + self.count)
+
+    def checksum(self) -> str:
+        return f"{self.video_checksum}+{self.start}+{self.count}"
+
+    def portable(self) -> "VideoClip":
+        if not self.travels:
+            return self
+        return replace(self, decoded=tuple(pixels for _, pixels in self.frames(self.numbers)))
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the numbered frames of the video, which must lie in the clip."""
+        if self.decoded is None:
+            return read_frames(self.path, numbers)
+        held = dict(zip(self.numbers, self.decoded, strict=False))
+        return ((number, held[number]) for number in numbers if number in held)
+
+    def pixels(self, name: str, drawn_size: Size | None, levels: Levels) -> np.ndarray:
+        for _, pixels in self.frames([self.start]):
+            return pixels
+        raise InputError(f"{name} is damaged at frame {self.start:,}, which can't be read.")

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class PhotoSource:
     name: str
     path: str  # used in the commands that the page prints
     image: ImageId | None = None  # the id of its record, or None for an upload
+    frame: int | None = None  # which frame, if the file is a video
 
 
 class Photos:
@@ -44,15 +45,25 @@ class Photos:
         self.known = {
             f"{UPLOADS}/{path.name}": PhotoSource(path.name, str(path)) for path in uploads
         }
+        self.videos: dict[str, int] = run.manifest.details.get("videos", {})  # and their lengths
+        self._of_video: dict[str, PhotoSource] = {}
         for record in run.folder.records():
-            self.known[str(record.image)] = PhotoSource(
-                record.file, run.located(record.path), record.image
-            )
+            source = PhotoSource(record.file, run.located(record.path), record.image)
+            if record.file in self.videos and record.size:
+                self._of_video[record.file] = source
+                source = self[str(record.image)]
+            self.known[str(record.image)] = source
 
     def __getitem__(self, key: str) -> PhotoSource:
-        if key not in self.known:
+        """Return a known photo, or for a key like "cars.mp4#12", that frame of a known video."""
+        if key in self.known:
+            return self.known[key]
+        video, _, number = key.rpartition("#")
+        if not (video in self._of_video and number.isdecimal() and len(number) < 10):
             raise UnknownPhoto("The run has no such image. Reload the page.")
-        return self.known[key]
+        if (frame := int(number)) >= self.videos[video]:
+            raise UnknownPhoto(f"{video} has the frames 0 to {self.videos[video] - 1:,}.")
+        return replace(self._of_video[video], name=f"{video}, frame {frame:,}", frame=frame)
 
     def pixels(self, key: str) -> np.ndarray:
         """Return the photo's pixels as the model got them, or raise InputError if they are gone."""
@@ -60,7 +71,7 @@ class Photos:
         if known.image is None:
             return read_image(known.path, self._levels)
         record = self._run.folder.read(known.image)
-        pixels = self._run.open_image(record) if record else None
+        pixels = self._run.open_frame(record, known.frame or 0) if record else None
         if pixels is None:
             raise InputError(
                 f"{known.path} is gone, or is no longer the file that the run saw. Put it back, or "
@@ -79,8 +90,8 @@ class Photos:
         try:
             return self.pixels(key)
         except InputError:
-            image = self[key].image
-            if image is None:
+            image, frame = self[key].image, self[key].frame
+            if image is None or frame is not None:
                 raise
             record = self._run.folder.read(image, maps=True, pictures=True)
             if not record:

@@ -23,6 +23,7 @@ from detexplain.live.jobs import message_of
 from detexplain.live.photos import UnknownPhoto
 from detexplain.live.session import Session
 from detexplain.live.what_if import UserEdit
+from detexplain.studies.field.marks import TrackMark
 
 MAX_UPLOAD = 32 << 20
 _MAX_REQUEST = 1 << 20
@@ -93,6 +94,13 @@ class _Tick(_RequestBody):
     row: dict[str, str | float | int | None] | None
 
 
+class _Mark(_RequestBody):
+    """Marks a field run's track, or removes the mark if `mark` is None."""
+
+    key: str
+    mark: TrackMark | None
+
+
 Body = TypeVar("Body", bound=_RequestBody)
 
 
@@ -127,6 +135,7 @@ def build_app(session: Session) -> Starlette:
         _json_route("/explain", _Explain, lambda a: {"job": session.explain(**a.model_dump())}),
         _json_route("/cause", _Cause, lambda a: {"job": session.cause(a.image, a.error)}),
         _json_route("/job", _Job, progress),
+        _json_route("/mark", _Mark, lambda a: session.mark(a.key, a.mark)),
         _json_route("/tick", _Tick, lambda a: session.tick(a.key, a.row)),
     ]
     return Starlette(routes=routes)

@@ -31,10 +31,12 @@ from detexplain.report.ticks import write_tick
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose.causes.finder import MAX_PASSES
 from detexplain.studies.diagnose.on_request import find_cause
+from detexplain.studies.field import marks
+from detexplain.studies.field.results import FieldRun
 from detexplain.studies.table import open_run
 
 # The modification times of these paths tell whether a run has changed.
-_WATCHED_PATHS = ("run.json", "records", "extended", ON_REQUEST)
+_WATCHED_PATHS = ("run.json", "records", "extended", ON_REQUEST, marks.NAME)
 _KEPT_VERSIONS = 4  # how many snapshots are kept for tabs that are still open
 _PATIENCE = 3  # seconds to wait for the lock while another command writes the run
 _QUIET = 5  # seconds from the last tick until the report is written again
@@ -111,6 +113,7 @@ class Session:
             "version": version.name,
             "notices": notices,
             "labels": self._model and self._model.labels,
+            "videos": version.photos.videos,
             "images": [(key, known.name) for key, known in version.photos.known.items()],
         }
         return version.page.html({"live": live})
@@ -140,16 +143,33 @@ class Session:
         if subject := card.subject:
             target = {"xyxy": subject.target.xyxy, "label": subject.target.label}
             data |= {"image": str(subject.image), "subject": target | {"error": subject.error}}
-        if has_own_photo or not subject:
+        # A track keeps its stored picture, which still shows once its video is gone.
+        if has_own_photo or not subject or card.track:
             data["photo"] = encode(photo.pixels, 800, 1 << 20)
         return data
 
     def tick(self, key: str, row: Json | None) -> None:
         """Store or remove a label's tick, and schedule a rewrite of the report."""
+        write_tick(self._path, key, row)
+        self._write_soon()
+
+    def mark(self, key: str, mark: marks.TrackMark | None) -> Json:
+        """Store or remove the mark of a field run's track, and return the precision in words."""
+        run = list(self._versions.values())[-1].run
+        if not (isinstance(run, FieldRun) and any(t.key == key for t in run.footage.tracks)):
+            raise InputError("The run has no such track. Reload the page.")
+        marks.write_mark(self._path, key, mark)
+        self._write_soon()
+        footage = run.footage
+        precision = marks.marked_precision(
+            footage.tracks, marks.read_marks(self._path), footage.seed
+        )
+        return {"text": precision.text if precision.tracks else "No track is marked."}
+
+    def _write_soon(self) -> None:
+        """Schedule a rewrite of the report, since closing the terminal would skip `close`."""
         with self._ticking:
-            write_tick(self._path, key, row)
             self._report_is_behind = True
-            # The report is rewritten soon, since closing the terminal would skip `close`.
             self._catching_up.cancel()
             self._catching_up = threading.Timer(_QUIET, self._catch_up)
             self._catching_up.start()
@@ -238,7 +258,9 @@ class Session:
         corners: Any = box_text and box_text.split(",")
         options |= {} if box_text else {"top": 1}
         [explanation] = explain(model, pixels, box=corners, progress=False, **options)
-        command = explain_command(path, model.source.flags, box=box_text, **options)
+        command = explain_command(
+            path, model.source.flags, frame=self.photos[image].frame, box=box_text, **options
+        )
         origin = {"image": self.photos[image].name, "image_id": image, "command": command}
         card = explanation_card(explanation, origin)
         name = result_name(explanation, path)
@@ -253,15 +275,15 @@ class Session:
 
     def _write(self) -> None:
         """Write the run's tables and report again."""
-        self._report_is_behind = True
+        self._report_is_behind = False  # first, so that a change made meanwhile is not forgotten
         try:
             open_run(self._path).write(patience=_PATIENCE)
         except InputError as error:
+            self._report_is_behind = True
             raise InputError(
                 f"report.html lacks the newest results. {error} Once that is settled, detexplain "
                 "report writes it again."
             ) from error
-        self._report_is_behind = False
 
 
 def _model_of(run: Run[Any, Any], given: Any) -> Detector:

@@ -18,7 +18,8 @@ from detexplain.experiment.masks import unmasked_outcomes
 from detexplain.experiment.outcome import Outcome
 from detexplain.explanation.explanation import Explanation
 from detexplain.explanation.parts import NOISE, Attribution, Status
-from detexplain.io.images import ImageLike, read_image
+from detexplain.io.images import ImageLike
+from detexplain.io.video import read_photo_or_frame
 from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
 from detexplain.probe.image import ModelImage
@@ -35,6 +36,7 @@ def explain(
     model: Detector,
     image: ImageLike,
     *,
+    frame: int | None = None,
     targets: TargetsLike | None = None,
     method: str | None = None,
     budget: int | str | None = None,
@@ -55,6 +57,7 @@ def explain(
     Args:
         model: A model from `load_model`.
         image: A path, a PIL image or an RGB array.
+        frame: Which frame, if `image` is the path of a video. Frames are counted from 0.
         targets: Detections, `Target`s, (xyxy, label) pairs, or supervision's `Detections`.
         method: By default "hsic-parts", or "hsic-focus" with budget="auto".
         budget: The most masked forward passes to spend on one map. Give a number, "efficient"
@@ -83,7 +86,7 @@ def explain(
         >>> figure = first.plot("why.png")
     """
     model = check_model(model)
-    pixels = read_image(image, model.levels)
+    pixels = read_photo_or_frame(image, frame, model.levels)
     model_image = ModelImage(model, pixels)
     threshold = None if threshold is None else check_fraction("threshold", threshold)
     if box is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from detexplain.core.frame import shrink, size_of
 from detexplain.io.packing import pack_photo, unpack_photo
 
 # Takes uint8 RGB, and returns values of any type on the 0-255 scale.
@@ -18,6 +19,12 @@ def _grey(picture: np.ndarray) -> np.ndarray:
 def _blur(picture: np.ndarray, percent: float) -> np.ndarray:
     """Apply a Gaussian blur whose sigma is a percentage of the picture's longer side."""
     return cv2.GaussianBlur(picture, (0, 0), percent / 100 * max(picture.shape[:2]))
+
+
+def _coarser(picture: np.ndarray, factor: float) -> np.ndarray:
+    """Return the picture at its own size, but with the detail of one that is `factor` as large."""
+    size = size_of(picture)
+    return cv2.resize(shrink(picture, max(round(factor * max(size)), 8)), size)
 
 
 def _noise(picture: np.ndarray, levels: float) -> np.ndarray:
@@ -46,6 +53,7 @@ ADJUSTMENTS: dict[str, Adjustment] = {
     "contrast": lambda p, factor: (mean := p.mean(axis=(0, 1))) + factor * (p - mean),
     "saturation": lambda p, factor: (grey := _grey(p)) + factor * (p - grey),
     "corners": lambda p, factor: p * factor ** radius(p)[..., None] ** 2,
+    "resolution": _coarser,
     # These take an amount, each in its own unit.
     "blur": _blur,
     "sharpen": lambda p, amount: cv2.addWeighted(p, 1 + amount, _blur(p, 0.4), -amount, 0),

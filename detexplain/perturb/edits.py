@@ -151,6 +151,31 @@ class Turn(Edit):
         return size[::-1] if self.quarters % 2 else size
 
 
+@dataclass(frozen=True)
+class Pad(Edit):
+    """Adds grey to two sides of the picture, until its width is `aspect` times its height."""
+
+    aspect: float
+
+    def apply(self, picture: np.ndarray) -> np.ndarray:
+        x, y = self._margins(size_of(picture))
+        return cv2.copyMakeBorder(picture, y, y, x, x, cv2.BORDER_CONSTANT, value=_PADDING)
+
+    def move(self, boxes: np.ndarray, size: Size) -> np.ndarray:
+        pixels = boxes * np.tile(size, 2) + np.tile(self._margins(size), 2)
+        return np.asarray(pixels / np.tile(self.size_after(size), 2))
+
+    def size_after(self, size: Size) -> Size:
+        x, y = self._margins(size)
+        return size[0] + 2 * x, size[1] + 2 * y
+
+    def _margins(self, size: Size) -> tuple[int, int]:
+        width, height = size
+        return max(round((self.aspect * height - width) / 2), 0), max(
+            round((width / self.aspect - height) / 2), 0
+        )
+
+
 def _filled(picture: np.ndarray, mask: np.ndarray, fill: str) -> np.ndarray:
     """Return a copy of the picture with a fill in place of the mask's pixels."""
     if fill == MEDIAN:

@@ -77,6 +77,7 @@ def index_data(gallery: Gallery) -> Json:
         "tags": list(numbers),
         "entries": tags,
         "confidences": [entry.confidence and round(entry.confidence, 3) for entry in entries],
+        "ranks": {n: e.sample_rank for n, e in enumerate(entries) if e.sample_rank is not None},
         "start": dict(gallery.start),
     }
 
@@ -117,6 +118,7 @@ def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
         "crop": None if crop is None else encode(crop, CROP_SIDE, _CROP * share),
         "boxes": _drawn(card.boxes),
         "figures": [_figure_data(figure, _FIGURE * share) for figure in card.figures],
+        "track": card.track and vars(card.track),
         "evidence": card.evidence and [card.evidence.header, *card.evidence.rows],
     }
     return {key: value for key, value in data.items() if value}

@@ -31,6 +31,7 @@ class GalleryEntry:
     tags: tuple[Tag, ...]
     figures: int = 0  # how many pictures its card has beside the photo
     confidence: float | None = None
+    sample_rank: int | None = None  # its place in a random sample that is to be marked in order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,18 @@ class LiveTarget:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """A track's boxes over time, and the mark that the user gave it."""
+
+    key: str
+    video: str | None  # None for a box in a photo
+    shown: int  # the frame of the card's own photo
+    boxes: Sequence[tuple[int, str, float, Box]]  # each one's frame, class, confidence and place
+    threshold: float
+    mark: Json | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Card:
     """Everything that the page shows about one box."""
 
@@ -72,6 +85,7 @@ class Card:
     command: str | None = None
     row: Json | None = None  # the box's row in the label review CSV, if it can be ticked
     subject: LiveTarget | None = None
+    track: Timeline | None = None
 
 
 # Takes an entry's source, and returns its photo and a function from an entry's key to its card.

@@ -24,7 +24,18 @@ from detexplain.report.ticks import read_ticks
 
 MAX_ROWS = 150  # the most rows of one table on the page; the summary has them all
 # Each JavaScript module comes after the modules that it imports.
-_MODULES = ["dom", "source", "address", "picture", "stage", "ticks", "viewer", "filters", "gallery"]
+_MODULES = [
+    "dom",
+    "source",
+    "address",
+    "picture",
+    "stage",
+    "ticks",
+    "track",
+    "viewer",
+    "filters",
+    "gallery",
+]
 _MODULES += ["strips", "tabs"]
 _LIVE_MODULES = ["live/jobs", "live/paint", "live/bench", "live/images"]
 
@@ -42,6 +53,7 @@ class Page:
         """Write a self-contained report.html in the folder, and return its path."""
         rows = (row for s in self.sections for row in (*s.rows[:MAX_ROWS], s.lines))
         links = [f.boxes for section in self.sections for f in section.findings if f.boxes]
+        links += [section.boxes for section in self.sections if section.boxes]
         links += [
             cell.boxes for row in rows for cell in row if isinstance(cell, Cell) and cell.boxes
         ]

@@ -84,6 +84,7 @@ class Section:
     charts: Sequence[Chart] = ()  # on the page only
     panels: Sequence[Panel] = ()  # on the page only
     findings: Sequence[Finding] = ()  # the page shows these as cards, in place of `lines`
+    boxes: Mapping[str, str] | None = None  # the filters of boxes that the page shows under `text`
     tab: str = FINDINGS  # the page's tab that holds the section
     is_matrix: bool = False  # shade the cells by their bars, and rotate the header
     page_text: str | None = None  # replaces `text` on the page, whose heading says the rest

@@ -157,6 +157,10 @@ class Run(ABC, Generic[P, S]):
         """Return the pixels that the model got, or None if the file is gone or has changed."""
         return reopen.open_image(self.path, self.manifest, record)
 
+    def open_frame(self, record: Record[P], number: int) -> np.ndarray | None:
+        """Return any frame of the video that a record is from. Only a field run has videos."""
+        return self.open_image(record)
+
     def photo(self, record: Record[P]) -> Photo:
         """Return an image's picture for the report, from a record read with maps and pictures."""
         return reopen.photo_of(self.path, self.manifest, record)

@@ -28,7 +28,7 @@ def _class_pairs(items: list[str]) -> dict[str, str]:
     return dict(split_pairs(items, "--class-map takes DATASET_NAME=MODEL_NAME"))
 
 
-def _as_path(value: Any) -> Any:
+def as_path(value: Any) -> Any:
     return Path(value) if isinstance(value, str | os.PathLike) else value
 
 
@@ -54,7 +54,7 @@ class _DatasetOptions(OptionGroup):
     ] = None
     annotations: Annotated[
         Any,
-        BeforeValidator(_as_path),
+        BeforeValidator(as_path),
         Flag("Labels as a tool exported them: a file, or the export's folder.", "PATH", Path),
     ] = None
     split: Annotated[str | None, Flag("Which split of the dataset. Default: val.", "NAME")] = None

@@ -80,7 +80,7 @@ class Setup(Generic[P]):
         labels = dataset.match_labels(model.labels, settings.class_map, self.is_whole)
         self.dataset = replace(dataset, samples=tuple(s.renamed(labels) for s in dataset.samples))
         self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
-        self.chosen = choose_samples(self.dataset, settings.ids, settings.limit, settings.seed)
+        self.chosen = self._choose(self.request)
         self.samples = self.chosen[shard]  # only this shard's images
         most_objects = max(len(sample.truth or ()) for sample in dataset.samples)
         if model.rules.own_validation and most_objects > model.validation_cap:
@@ -210,10 +210,11 @@ class Setup(Generic[P]):
     def drawn(self, request: Json) -> list[Sample]:
         """Return the images that one of the run's requests chooses from the current data."""
         with contextlib.suppress(InputError):  # the data may have no odd or even id left
-            return choose_samples(
-                self.dataset, request["ids"], request["limit"], self.settings.seed
-            )
+            return self._choose(request)
         return []
+
+    def _choose(self, request: Json) -> list[Sample]:
+        return choose_samples(self.dataset, request["ids"], request["limit"], self.settings.seed)
 
     def check(self, manifest: Manifest, conflicts: Conflicts | None = None) -> None:
         """Raise InputError if the settings, data or model differ from the run in the folder."""

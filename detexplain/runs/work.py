@@ -16,6 +16,7 @@ from detexplain.core.errors import InputError, Notice
 from detexplain.core.frame import size_of
 from detexplain.data.dataset import Sample, TrueBox
 from detexplain.data.near_duplicates import fingerprint
+from detexplain.data.sources import ImageSource
 from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.probe.image import ModelImage
 from detexplain.probe.tally import counting_passes
@@ -42,6 +43,8 @@ def detection_cap(model: Detector, truth: Sequence[TrueBox] | None) -> int | Non
 @dataclass(frozen=True, eq=False)
 class LoadedImage(ModelImage):
     """A decoded image of a run, which computes the detection tables that its record keeps."""
+
+    source: ImageSource | None = None  # for a job that reads more of it, such as a clip's frames
 
     @property
     def is_absent(self) -> bool:
@@ -156,7 +159,7 @@ def process(job: Job, task: Task) -> Record[Any]:
             counting_passes() as tally,
         ):
             warnings.simplefilter("always", Notice)
-            image = LoadedImage(job.model, sample.pixels(job.model.levels))
+            image = LoadedImage(job.model, sample.pixels(job.model.levels), source=sample.source)
             assert sample.source is not None
             if record.detections is None:
                 detections = sample.predicted

@@ -8,12 +8,15 @@ from detexplain.runs.study import Study
 from detexplain.studies.audit.settings import AUDIT
 from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.settings import DIAGNOSE
+from detexplain.studies.field.settings import FIELD
 from detexplain.studies.sweep.settings import SWEEP
 
 if TYPE_CHECKING:
     from detexplain.runs.run import Run
 
-STUDIES: dict[str, Study] = {study.kind: study for study in (AUDIT, DIAGNOSE, COMPARE, SWEEP)}
+STUDIES: dict[str, Study] = {
+    study.kind: study for study in (AUDIT, DIAGNOSE, FIELD, COMPARE, SWEEP)
+}
 
 
 def open_run(path: Path) -> "Run[Any, Any]":

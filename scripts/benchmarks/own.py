@@ -1,14 +1,21 @@
 """detexplain's cases. Models are loaded, and have run once, before any clock starts."""
 
 import sys
-from itertools import islice, product
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice, product
+from pathlib import Path
 from statistics import median
 
+import cv2
 import numpy as np
 
 import detexplain as dx
 from detexplain.io.archive import Json
 from detexplain.io.images import read_image
+from detexplain.studies.field.plan import FieldPlan
+from detexplain.studies.field.settings import FieldSettings
 from scripts.benchmarks import engines
 from scripts.benchmarks.inputs import PASSES, Inputs
 from scripts.benchmarks.timing import repeat, run_process, seconds, timed
@@ -46,6 +53,42 @@ def parts(inputs: Inputs) -> Json:
     five = seconds(dx.explain, model, pixels, targets=model.detect(pixels, threshold=0, top=5))
     one_pass = seconds(repeat, lambda: model.propose(batch), 100, model.threads) / 100
     return {"seconds": spent["hsic-parts"], "search": spent["hsic-search"], "five": five / one_pass}
+
+
+def field(inputs: Inputs, times: str) -> Json:
+    """Time the pass over the street's video, repeated `times` times, and then finish the study.
+
+    The bare loop decodes and prepares each frame, and runs the network on as many threads.
+    """
+    model, street = inputs.model("yolo-fastest-1.1"), inputs.data / "video/street.mp4"
+
+    def frames(path: Path) -> Iterator[np.ndarray]:
+        video = cv2.VideoCapture(str(path))
+        while (read := video.read())[0]:
+            yield read[1]
+
+    def bare(path: Path) -> None:
+        inputs = (
+            model.prepare(cv2.cvtColor(f, cv2.COLOR_BGR2RGB)).pixels[None] for f in frames(path)
+        )
+        with ThreadPoolExecutor(model.threads) as pool:
+            while batch := list(islice(inputs, 16)):
+                list(pool.map(model.propose, batch))
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "video.mp4")
+        writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, (960, 540))
+        for frame in chain.from_iterable(frames(street) for _ in range(int(times))):
+            writer.write(frame)
+        writer.release()
+        settings = FieldSettings(
+            model=model, images=path, out=Path(folder, "run"), workers=1, trials=("none",)
+        )
+        plan = FieldPlan(settings)
+        before, ours = (seconds(bare, path) if times == "1" else 0), seconds(plan.scan, False)
+        after = seconds(bare, path) if times == "1" else 0
+        FieldPlan(settings).run(False).write()
+    return {"seconds": ours, "bare": (before + after) / 2}
 
 
 def estimator(inputs: Inputs) -> Json:

@@ -100,6 +100,27 @@ def _parts(figures: Figures) -> Iterator[list[str]]:
     ]
 
 
+def _field(figures: Figures) -> Iterator[list[str]]:
+    short, long = (f"own.field {times}" for times in (1, 10))
+    ratio = median(entry["seconds"] / entry["bare"] for entry in figures.results[short])
+    yield [
+        "Decoding and bare passes, s",
+        "`field`'s pass, s",
+        "Ratio",
+        "MB",
+        "MB at ten times the length",
+        "Ratio",
+    ]
+    memory = (figures.text(case, "megabytes") for case in (short, long))
+    yield [
+        figures.text(short, "bare"),
+        figures.text(short),
+        _times(ratio),
+        *memory,
+        _times(figures.ratio(long, short, "megabytes")),
+    ]
+
+
 def _overhead(figures: Figures) -> Iterator[list[str]]:
     yield ["Model", "Bare passes, s", "`hsic`, s", "Ratio"]
     for case in _OVERHEAD:
@@ -158,6 +179,7 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     "estimator": (["own.hsic 1", "own.estimator", "peers.xplique_estimator"], _estimator),
     "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
     "parts": (["own.parts"], _parts),
+    "field": (["own.field 1", "own.field 10"], _field),
     "checkpoint": (["checkpoint.explain"], _checkpoint),
     "validate": (_VALIDATE, _validate),
     "overhead": (_OVERHEAD, _overhead),

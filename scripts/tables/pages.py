@@ -7,7 +7,7 @@ from functools import partial
 
 from detexplain.report.sections import interval_text
 from scripts.benchmarks.rows import ROWS, Figures
-from scripts.tables import audits, diagnoses, maps
+from scripts.tables import audits, diagnoses, field, maps
 from scripts.tables.stored import RESULTS, Table
 
 
@@ -36,6 +36,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     "audit": partial(audits.audits, "planted", "coco"),
     "audit sizes": audits.audit_sizes,
     "audit fine-tuned": audits.fine_tuned,
+    "field differences": field.differences,
+    "field street": field.street,
     "twins": audits.twins,
     "twins scale": audits.twins_scale,
     "limits": audits.limits,

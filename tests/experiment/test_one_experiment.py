@@ -37,6 +37,7 @@ def callers():
     ("study", "options"),
     [
         ("audit", {}),
+        ("field", {"expect": "blue"}),
         ("diagnose", {"explain": 3, "trials": "channels"}),
         ("sweep", {"limit": 2, "steps": 4, "methods": "hsic:budget=20,hsic-search"}),
     ],
@@ -46,6 +47,8 @@ def test_only_the_probe_calls_the_model_and_every_pass_is_counted(tmp_path, stud
     model = blobs.detector(least=20, watch=lambda: calls.append(callers()))
     calls.clear()
     summary = getattr(dx, study)(model, **inputs, **options, progress=False).summary
+    # A model with other settings tries itself on a sample photo as it is loaded.
+    calls = [files for files in calls if files[0].name != "setting_trials.py"]
     assert {files[0].parent.name for files in calls} == {"probe"}
     about_the_model = {Path(identity.__file__), Path(timing.__file__)}
     assert summary["passes"] == sum(about_the_model.isdisjoint(files) for files in calls) > 16

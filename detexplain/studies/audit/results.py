@@ -85,7 +85,7 @@ class Audit(Run[Payload, AuditSummary]):
             return f"{text}: AP50 {score(results.overview.ap50)}."
         return (
             f"{text} with no labels. Its own confident boxes stand in for them, so nothing here "
-            "says whether those are right."
+            "says whether those are right. To find that out, use detexplain field."
         )
 
 

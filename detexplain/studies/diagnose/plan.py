@@ -69,7 +69,8 @@ class DiagnosisPlan:
         )
         if any(sample.truth is None for sample in setup.chosen):
             raise InputError(
-                "A diagnosis needs the truth. Give --annotations, or --truth for one image."
+                "A diagnosis needs the truth. Give --annotations, or --truth for one image. For "
+                "photos or video with no labels, use detexplain field."
             )
         if setup.is_whole:
             setup.dataset.check_scorable(backgrounds=True)

@@ -7,7 +7,8 @@ const tagNumbers = new Map(data.tags.map((tag, number) => [JSON.stringify(tag), 
 const tagNames = [...new Set(data.tags.map(([name]) => name))];
 const CONTROLS = ["least", "most", "order"];
 // These serve links, and are offered only to be undone.
-const FOR_LINKS = ["trouble", "sample", "result", "found with"];
+const FOR_LINKS = ["sample", "result", "found with"];
+if (!tagNames.includes("video")) FOR_LINKS.push("trouble");
 const selects = new Map();
 
 // The page's own first filters hold until the reader sets one.
@@ -29,6 +30,9 @@ export function matching(filters, without = null) {
       wanted.every((tag) => data.entries[number].includes(tag)) &&
       isInRange(data.confidences[number]),
   );
+  // A random sample is listed in its own order, since a part of it is random only from the start.
+  if (filters.get("show") === "random sample")
+    return numbers.sort((a, b) => data.ranks[a] - data.ranks[b]);
   const way = { up: 1, down: -1 }[filters.get("order")];
   const confidence = (number) => data.confidences[number] ?? (way > 0 ? 2 : -1);
   return way ? numbers.sort((a, b) => way * (confidence(a) - confidence(b))) : numbers;

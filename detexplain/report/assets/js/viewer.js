@@ -4,6 +4,7 @@ import { button, byId, commandRow, make, paragraphs, showTrouble } from "./dom.j
 import { cardsOf, data, hasCard } from "./source.js";
 import { pan, resetZoom, showFigures, zoomBy } from "./stage.js";
 import { tickBox } from "./ticks.js";
+import { atFrame, trackPanel } from "./track.js";
 
 // A live page adds functions that give a card's buttons.
 export const cardActions = [];
@@ -48,6 +49,7 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
       showFigures(card, figures);
     }),
   );
+  const focused = document.activeElement.id;
   showTrouble("");
   [step, opened] = [onStep, { card, onStep, ends }];
   [byId("previous").ariaDisabled, byId("next").ariaDisabled] = ends;
@@ -57,6 +59,7 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
     ...[
       ...paragraphs(card.lines),
       ...paragraphs(card.warnings, "warning"),
+      card.track && trackPanel(card, (frame) => replaceCard(card, atFrame(card, frame))),
       card.row && make("label", {}, tickBox(card), " This label needs fixing (X)"),
       make("p", { className: "buttons" }, ...cardActions.flatMap((actions) => actions(card))),
       notes,
@@ -65,7 +68,8 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
       make("p", { className: "soft" }, card.file),
     ].filter(Boolean),
   );
-  if (!byId("viewer").open) byId("viewer").showModal();
+  if (byId("viewer").open) byId(focused)?.focus();
+  else byId("viewer").showModal();
   buttons[Math.max([...views.keys()].indexOf(view), 0)].click();
 }
 
@@ -119,6 +123,7 @@ const KEYS = {
 // On the whole page, since the button that had the focus is gone once the box changes.
 addEventListener("keydown", (event) => {
   if (!byId("viewer").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("select, input:not([type=checkbox])")) return;
   const arrow = event.shiftKey && ARROWS[event.key];
   const action = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
   if (!arrow && !action) return;

@@ -62,6 +62,11 @@ if (live.labels) {
     addPhotos([...event.dataTransfer.files]);
   });
 }
+byId("any-frame")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { video, frame } = event.target.elements;
+  openBench(`${video.value}#${+frame.value}`, `${video.value}, frame ${+frame.value}`);
+});
 byId("image-name").oninput = showImages;
 byId("more-images").onclick = showMoreImages;
 showImages();
