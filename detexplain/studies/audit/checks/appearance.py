@@ -42,8 +42,8 @@ _SUBJECTS = 32  # the most objects in a test
 _PASSES = 6 * _SUBJECTS + 2
 _LEAST_OF_STRONG = 0.1  # the least change in confidence that counts, for a strong mark
 _LEAST_OF_WEAK = 0.2  # and for a weaker mark
-_GRAVE = 0.15  # a strong mark that changes the confidence this much is a "stop"
-_GRAVE_IF_WEAK = 0.2  # the same, for a mark that is not strong in the data
+_GRAVE = 0.2  # a mark that changes the confidence this much is a "stop"
+_GRAVE_IF_STRONG = 0.15  # the same, for a strong mark that draws other classes to its own
 _LEVEL = 0.005  # the significance level, lowered because several marks are each tested both ways
 # An edit undoes a mark if it covers this share of the difference in the data. Sharpening falls
 # short, since it undoes only half of a blur.
@@ -212,11 +212,10 @@ def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -
             "else."
         )
     size = tested.strongest.verdict.effect.size
+    draws_others = mark.apart.auc >= _STRONG and others.verdict.effect.size >= _GRAVE_IF_STRONG
     return Finding(
         kind="appearance",
-        severity="stop"
-        if size >= (_GRAVE if mark.apart.auc >= _STRONG else _GRAVE_IF_WEAK)
-        else "warn",
+        severity="stop" if size >= _GRAVE or draws_others else "warn",
         text=text,
         action=_action(mark),
         classes=[label, *opposite],
