@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from detexplain.jobs import diagnose as diagnose
     from detexplain.jobs import field as field
     from detexplain.jobs import load_run as load_run
+    from detexplain.jobs import repair as repair
     from detexplain.jobs import sweep as sweep
     from detexplain.jobs import view as view
     from detexplain.methods.explain import explain as explain
@@ -46,6 +47,7 @@ _MODULE_OF = {
     "load_explanation": "explanation.explanation",
     "load_model": "adapters.load",
     "load_run": "jobs",
+    "repair": "jobs",
     "sweep": "jobs",
     "view": "jobs",
 }

@@ -13,10 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from detexplain.io.files import PathLike
+from detexplain.repairing.plan import RepairPlan
+from detexplain.repairing.result import Repair
 from detexplain.runs.settings import load_settings
 from detexplain.runs.study import Study
 from detexplain.studies.audit.results import Audit
 from detexplain.studies.audit.settings import AUDIT
+from detexplain.studies.compare.fates import FindingsComparison
 from detexplain.studies.compare.results import Comparison
 from detexplain.studies.compare.settings import COMPARE
 from detexplain.studies.diagnose.results import Diagnosis
@@ -180,16 +183,17 @@ def compare(
     explain: int | None = None,
     models: tuple[Any, Any] | None = None,
     progress: bool = True,
-) -> Comparison:
-    """Say what got better and what got worse from one diagnosis to another of the same data.
+) -> Comparison | FindingsComparison:
+    """Say what got better and what got worse from one run to another of the same kind.
 
-    The models are not run, except to explain regressions when `explain` asks for that.
+    Two diagnoses are compared box by box, and no model is run unless `explain` asks for maps. For
+    two audits or two field runs, each of A's findings is tested again on B's model.
 
     Args:
-        a: The diagnosis of the model before the change, or its folder.
-        b: The diagnosis of the model after the change. Every difference is B's figure minus A's.
+        a: The run of the model before the change, or its folder.
+        b: The run of the model after the change. Every difference is B's figure minus A's.
         out: A folder for the comparison.
-        explain: How many of the worst regressions to explain with both models. By default, none.
+        explain: For diagnoses, how many of the worst regressions to explain with both models.
         models: The models of `a` and `b`, if the runs can't load them again from their files.
         progress: Whether to print the plan and a progress bar.
 
@@ -207,6 +211,34 @@ def compare(
     return _run(
         COMPARE, {"a": a, "b": b, "out": out, "explain": explain, "models": models}, progress
     )
+
+
+def repair(
+    *runs: Any, out: PathLike, dry_run: bool = False, seed: int = 0, progress: bool = True
+) -> Repair:
+    """Write a copy of a dataset in which the findings of some runs are repaired.
+
+    The source is never changed, and neither are the pixels of a validation photo.
+
+    Args:
+        *runs: Audits, diagnoses and field runs of one dataset, or their folders. A list of them is
+            taken too, and so is the CSV of ticked labels that a report saved.
+        out: A new folder for the dataset.
+        dry_run: Whether to return what would change, and write nothing.
+        seed: The same seed gives the same files.
+        progress: Whether to show progress bars.
+
+    Returns:
+        What was changed, with `summary`, `data` (the new labels) and `command` (to train).
+
+    Examples:
+        >>> run = dx.field("yolov4-tiny", images="val2017", out="runs/field", trials="none")
+        >>> [change["kind"] for change in dx.repair(run, out="next").summary["changes"]]
+        ['frames']
+    """
+    given = [one for run in runs for one in (run if isinstance(run, list | tuple) else [run])]
+    plan = RepairPlan([Path(getattr(one, "path", one)) for one in given], Path(out), seed, progress)
+    return plan.result(is_written=False) if dry_run else plan.write()
 
 
 def load_run(path: PathLike) -> Any:

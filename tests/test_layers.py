@@ -21,7 +21,7 @@ LAYERS = [
     "runs",
     "data_checks",
     "studies",
-    "live",
+    "live repairing",
     "jobs",
     "cli __init__",
     "__main__",

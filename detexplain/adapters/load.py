@@ -181,7 +181,8 @@ def _load_ultralytics(model: Any, request: Request) -> Detector | Runner:
     if isinstance(model, Path):
         from detexplain.adapters.ultralytics.checkpoint import read_checkpoint
 
-        network, settings = read_checkpoint(model)
+        network, trained_with = read_checkpoint(model)
+        settings = {"imgsz": trained_with.get("imgsz")}
         name = model.stem
     elif hasattr(model, "overrides"):
         if isinstance(model.model, str | Path):  # this YOLO object wraps an exported file

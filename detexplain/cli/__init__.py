@@ -13,7 +13,7 @@ from detexplain.cli.explain import explain
 from detexplain.cli.flags import Command
 from detexplain.cli.models import models
 from detexplain.cli.output import say
-from detexplain.cli.runs import report, study_command, view
+from detexplain.cli.runs import repair, report, study_command, view
 from detexplain.core.errors import InputError, Notice
 from detexplain.studies.table import STUDIES
 
@@ -30,7 +30,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_options)
     commands: list[Command] = [demo, models, detect, explain]
-    for command in (*commands, *map(study_command, STUDIES.values()), report, view):
+    for command in (*commands, *map(study_command, STUDIES.values()), repair, report, view):
         # The first sentence is passed whole, since the list of commands would otherwise cut it.
         app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
     return app

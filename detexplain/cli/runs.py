@@ -1,4 +1,4 @@
-"""The commands that work on run folders: one for each study, `report` and `view`."""
+"""The commands that work on run folders: one for each study, `repair`, `report` and `view`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ import typer
 
 import detexplain as dx
 from detexplain.cli import flags
-from detexplain.cli.output import say, show, show_json, show_table
+from detexplain.cli.output import results_alone_on_stdout, say, show, show_json, show_table
 from detexplain.runs.settings import load_settings
 from detexplain.runs.study import Study
 
@@ -46,6 +46,35 @@ def study_command(study: Study) -> flags.Command:
     )
     chosen.__name__, chosen.__doc__ = study.command, study.help
     return flags.with_flags(declared)(chosen)
+
+
+def repair(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Audits, diagnoses or field runs of one dataset, and any CSV of ticked labels.",
+            metavar="RUN...",
+            show_default=False,
+        ),
+    ],
+    out: Annotated[Path, flags.flag("A new folder for the dataset.", "DIR")],
+    seed: Annotated[int, flags.flag("The same seed gives the same files. Default: 0.", "N")] = 0,
+    dry_run: DryRun = False,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write a copy of your dataset in which the findings are repaired. It trains as it is."""
+    with results_alone_on_stdout():
+        try:
+            result = dx.repair(*runs, out=out, seed=seed, dry_run=dry_run)
+        except KeyboardInterrupt:
+            say("Stopped. Nothing was written, so the same command starts again.")
+            raise typer.Exit(130) from None
+        if as_json:
+            show_json(result.summary)
+        else:
+            show(str(result))
+    if result.is_written:
+        say(f"Examples from before and after are in {out / 'report.html'}.")
 
 
 def report(

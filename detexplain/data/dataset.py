@@ -41,6 +41,13 @@ class DifficultBox(TrueBox):
     __slots__ = ()
 
 
+class Origin(NamedTuple):
+    """Where a label file holds a box."""
+
+    row: int  # the line of a YOLO file, from 1, or the index in a COCO file's annotations
+    id: ImageId | None = None  # the annotation's id, in a COCO file
+
+
 @dataclass(frozen=True)
 class Sample:
     """One image of a dataset, with its labels."""
@@ -55,6 +62,8 @@ class Sample:
     # Images of one group, such as a video's frames, are not independent, and count as one in
     # every interval and test. An image with no group is a group of its own.
     group: str | None = None
+    label_file: Path | None = None  # for labels that were read from a YOLO or a COCO file,
+    origins: tuple[Origin, ...] = ()  # and where that file holds each box of `truth`
 
     @property
     def path(self) -> Path | None:
@@ -104,6 +113,8 @@ class Entry:
     incomplete: tuple[str, ...] = ()  # classes that may have unlabelled objects in this image
     checked: frozenset[str] | None = None  # the classes that labellers looked for, if not all
     split: str | None = None
+    label_file: Path | None = None
+    origins: list[Origin] = field(default_factory=list)  # of each box, if the format has them
 
 
 @dataclass(frozen=True)

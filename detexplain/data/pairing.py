@@ -160,7 +160,9 @@ def to_sample(
         source = AbsentPhoto(name, size or (math.ceil(reach[0]), math.ceil(reach[1])))
     lost = source is None or (size is None and entry.in_fractions)
     # A missing image keeps its boxes, so that the dataset's digest is the same without the file.
-    truth = fit_boxes(entry, name, size, Account() if lost else account)
+    kept = _fit_boxes(entry, name, size, Account() if lost else account)
+    truth = tuple(kept)
+    origins = tuple(entry.origins[index] for index in kept.values() if entry.origins)
     if not lost:
         account.boxes += len(truth)
         account.crowds += sum(box.crowd for box in truth)
@@ -170,14 +172,27 @@ def to_sample(
         account.images += 1
     if size:
         truth += tuple(whole_image(size, label, crowd=True) for label in entry.incomplete)
-    return Sample(name if entry.id is None else entry.id, name, source, size, truth, entry.checked)
+    image = name if entry.id is None else entry.id
+    return Sample(
+        image,
+        name,
+        source,
+        size,
+        truth,
+        entry.checked,
+        label_file=entry.label_file,
+        origins=origins,
+    )
 
 
-def fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> tuple[TrueBox, ...]:
-    """Return an entry's boxes in pixels, clipped to the image, without empty or repeated ones."""
-    kept: dict[TrueBox, None] = {}
+def _fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> dict[TrueBox, int]:
+    """Return an entry's boxes in pixels, clipped to the image, without empty or repeated ones.
+
+    Each box maps to its index in the entry.
+    """
+    kept: dict[TrueBox, int] = {}
     width, height = size or (1, 1)
-    for box in entry.boxes:
+    for index, box in enumerate(entry.boxes):
         given = box.xyxy
         if entry.in_fractions:
             x0, y0, x1, y1 = (
@@ -195,8 +210,8 @@ def fit_boxes(entry: Entry, name: str, size: Size | None, account: Account) -> t
         elif fitted in kept:
             account.leave_out("box", "repeating another", example)
         else:
-            kept[fitted] = None
+            kept[fitted] = index
             # Clipping that only undoes the rounding of a file's last digit is not reported.
             if max(abs(a - b) for a, b in zip(given, fitted.xyxy, strict=True)) > 0.05:
                 account.adjust("box", "clipped to the image", example)
-    return tuple(kept)
+    return kept

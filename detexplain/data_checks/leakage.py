@@ -33,6 +33,7 @@ from detexplain.findings.finding import (
     not_tested,
     passed,
 )
+from detexplain.findings.repairs import SplitAgain
 from detexplain.system.progress import progress_bar
 
 _SHOWN_PAIRS = 4
@@ -238,6 +239,7 @@ def _finding(leakage: Leakage, images: Sequence[ScoredImage]) -> Finding:
         figures={"share": leakage.share, "images": count, "ap50": before, "ap50_without": after},
         cost=leakage.share,
         pictures=leakage.pictures,
+        repair=SplitAgain(),
     )
 
 
@@ -253,14 +255,14 @@ def _action(leakage: Leakage) -> str:
         if len(leakage.moved) <= leakage.images / 2:
             few += f" of {names_in_words(leakage.short_classes)}"
         return (
-            "Split by video, camera or source photo, and train again. Moving these to training "
-            f"would leave {few} to validate on."
+            "Split by video, camera or source photo, as detexplain repair does, and train again. "
+            f"Merely moving these to training would leave {few} to validate on."
         )
     if not (lists := leakage.lists):
-        return "Run this on the whole split, for lists that move them to training."
+        return "Split again with detexplain repair, and train again."
     action = (
         f"Train again with the lists in {lists.folder}/train.txt and {lists.folder}/val.txt, "
-        "which move them to training."
+        "which move them to training. Or let detexplain repair write a new split of the same size."
     )
     if lists.unlisted:
         action += (

@@ -1,4 +1,4 @@
-"""Saves the pictures that support findings as files in the run folder."""
+"""Saves the pictures and the tests that support findings, as files in the run folder."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from detexplain.core.boxes import Corners
+from detexplain.findings import replay
 from detexplain.findings.finding import Picture
 from detexplain.io.files import atomic_write
 from detexplain.io.packing import pack_photo
@@ -17,7 +18,7 @@ _SIDE = 400
 
 
 class Evidence:
-    """Saves and cleans up the pictures of one check."""
+    """Saves and cleans up the pictures and the tests of one check."""
 
     def __init__(self, run: Path, check: str) -> None:
         self.run = run
@@ -42,8 +43,13 @@ class Evidence:
                 file.write(content)
         return Picture(name, caption, image, crop)
 
-    def keep_only(self, pictures: Iterable[Picture]) -> None:
-        """Delete this check's picture files, except for `pictures`."""
-        kept = {self.run / picture.file for picture in pictures}
-        for path in set(self.run.glob(f"{_FOLDER}/{self._check}-*.jpg")) - kept:
-            path.unlink(missing_ok=True)
+    def save_tests(self, tests: Iterable[replay.PairedTest]) -> str:
+        """Save the tests behind a finding, and return the value for `Finding.tests`."""
+        return replay.write_tests(self.run, self._check, tests)
+
+    def keep_only(self, pictures: Iterable[Picture], tests: Iterable[str | None] = ()) -> None:
+        """Delete this check's files, except for these pictures and tests."""
+        kept = {self.run / name for name in (*(p.file for p in pictures), *tests) if name}
+        for pattern in (f"{_FOLDER}/{self._check}-*.jpg", f"{replay.FOLDER}/{self._check}-*.npz"):
+            for path in set(self.run.glob(pattern)) - kept:
+                path.unlink(missing_ok=True)

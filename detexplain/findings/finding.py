@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from detexplain.core.boxes import Corners
 from detexplain.experiment.effect import Verdict
+from detexplain.findings.repairs import RepairStep
 
 # stop: the score can't be believed, or the model should not ship.
 # warn: the model fails in conditions that it is likely to meet.
@@ -38,6 +39,8 @@ class Finding:
     cost: float = 0.0  # from 0 to 1; ranks the findings of one severity
     boxes: Mapping[str, str] | None = None  # gallery filters that select the boxes concerned
     pictures: Sequence[Picture] = ()
+    repair: RepairStep | None = None  # what `detexplain repair` does about it
+    tests: str | None = None  # the file in the run folder with the trials that `compare` replays
 
 
 @dataclass(frozen=True)

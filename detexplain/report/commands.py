@@ -6,9 +6,14 @@ import subprocess
 from collections.abc import Sequence
 
 
+def shell_line(words: Sequence[str]) -> str:
+    """Join a command's words, quoted for this system's shell."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(words)
+
+
 def command_line(words: Sequence[str]) -> str:
-    """Return a `detexplain` command with these arguments, quoted for this system's shell."""
-    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["detexplain", *words])
+    """Return a `detexplain` command with these arguments."""
+    return shell_line(["detexplain", *words])
 
 
 def explain_command(image: str, model: Sequence[str], **flags: object) -> str:

@@ -100,6 +100,11 @@ class Gallery:
     open: Opener
     start: Mapping[str, str] = field(default_factory=dict)  # the filters set when the page opens
 
+    @classmethod
+    def empty(cls) -> "Gallery":
+        """Return a gallery with no box."""
+        return cls([], {}.__getitem__)
+
     def plus(self, other: "Gallery") -> "Gallery":
         """Return a gallery with the entries of both. The two must have no source in common."""
         other_sources = {entry.source for entry in other.entries}

@@ -83,6 +83,8 @@ class Section:
     lines: Sequence[str] = ()  # sentences, shown as a list
     charts: Sequence[Chart] = ()  # on the page only
     panels: Sequence[Panel] = ()  # on the page only
+    pictures: Sequence[Picture] = ()  # on the page only
+    command: str | None = None  # on the page only
     findings: Sequence[Finding] = ()  # the page shows these as cards, in place of `lines`
     boxes: Mapping[str, str] | None = None  # the filters of boxes that the page shows under `text`
     tab: str = FINDINGS  # the page's tab that holds the section

@@ -64,7 +64,7 @@ class RunFolder(Generic[P]):
             for leftover in self.path.glob("**/.*.partial"):
                 leftover.unlink()
 
-    def store_detail(self, name: str, value: Json) -> None:
+    def store_detail(self, name: str, value: Json | list[str]) -> None:
         """Store in the manifest a result that spans many images, and so fits in no record."""
         with self.locked():
             content = manifests.read_manifest(self.path).model_dump()

@@ -19,7 +19,7 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
 from detexplain.io.tables import write_table
-from detexplain.report.explanations import open_saved, requested_gallery
+from detexplain.report.explanations import requested_gallery
 from detexplain.report.gallery import Gallery
 from detexplain.report.page import Page, notebook_html
 from detexplain.report.photos import Photo
@@ -71,7 +71,7 @@ class Run(ABC, Generic[P, S]):
 
     def gallery(self) -> Gallery:
         """Return the boxes that the report shows. By default there are none."""
-        return Gallery([], open_saved)
+        return Gallery.empty()
 
     def page_sections(self) -> list[Section]:
         """Return the sections of the HTML report. By default they are the same as `sections`."""

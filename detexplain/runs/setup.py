@@ -78,6 +78,7 @@ class Setup(Generic[P]):
         labelled = settings.annotations is not None or truth is not None
         self._digest = dataset.digest() if labelled else None
         labels = dataset.match_labels(model.labels, settings.class_map, self.is_whole)
+        self.as_read = dataset  # with its own class names, while `dataset` has the model's
         self.dataset = replace(dataset, samples=tuple(s.renamed(labels) for s in dataset.samples))
         self.request: Json = {name: getattr(settings, name) for name in ("ids", "limit", "shard")}
         self.chosen = self._choose(self.request)

@@ -33,9 +33,8 @@ class Study:
     help: str
     settings: type[StudySettings]
     plan: str  # "module:class" of a Plan
-    results: (
-        str  # "module:class" of a Run, which has the payload's type, the summary and the report
-    )
+    results: str  # "module:class" of a Run, which has the summary and the report
+    recheck: str | None = None  # "module:function" that tests its findings on another model
 
     def prepare(self, settings: StudySettings) -> Plan:
         """Check the settings and return the plan, without writing anything."""

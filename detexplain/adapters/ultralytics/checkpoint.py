@@ -19,7 +19,7 @@ _LARGEST_PICKLE = 16 << 20  # bytes to search; the tensors are stored outside th
 
 
 def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
-    """Return a checkpoint's network, and settings that hold the size it was trained at."""
+    """Return a checkpoint's network, and the arguments that it was trained with."""
     _check_origin(path)
     export = (
         "If you trust the file, export it where it was trained, with `yolo export "
@@ -52,7 +52,7 @@ def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
     network = content.get("ema") or content.get("model")
     if not isinstance(network, torch.nn.Module) or content.get("modelopt"):
         raise InputError(f"{path} holds no plain Ultralytics network. {export}")
-    return network, {"imgsz": (content.get("train_args") or {}).get("imgsz")}
+    return network, dict(content.get("train_args") or {})
 
 
 def _check_origin(path: Path) -> None:

@@ -16,21 +16,21 @@ from pydantic import (
 
 from detexplain.core.errors import InputError
 from detexplain.data.account import Account
-from detexplain.data.dataset import Entry, ImageId, TrueBox
+from detexplain.data.dataset import Entry, ImageId, Origin, TrueBox
 from detexplain.data.formats import AS_CSV
 from detexplain.data.readers.common import NO_CLASS, UNREADABLE, read_json, stated_size, turned
 
 MAX_BYTES = 1 << 30
 
 
-def _normalised_id(value: Any) -> Any:
+def normalised_id(value: Any) -> Any:
     """Normalise an id, so that 7, 7.0, "7" and "007" are all the same id."""
     if isinstance(value, str) and value.strip().removesuffix(".0").isdecimal() and len(value) < 40:
         return int(value.strip().removesuffix(".0"))
     return value
 
 
-Id = Annotated[int | str, BeforeValidator(_normalised_id)]
+Id = Annotated[int | str, BeforeValidator(normalised_id)]
 
 
 class _Entry(BaseModel):
@@ -73,7 +73,9 @@ def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]
     names = _by_id(path, "categories", [(entry.id, entry.name) for entry in file.categories])
     images = _by_id(path, "images", [(entry.id, entry) for entry in file.images])
     entries = {
-        key: Entry(image.file_name, id=key, size=stated_size(image.width, image.height))
+        key: Entry(
+            image.file_name, id=key, size=stated_size(image.width, image.height), label_file=path
+        )
         for key, image in images.items()
     }
     largest = 0.0
@@ -101,6 +103,7 @@ def read(path: Path, account: Account) -> tuple[list[Entry], dict[ImageId, str]]
                 bool(annotation.iscrowd),
             )
             entries[annotation.image_id].boxes.append(turned(box, annotation.rotation))
+            entries[annotation.image_id].origins.append(Origin(index, raw.get("id")))
     if 0 < largest <= 1:
         raise InputError(f"{path}: every bbox is within 0-1. COCO's are in pixels: convert them.")
     if any(image.not_exhaustive_category_ids is not None for image in file.images):

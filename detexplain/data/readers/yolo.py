@@ -8,7 +8,7 @@ import numpy as np
 
 from detexplain.data import formats
 from detexplain.data.account import Account
-from detexplain.data.dataset import Entry, TrueBox
+from detexplain.data.dataset import Entry, Origin, TrueBox
 from detexplain.data.readers.common import NO_CLASS, UNREADABLE, box_around, number
 from detexplain.io.files import read_text
 from detexplain.io.names import read_names
@@ -37,7 +37,7 @@ def read(
     )
     rows = [row for path in files for row in _rows(path, names, account)]
     outlines = _are_outlines([row.values for row in rows], settings, account)
-    entries = {path: Entry("", in_fractions=True) for path in files}
+    entries = {path: Entry("", in_fractions=True, label_file=path) for path in files}
     for row in rows:
         values = row.values
         if outlines and len(values) >= _SHORTEST_OUTLINE:
@@ -51,6 +51,7 @@ def read(
             )
         if _in_range(used):
             entries[row.path].boxes.append(box)
+            entries[row.path].origins.append(Origin(row.line))
         else:
             account.leave_out(
                 "box",

@@ -15,6 +15,7 @@ from detexplain.data.account import counted
 from detexplain.experiment.effect import judge, share_effect, units_needed
 from detexplain.findings.evidence import Evidence
 from detexplain.findings.finding import Checked, Finding, Severity, not_tested, passed
+from detexplain.findings.repairs import AddBackgrounds
 from detexplain.io.images import decode_image
 from detexplain.runs.record import Payload, Record, with_groups
 from detexplain.runs.settings import RunSettings
@@ -23,6 +24,7 @@ from detexplain.runs.work import LoadedImage
 from detexplain.stats.bootstrap import wilson
 from detexplain.viz.outlines import PREDICTED
 
+FOLDER = "backgrounds"
 MOST_IMAGES = 500
 _SHOWN = 5  # pictures in the finding
 # The interval for the share of photos with a false alarm must lie above these for each severity.
@@ -51,7 +53,7 @@ class Backgrounds:
         settings = RunSettings(
             model=audit.model,
             images=folder,
-            out=audit.folder.path / "backgrounds",
+            out=audit.folder.path / FOLDER,
             limit=MOST_IMAGES,
             threshold=audit.threshold,
             **shared,
@@ -111,9 +113,10 @@ class Backgrounds:
                 f"{names.most_common(1)[0][0]}."
             ),
             action=(
-                "Train with such photos, each with an empty label file, and keep some for "
-                "validation."
+                "Train with such photos, each with an empty label file. detexplain repair adds "
+                "these to your dataset. Keep other empty scenes to test on."
             ),
+            repair=AddBackgrounds(),
             classes=[name for name, _ in names.most_common()],
             figures={
                 "share": share.mean,

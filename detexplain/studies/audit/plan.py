@@ -147,4 +147,5 @@ class AuditPlan:
         stored.checked = [result for result in results if isinstance(result, Checked)]
         stored.limits = [result for result in results if isinstance(result, Limit)]
         self._setup.folder.store_detail(name, stored.model_dump(mode="json"))
-        evidence.keep_only(p for r in results if not isinstance(r, Checked) for p in r.pictures)
+        pictures = [p for r in results if not isinstance(r, Checked) for p in r.pictures]
+        evidence.keep_only(pictures, [finding.tests for finding in stored.findings])

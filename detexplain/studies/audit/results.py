@@ -1,22 +1,27 @@
 """Reading an audit's run folder."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 
+from detexplain.core.errors import InputError
 from detexplain.data.account import counted
 from detexplain.data.dataset import Sample
+from detexplain.data.sources import ImageFile
 from detexplain.evaluation.overview import Overview
 from detexplain.findings.finding import Finding, is_as_grave
 from detexplain.io.archive import Json
-from detexplain.io.files import PathLike
+from detexplain.io.files import PathLike, sha256
 from detexplain.io.tables import record_batch
 from detexplain.report.findings import checked_section, findings_section, more_findings_section
 from detexplain.report.gallery import Gallery
 from detexplain.report.sections import Chart, Panel, Section, score
+from detexplain.runs.folder import RunFolder
 from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.runs.record import Payload, Record
 from detexplain.runs.run import Run
+from detexplain.studies.audit import alarms
 from detexplain.studies.audit.checks.conditions import CONDITIONS, rounded
 from detexplain.studies.audit.checks.limits import LOST, Limit
 from detexplain.studies.audit.gallery import missed_gallery
@@ -74,6 +79,29 @@ class Audit(Run[Payload, AuditSummary]):
 
     def gallery(self) -> Gallery:
         return missed_gallery(self, self.results.findings)
+
+    def unchanged_file(self, record: Record[Payload]) -> Path | None:
+        """Return the path of a record's image, or None if the file is gone or has changed."""
+        path = Path(self.located(record.path))
+        return path if path.is_file() and sha256(path) == record.sha256 else None
+
+    def background_records(self) -> list[Record[Payload]]:
+        """Return the records of the photos that were given as --backgrounds."""
+        records = RunFolder(self.path / alarms.FOLDER, Payload).records()
+        return [record for record in records if record.detections is not None]
+
+    def alarming_scenes(self) -> list[Sample]:
+        """Return the background photos in which the model raised a false alarm."""
+        scenes = []
+        for record in self.background_records():
+            if record.detections and len(record.detections.above(self.manifest.threshold)):
+                if (path := self.unchanged_file(record)) is None:
+                    raise InputError(
+                        f"{record.path} is gone, or is no longer the file that {self.path} read. "
+                        "Put it back, or audit again."
+                    )
+                scenes.append(Sample(record.image, record.file, ImageFile(path), record.size, ()))
+        return scenes
 
     def _figures(self) -> str:
         """Return a sentence with the model's overall score, or say that there are no labels."""

@@ -30,4 +30,5 @@ AUDIT = Study(
     settings=AuditSettings,
     plan="detexplain.studies.audit.plan:AuditPlan",
     results="detexplain.studies.audit.results:Audit",
+    recheck="detexplain.studies.audit.recheck:recheck_audit",
 )

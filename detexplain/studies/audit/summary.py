@@ -18,7 +18,7 @@ from detexplain.studies.audit.checks.limits import Limit
 from detexplain.studies.audit.gallery import HARDLY_FOUND
 from detexplain.studies.audit.table import ALARMS, CHECKS, DATA, CheckResult
 
-_HARDLY = 0.15  # a class with a lower recall than this counts as hardly found
+HARDLY = 0.15  # a class with a lower recall than this counts as hardly found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +108,7 @@ def _weak_classes(board: Scoreboard, threshold: float) -> Iterator[Finding]:
     for label in board.classes:
         chosen = board.object_class == label
         found, objects = board.recall_counts(threshold, chosen)
-        if can_be_judged(board, chosen) and found.sum() < _HARDLY * objects.sum():
+        if can_be_judged(board, chosen) and found.sum() < HARDLY * objects.sum():
             weak[label] = int(found.sum()), int(objects.sum())
     if weak:
         worst = sorted(weak, key=lambda label: weak[label][0] - weak[label][1])

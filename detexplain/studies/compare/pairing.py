@@ -12,6 +12,7 @@ from detexplain.core.errors import InputError
 from detexplain.core.labels import match_label
 from detexplain.data.account import counted, listed
 from detexplain.data.dataset import ImageId, TrueBox
+from detexplain.data_checks.study import current_facts
 from detexplain.evaluation.slices import traits_of
 from detexplain.legacy.records import with_crowds_of
 from detexplain.report.photos import only_photos
@@ -51,7 +52,7 @@ class Pairing:
             self.notes.append(
                 f"Left out, since only one model has them: the classes {listed(unshared)}."
             )
-        self.images = self._shared_images()
+        self.images = self._without_leaks(self._shared_images())
 
     def differences(self) -> list[str]:
         """Return what sets B apart from A, in words, as far as their runs record it."""
@@ -140,6 +141,32 @@ class Pairing:
             [numbers.get(names[index] or "", -1) for index in table.classes], np.intp
         )
         return replace(table, classes=classes)[classes >= 0]
+
+    def _without_leaks(self, pairs: list[tuple[ImageId, ImageId]]) -> list[tuple[ImageId, ImageId]]:
+        """Leave out the images that have a near-duplicate in the training split of only one model.
+
+        That model may know them by heart, and the other would seem to have got worse.
+        """
+        leaked = []
+        for run in self._runs:
+            records = [record for record in run.folder.records() if record.detections is not None]
+            facts = current_facts(run.manifest, records)
+            if not (facts and facts.leakage):
+                return pairs
+            leaked.append({leak.image for leak in facts.leakage.leaks})
+        fair = [(a, b) for a, b in pairs if (a in leaked[0]) == (b in leaked[1])]
+        if not fair:
+            raise InputError(
+                "Every shared image has a near-duplicate in the training split of one of the "
+                "models, so a lower score of the other would be no regression. Diagnose both on "
+                "images that neither has seen."
+            )
+        if count := len(pairs) - len(fair):
+            self.notes.append(
+                f"Left out: {counted(count, 'image')} with a near-duplicate in only one model's "
+                "training split. A lower score on those would be no regression."
+            )
+        return fair
 
     def _shared_images(self) -> list[tuple[ImageId, ImageId]]:
         """Return A's and B's id of each shared image, and note any unshared or relabelled ones."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detexplain.core.errors import InputError, notify
+from detexplain.core.errors import notify
 from detexplain.methods.explain import explain
 from detexplain.probe.tally import counting_passes
 from detexplain.runs.commands import command_flags
@@ -14,21 +14,21 @@ from detexplain.runs.manifest import Invocation, Manifest, ModelInfo
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.runs.setup import working_folder
+from detexplain.studies.compare.fates import other_kind
 from detexplain.studies.compare.pairing import Pairing
 from detexplain.studies.compare.payload import BoxChange, ComparePayload
 from detexplain.studies.compare.results import Comparison
 from detexplain.studies.compare.settings import COMPARE, CompareSettings
-from detexplain.studies.table import open_run
 from detexplain.system.progress import progress_bar
 
 
 class ComparePlan:
     """A comparison whose two diagnoses have been opened and paired, and which is ready to run."""
 
-    def __init__(self, settings: CompareSettings) -> None:
+    def __init__(self, settings: CompareSettings, *runs: Run[Any, Any]) -> None:
         self._settings = settings
         self._folder = RunFolder(settings.out, ComparePayload)
-        self._runs = runs = [_diagnosis(path) for path in (settings.a, settings.b)]
+        self._runs = runs
         self._pairing = Pairing(*runs)
         a, b = (run.manifest for run in runs)
         names = [a.model.name, b.model.name]
@@ -59,10 +59,11 @@ class ComparePlan:
                 "notes": self._pairing.notes,
                 "names": names,
                 "differences": self._pairing.differences(),
+                "runs": [working_folder(settings.out, run.path) for run in runs],
                 "flags": [None if m.model.is_predictions else m.given.flags for m in (a, b)],
             },
         )
-        self._folder.joined(self._manifest)
+        self._folder.joined(self._manifest, other_kind)
         given = settings.models or (None, None)
         self._models = [
             r.open_model(model) for r, model in zip(runs, given, strict=True) if settings.explain
@@ -135,13 +136,3 @@ class ComparePlan:
                 )
         passes = record.passes + tally.passes
         self._folder.add(replace(record, maps={change.key: maps}, passes=passes))
-
-
-def _diagnosis(path: Path) -> Run[Any, Any]:
-    """Open a run folder, and refuse it unless it holds a diagnosis."""
-    run = open_run(path)
-    if (kind := run.manifest.kind) != "diagnosis":
-        raise InputError(
-            f"{path} holds a {kind}, and compare takes two diagnoses. Run diagnose first."
-        )
-    return run

@@ -13,12 +13,19 @@ from detexplain.runs.study import Study
 class CompareSettings(StudySettings):
     """The settings of `detexplain compare`."""
 
-    a: Annotated[Path, Flag("A diagnosis: the one before.", "RUN_A", Path, positional=True)]
-    b: Annotated[Path, Flag("Another, of the same data.", "RUN_B", Path, positional=True)]
+    a: Annotated[
+        Path,
+        Flag(
+            "An audit, a diagnosis or a field run: the one before.", "RUN_A", Path, positional=True
+        ),
+    ]
+    b: Annotated[
+        Path, Flag("Another of the same kind: the one after.", "RUN_B", Path, positional=True)
+    ]
     explain: Annotated[
         Whole,
         Field(ge=0),
-        Flag("Map this many of the worst regressions with both models. Default: 0.", "N", int),
+        Flag("For diagnoses: map this many regressions with both models.", "N", int),
     ] = 0
     models: tuple[Any, Any] | None = None  # for runs whose models were Python objects
 
@@ -26,8 +33,8 @@ class CompareSettings(StudySettings):
 COMPARE = Study(
     kind="comparison",
     command="compare",
-    help="Say what got better and what got worse between two diagnoses. It costs no pass.",
+    help="Say what got better and what got worse between two runs of one kind.",
     settings=CompareSettings,
-    plan="detexplain.studies.compare.plan:ComparePlan",
-    results="detexplain.studies.compare.results:Comparison",
+    plan="detexplain.studies.compare.kinds:plan_comparison",
+    results="detexplain.studies.compare.kinds:open_comparison",
 )

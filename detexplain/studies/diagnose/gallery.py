@@ -18,8 +18,8 @@ from detexplain.studies.diagnose.case_wording import TYPE_NAMES
 from detexplain.studies.diagnose.label_faults import LabelFaults
 from detexplain.studies.diagnose.labels import ReviewedLabel
 from detexplain.studies.diagnose.payload import DiagnosisPayload, miss_statuses, traits
+from detexplain.studies.diagnose.review import review_rows
 from detexplain.studies.diagnose.rows import DiagnosisSummary
-from detexplain.studies.diagnose.summary import review_rows
 from detexplain.studies.diagnose.survey import shown_errors
 from detexplain.studies.diagnose.tags import ERRORS, FOUND_WITH, NOT_FOUND, REVIEW, TROUBLE
 
@@ -38,9 +38,11 @@ def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
         for entry in _entries(record, manifest, sampled, settings, summary.label_faults)
     ]
     entries.sort(key=_most_telling)
-    for suspicion, row in zip(summary.label_review, review_rows(summary), strict=True):
-        tags = [*REVIEW.items(), ("suspicion", suspicion.kind), ("called", row["label"])]
-        tags += [("true class", row["true_label"])] if row["true_label"] else []
+    rows = review_rows(run.path, manifest, summary)
+    for suspicion, row in zip(summary.label_review, rows, strict=True):
+        tags = [*REVIEW.items(), ("suspicion", suspicion.kind)]
+        tags += [("called", suspicion.predicted.label)]
+        tags += [("true class", suspicion.truth.label)] if suspicion.truth else []
         entries.append(
             GalleryEntry(suspicion.image, (suspicion, row), tuple(tags), 0, row["confidence"])
         )

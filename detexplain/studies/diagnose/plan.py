@@ -37,6 +37,7 @@ from detexplain.studies.diagnose.gains import LOOKS, is_losing, measure_gains, t
 from detexplain.studies.diagnose.group_causes import MOST_GROUPS, PASSES_PER_GROUP
 from detexplain.studies.diagnose.payload import DiagnosisPayload
 from detexplain.studies.diagnose.results import Diagnosis
+from detexplain.studies.diagnose.review import write_origins
 from detexplain.studies.diagnose.settings import DIAGNOSE, DiagnosisSettings
 from detexplain.studies.diagnose.standing import Standing, labelled_classes
 from detexplain.studies.diagnose.survey import SurveyJob
@@ -140,6 +141,7 @@ class DiagnosisPlan:
         plan = self._plan() if progress else ""
         old_ap50 = _stored_ap50(settings.out)
         setup.start(self._manifest)
+        write_origins(settings.out, setup.as_read.samples)
         outdate_data_facts(setup.folder)
         setup.announce(plan, progress)
         surveys = setup.unfinished(self._survey, setup.held())

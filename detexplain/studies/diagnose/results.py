@@ -10,18 +10,16 @@ from detexplain.io.files import atomic_write
 from detexplain.io.tables import record_batch, write_csv
 from detexplain.report.gallery import Gallery
 from detexplain.report.sections import Section
+from detexplain.report.ticks import read_ticks, tick_key
 from detexplain.runs.record import Record
 from detexplain.runs.run import Run
 from detexplain.studies.diagnose import wording
 from detexplain.studies.diagnose.gallery import diagnosis_gallery
 from detexplain.studies.diagnose.page_tables import class_curves, confusion_matrix
 from detexplain.studies.diagnose.payload import DiagnosisPayload
+from detexplain.studies.diagnose.review import REVIEW_SCHEMA, review_rows
 from detexplain.studies.diagnose.rows import DiagnosisSummary
-from detexplain.studies.diagnose.summary import (
-    REVIEW_SCHEMA,
-    review_rows,
-    summarize,
-)
+from detexplain.studies.diagnose.summary import summarize
 
 
 class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
@@ -64,9 +62,15 @@ class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
     def gallery(self) -> Gallery:
         return diagnosis_gallery(self)
 
+    def ticked_rows(self) -> list[Json]:
+        """Return the labels to review that are ticked. One that has been fixed since is not."""
+        ticks = read_ticks(self.path)
+        rows = review_rows(self.path, self.manifest, self.results)
+        return [row for row in rows if ticks.get(tick_key(row), {}).get("ticked")]
+
     def write_extras(self) -> None:
         """Write label_review.csv and the pictures in causes/, and remove outdated pictures."""
-        rows = record_batch(review_rows(self.results), REVIEW_SCHEMA)
+        rows = record_batch(review_rows(self.path, self.manifest, self.results), REVIEW_SCHEMA)
         write_csv(pa.Table.from_batches([rows]), self.path / "label_review.csv")
         wanted = {
             self.path / path for case in self.results.cases for path in case.pictures.values()

@@ -66,11 +66,6 @@ _SCHEMA = pa.schema(
     | BOX_COLUMNS
     | {"fixed": pa.bool_(), "cause": pa.string(), "trouble": pa.string()}
 )
-REVIEW_SCHEMA = pa.schema(
-    {"rank": pa.int64(), "kind": pa.string(), "score": pa.float64()}
-    | dict.fromkeys(("image", "file", "text"), pa.string())
-    | BOX_COLUMNS
-)
 
 
 def summarize(
@@ -258,13 +253,13 @@ def _row(error: Error, record: Record[DiagnosisPayload], trouble: str) -> Json:
     case = record.payload.cases.get(error.key)
     return (
         {"image": str(record.image), "file": record.file, "key": error.key, "type": error.kind}
-        | _box_columns(error.predicted, error.truth)
+        | box_columns(error.predicted, error.truth)
         | {"fixed": case and case.intervention.fixed, "cause": case and case.cause}
         | {"trouble": trouble}
     )
 
 
-def _box_columns(predicted: Target | Prediction | None, truth: TrueBox | TrueObject | None) -> Json:
+def box_columns(predicted: Target | Prediction | None, truth: TrueBox | TrueObject | None) -> Json:
     """Return the table columns of a predicted box and a true box, for whichever exist."""
     row: Json = {}
     if predicted:
@@ -301,14 +296,3 @@ def _by_class(cases: list[ExplainedError]) -> list[ClassBlame]:
         mean = float(np.mean(outside)) if outside else None
         rows.append(ClassBlame(label, len(group), mean, dict(objects.most_common())))
     return rows
-
-
-def review_rows(summary: DiagnosisSummary) -> list[Json]:
-    """Return the rows of label_review.csv."""
-    return [
-        dict.fromkeys(REVIEW_SCHEMA.names)
-        | {"rank": rank, "image": str(row.image)}
-        | {"kind": row.kind, "score": row.score, "file": row.file, "text": row.text}
-        | _box_columns(row.predicted, row.truth)
-        for rank, row in enumerate(summary.label_review, 1)
-    ]

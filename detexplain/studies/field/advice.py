@@ -169,7 +169,12 @@ def setting_finding(
         if change.flags
         else None,
         classes=labels,
-        figures={"before": change.before, "after": change.after, "frames": change.frames},
+        figures={
+            "change": change.name,
+            "before": change.before,
+            "after": change.after,
+            "frames": change.frames,
+        },
         cost=0.96,  # a wrong setting is the cause of what the tracks show
         pictures=pictures,
     )

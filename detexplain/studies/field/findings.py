@@ -16,6 +16,7 @@ from detexplain.findings.finding import (
     not_tested,
     passed,
 )
+from detexplain.findings.repairs import AddBackgrounds, LabelFrames
 from detexplain.stats.bootstrap import wilson
 from detexplain.studies.field.footage import Footage
 from detexplain.studies.field.jobs import weak_threshold
@@ -155,6 +156,7 @@ def _silence(footage: Footage) -> Iterator[Finding]:
             classes=expect.classes,
             figures={"found": found, "frames": footage.frames, "share": 1 - found / footage.frames},
             cost=0.9,
+            repair=LabelFrames(),
         )
     elif absent := sorted(set(expect.classes) - {label for *_, label in boxes}):
         yield Finding(
@@ -214,6 +216,7 @@ def _unexpected(footage: Footage, pictures: Sequence[Picture]) -> Finding:
         figures={"tracks": len(wrong), "all_tracks": len(tracks), "share": share},
         cost=0.45 + share / 2,
         boxes={TROUBLE: UNEXPECTED},
+        repair=AddBackgrounds() if expect.is_empty_scene else LabelFrames(),
         pictures=pictures,
     )
 
@@ -243,6 +246,7 @@ def steadiness_results(
             },
             cost=0.05 if trouble == STILL else 0.4 * count / total,
             boxes={TROUBLE: trouble},
+            repair=None if footage.expect.is_empty_scene else LabelFrames(),
             pictures=_pictures(its, tiles),
         )
 
@@ -326,4 +330,5 @@ def marks_results(precision: MarkedPrecision) -> Iterator[Finding | Checked]:
             action=f"Train with frames that show the wrong ones: {_COLLECT}",
             figures={"share": verdict.effect.size},
             cost=verdict.effect.size,
+            repair=LabelFrames(),
         )

@@ -53,4 +53,5 @@ FIELD = Study(
     settings=FieldSettings,
     plan="detexplain.studies.field.plan:FieldPlan",
     results="detexplain.studies.field.results:FieldRun",
+    recheck="detexplain.studies.field.recheck:recheck_field",
 )

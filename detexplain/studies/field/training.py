@@ -24,7 +24,8 @@ from detexplain.findings.finding import (
     Severity,
     not_tested,
 )
-from detexplain.perturb.edits import edited
+from detexplain.findings.repairs import Augment
+from detexplain.perturb.edits import Adjust, Edit, Move, Turn, edited
 from detexplain.runs.record import Payload, Record
 from detexplain.runs.settings import RunSettings
 from detexplain.runs.setup import Setup
@@ -226,4 +227,27 @@ def _finding(
         figures={"property": difference.name, "auc": row.auc, "ratio": row.ratio, "lost": row.lost},
         cost=0.99 - 0.01 * number,  # a difference is the cause of what other findings show
         pictures=pictures,
+        repair=None if verdict and verdict.is_ruled_out else _augmentation(difference.edit),
     )
+
+
+def _augmentation(edit: Edit) -> Augment | None:
+    """Return the augmentation that reaches as far as a difference's edit, if there is one."""
+    match edit:
+        case Turn(quarters):
+            strengths = {"turned": 180.0 if quarters == 2 else 90.0}
+        case Move(scale=scale):
+            strengths = {"small" if scale < 1 else "large": 100 * scale}
+        case Adjust("brightness", factor):
+            strengths = {"dark" if factor < 1 else "bright": 100 * factor}
+        case Adjust("saturation", factor):
+            strengths = {"colourless" if factor < 1 else "vivid": 100 * factor}
+        case Adjust("contrast" | "resolution" as name, factor):
+            strengths = {name: 100 * factor}
+        case Adjust("blue" | "green", factor):
+            strengths = {"colour cast": 100 * factor}
+        case Adjust("blur", percent):
+            strengths = {"blurred": percent}
+        case _:
+            return None
+    return Augment(strengths=strengths)

@@ -7,7 +7,7 @@ added or removed.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,12 +24,14 @@ from detexplain.findings.finding import (
     not_tested,
     passed,
 )
+from detexplain.findings.repairs import LevelLook
+from detexplain.findings.replay import PairedTest, Reading, TrialPair, read_value
 from detexplain.perturb.edits import Adjust
 from detexplain.stats.exact import ALPHA
 from detexplain.studies.audit.checks.marks import LEAST_PHOTOS, Mark, measure_marks
 from detexplain.studies.audit.checks.shortcuts import LIMIT
 from detexplain.studies.audit.context import AuditContext
-from detexplain.studies.audit.subjects import Subject
+from detexplain.studies.audit.subjects import Asked, Subject
 
 _CHECK = "appearance"
 _MOST_CLASSES = 30
@@ -59,6 +61,7 @@ class Shift:
     outcomes: list[Outcome]
     gains: np.ndarray  # each object's gain in confidence for the class that it is pushed toward
     verdict: Verdict
+    test: PairedTest
 
 
 @dataclass(frozen=True)
@@ -118,38 +121,42 @@ def _test(audit: AuditContext, mark: Mark) -> TriedMark:
     least = _LEAST_OF_STRONG if mark.apart.auc >= _STRONG else _LEAST_OF_WEAK
 
     def shift(
-        subjects: list[Subject], edit: Adjust, control: Adjust, read: Callable[[Outcome], float]
+        subjects: list[Subject], edit: Adjust, control: Adjust, reading: Reading, words: str
     ) -> Shift:
         """Compare an edit with its control, on more objects unless the first rule it out."""
         for count in (_FIRST, _SUBJECTS):
-            outcomes = audit.outcomes([subject.trial(edit) for subject in subjects[:count]])
-            controls = _under_control(audit, subjects[:count], control)
-            values = np.array([list(map(read, side)) for side in (outcomes, controls)])
+            treated = [subject.trial(edit) for subject in subjects[:count]]
+            controls = _control_trials(audit, subjects[:count], control)
+            sides = audit.outcomes(treated), audit.outcomes(controls)
+            values = np.array([[read_value(o, reading, label) for o in side] for side in sides])
             verdict = judge(paired_effect(*values), least, LIMIT, _LEVEL)
             if verdict.is_ruled_out and verdict.effect.size < least / 2:
                 break
-        return Shift(subjects[:count], edit, outcomes, values[0] - values[1], verdict)
+        pairs = [TrialPair(*a, b[1], label) for a, b in zip(treated, controls, strict=True)]
+        test = PairedTest(words=words, reading=reading, pairs=pairs, least=least, limit=LIMIT)
+        return Shift(subjects[:count], edit, sides[0], values[0] - values[1], verdict, test)
 
+    added = f"Made {mark.directions[0].words}, other classes gain {{}} in confidence as {label}"
+    removed = f"Made {mark.directions[1].words}, {label} gains {{}} in confidence as another class"
     # Both tests look for a rise in confidence, which merely spoiling the photo would not cause.
     return TriedMark(
         mark,
-        shift(others, toward, away, lambda outcome: outcome.support(label)),
-        shift(own, away, toward, lambda outcome: outcome.best_other_support(label)),
+        shift(others, toward, away, "support", added),
+        shift(own, away, toward, "rival", removed),
         reach >= _LEAST_REACH,
     )
 
 
-def _under_control(audit: AuditContext, subjects: list[Subject], control: Adjust) -> list[Outcome]:
-    """Return each object's outcome under a control edit, or unedited where that edit erases it.
+def _control_trials(audit: AuditContext, subjects: list[Subject], control: Adjust) -> list[Asked]:
+    """Return each object's trial under a control edit, or unedited where that edit erases it.
 
     Against an erased object, any confidence at all would look like a rise.
     """
     outcomes = audit.outcomes([subject.trial(control) for subject in subjects])
-    asked = [
+    return [
         subject.trial() if subject.found and not outcome.proposed else subject.trial(control)
         for subject, outcome in zip(subjects, outcomes, strict=True)
     ]
-    return audit.outcomes(asked)
 
 
 def _calibrated(
@@ -182,12 +189,17 @@ def _findings(audit: AuditContext, tested: list[TriedMark]) -> Iterator[Finding]
         alike = [one for one in used if one.mark.trait == clearest.mark.trait]
         best = max(alike, key=lambda t: 2 * t.mark.from_each + t.others.verdict.effect.size)
         opposite = [t.mark.label for t in alike if t.mark.difference * best.mark.difference < 0]
-        yield _used_finding(audit, best, opposite)
+        its_marks = (t.mark for t in [best, *used] if t.mark.label == best.mark.label)
+        properties = list(dict.fromkeys(mark.trait.name for mark in its_marks))
+        repair = LevelLook(label=best.mark.label, properties=properties)
+        yield _used_finding(audit, best, opposite, repair)
     elif lasting := [t for t in tested if not t.is_undone and t.mark.apart.auc >= _PLAIN]:
         yield _lasting_finding(audit, max(lasting, key=lambda one: one.mark.from_each))
 
 
-def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -> Finding:
+def _used_finding(
+    audit: AuditContext, tested: TriedMark, opposite: list[str], repair: LevelLook
+) -> Finding:
     """Return the finding for a mark that the model uses.
 
     `opposite` lists the classes whose photos differ the other way in the same property.
@@ -222,6 +234,8 @@ def _used_finding(audit: AuditContext, tested: TriedMark, opposite: list[str]) -
         figures=_figures(tested),
         cost=0.4 + size / 2,
         pictures=_pictures(audit, tested, tested.strongest),
+        repair=repair,
+        tests=audit.evidence.save_tests(s.test for s in (others, own) if s.verdict.is_present),
     )
 
 
@@ -247,14 +261,15 @@ def _lasting_finding(audit: AuditContext, tested: TriedMark) -> Finding:
         figures=_figures(tested),
         cost=0.35,
         pictures=_pictures(audit, tested, others),
+        repair=LevelLook(label=mark.label, properties=[mark.trait.name]),
     )
 
 
 def _action(mark: Mark) -> str:
     """Return the advice for keeping a mark out of training."""
     return (
-        "Photograph every class with the same cameras and light, or train with strong "
-        f"{mark.trait.augmentation} augmentation."
+        "Photograph every class with the same cameras and light. Until then, detexplain repair "
+        f"writes a training set in which {mark.trait.name} tells no class."
     )
 
 

@@ -1,6 +1,6 @@
 """Testing a suspected cue: pasting it beside objects, against a control patch of the same size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, product
@@ -11,6 +11,7 @@ from detexplain.core.boxes import Corners, area, as_corners, overlap
 from detexplain.core.frame import Size
 from detexplain.experiment.effect import Effect, paired_effect
 from detexplain.experiment.outcome import Outcome
+from detexplain.findings.replay import Reading, read_value
 from detexplain.perturb.edits import Edit, Paste
 from detexplain.perturb.patches import WHOLE, within_picture
 from detexplain.studies.audit.checks.swaps import alone
@@ -74,28 +75,29 @@ class PasteTest:
         """How much the cue raises the confidence of the class, for each object."""
         return np.array([a.support(self.label) - b.support(self.label) for a, b in self.outcomes])
 
-    def _paired(self, read: Callable[[Outcome], float]) -> Effect:
-        return paired_effect(
-            *np.reshape([list(map(read, pair)) for pair in self.outcomes], (-1, 2)).T
-        )
+    def _paired(self, reading: Reading) -> Effect:
+        values = [[read_value(o, reading, self.label) for o in pair] for pair in self.outcomes]
+        return paired_effect(*np.reshape(values, (-1, 2)).T)
 
     @cached_property
     def on_the_class(self) -> Effect:
         """What the cue does to the confidence of its class."""
-        return self._paired(lambda outcome: outcome.support(self.label))
+        return self._paired("support")
 
     @cached_property
     def on_rivals(self) -> Effect:
         """What the cue does to the confidence of the best other class."""
-        return self._paired(lambda outcome: outcome.best_other_support(self.label))
+        return self._paired("rival")
+
+    @cached_property
+    def reading(self) -> Reading:
+        """Whichever the cue raises more: its class's confidence, or its lead over the rivals."""
+        return "lead" if self._paired("lead").size > self.on_the_class.size else "support"
 
     @cached_property
     def effect(self) -> Effect:
         """The rise of the cue's class, or its mean with the rivals' fall if that is larger."""
-        both = self._paired(
-            lambda o: (1 + o.support(self.label) - o.best_other_support(self.label)) / 2
-        )
-        return max(self.on_the_class, both, key=lambda effect: effect.size)
+        return self._paired(self.reading)
 
     @property
     def wins(self) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import numpy as np
 from detexplain.core.boxes import overlap
 from detexplain.experiment.effect import Effect, judge, paired_effect
 from detexplain.findings.finding import Finding, names_in_words
+from detexplain.findings.replay import PairedTest, TrialPair
 from detexplain.stats.exact import ALPHA
 from detexplain.studies.audit.checks.swaps import Swap
 from detexplain.studies.audit.context import AuditContext
@@ -42,6 +43,16 @@ def leaning_findings(
     if others:
         text += f" The same holds for {names_in_words(others)}."
     lost = [s for s in its_swaps if s.inside.outcome.wins(label) > s.outside.outcome.wins(label)]
+    test = PairedTest(
+        words=f"Other classes' scenes lose it {{}} of the {label}",
+        reading="wins",
+        pairs=[
+            TrialPair(*s.inside.asked, s.outside.asked[1], label, (0, 0), s.outside.host.image)
+            for s in its_swaps
+        ],
+        least=_LEAST_GAP,
+        limit=_LEAST_GAP,
+    )
     yield Finding(
         kind="surroundings",
         severity="warn" if taken >= _GRAVE_TAKEN else "note",
@@ -58,6 +69,7 @@ def leaning_findings(
             "objects": gap.units,
         },
         cost=gap.size / 4,
+        tests=audit.evidence.save_tests([test]),
         pictures=[
             picture
             for swap in lost[:2]

@@ -22,6 +22,8 @@ from detexplain.findings.finding import (
     not_tested,
     passed,
 )
+from detexplain.findings.repairs import Augment
+from detexplain.findings.replay import PairedTest, TrialPair
 from detexplain.perturb.edits import jitter
 from detexplain.stats.bootstrap import wilson
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES
@@ -45,6 +47,7 @@ class _Tested:
     subject: Subject
     side: int  # the side, 0 to 3, from which a directional edit came
     called: str | None
+    pair: TrialPair  # the object under a slight shift, and under the condition
 
     @property
     def lost(self) -> bool:
@@ -94,9 +97,10 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
         c: m for c, m in limits.items() if m.limit is not None and c.is_within(m.limit, c.extreme)
     }
     if frail or near:
-        yield _finding(
-            frail or dict(sorted(near.items(), key=_mildness)[:2]), side, is_frail=bool(frail)
-        )
+        nearest = dict(sorted((frail or near).items(), key=_mildness)[: 3 if frail else 2])
+        finding = _finding(nearest, side, is_frail=bool(frail))
+        tests = (_test(condition, limit, results, side) for condition, limit in nearest.items())
+        yield replace(finding, tests=audit.evidence.save_tests(tests))
     faulted = {name for finding in renamings for name in finding.figures}
     yield from _checked({c.name: v for c, v in verdicts.items() if c.name not in faulted})
 
@@ -146,16 +150,21 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
         count = min(_BATCH, MOST_IMAGES - done, len(waiting), affordable)
         if count <= 0:
             return results
-        batch = _steady_objects(audit, waiting[:count], rng)
+        steady = _steady_objects(audit, waiting[:count], rng)
+        batch = [list(objects) for objects in steady]
+        shifts = {s: shift for objects in steady for s, shift in objects.items()}
         waiting = waiting[count:]
         sides = rng.integers(4, size=len(batch)).tolist()
         asked = [(*level, *image) for image in zip(batch, sides, strict=True) for level in levels]
         trials = [_trial(c, c.strengths[level], objects, side) for c, level, objects, side in asked]
-        for (c, level, objects, side), outcomes in zip(
-            asked, audit.runner.run(trials), strict=True
+        for (c, level, objects, side), (image, trial), outcomes in zip(
+            asked, trials, audit.runner.run(trials), strict=True
         ):
-            pairs = zip(objects, outcomes, strict=True)
-            results[c.name, level] += [_Tested(s, side, o.winner) for s, o in pairs if o.in_view]
+            for place, (subject, outcome) in enumerate(zip(objects, outcomes, strict=True)):
+                shift, shifted_place = shifts[subject]
+                pair = TrialPair(image, shift, trial, subject.label, (shifted_place, place))
+                if outcome.in_view:
+                    results[c.name, level].append(_Tested(subject, side, outcome.winner, pair))
         done += len(batch)
         if done >= _BATCH:
             levels = [
@@ -167,9 +176,10 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
 
 def _steady_objects(
     audit: AuditContext, leaders: Sequence[Subject], rng: np.random.Generator
-) -> list[list[Subject]]:
+) -> list[dict[Subject, tuple[Trial, int]]]:
     """Return each image's objects that are still found after a slight shift.
 
+    Each object comes with the trial of that shift, and its place in the trial.
     The others are so marginal that any edit could lose them, which says nothing about a condition.
     """
     groups = []
@@ -178,8 +188,10 @@ def _steady_objects(
         groups.append(list(dict.fromkeys([leader, *others]))[:_MOST_OBJECTS])
     trials = [(g[0].image, Trial((jitter(rng),), tuple(s.place for s in g))) for g in groups]
     kept = (
-        [subject for subject, outcome in zip(*pair, strict=True) if outcome.wins(subject.label)]
-        for pair in zip(groups, audit.runner.run(trials), strict=True)
+        {s: (trial, n) for n, s in enumerate(group) if outcomes[n].wins(s.label)}
+        for group, (_, trial), outcomes in zip(
+            groups, trials, audit.runner.run(trials), strict=True
+        )
     )
     return list(filter(None, kept))
 
@@ -275,9 +287,22 @@ def _mildness(pair: tuple[Condition, Limit]) -> float:
     return abs(((limit.limit or 0) - condition.none) / (condition.likely - condition.none))
 
 
+def _test(condition: Condition, limit: Limit, results: Results, side: int) -> PairedTest:
+    """Return the test at the mildest strength that was tried and loses a fifth of the objects."""
+    level = next(n for n, share in enumerate(limit.lost) if share >= LOST)
+    return PairedTest(
+        words=f"It loses {{}} of its objects {condition.words(limit.strengths[level], side)}",
+        reading="wins",
+        pairs=[one.pair for one in results[condition.name, level]],
+        least=LOST,
+        limit=LOST,
+        of_found=True,
+    )
+
+
 def _finding(limits: dict[Condition, Limit], side: int, *, is_frail: bool) -> Finding:
-    """Return the finding on up to three nearest limits: a warning if ordinary use meets them."""
-    worst = sorted(limits.items(), key=_mildness)[:3]
+    """Return the finding on the nearest limits: a warning if ordinary use meets them."""
+    worst = list(limits.items())
     places = "; ".join(condition.words(limit.limit or 0, side) for condition, limit in worst)
     remedies = names_in_words([condition.remedy for condition, _ in worst])
     opening = "It fails in ordinary conditions. It" if is_frail else "Its nearest limits: it"
@@ -288,6 +313,7 @@ def _finding(limits: dict[Condition, Limit], side: int, *, is_frail: bool) -> Fi
         action=f"If it will meet those, train with such photos, or with {remedies} augmentation.",
         figures={condition.name: limit.limit for condition, limit in worst},
         cost=0.04,
+        repair=Augment(strengths={c.name: c.likely if is_frail else c.extreme for c in limits}),
         pictures=[picture for _, limit in worst for picture in limit.pictures],
     )
 
@@ -299,7 +325,11 @@ class _Renaming:
     condition: Condition
     strength: float
     renamed: list[_Tested]
-    total: int
+    tested: list[_Tested]  # the class's objects, renamed or not
+
+    @property
+    def total(self) -> int:
+        return len(self.tested)
 
     @property
     def is_ordinary(self) -> bool:
@@ -328,7 +358,7 @@ def _renamings(results: Results) -> Iterator[_Renaming]:
                     effect = paired_effect(became, np.zeros(len(became)))
                     if judge(effect, _LEAST_RENAMED, level=ALPHA / len(CONDITIONS)).is_present:
                         renamed = [one for one in images.values() if one.called == name]
-                        yield _Renaming(condition, strength, renamed, len(images))
+                        yield _Renaming(condition, strength, renamed, list(images.values()))
 
 
 def _renaming_findings(audit: AuditContext, results: Results, side: int) -> Iterator[Finding]:
@@ -341,6 +371,16 @@ def _renaming_findings(audit: AuditContext, results: Results, side: int) -> Iter
     condition, strength, renamed = worst.condition, worst.strength, worst.renamed
     label, name = renamed[0].subject.label, str(renamed[0].called)
     how = "without colour" if strength == 0 else condition.words(strength, side)
+    test = PairedTest(
+        words=f"{{}} of the {label} turn into {name} {how}",
+        reading="wins",
+        pairs=[
+            TrialPair(pair.image, pair.control, pair.treated, name, pair.places[::-1])
+            for pair in (one.pair for one in worst.tested)
+        ],
+        least=LOST,
+        limit=_LEAST_RENAMED,
+    )
     yield Finding(
         kind="limit",
         severity="warn" if worst.is_ordinary else "note",
@@ -352,6 +392,8 @@ def _renaming_findings(audit: AuditContext, results: Results, side: int) -> Iter
         classes=[label, name],
         figures={condition.name: strength, "renamed": len(renamed), "objects": worst.total},
         cost=0.35 * len(renamed) / worst.total,
+        repair=Augment(strengths={condition.name: strength}),
+        tests=audit.evidence.save_tests([test]),
         pictures=[
             picture
             for one in renamed[:2]

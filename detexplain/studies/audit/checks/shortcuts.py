@@ -7,6 +7,8 @@ import numpy as np
 
 from detexplain.experiment.effect import Effect, Verdict, judge
 from detexplain.findings.finding import Finding, Picture, Severity
+from detexplain.findings.repairs import CueCrop, SpreadCue
+from detexplain.findings.replay import PairedTest, TrialPair
 from detexplain.perturb.edits import Paste
 from detexplain.perturb.patches import in_pixels
 from detexplain.studies.audit.checks.cues import (
@@ -43,13 +45,17 @@ class PastedCue:
     in_data: DataCue | None  # None if a search of the model proposed it
     hiding: Effect | None  # what hiding it did in the scenes that were searched
 
+    @property
+    def least(self) -> float:
+        """The least change in confidence that counts."""
+        return _LEAST_OF_DATA_CUE if self.in_data else _LEAST_OF_SEARCHED
+
     def verdict(self, test: PasteTest) -> Verdict:
-        least = _LEAST_OF_DATA_CUE if self.in_data else _LEAST_OF_SEARCHED
-        return judge(test.effect, least, LIMIT, _LEVEL)
+        return judge(test.effect, self.least, LIMIT, _LEVEL)
 
     @property
     def verdicts(self) -> list[Verdict]:
-        """Of both tests, or of one if every image holds the class."""
+        """The verdicts of both tests, or of one if every image holds the class."""
         tests = [self.on_its_own, *([self.on_others] if self.on_others.trials else [])]
         return list(map(self.verdict, tests))
 
@@ -113,9 +119,11 @@ def shortcut_finding(audit: AuditContext, cue: PastedCue) -> Finding:
         severity=severity,
         text=" ".join(sentences),
         action=(
-            "See what the crops show. Cover it in every training photo, add it to a random half of "
-            "every class, and train again."
+            "See what the crops show. detexplain repair writes a training set in which every class "
+            "has it alike. Train on that."
         ),
+        repair=_repair(cue),
+        tests=audit.evidence.save_tests(_tests(cue)),
         classes=[label],
         figures=_figures(cue),
         cost=0.5 + size / 2,
@@ -136,7 +144,11 @@ def unused_cue_finding(audit: AuditContext, cue: PastedCue) -> Finding:
             "covering "
             f"it changes the confidence by {largest:.2f}."
         ),
-        action="See what the crops show, and remove it before the next model learns it.",
+        action=(
+            "See what the crops show. detexplain repair gives it to every class alike, so that the "
+            "next model can't learn it."
+        ),
+        repair=_repair(cue),
         classes=[cue.label],
         figures=_figures(cue),
         cost=0.1,
@@ -157,11 +169,43 @@ def suspect_finding(audit: AuditContext, cue: PastedCue, evidence: str) -> Findi
         classes=[cue.label],
         figures=_figures(cue),
         cost=0.45,
+        tests=audit.evidence.save_tests(_tests(cue)),
         pictures=_crops(audit, cue),
     )
 
 
+def _repair(cue: PastedCue) -> SpreadCue:
+    """Return the repair for a cue, with the places at which its telling samples lie."""
+    crops = [CueCrop(sample.file, sample.xyxy) for sample in _telling_samples(cue)]
+    if 2 * sum(sample.is_border for sample in cue.samples) > len(cue.samples):
+        return SpreadCue(label=cue.label, place="border", crops=crops)
+    is_fixed = cue.in_data or fixed_place(cue.samples)
+    return SpreadCue(label=cue.label, place="fixed" if is_fixed else "anywhere", crops=crops)
+
+
+def _tests(cue: PastedCue) -> list[PairedTest]:
+    """Return the tests that showed the cue's effect, or the stronger one if neither did."""
+    shown = [test for test in (cue.on_others, cue.on_its_own) if cue.verdict(test).is_present]
+    return [
+        PairedTest(
+            words=(
+                f"The cue moves {'other classes toward ' if test is cue.on_others else ''}"
+                f"{cue.label} by {{}} in confidence"
+            ),
+            reading=test.reading,
+            pairs=[
+                TrialPair(image, with_cue, control, cue.label)
+                for (image, with_cue), (_, control) in test.trials
+            ],
+            least=cue.least,
+            limit=LIMIT,
+        )
+        for test in shown or [cue.strongest]
+    ]
+
+
 def _figures(cue: PastedCue) -> dict[str, float | None]:
+    """Return the numbers behind a finding on a cue, for its JSON."""
     others, own = cue.on_others, cue.on_its_own
     return {
         "pasted": others.effect.units,
@@ -189,8 +233,8 @@ def _before_and_after(audit: AuditContext, cue: PastedCue) -> list[Picture]:
     return pictures
 
 
-def _crops(audit: AuditContext, cue: PastedCue) -> list[Picture]:
-    """Return close-ups of the cue. A sample that did little when it was pasted is left out."""
+def _telling_samples(cue: PastedCue) -> list[CueSample]:
+    """Return the cue's samples, the strongest first, without any that did little when pasted."""
     test = cue.strongest
 
     def gain(sample: CueSample) -> float:
@@ -200,8 +244,13 @@ def _crops(audit: AuditContext, cue: PastedCue) -> list[Picture]:
     ranked = sorted(cue.samples, key=lambda sample: -gain(sample))
     if cue.is_used and not cue.in_data:
         ranked = [sample for sample in ranked if gain(sample) >= gain(ranked[0]) / 3]
+    return ranked
+
+
+def _crops(audit: AuditContext, cue: PastedCue) -> list[Picture]:
+    """Return close-ups of the cue."""
     pictures = []
-    for sample in ranked[:_SHOWN_CROPS]:
+    for sample in _telling_samples(cue)[:_SHOWN_CROPS]:
         scale = _CROP_SIDE / max(sample.pixels.shape[:2])
         crop = cv2.resize(sample.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
         x0, y0, x1, y1 = np.round(in_pixels(sample.xyxy, sample.size), 1).tolist()

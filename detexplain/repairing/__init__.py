@@ -1,0 +1,1 @@
+"""Turning the findings of runs into a new dataset, which is a copy of the one that they read."""
