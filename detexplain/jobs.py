@@ -262,8 +262,9 @@ def view(run: Any, *, model: Any = None, port: int | None = None, browser: bool 
     """Serve a run's page on this machine, with its model loaded, until it is interrupted.
 
     Args:
-        run: A run, or its folder.
-        model: The run's model, if it can't be loaded again from its file.
+        run: A run, its folder, or the folder that `detexplain explain` wrote.
+        model: The run's model, if it can't be loaded again from its file. For a comparison, the
+            pair of A's and B's.
         port: The port to listen on. By default, a free one is chosen.
         browser: Whether to open the page in a web browser.
 
@@ -274,13 +275,13 @@ def view(run: Any, *, model: Any = None, port: int | None = None, browser: bool 
     """
     from detexplain.live.server import serve
 
-    with serve(Path(getattr(run, "path", run)), model, port) as address:
+    path = Path(getattr(run, "path", run))
+    with contextlib.suppress(KeyboardInterrupt), serve(path, model, port) as address:
         print(address, flush=True)
         if browser:
             webbrowser.open(address)
-        with contextlib.suppress(KeyboardInterrupt):
-            while True:
-                time.sleep(1)
+        while True:
+            time.sleep(1)
 
 
 def _run(study: Study, arguments: Mapping[str, Any], progress: bool) -> Any:

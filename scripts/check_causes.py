@@ -31,7 +31,7 @@ from detexplain.methods.resolve import resolve_options
 from detexplain.perturb.edits import Move, jitter
 from detexplain.runs.record import Record
 from detexplain.runs.work import LoadedImage
-from detexplain.studies.diagnose.cases import CaseJob, map_options
+from detexplain.studies.diagnose.cases import CaseJob
 from detexplain.studies.diagnose.causes.case import blamed_cells
 from detexplain.studies.diagnose.causes.finder import CauseFinder
 from detexplain.studies.diagnose.causes.intervention import NO_EDIT, Intervention, PossibleFix
@@ -48,7 +48,7 @@ def mapped(
     image: LoadedImage, record: Stored, error: Error, budget: int
 ) -> tuple[Case, list[dx.Explanation]]:
     """Explain one error as a diagnosis does, and return its case and its maps."""
-    options = map_options(resolve_options("hsic-focus", budget=budget))
+    options = resolve_options("hsic-focus", budget=budget)
     job = CaseJob(image.model, {record.image: [Choice(error)]}, options, "black", THRESHOLD)
     record = job.extend(record, image)
     return record.payload.cases[error.key], record.maps[error.key]

@@ -11,7 +11,8 @@ from detexplain.cli.output import box_text, say, show, show_table
 from detexplain.core.errors import InputError
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
-from detexplain.report.explanations import result_name, write_explanations_report, write_result
+from detexplain.report.explanations import ResultOrigin, result_name, write_result
+from detexplain.report.requested import write_explanations_report
 from detexplain.viz.wording import facts
 
 
@@ -33,6 +34,7 @@ def write_results(
     image: str,
     out: Path,
     command: str,
+    origin: ResultOrigin | None = None,
     interactions: bool = False,
 ) -> list[Json]:
     """Save each explanation as .npz, .png and .json files, and return the JSON results."""
@@ -67,7 +69,7 @@ def write_results(
         }
         if interactions:
             result["interactions"] = [asdict(pair) for pair in explanation.interactions()]
-        write_result(out / f"{name}.json", result)
+        write_result(out / f"{name}.json", result | {"origin": origin and origin.model_dump()})
         results.append(result)
         for warning in explanation.warnings:
             say(f"Note: box {index} ({explanation.target.label}): {warning}")

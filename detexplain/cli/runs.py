@@ -81,7 +81,7 @@ def report(
     run: Annotated[Path, typer.Argument(help="The --out folder of any other command.")],
 ) -> None:
     """Write RUN/report.html again from everything that the folder now holds."""
-    from detexplain.report.explanations import write_explanations_report
+    from detexplain.report.requested import write_explanations_report
 
     if (run / "run.json").exists():
         dx.load_run(run).write()
@@ -91,7 +91,7 @@ def report(
 
 
 def view(
-    run: Annotated[Path, typer.Argument(help="The --out folder of a run.")],
+    run: Annotated[Path, typer.Argument(help="The --out folder of a run, or of explain.")],
     port: Annotated[int | None, flags.flag("Default: a free one.", "N")] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address.")

@@ -1,5 +1,7 @@
 """Geometry of boxes, given as rows of (x0, y0, x1, y1)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -73,3 +75,8 @@ def as_corners(xyxy: ArrayLike) -> Corners:
 def size_name(side: float) -> str:
     """Return COCO's size category for a box, given the square root of its area."""
     return SIZES[np.searchsorted(SIZE_LIMITS, side, "right")]
+
+
+def as_typed(xyxy: Sequence[float]) -> Corners:
+    """Return a box rounded to the two decimals that a printed command has."""
+    return as_corners([round(float(value), 2) for value in xyxy])

@@ -34,8 +34,10 @@ from detexplain.findings.finding import (
     passed,
 )
 from detexplain.findings.repairs import SplitAgain
+from detexplain.io.files import sha256
 from detexplain.system.progress import progress_bar
 
+PAIRS = {"show": "near-duplicates"}  # the gallery filter that selects the pairs
 _SHOWN_PAIRS = 4
 _NOTABLE = 0.03  # the share of leaked validation images from which the finding is a warning
 _GRAVE = 0.2  # the share from which the score can't be trusted
@@ -56,6 +58,13 @@ class Leak(BaseModel):
     fixed_camera: bool  # the viewpoint is the same, but part of the scene differs
 
 
+class PairFiles(BaseModel):
+    """The two files of a leak, each with its checksum, so that a report can show any pair."""
+
+    paths: tuple[str, str]  # of the validation image and of the training image, as they were typed
+    checksums: tuple[str, str]
+
+
 class Leakage(BaseModel):
     """The result of searching the training split for near-duplicates of validation images."""
 
@@ -65,6 +74,7 @@ class Leakage(BaseModel):
     leaks: list[Leak]
     moved: list[ImageId] = []  # the validation images that a split without leaks gives to training
     pictures: list[Picture] = []
+    files: list[PairFiles] = []  # one for each leak
     lists: SplitLists | None = SplitLists()  # None where no split is advised
     is_one_scene: bool = False  # whether nearly all images show one video or fixed camera
     short_classes: list[str] = []  # classes that would be too rare in the remaining images
@@ -161,6 +171,17 @@ def pair_pictures(
             yield evidence.save(pixels, f"Pair {number}: {split}", sample.name)
 
 
+def pair_files(
+    leakage: Leakage, validation: Sequence[Sample], training: Sequence[Sample]
+) -> Iterator[PairFiles]:
+    """Yield the files of each leak."""
+    by_id = {sample.id: sample for sample in validation}
+    by_name = {sample.name: sample for sample in training}
+    for leak in leakage.leaks:
+        own, twin = _paths([by_id[leak.image], by_name[leak.twin]])
+        yield PairFiles(paths=(str(own), str(twin)), checksums=(sha256(own), sha256(twin)))
+
+
 def split_without_leaks(
     leakage: Leakage, validation: Sequence[Sample], training: Sequence[Sample]
 ) -> tuple[list[Path], list[Path]]:
@@ -239,6 +260,7 @@ def _finding(leakage: Leakage, images: Sequence[ScoredImage]) -> Finding:
         figures={"share": leakage.share, "images": count, "ap50": before, "ap50_without": after},
         cost=leakage.share,
         pictures=leakage.pictures,
+        boxes=PAIRS if leakage.files else None,
         repair=SplitAgain(),
     )
 

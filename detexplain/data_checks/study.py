@@ -17,6 +17,7 @@ from detexplain.data_checks.leakage import (
     Leakage,
     find_leakage,
     leakage_results,
+    pair_files,
     pair_pictures,
     split_without_leaks,
 )
@@ -76,7 +77,7 @@ def outdate_data_facts(folder: RunFolder[Any]) -> None:
     The result of the search for near-duplicates stays stored, and is reused if the files are the
     same.
     """
-    if facts := _stored_facts(read_manifest(folder.path)):
+    if facts := stored_facts(read_manifest(folder.path)):
         folder.store_detail(_KEY, facts.model_copy(update={"records": ""}).model_dump(mode="json"))
 
 
@@ -91,12 +92,13 @@ def _leakage(
     compared = digest(
         *([ascii(_change_stamp(s)) for s in split] for split in (validation, training))
     )
-    stored = _stored_facts(read_manifest(setup.folder.path))
+    stored = stored_facts(read_manifest(setup.folder.path))
     if stored and stored.leakage and stored.compared == compared:
         leakage = stored.leakage
     else:
         leakage = find_leakage(validation, training, progress)
     leakage.pictures = list(pair_pictures(leakage, validation, training, evidence))
+    leakage.files = list(pair_files(leakage, validation, training))
     leakage.lists = None
     if leakage.leaks and leakage.can_be_split and setup.is_whole:
         lists = split_without_leaks(leakage, validation, training)
@@ -158,13 +160,13 @@ def _thin_pictures(setup: Setup[Any], validation: Sequence[Sample]) -> list[Pict
     return pictures
 
 
-def _stored_facts(manifest: Manifest) -> DataFacts | None:
+def stored_facts(manifest: Manifest) -> DataFacts | None:
     return DataFacts.model_validate(manifest.details[_KEY]) if _KEY in manifest.details else None
 
 
 def current_facts(manifest: Manifest, records: Sequence[Record[Any]]) -> DataFacts | None:
     """Return the stored facts if they describe exactly these records, or else None."""
-    facts = _stored_facts(manifest)
+    facts = stored_facts(manifest)
     return facts if facts and facts.records == records_digest(records) else None
 
 

@@ -23,6 +23,7 @@ class Picture:
     caption: str
     image: str  # the name of the source image
     crop: Corners | None = None  # for a close-up, the region of the source image that it shows
+    key: Sequence[str] = ()  # the kinds of box that are drawn on it: true, predicted or cue
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,20 +82,15 @@ class Jobs:
         self._jobs: dict[str, LiveJob] = {}
         self._worker = ThreadPoolExecutor(1)
 
-    def start(
-        self, work: Callable[[], Json], most_passes: int, then: Callable[[], None] | None = None
-    ) -> str:
-        """Queue a job, and return its id.
-
-        `then` is called after the job succeeds, once its result can be read and the model is free.
-        """
+    def start(self, work: Callable[[], Json], most_passes: int) -> str:
+        """Queue a job, and return its id."""
         name = uuid.uuid4().hex
         job = LiveJob(most_passes)
         finished = [other for other, known in list(self._jobs.items()) if known.is_over]
         for other in finished[:-_KEPT]:
             self._jobs.pop(other, None)
         self._jobs[name] = job
-        self._worker.submit(self._run, job, work, then)
+        self._worker.submit(self._run, job, work)
         return name
 
     def __getitem__(self, name: str) -> LiveJob:
@@ -103,13 +98,17 @@ class Jobs:
             raise InputError("The server knows no such job. Start it again.")
         return self._jobs[name]
 
-    def close(self) -> None:
-        """Cancel every job, and wait for the worker thread to stop."""
+    def cancel_all(self) -> None:
+        """Tell every job to stop after the passes that it is making."""
         for job in list(self._jobs.values()):
             job.cancelled = True
+
+    def close(self) -> None:
+        """Cancel every job, and wait for the worker thread to stop."""
+        self.cancel_all()
         self._worker.shutdown()
 
-    def _run(self, job: LiveJob, work: Callable[[], Json], then: Callable[[], None] | None) -> None:
+    def _run(self, job: LiveJob, work: Callable[[], Json]) -> None:
         def watch(passes: int) -> None:
             """Count finished passes, give way to urgent requests, and stop if cancelled."""
             job.passes += passes
@@ -122,8 +121,6 @@ class Jobs:
             with self.turns.turn(urgent=False):
                 watch(0)
                 job.result = work()
-            if then:
-                then()
         except CancelledError:
             pass
         except Exception as error:  # a user's model may raise anything

@@ -42,15 +42,15 @@ class _RequestBody(BaseModel):
 
 
 class _Cards(_RequestBody):
-    """Asks for the cards of some gallery entries, in one version of the run."""
+    """Asks for the cards of some gallery entries."""
 
-    version: str
-    numbers: Annotated[list[NonNegativeInt], Field(max_length=200)]
+    names: Annotated[list[str], Field(max_length=200)]
 
 
 class _Look(_RequestBody):
-    """Asks for the model's detections on an edited photo."""
+    """Asks for a model's detections on an edited photo."""
 
+    model: str = ""
     image: str
     change: UserEdit = UserEdit()
     box: Corners | None = None
@@ -66,11 +66,13 @@ class _Confirm(_Look):
 class _Explain(_RequestBody):
     """Asks for a saliency map of a box."""
 
+    model: str = ""
     image: str
     box: Corners
     label: str
     versus: str | None = None
     seed: NonNegativeInt = 0
+    card: str | None = None  # the gallery entry that the box belongs to
 
 
 class _Cause(_RequestBody):
@@ -78,6 +80,7 @@ class _Cause(_RequestBody):
 
     image: str
     error: str
+    card: str
 
 
 class _Job(_RequestBody):
@@ -87,11 +90,11 @@ class _Job(_RequestBody):
     cancel: bool = False
 
 
-class _Tick(_RequestBody):
-    """Ticks a label for review, or removes the tick if `row` is None."""
+class _Ticks(_RequestBody):
+    """Asks for the run's ticks, after setting the one with this key if it is given."""
 
-    key: str
-    row: dict[str, str | float | int | None] | None
+    key: str | None = None
+    ticked: bool = False
 
 
 class _Mark(_RequestBody):
@@ -117,8 +120,7 @@ def build_app(session: Session) -> Starlette:
         return Response(pack_photo(shrink(pixels, longest), 90), media_type="image/jpeg")
 
     def upload(request: Request, body: bytes) -> Response:
-        key = session.photos.add(request.query_params.get("name", "photo"), body)
-        return _json({"image": key, "name": session.photos[key].name})
+        return _json(session.upload(request.query_params.get("name", "photo"), body))
 
     def progress(asked: _Job) -> Json:
         job = session.jobs[asked.job]
@@ -129,14 +131,14 @@ def build_app(session: Session) -> Starlette:
         _route("/", "GET", page),
         _route("/photo", "GET", photo),
         _route("/upload", "POST", upload, MAX_UPLOAD),
-        _json_route("/cards", _Cards, lambda a: {"cards": session.cards(a.version, a.numbers)}),
-        _json_route("/look", _Look, lambda a: session.look(a.image, a.change, a.box)),
+        _json_route("/cards", _Cards, lambda a: {"cards": session.cards(a.names)}),
+        _json_route("/look", _Look, lambda a: session.look(**dict(a))),
         _json_route("/confirm", _Confirm, lambda a: {"job": session.confirm(**dict(a))}),
         _json_route("/explain", _Explain, lambda a: {"job": session.explain(**a.model_dump())}),
-        _json_route("/cause", _Cause, lambda a: {"job": session.cause(a.image, a.error)}),
+        _json_route("/cause", _Cause, lambda a: {"job": session.cause(**dict(a))}),
         _json_route("/job", _Job, progress),
         _json_route("/mark", _Mark, lambda a: session.mark(a.key, a.mark)),
-        _json_route("/tick", _Tick, lambda a: session.tick(a.key, a.row)),
+        _json_route("/ticks", _Ticks, lambda a: session.ticks(a.key, a.ticked)),
     ]
     return Starlette(routes=routes)
 

@@ -20,8 +20,10 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.explanation.parts import NOISE, Attribution, Status
 from detexplain.io.images import ImageLike
 from detexplain.io.video import read_photo_or_frame
+from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Method, Options
 from detexplain.methods.resolve import find_method, resolve_options
+from detexplain.methods.signed import SIGNED_METHOD, as_detected, light_masks
 from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import shares_its_box
@@ -50,6 +52,7 @@ def explain(
     label: str | None = None,
     box: tuple[float, float, float, float] | None = None,
     versus: str | None = None,
+    signed: bool = False,
     progress: bool | None = None,
 ) -> list[Explanation]:
     """Explain boxes of one image: `targets`, or one `box`, or else the model's own detections.
@@ -73,6 +76,8 @@ def explain(
         label: The class of `box`, or else the only class of detections to explain.
         box: Any box in the image's pixels, whether the model finds it or not.
         versus: A class. The signed map then shows why it is the target's class and not that one.
+        signed: Make the map that a diagnosis makes of an error: an "hsic-focus" map of what
+            supports the box and what works against it, from masks that hide little.
         progress: By default, a bar shows in terminals and notebooks.
 
     Returns:
@@ -105,13 +110,46 @@ def explain(
         )
     chosen = as_targets(targets, size_of(pixels), model.labels)
     chosen = _with_rivals(model, chosen, versus)
-    signed = versus is not None or any(target.versus for target in chosen)
+    is_why_not = versus is not None or any(target.versus for target in chosen)
     options = resolve_options(
-        method, budget=budget, cap=cap, grid=grid, cells=cells, seed=seed, fill=fill, signed=signed
+        method_for(method, signed, is_why_not),
+        budget=budget,
+        cap=cap,
+        grid=grid,
+        cells=cells,
+        seed=seed,
+        fill=fill,
+        signed=is_why_not,
     )
-    return explain_targets(
-        model_image, chosen, options, fill, progress=progress, threshold=threshold
-    )[0]
+    run = explain_signed if signed else explain_targets
+    return run(model_image, chosen, options, fill, progress=progress, threshold=threshold)[0]
+
+
+def method_for(method: str | None, signed: bool, is_why_not: bool) -> str | None:
+    """Return the method to use, or raise InputError if `signed` conflicts with another option."""
+    if signed and is_why_not:
+        raise InputError("--versus already gives a signed map. Leave out --signed.")
+    if signed and method not in (None, SIGNED_METHOD):
+        raise InputError(f"--signed uses {SIGNED_METHOD}, and not {method}. Leave out --method.")
+    return SIGNED_METHOD if signed else method
+
+
+def explain_signed(
+    image: ModelImage,
+    targets: list[Target],
+    options: Options,
+    fill: str | None,
+    *,
+    progress: bool | None,
+    threshold: float | None,
+) -> tuple[list[Explanation], int]:
+    """Return maps of what supports each target and what works against it, and their passes."""
+    detections = image.detect(threshold=threshold)
+    targets = [as_detected(target, detections) for target in targets]
+    maps, passes = explain_targets(
+        image, targets, light_masks(options), fill, progress=progress, threshold=threshold
+    )
+    return [signed_map(explanation) for explanation in maps], passes
 
 
 def best_detections(

@@ -5,6 +5,8 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
+from detexplain.core.boxes import as_typed
+
 
 def shell_line(words: Sequence[str]) -> str:
     """Join a command's words, quoted for this system's shell."""
@@ -19,16 +21,20 @@ def command_line(words: Sequence[str]) -> str:
 def explain_command(image: str, model: Sequence[str], **flags: object) -> str:
     """Return the `detexplain explain` command for an image.
 
-    `model` is the list of words that load the model. Flags whose value is None are left out.
+    `model` is the list of words that load the model. A flag whose value is None or False is left
+    out, and one whose value is a list is repeated.
     """
     # A name that starts with a dash would be read as a flag.
     path = f"{os.curdir}{os.sep}{image}" if image.startswith("-") else image
-    given = (
-        f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value is not None
-    )
-    return command_line(["explain", path, *model, *given])
+    words = ["explain", path, *model]
+    for name, given in flags.items():
+        flag = f"--{name.replace('_', '-')}"
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                words.append(flag if value is True else f"{flag}={value}")
+    return command_line(words)
 
 
 def box_flag(xyxy: Sequence[float]) -> str:
     """Format a box as the value of --box, to two decimals."""
-    return ",".join(f"{round(value, 2):.10g}" for value in xyxy)
+    return ",".join(f"{value:.10g}" for value in as_typed(xyxy))

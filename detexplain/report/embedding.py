@@ -11,9 +11,9 @@ from PIL import Image
 
 from detexplain.core.frame import shrink, size_of
 from detexplain.io.archive import Json
-from detexplain.io.files import digest
 from detexplain.report.gallery import Card, Drawn, Figure, Gallery, GalleryEntry, Tag
 from detexplain.report.photos import CROP_SIDE, Photo, crop_frame
+from detexplain.report.ticks import tick_key
 from detexplain.viz.scene import Box
 
 # With a third more for base64, and the text of the cards, a full page stays under 10 MB.
@@ -73,7 +73,6 @@ def index_data(gallery: Gallery) -> Json:
     entries = gallery.entries
     tags = [[numbers.setdefault(tag, len(numbers)) for tag in entry.tags] for entry in entries]
     return {
-        "edition": digest(ascii([(entry.source, entry.tags) for entry in entries]))[:6],
         "tags": list(numbers),
         "entries": tags,
         "confidences": [entry.confidence and round(entry.confidence, 3) for entry in entries],
@@ -99,7 +98,8 @@ def embedded_cards(gallery: Gallery, links: Iterable[Mapping[str, str]]) -> Json
             cards[index] = card_data(card_of(entries[index].key), photo, share)
             cards[index]["photo"] = len(photos)
         photos.append(encode(photo.pixels, 800, _PHOTO * share))
-    return {"cards": cards, "photos": photos}
+    names = {index: entries[index].name for index in chosen}
+    return {"cards": cards, "names": names, "photos": photos}
 
 
 def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
@@ -107,11 +107,12 @@ def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
 
     `share` is the byte budget of a crop. A figure gets a multiple of that budget.
     """
-    frame = crop_frame([xyxy for *_, xyxy in card.boxes], photo.size)
+    frame = crop_frame([xyxy for *_, xyxy in card.boxes] or [(0, 0, *photo.size)], photo.size)
     blank = ["This run kept no picture, and its image file is gone."] if photo.is_blank else []
     crop = photo.crop(frame) if photo.is_coarse_at(frame) else None
     data = {
-        **{key: getattr(card, key) for key in ("title", "file", "lines", "command", "row")},
+        **{key: getattr(card, key) for key in ("title", "file", "lines", "command")},
+        "tick": card.row and tick_key(card.row),
         "warnings": [*card.warnings, *blank],
         "size": photo.size,
         "frame": _rounded(frame),
@@ -127,6 +128,9 @@ def card_data(card: Card, photo: Photo, share: int = 1 << 20) -> Json:
 def _figure_data(figure: Figure, most_bytes: int) -> Json:
     """Return a figure as data for the page's script, with a picture of up to `most_bytes`."""
     data = {key: getattr(figure, key) for key in ("title", "view", "scale", "lines", "command")}
+    if figure.backdrop is not None:
+        data["backdrop"] = encode(figure.backdrop, 800, most_bytes // 4)
+        most_bytes -= most_bytes // 4
     if figure.pixels is not None:
         data["image"] = encode(figure.pixels, 800, most_bytes)
         is_own = figure.frame is None

@@ -4,32 +4,35 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from detexplain.core.errors import InputError, notify
 from detexplain.data.account import counted
 from detexplain.explanation.explanation import Explanation, load_explanation
 from detexplain.findings.finding import Finding
 from detexplain.io.archive import Json, read_json
-from detexplain.io.files import slug, write_text
+from detexplain.io.files import digest, slug, write_text
+from detexplain.report.figures import map_figure, veiled_figure
 from detexplain.report.gallery import (
     EVIDENCE,
     Card,
     Drawn,
-    Figure,
     Gallery,
     GalleryEntry,
     LiveTarget,
-    map_figure,
+    Tag,
+    box_name,
 )
 from detexplain.report.page import Page
 from detexplain.report.photos import Photo
 from detexplain.report.sections import Heading, Section
-from detexplain.viz import overlay, wording
+from detexplain.viz import wording
 
 RESULT_VERSION = 1  # of the .json file beside an explanation, which says where it came from
-ON_REQUEST = "explained"  # the run's subfolder for explanations made on its live page
-UPLOADS = "uploads"  # the run's subfolder for photos uploaded to its live page
+MOST_FIGURES = 5  # on one explanation's card
 _LEADING = 12  # how many boxes get a card among the findings
 
 
@@ -38,6 +41,16 @@ class _BoxFinding(Finding):
     """The finding of one explanation. A page shows its title in place of a severity."""
 
     title: str
+
+
+class ResultOrigin(BaseModel):
+    """What `view` needs to open the model and the image of an `explain` command again."""
+
+    model: str | None
+    options: Json  # the model's loading options
+    threshold: float | None
+    frame: int | None
+    folder: str  # the command's working directory, relative to the folder of results
 
 
 def result_name(explanation: Explanation, image: str, index: int = 1) -> str:
@@ -59,47 +72,59 @@ def write_result(path: Path, result: Json) -> None:
     write_text(path, json.dumps(stamp | result, indent=1))
 
 
-def _saved(folder: Path) -> Iterator[tuple[Path, Explanation, Json]]:
-    """Yield each saved explanation with its path and origin, skipping unreadable files."""
+@dataclass(frozen=True)
+class SavedResult:
+    """An explanation's file, with the little that a gallery needs in order to list it."""
+
+    path: Path
+    origin: Json  # the content of the .json file beside it
+    tags: tuple[Tag, ...]
+    confidence: float | None
+
+    def entry(self, *tags: Tag) -> GalleryEntry:
+        """Return its gallery entry, with these tags added."""
+        name = box_name(self.path.stem, "explanation")
+        tags += self.tags
+        return GalleryEntry(self.path, self.path, tags, MOST_FIGURES, self.confidence, name=name)
+
+
+def saved_results(folder: Path) -> Iterator[SavedResult]:
+    """Yield each saved explanation of a folder, and skip unreadable files with a notice."""
     for path in sorted(folder.glob("[!.]*.npz")):
         try:
-            yield path, load_explanation(path), _origin(path)
+            yield SavedResult(path, _origin(path), *_listing(path, path.stat().st_mtime_ns))
         except InputError as error:
             notify(f"Left out of the report: {error}")
 
 
-def _entry(path: Path, explanation: Explanation, *tags: tuple[str, str]) -> GalleryEntry:
-    """Return a saved explanation's gallery entry, with tags for its class and evidence added."""
-    tags += ("class", explanation.target.label), (EVIDENCE, "cue" if explanation.cues else "map")
-    confidence = explanation.status.detected_confidence or explanation.target.confidence
-    return GalleryEntry(path, path, tags, 5, confidence)
+@lru_cache(4096)
+def _listing(path: Path, _modified: int) -> tuple[tuple[Tag, ...], float | None]:
+    """Return an explanation's tags and confidence. A live page lists its results after each job."""
+    explanation = load_explanation(path)
+    tags = ("class", explanation.target.label), (EVIDENCE, "cue" if explanation.cues else "map")
+    return tags, explanation.status.detected_confidence or explanation.target.confidence
 
 
-def requested_gallery(run: Path, *, with_dropped_photos: bool) -> Gallery:
-    """Return the boxes that were explained on a live page.
-
-    A photo that was uploaded to that page is not the run's data, so report.html leaves it out.
-    """
-    entries = [
-        _entry(path, explanation, ("show", "explained on request"))
-        for path, explanation, origin in _saved(run / ON_REQUEST)
-        if with_dropped_photos or not str(origin.get("image_id")).startswith(f"{UPLOADS}/")
-    ]
-    return Gallery(entries, open_saved)
+def photo_key(origin: Json) -> str | None:
+    """Return the key under which a live page knows a result's photo, if it can open that."""
+    if "image_id" in origin:
+        return str(origin["image_id"])
+    made = origin.get("origin")
+    return made and digest(ascii((made["folder"], origin["image"], made["frame"])))[:12]
 
 
-def write_explanations_report(folder: Path) -> Path:
-    """Write report.html for a folder of saved explanations, and return its path."""
+def explanations_page(folder: Path) -> Page:
+    """Return the report of a folder of saved explanations."""
     entries = []
     findings = []
     models = set()
-    for path, explanation, origin in _saved(folder):
+    for result in saved_results(folder):
+        path = result.path
+        explanation = load_explanation(path)
         scene = explanation.scene()
-        image = Path(origin.get("image", path.name)).name
+        image = Path(result.origin.get("image", path.name)).name
         action = "Run detexplain audit, to see whether its whole class does." if scene.cues else ""
-        entries.append(
-            _entry(path, explanation, ("result", path.stem), ("method", explanation.method))
-        )
+        entries.append(result.entry(("result", path.stem), ("method", explanation.method)))
         models.add(explanation.model)
         findings.append(
             _BoxFinding(
@@ -123,7 +148,7 @@ def write_explanations_report(folder: Path) -> Path:
         "Explanations", {"Model": ", ".join(sorted(models)), "Data": counted(len(entries), "box")}
     )
     section = Section("Findings", more, findings=findings[:_LEADING])
-    return Page(folder, heading, [section], Gallery(entries, open_saved)).write()
+    return Page(folder, heading, [section], Gallery(entries, open_saved))
 
 
 def open_saved(path: Path) -> tuple[Photo, Callable[[Path], Card]]:
@@ -143,18 +168,19 @@ def explanation_card(explanation: Explanation, origin: Json) -> Card:
     boxes: list[Drawn] = [("predicted", target.label, target.xyxy)]
     figures = [map_figure("What it depends on", explanation, boxes=boxes)]
     for title, result, mask, shown in wording.tested_regions(scene):
-        pixels, frame = overlay.veiled(scene, mask, shown=shown)
         line = f"{result[0].upper()}{result[1:]}."
-        figures.append(Figure(title=title, pixels=pixels, frame=frame, lines=[line]))
+        figures.append(veiled_figure(title, scene, mask, shown=shown, lines=[line]))
+    image = photo_key(origin)
+    model = f" ({origin['side']})" if origin.get("side") else ""
     return Card(
-        title=wording.title(scene),
+        title=wording.title(scene) + model,
         file=origin["image"],
         boxes=boxes,
         lines=[*wording.facts(scene), scene.small_print],
         warnings=explanation.warnings,
         figures=figures,
         command=origin.get("command"),
-        subject=LiveTarget(origin["image_id"], target) if "image_id" in origin else None,
+        subject=LiveTarget(image, target, is_explained=True) if image else None,
     )
 
 

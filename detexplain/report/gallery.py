@@ -1,25 +1,23 @@
 """The report's gallery of boxes: the entries that a study lists, and the card for each."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
-from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
+from detexplain.io.files import digest
 from detexplain.report.photos import Photo
 from detexplain.report.sections import Section
-from detexplain.viz import overlay, wording
 from detexplain.viz.scene import Box
 
 Tag = tuple[str, str]  # a filter's name, and a value of it
 # A box on a picture: its style, its label and its place.
 Drawn = tuple[Literal["predicted", "true", "other", "cue"], str, Box]
 EVIDENCE = "evidence"  # the filter whose values are shown as marks on a box's tile
-_MAP_SIDE = 560
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,12 @@ class GalleryEntry:
     figures: int = 0  # how many pictures its card has beside the photo
     confidence: float | None = None
     sample_rank: int | None = None  # its place in a random sample that is to be marked in order
+    name: str = field(kw_only=True)  # from `box_name`
+
+
+def box_name(image: object, kind: str, label: str = "", xyxy: Sequence[float] = ()) -> str:
+    """Return a box's name in addresses and stored results. It stays the same as the run grows."""
+    return digest(ascii((str(image), kind, label)), *(f"{value:.1f}" for value in xyxy))[:12]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +47,7 @@ class Figure:
     pixels: np.ndarray | None = None  # None shows the photo itself
     # The part of the photo that `pixels` cover. If None, `pixels` are a separate picture.
     frame: np.ndarray | None = None
+    backdrop: np.ndarray | None = None  # the whole photo, drawn like `pixels` but more coarsely
     boxes: Sequence[Drawn] | None = None  # drawn in place of the card's boxes
     # The colour scale: the label of its low end, "plain" or "signed", and that of its high end.
     scale: tuple[str, str, str] | None = None
@@ -55,8 +60,9 @@ class LiveTarget:
     """A box in an image, about which a live page can query the model."""
 
     image: ImageId
-    target: Target
+    target: Target  # with `versus`, if the box's question is why it is not that class
     error: str | None = None  # the key of a diagnosis's error
+    is_explained: bool = False  # whether the card is itself an explanation of the box
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +105,7 @@ class Gallery:
     entries: Sequence[GalleryEntry]
     open: Opener
     start: Mapping[str, str] = field(default_factory=dict)  # the filters set when the page opens
+    rows: Sequence[Json] = ()  # of label_review.csv, which the reader can tick
 
     @classmethod
     def empty(cls) -> "Gallery":
@@ -108,49 +115,8 @@ class Gallery:
     def plus(self, other: "Gallery") -> "Gallery":
         """Return a gallery with the entries of both. The two must have no source in common."""
         other_sources = {entry.source for entry in other.entries}
-        return Gallery(
-            [*self.entries, *other.entries],
-            lambda source: (other if source in other_sources else self).open(source),
-            self.start,
+        return replace(
+            self,
+            entries=[*self.entries, *other.entries],
+            open=lambda source: (other if source in other_sources else self).open(source),
         )
-
-
-def map_figure(
-    title: str,
-    explanation: Explanation,
-    *,
-    signed: bool = False,
-    frame: np.ndarray | None = None,
-    boxes: Sequence[Drawn] = (),
-    lines: Sequence[str] = (),
-    **more: Any,
-) -> Figure:
-    """Return a figure of an explanation's saliency map over its photo, with a colour scale."""
-    scene = explanation.scene(signed=signed)
-    frame = overlay.map_frame(scene) if frame is None else frame
-    low, high = wording.scale_ends(scene)
-    kind = "signed" if scene.signed or scene.suppressing is not None else "plain"
-    if not (scene.heat.any() or lines):
-        lines = ["No part of the image had an effect beyond chance."]
-    return Figure(
-        title=title,
-        pixels=overlay.tinted(scene, frame, _MAP_SIDE),
-        frame=frame,
-        boxes=[*boxes, *(("cue", "cue", cue.xyxy) for cue in scene.cues)],
-        scale=(low if scene.signed or kind == "plain" else "against it", kind, high),
-        lines=lines,
-        **more,
-    )
-
-
-def parts_figures(title: str, explanation: Explanation, boxes: Sequence[Drawn]) -> list[Figure]:
-    """Return a map of parts with its sentence, beside the photo with the tested parts hidden."""
-    scene = explanation.scene()
-    figures = [
-        map_figure(title, explanation, boxes=boxes, lines=[explanation.sentence], view=title)
-    ]
-    if scene.parts and scene.outlined is not None:
-        pixels, frame = overlay.veiled(scene, scene.outlined, shown=False, frame=figures[0].frame)
-        after = f"With the outlined parts hidden: {wording.confidences(scene, scene.parts.after)}"
-        figures.append(Figure(title=after, view=title, pixels=pixels, frame=frame, boxes=boxes))
-    return figures

@@ -15,29 +15,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from detexplain.io.archive import Json
-from detexplain.io.files import digest, encodable, write_text
+from detexplain.io.files import encodable, write_text
 from detexplain.report.embedding import embedded_cards, index_data
 from detexplain.report.gallery import Gallery
 from detexplain.report.sections import DATA, FINDINGS, Cell, Heading, Section
 from detexplain.report.terms import terms_in
-from detexplain.report.ticks import read_ticks
+from detexplain.report.ticks import read_ticks, tick_key
 
 MAX_ROWS = 150  # the most rows of one table on the page; the summary has them all
 # Each JavaScript module comes after the modules that it imports.
-_MODULES = [
-    "dom",
-    "source",
-    "address",
-    "picture",
-    "stage",
-    "ticks",
-    "track",
-    "viewer",
-    "filters",
-    "gallery",
-]
-_MODULES += ["strips", "tabs"]
-_LIVE_MODULES = ["live/jobs", "live/paint", "live/bench", "live/images"]
+_MODULES = ["dom", "source", "address", "picture", "stage", "ticks", "track", "viewer", "filters"]
+_MODULES += ["gallery", "strips", "tabs"]
+_LIVE_MODULES = ["live/jobs", "live/paint", "live/bench", "live/actions", "live/images"]
 
 
 @dataclass(frozen=True)
@@ -69,14 +58,11 @@ class Page:
         """
         is_live = "live" in data
         script = _script(is_live)
-        # The browser stores ticks under this name, which stays the same when the page is rewritten.
-        data |= {
-            "name": digest(ascii(self.folder.resolve()))[:16],
-            "ticks": read_ticks(self.folder),
-        }
+        rows = {tick_key(row): row for row in self.gallery.rows}
+        data |= {"ticks": read_ticks(self.folder), "rows": rows}
         text = json.dumps(data | index_data(self.gallery), allow_nan=False, separators=(",", ":"))
         tabs = [FINDINGS]
-        if self.gallery.entries:
+        if self.gallery.entries or is_live:
             tabs.append("Boxes")
         if is_live:
             tabs.append("Images")
@@ -88,7 +74,7 @@ class Page:
                 heading=self.heading,
                 sections=self.sections,
                 tabs=list(dict.fromkeys(tabs)),
-                has_boxes=bool(self.gallery.entries),
+                distrusted=any(f.severity == "stop" for f in self.sections[0].findings),
                 live=data.get("live"),
                 embedded=partial(_embedded, self.folder),
                 style="".join(map(_asset, ("page.css", "viewer.css"))),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Generic
 
@@ -18,6 +18,7 @@ from detexplain.runs.manifest import Conflicts, Manifest
 from detexplain.runs.record import FORMAT_VERSION, P, Record, read_record, write_record
 
 _LOCK = ".lock"
+_REPORT_LOCK = ".report.lock"
 # A record in an earlier format is never rewritten. Its extended form goes in this subfolder, which
 # is read first.
 _EXTENDED = "extended"
@@ -60,9 +61,10 @@ class RunFolder(Generic[P]):
             content = self.joined(wanted, conflicts).model_dump()
             write_text(self._manifest, json.dumps(content, indent=1))
             self._joined_as = wanted
-            # Every write holds the lock, so any such file was left by a process that died.
-            for leftover in self.path.glob("**/.*.partial"):
-                leftover.unlink()
+            # Every write holds one of the locks, so any such file was left by a process that died.
+            with suppress(Timeout), FileLock(self.path / _REPORT_LOCK, timeout=0):
+                for leftover in self.path.glob("**/.*.partial"):
+                    leftover.unlink()
 
     def store_detail(self, name: str, value: Json | list[str]) -> None:
         """Store in the manifest a result that spans many images, and so fits in no record."""
@@ -79,18 +81,24 @@ class RunFolder(Generic[P]):
                 content["details"].pop(name, None)
             write_text(self._manifest, json.dumps(content, indent=1))
 
-    @contextmanager
-    def locked(self, seconds: float = -1) -> Iterator[None]:
-        """Hold the folder's lock, waiting up to `seconds` for it, or forever if that is negative.
+    def locked(self) -> AbstractContextManager[None]:
+        """Hold the lock under which the manifest and the records change."""
+        return self._holding(_LOCK)
 
-        The operating system frees the lock when its process dies, so the lock is never stale.
+    def reporting(self) -> AbstractContextManager[None]:
+        """Hold the lock under which the summary and the report are written.
+
+        It is a lock of its own, so that a live page can store results while its report is written.
         """
-        lock = FileLock(self.path / _LOCK)
+        return self._holding(_REPORT_LOCK)
+
+    @contextmanager
+    def _holding(self, name: str) -> Iterator[None]:
+        """Hold a lock. The operating system frees it when its process dies, so none is stale."""
+        lock = FileLock(self.path / name)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(seconds)
-        except Timeout as error:
-            raise InputError(f"Another command is writing to {self.path}.") from error
+            lock.acquire()
         except OSError as error:
             raise InputError(
                 f"Can't write in {self.path}: {error.strerror}. Choose another --out."

@@ -1,5 +1,7 @@
 """Reopens a finished run's model and images, exactly as the run used them."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
 from detexplain.core.frame import size_of
+from detexplain.io.archive import Json
 from detexplain.io.files import like_typed, sha256
 from detexplain.io.images import decode_image
 from detexplain.io.levels import parse_levels
@@ -21,10 +24,20 @@ _AFTER_LOADING = ("nms_iou", "max_detections", "levels")  # these also apply to 
 
 def located(run: Path, manifest: Manifest, typed: str) -> str:
     """Resolve a path from the run's last command so that it works from the current directory."""
-    if not manifest.given.folder or not (run / manifest.given.folder / typed).exists():
+    return typed_in(run, manifest.given.folder, typed)
+
+
+def typed_in(results: Path, folder: str | None, typed: str) -> str:
+    """Resolve a path that was typed in `folder`, which is relative to the folder of results."""
+    if not folder or not (results / folder / typed).exists():
         return typed
-    typed_in = like_typed((run / manifest.given.folder).resolve(), Path(typed))
-    return str(typed_in / typed)
+    return str(like_typed((results / folder).resolve(), Path(typed)) / typed)
+
+
+def with_files_located(options: Json, locate: Callable[[str], str]) -> Json:
+    """Return a model's loading options, with each path resolved by `locate`."""
+    paths = (name for name in _FILE_OPTIONS if isinstance(options.get(name), str))
+    return options | {name: locate(options[name]) for name in paths}
 
 
 def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
@@ -35,7 +48,7 @@ def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
     from detexplain.adapters.load import load_model
 
     source = manifest.given.model
-    options = dict(manifest.given.options)
+    options = with_files_located(manifest.given.options, partial(located, run, manifest))
     if manifest.model.is_predictions:
         raise InputError(f"{run} was made from stored predictions. Diagnose again with --model.")
     if given is None and source is None:
@@ -43,9 +56,6 @@ def open_model(run: Path, manifest: Manifest, given: Any = None) -> Detector:
             f"The model of {run} was a Python object, so it can't be loaded again. Pass it to "
             "dx.view as model=, or to dx.compare as models=(a, b)."
         )
-    for name in _FILE_OPTIONS:
-        if isinstance(options.get(name), str):
-            options[name] = located(run, manifest, options[name])
     if isinstance(given, Detector):
         options = {name: options[name] for name in _AFTER_LOADING if name in options}
     model = load_model(located(run, manifest, source or "") if given is None else given, **options)

@@ -19,10 +19,10 @@ from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.files import PathLike, write_text
 from detexplain.io.tables import write_table
-from detexplain.report.explanations import requested_gallery
 from detexplain.report.gallery import Gallery
 from detexplain.report.page import Page, notebook_html
 from detexplain.report.photos import Photo
+from detexplain.report.requested import with_requested
 from detexplain.report.sections import Heading, Section, markdown
 from detexplain.runs import reopen
 from detexplain.runs.folder import RunFolder
@@ -77,10 +77,9 @@ class Run(ABC, Generic[P, S]):
         """Return the sections of the HTML report. By default they are the same as `sections`."""
         return self.sections()
 
-    def page(self, *, live: bool = False) -> Page:
-        """Build the report. Only a `live` page includes the photos that a user uploaded."""
-        gallery = self.gallery().plus(requested_gallery(self.path, with_dropped_photos=live))
-        return Page(self.path, self.heading(), self.page_sections(), gallery)
+    def page(self) -> Page:
+        """Build the report, without the explanations that were made on its live page."""
+        return Page(self.path, self.heading(), self.page_sections(), self.gallery())
 
     def write_extras(self) -> None:
         """Write any further files that the study produces."""
@@ -165,22 +164,20 @@ class Run(ABC, Generic[P, S]):
         """Return an image's picture for the report, from a record read with maps and pictures."""
         return reopen.photo_of(self.path, self.manifest, record)
 
-    def write(self, *, patience: float = -1) -> Self:
-        """Write the tables, the summary and the report.
-
-        `patience` is how many seconds to wait for the folder's lock. A negative value waits
-        forever.
-        """
+    def write(self) -> Self:
+        """Write the tables, the summary and the report."""
         # The lock ensures that the last of several runs on one folder sums up all of them.
-        with self.folder.locked(patience):
-            write_table(self.boxes, self.path / "boxes")
-            write_text(
-                self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False)
-            )
-            write_text(self.path / "summary.md", markdown(self.sections()))
-            self.write_extras()
-            self.page().write()
+        with self.folder.reporting(), self.folder.locked():
+            self.write_unlocked()
         return self
+
+    def write_unlocked(self) -> None:
+        """Write the tables, the summary and the report. The caller must be `reporting`."""
+        write_table(self.boxes, self.path / "boxes")
+        write_text(self.path / "summary.json", json.dumps(self.summary, indent=1, allow_nan=False))
+        write_text(self.path / "summary.md", markdown(self.sections()))
+        self.write_extras()
+        with_requested(self.page()).write()
 
     @cached_property
     def _summarized(self) -> tuple[S, pa.Table, RunFacts]:

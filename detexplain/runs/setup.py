@@ -166,6 +166,7 @@ class Setup(Generic[P]):
         usual = {"nms_iou": NMS_IOU if model.needs_nms else 1, "max_detections": None}
         levels = list(model.levels) if isinstance(model.levels, tuple) else model.levels
         stored |= {"threshold": self.threshold, "levels": levels} | selection | (resolved or {})
+        labels = self._settings_for_flags().annotations
         return Manifest(
             kind=kind,
             model=ModelInfo(
@@ -186,7 +187,7 @@ class Setup(Generic[P]):
             given=Invocation(
                 model=model.source.model,
                 options=model.source.options,
-                annotations=str(path) if isinstance(path := settings.annotations, Path) else None,
+                annotations=str(labels) if isinstance(labels, Path) else None,
                 images=str(settings.images) if settings.images else None,
                 split=settings.split,
                 out=str(settings.out),

@@ -120,7 +120,7 @@ def agreeing(change: Interval, is_beyond_chance: bool) -> Interval:
     return Interval(change.mean, change.low, min(change.high, 0.0))
 
 
-def wilson(count: float, total: int) -> Interval:
+def wilson(count: int, total: int) -> Interval:
     """Return the share of successes among independent trials, with Wilson's 95% interval."""
     if not total:
         return Interval()

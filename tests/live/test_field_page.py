@@ -26,7 +26,7 @@ def test_find_the_worst_track_step_through_it_explain_a_frame_and_mark_it(visit,
         page.locator("#about").get_by_text("toy.avi, frame 31").wait_for()
         page.wait_for_function("() => stage.querySelector('img').naturalWidth === 200")
         page.locator("#about").get_by_role("button", name="Explain").click()
-        page.locator("#about").get_by_text("“blue”").first.wait_for()
+        page.locator("#views [aria-pressed=true]", has_text="Why blue? (frame 31)").wait_for()
         assert "--frame=31" in shlex.split(page.locator("#about code").inner_text())
         page.get_by_role("button", name="Another class").click()
         page.get_by_label("Its true class").select_option("blue")

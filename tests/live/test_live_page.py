@@ -93,7 +93,12 @@ def test_a_drawn_box_a_cause_and_a_dropped_photo(visit, served, tmp_path):
     page.get_by_role("button", name="Find its cause").click()
     page.locator("#about").get_by_text("too small").wait_for()
     page.locator("#about").get_by_role("button", name="Explain").click()
-    page.locator("#about").get_by_text("does not detect").wait_for()
+    page.locator("#about, #stage").get_by_text("does not detect").wait_for()
+    views = page.locator("#views button").all_inner_texts()
+    assert {"Before and after", "Why blue?"} <= set(views)
+    page.reload()
+    page.locator("#views [aria-pressed=true]", has_text="Why blue?").wait_for()
+    assert page.locator("#views button").all_inner_texts() == views
     page.keyboard.press("ArrowRight")  # to a box of the same title, which has neither
     page.get_by_role("button", name="Find its cause").wait_for()
     assert "too small" not in page.inner_text("#about")
@@ -106,8 +111,10 @@ def test_a_drawn_box_a_cause_and_a_dropped_photo(visit, served, tmp_path):
     page.locator("#versus").select_option("blue")
     page.locator("#explain").click()
     page.locator("#viewer-title", has_text="red, not blue").wait_for()
-    page.locator("#close").click()
-    page.locator("#leave").click()
+    for close in ("#close", "#leave", "#close"):  # the result, the photo, and the first box
+        page.locator(close).click()
+    page.locator("select[name=show]").select_option("explained on request")
+    page.wait_for_function("() => tiles.children.length === 2")
     Image.fromarray(blobs.scene(((50, 50, 120, 120), "blue"))).save(tmp_path / "<b>new.png")
     open_tab(page, "Images").locator("#file").set_input_files(tmp_path / "<b>new.png")
     page.locator("#easel .tag", has_text="blue").wait_for()

@@ -18,6 +18,7 @@ import detexplain as dx
 from detexplain.live import routes
 from detexplain.live.server import serve
 from detexplain.live.what_if import UserEdit, WhatIf
+from detexplain.report.gallery import box_name
 from tests import toys
 from tests.report.pages import page_data
 from tests.studies.diagnose import blobs
@@ -72,7 +73,7 @@ def test_only_its_own_page_with_its_token_is_answered(client):
         {"Origin": "http://example.test"},
         {"Origin": "null"},
     ):
-        assert client.send("/tick", "{}", headers)[0] == 403
+        assert client.send("/ticks", "{}", headers)[0] == 403
 
 
 def test_no_file_outside_the_run_is_read_or_written(client, run, tmp_path):
@@ -134,10 +135,11 @@ def test_it_answers_during_a_map_which_can_be_cancelled(run):
 def test_a_cause_and_a_tick_are_kept_in_the_run(run):
     with serve(run.path, blobs.detector(least=20)) as address:
         client = Client(address)
-        status = client.finish(client.ask("/cause", image=first_image(run), error="truth-1")["job"])
-        assert "too small" in " ".join(status["result"]["card"]["lines"])
-        client.ask("/tick", key="a", row={"file": "0.png"})
-    assert page_data(run.path)["ticks"] == {"a": {"file": "0.png"}}
+        card = box_name(run.images[0], "missed", "blue", (120, 100, 130, 110))
+        job = client.ask("/cause", image=first_image(run), error="truth-1", card=card)["job"]
+        assert "too small" in " ".join(client.finish(job)["result"]["card"]["lines"])
+        assert client.ask("/ticks", key="a", ticked=True)["ticks"]["a"]["ticked"]
+    assert list(page_data(run.path)["ticks"]) == ["a"]
     assert ["evidence", "confirmed cause"] in page_data(run.path)["tags"]
     data = {"images": run.path.parent / "images", "annotations": run.manifest.given.annotations}
     again = dx.diagnose(
@@ -176,18 +178,47 @@ def test_a_missing_image_and_a_model_that_raises_get_a_message(run):
         assert client.send(f"/photo?image={first_image(run)}")[0] == 200  # the run's own copy
 
 
-def test_a_run_that_is_being_written_loses_nothing(run, monkeypatch):
-    monkeypatch.setattr("detexplain.live.session._PATIENCE", 0.1)
+def test_no_job_waits_for_the_report_and_nothing_is_lost(run):
     (run.path / "summary.json").unlink()
     with serve(run.path, blobs.detector(least=20)) as address:
-        client = Client(address)
+        client, image = Client(address), first_image(run)
         assert b"still being written" in client.send("/")[1]
-        with run.folder.locked():
-            job = client.ask("/explain", image=first_image(run), box=BOX, label="red")["job"]
-            status = client.finish(job)
-        assert status["result"]
-        assert "Another command is writing" in status["failure"]
+        card = box_name(run.images[0], "missed", "blue", (120, 100, 130, 110))
+        with run.folder.reporting():  # as a write of the report does, however long it takes
+            jobs = [
+                client.ask("/explain", image=image, box=BOX, label="red"),
+                client.ask("/cause", image=image, error="truth-1", card=card),
+            ]
+            assert [client.finish(job["job"])["failure"] for job in jobs] == [None, None]
     assert ["show", "explained on request"] in page_data(run.path)["tags"]
+    assert ["evidence", "confirmed cause"] in page_data(run.path)["tags"]
+
+
+@pytest.mark.filterwarnings("ignore:subprocess .* is still running")
+def test_after_ctrl_c_the_report_is_written_without_the_server(run):
+    def interrupted():
+        with serve(run.path, blobs.detector(least=20)) as address:
+            Client(address).ask("/ticks", key="a", ticked=True)
+            raise KeyboardInterrupt
+
+    with run.folder.reporting():
+        with pytest.warns(dx.Notice, match="in a few seconds"), pytest.raises(KeyboardInterrupt):
+            interrupted()
+        assert page_data(run.path)["ticks"] == {}
+    deadline = time.monotonic() + 120
+    while not page_data(run.path)["ticks"] and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert list(page_data(run.path)["ticks"]) == ["a"]
+
+
+def test_a_report_that_cannot_be_written_is_reported(run):
+    (run.path / "report.html").unlink()
+    (run.path / "report.html").mkdir()
+    with (
+        pytest.warns(dx.Notice, match="lacks the newest results. Can't write"),
+        serve(run.path, blobs.detector(least=20)) as address,
+    ):
+        Client(address).ask("/ticks", key="a", ticked=True)
 
 
 def test_a_busy_port_and_a_folder_with_no_run_are_one_message_each(cli, run, tmp_path):
@@ -230,10 +261,13 @@ def test_two_servers_on_one_run_lose_no_tick(run):
         clients = Client(first), Client(second)
 
         def tick(number):
-            return clients[number % 2].ask("/tick", key=str(number), row={"rank": number})
+            return (
+                str(number)
+                in clients[number % 2].ask("/ticks", key=str(number), ticked=True)["ticks"]
+            )
 
         with ThreadPoolExecutor(6) as pool:
-            assert list(pool.map(tick, range(60))) == [{}] * 60
+            assert all(pool.map(tick, range(60)))
     assert len(page_data(run.path)["ticks"]) == 60
 
 

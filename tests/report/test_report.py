@@ -12,6 +12,7 @@ from PIL import Image
 
 import detexplain as dx
 from detexplain.report import commands, embedding
+from detexplain.report.requested import write_explanations_report
 from tests import toys
 from tests.report.browsers import BROKEN_TEXT, open_tab
 from tests.report.pages import page_data
@@ -133,6 +134,7 @@ def test_filters_survive_back_and_reload(visit, diagnosis):
     page.locator("#next").click()
     page.locator("#close").click()
     page.wait_for_function("() => !location.hash.includes('box=')")
+    expect(5, "false alarm")
     page.go_back()  # undoes the filter, and opens no box again
     expect(30, "")
     assert page.locator("dialog[open]").count() == 0
@@ -347,3 +349,56 @@ def test_even_noise_fits_its_share_of_the_page():
         < 28_000 * 4 / 3 + 30
         < len(embedding.encode(noise, 640, 10**6))
     )
+
+
+def test_ticks_agree_between_tabs_and_survive_a_renamed_folder(visit, diagnosis, tmp_path):
+    def review(folder):
+        page = open_tab(visit(folder), "Boxes")
+        page.locator("select[name=show]").select_option("labels to review")
+        return page
+
+    first, second = review(diagnosis), review(diagnosis)
+    first.locator("#tiles input").nth(0).check()
+    second.locator("#ticked", has_text="1").wait_for()
+    second.locator("#tiles input").nth(1).check()
+    second.locator("#tiles input").nth(0).uncheck()
+    renamed = dx.load_run(shutil.copytree(diagnosis, tmp_path / "renamed")).write().path
+    for page in (first, review(renamed)):
+        page.wait_for_function("() => !tiles.querySelector('input').checked")
+        assert page.locator("#tiles input").nth(1).is_checked()
+        assert page.inner_text("#ticked") == "1"
+
+
+def test_each_map_of_a_diagnosis_has_a_command_that_makes_it_again(
+    cli, data, annotations, tmp_path
+):
+    options = {"images": data / "coco/val2017", "annotations": annotations, "limit": 12, "seed": 2}
+    options |= {"size": 160, "explain": 5, "budget": 60, "trials": "none", "workers": 1}
+    run = dx.diagnose(data / "models/yolo-fastest-1.1", out=tmp_path / "run", **options)
+    stored = [
+        explanation.heat
+        for case in run.cases
+        for maps in run.explanations(case["image"]).values()
+        for explanation in maps
+    ]
+    cards = page_data(run.path)["cards"].values()
+    printed = {f["command"] for card in cards for f in card.get("figures", ()) if f["command"]}
+    assert len(printed) == len(run.cases)
+    assert any("--versus" in command for command in printed)
+    assert any(command.count("--box") == 2 for command in printed)
+    for command in printed:
+        for result in json.loads(
+            cli(*shlex.split(command)[1:], "--out", tmp_path / "again", "--json")[1]
+        ):
+            heat = dx.load_explanation(result["explanation"]).heat
+            assert any(np.array_equal(heat, other) for other in stored), command
+
+
+def test_hidden_surroundings_are_grey_in_the_whole_photo(toy, tmp_path):
+    image = toys.squares((1, 1, "red"))
+    dx.explain(toy, image, top=1)[0].save(tmp_path / "a.npz")
+    [card] = page_data(write_explanations_report(tmp_path).parent)["cards"].values()
+    [figure] = [f for f in card["figures"] if f["title"] == "Surroundings hidden"]
+    backdrop = np.asarray(Image.open(urlopen(figure["backdrop"])))
+    assert np.abs(backdrop[-20:, -20:] - 128.0).max() < 4
+    assert np.abs(image[-20:, -20:] - 128.0).max() > 40

@@ -94,7 +94,8 @@ class Backgrounds:
             return _without_alarms(records, photos)
         alarms.sort(key=lambda pair: -pair[1].detections.confidence[0])
         # Near-duplicates count once in the interval, as the frames of one video should.
-        share = wilson(len(alarms) / len(records) * _scenes(records), _scenes(records))
+        scenes = _scenes(records)
+        share = wilson(max(round(len(alarms) / len(records) * scenes), 1), scenes)
         severity: Severity = "note"
         if (share.low or 0) >= _NOTABLE:
             severity = "stop" if (share.low or 0) >= _GRAVE else "warn"
@@ -119,7 +120,7 @@ class Backgrounds:
             repair=AddBackgrounds(),
             classes=[name for name, _ in names.most_common()],
             figures={
-                "share": share.mean,
+                "share": len(alarms) / len(records),
                 "low": share.low,
                 "high": share.high,
                 "alarms": len(alarms),

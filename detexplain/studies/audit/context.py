@@ -24,7 +24,7 @@ from detexplain.runs.record import Record, with_groups
 from detexplain.runs.setup import Setup
 from detexplain.runs.trials import TrialRunner
 from detexplain.studies.audit.subjects import Asked, Subject, subjects_of
-from detexplain.viz.outlines import PREDICTED, REGION
+from detexplain.viz.outlines import PREDICTED, REGION, TRUE
 
 
 class AuditContext:
@@ -122,10 +122,15 @@ class AuditContext:
         picture = edited(picture, trial.edits)
         own, *others = (in_pixels(box, size_of(picture)) for box in boxes)
         outlines = [(box, REGION) for box in others]
-        outlines += [] if self.model.is_classifier else [(own, PREDICTED)]
+        key = ["cue"] if others else []
+        if not self.model.is_classifier:
+            is_labelled = self.records[image].truth is not None
+            outlines.append((own, TRUE if is_labelled else PREDICTED))
+            key.append("true" if is_labelled else "predicted")
         winner = outcome.winner
         said = f"{winner} {outcome.confidence(winner):.2f}" if winner else "not found"
-        return self.evidence.save(picture, f"{caption}: {said}", self.records[image].file, outlines)
+        file = self.records[image].file
+        return replace(self.evidence.save(picture, f"{caption}: {said}", file, outlines), key=key)
 
     def _picture(self, image: ImageId) -> np.ndarray:
         """Decode an image at the size at which it is edited."""

@@ -8,7 +8,7 @@ import numpy as np
 from detexplain.core.detections import Target
 from detexplain.data.dataset import ImageId
 from detexplain.findings.finding import Finding
-from detexplain.report.gallery import Card, Gallery, GalleryEntry, LiveTarget
+from detexplain.report.gallery import Card, Gallery, GalleryEntry, LiveTarget, box_name
 from detexplain.report.photos import Photo
 from detexplain.runs.record import Payload
 from detexplain.runs.run import Run
@@ -28,7 +28,9 @@ def missed_gallery(run: Run[Payload, Any], findings: Sequence[Finding]) -> Galle
                 box = image.truth[index]
                 if box.label in weak:
                     tags = *HARDLY_FOUND.items(), ("true class", box.label)
-                    entries.append(GalleryEntry(record.image, Target(box.xyxy, box.label), tags))
+                    name = box_name(record.image, "missed", box.label, box.xyxy)
+                    target = Target(box.xyxy, box.label)
+                    entries.append(GalleryEntry(record.image, target, tags, name=name))
 
     def open_image(image: ImageId) -> tuple[Photo, Callable[[Target], Card]]:
         record = run.folder.read(image, pictures=True)

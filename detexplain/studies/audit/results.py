@@ -9,6 +9,7 @@ from detexplain.core.errors import InputError
 from detexplain.data.account import counted
 from detexplain.data.dataset import Sample
 from detexplain.data.sources import ImageFile
+from detexplain.data_checks.pair_gallery import pair_gallery
 from detexplain.evaluation.overview import Overview
 from detexplain.findings.finding import Finding, is_as_grave
 from detexplain.io.archive import Json
@@ -78,7 +79,8 @@ class Audit(Run[Payload, AuditSummary]):
         return [first, *details, *closing_sections(self.facts)]
 
     def gallery(self) -> Gallery:
-        return missed_gallery(self, self.results.findings)
+        findings = self.results.findings
+        return missed_gallery(self, findings).plus(pair_gallery(self, findings))
 
     def unchanged_file(self, record: Record[Payload]) -> Path | None:
         """Return the path of a record's image, or None if the file is gone or has changed."""

@@ -72,7 +72,8 @@ class FindingsPlan:
                 settings=command_flags(settings),
             ),
             settings={"threshold": b.manifest.threshold, "threshold_a": a.manifest.threshold},
-            details={"names": names, "of": a.manifest.kind, DETAIL: {}, "notes": []},
+            details={"names": names, "of": a.manifest.kind, DETAIL: {}, "notes": []}
+            | {"runs": [working_folder(settings.out, run.path) for run in (a, b)]},
         )
         # The folder holds no record, so `joined` alone would let other models take it over.
         stored = self._folder.stored_manifest()

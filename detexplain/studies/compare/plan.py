@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from detexplain.core.boxes import as_typed
 from detexplain.core.errors import notify
 from detexplain.methods.explain import explain
 from detexplain.probe.tally import counting_passes
@@ -129,7 +130,7 @@ class ComparePlan:
                 maps += explain(
                     model,
                     pixels,
-                    box=change.xyxy,
+                    box=as_typed(change.xyxy),
                     label=change.label,
                     threshold=run.manifest.threshold,
                     progress=progress and None,

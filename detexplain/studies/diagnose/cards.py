@@ -9,17 +9,20 @@ from detexplain.core.detections import Target
 from detexplain.data.dataset import TrueBox
 from detexplain.evaluation.errors import BACKGROUND_IOU, Error
 from detexplain.evaluation.matching import ScoredImage
+from detexplain.explanation.explanation import Explanation
 from detexplain.io.archive import Json
 from detexplain.io.packing import unpack_photo
 from detexplain.report.commands import box_flag
-from detexplain.report.gallery import Card, Drawn, Figure, LiveTarget, map_figure, parts_figures
+from detexplain.report.figures import map_figure, parts_figures
+from detexplain.report.gallery import Card, Drawn, Figure, LiveTarget
 from detexplain.report.sections import Section
 from detexplain.runs.commands import explain_box_command
 from detexplain.runs.manifest import Manifest
-from detexplain.runs.record import Record
+from detexplain.runs.record import FORMAT_VERSION, Record
 from detexplain.studies.diagnose.case_wording import described, outcome
 from detexplain.studies.diagnose.labels import ReviewedLabel
 from detexplain.studies.diagnose.payload import Case, DiagnosisPayload
+from detexplain.studies.diagnose.questions import map_options, why_not_options
 
 Stored = Record[DiagnosisPayload]
 _PAIR = "Before and after"
@@ -36,16 +39,17 @@ def error_card(error: Error, record: Stored, manifest: Manifest) -> Card:
     if other := _other_box(error, record.scored(manifest.model.labels), manifest.threshold):
         boxes.append(other)
     case = record.payload.cases.get(error.key)
+    target = _asked_about(manifest, error.predicted, error.truth)
     return Card(
         title=title,
         file=record.file,
         boxes=boxes,
         lines=[*lines, outcome(case)] if case else lines,
         warnings=case.warnings if case else (),
-        figures=list(_figures(error, case, record, boxes)) if case else (),
+        figures=list(_figures(error, case, record, manifest, boxes)) if case else (),
         evidence=_evidence(case) if case else None,
-        command=_command(record, manifest, error.predicted, error.truth),
-        subject=LiveTarget(record.image, error.targets[0], None if case else error.key),
+        command=None if case else _command(record, manifest, target),  # each map has its own
+        subject=LiveTarget(record.image, target, None if case else error.key),
     )
 
 
@@ -72,7 +76,9 @@ def _other_box(error: Error, image: ScoredImage, threshold: float) -> Drawn | No
     return None
 
 
-def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> Iterator[Figure]:
+def _figures(
+    error: Error, case: Case, record: Stored, manifest: Manifest, boxes: list[Drawn]
+) -> Iterator[Figure]:
     """Yield the pictures before and after the confirmed fix, if any, and then the maps."""
     if case.remedy:
         after = case.after
@@ -97,10 +103,34 @@ def _figures(error: Error, case: Case, record: Stored, boxes: list[Drawn]) -> It
         )
     for name, explanation in zip(case.maps, record.maps[error.key], strict=True):
         name = case.question if explanation.target.versus else name
+        # A factor's map is drawn from the passes of the true box's map.
+        is_factor = name.startswith("true box: ")
+        command = None if is_factor else _map_command(error, explanation, record, manifest)
         if explanation.hidden.parts_before:
-            yield from parts_figures(f"Map: {name}", explanation, boxes)
+            yield from parts_figures(f"Map: {name}", explanation, boxes, command)
         else:
-            yield map_figure(f"Map: {name}", explanation, signed=True, boxes=boxes)
+            yield map_figure(f"Map: {name}", explanation, signed=True, boxes=boxes, command=command)
+
+
+def _map_command(
+    error: Error, explanation: Explanation, record: Stored, manifest: Manifest
+) -> str | None:
+    """Return the command that makes an error's map again. None makes an earlier release's map."""
+    if len(manifest.releases) > 1 or record.version < FORMAT_VERSION:
+        return None
+    options = map_options(manifest.settings)
+    target = explanation.target
+    flags: Json = {"box": box_flag(target.xyxy), "label": target.label, "seed": explanation.seed}
+    if target.versus:
+        flags |= {"versus": target.versus, "budget": why_not_options(options).budget}
+        return explain_box_command(manifest, record, **flags)
+    if error.kind == "localization" and error.predicted and error.truth:  # both share their masks
+        flags["box"] = [box_flag(box.xyxy) for box in (error.predicted, error.truth)]
+    flags |= (
+        {"budget": "auto", "cap": options.budget} if options.auto else {"budget": options.budget}
+    )
+    flags |= {"grid": options.grid, "fill": explanation.fill, "signed": True}
+    return explain_box_command(manifest, record, **flags)
 
 
 def _evidence(case: Case) -> Section | None:
@@ -125,30 +155,28 @@ def _boxes(predicted: Target | None, truth: TrueBox | None) -> list[Drawn]:
     return boxes
 
 
-def _command(
-    record: Stored, manifest: Manifest, predicted: Target | None, truth: TrueBox | None
-) -> str | None:
+def _asked_about(manifest: Manifest, predicted: Target | None, truth: TrueBox | None) -> Target:
+    """Return the box to explain. For a wrong class, the question is why it is not the true one."""
+    box = predicted or truth
+    assert box is not None
+    has_class_scores = manifest.model.class_term != "one-hot"
+    versus = truth.label if truth and truth.label != box.label and has_class_scores else None
+    return Target(box.xyxy, box.label, versus=versus)
+
+
+def _command(record: Stored, manifest: Manifest, box: Target) -> str | None:
     """Return the command that explains this box, or None for a run on stored predictions."""
     if manifest.model.is_predictions:
         return None
-    box = predicted or truth
-    versus = None
-    assert box is not None
-    if truth and truth.label != box.label and manifest.model.class_term != "one-hot":
-        versus = truth.label
-    return explain_box_command(
-        manifest,
-        record,
-        box=box_flag(box.xyxy),
-        label=box.label,
-        versus=versus,
-    )
+    flags = {"box": box_flag(box.xyxy), "label": box.label, "versus": box.versus}
+    return explain_box_command(manifest, record, **flags)
 
 
 def review_card(suspicion: ReviewedLabel, row: Json, record: Stored, manifest: Manifest) -> Card:
     """Return the card of a label to review. `row` is saved when the user ticks the card."""
     predicted = Target(**suspicion.predicted.model_dump())
     truth = TrueBox(suspicion.truth.xyxy, suspicion.truth.label, False) if suspicion.truth else None
+    target = _asked_about(manifest, predicted, truth)
     boxes = _boxes(predicted, truth)
     for box in () if truth else record.truth or ():
         if iou(np.array([box.xyxy]), np.array([predicted.xyxy]))[0, 0] >= BACKGROUND_IOU:
@@ -158,7 +186,7 @@ def review_card(suspicion: ReviewedLabel, row: Json, record: Stored, manifest: M
         file=record.file,
         boxes=boxes,
         lines=[suspicion.text],
-        command=_command(record, manifest, predicted, truth),
+        command=_command(record, manifest, target),
         row=row,
-        subject=LiveTarget(record.image, predicted),
+        subject=LiveTarget(record.image, target),
     )

@@ -32,15 +32,6 @@ from detexplain.studies.diagnose.payload import (
 from detexplain.studies.diagnose.questions import answer, why_missed
 
 _NAMED_SHARE = 0.15  # another object is named if it holds this share of the map's blame
-# The share of cells that each mask keeps. An error is a close call on the unedited image. With half
-# of the image hidden, both classes collapse, and hiding the cells that such a map blames fixes the
-# error no more often than hiding random cells does.
-_KEEP = 0.85
-
-
-def map_options(options: Options) -> Options:
-    """Return the options for mapping errors, whose masks hide only a little of the image."""
-    return replace(options, keep=_KEEP)
 
 
 def with_only(
@@ -113,7 +104,7 @@ class CaseJob:
         options = replace(self.options, seed=image_seed(self.options.seed, error.image.id))
         detections = image.detect(threshold=self.threshold)
         is_extra = intervention.goal == "remove"
-        answered = answer(image, detections, error, options, self.fill, is_extra)
+        answered = answer(image, error, options, self.fill, self.threshold, is_extra)
         maps = list(answered.maps.values())
         partition = Partition(np.asarray(maps[0].partition))
         blame = np.maximum(answered.blame_sign * maps[0].heat, 0)

@@ -8,7 +8,7 @@ from detexplain.core.boxes import area
 from detexplain.data.dataset import ImageId
 from detexplain.evaluation.errors import Error
 from detexplain.io.archive import Json
-from detexplain.report.gallery import EVIDENCE, Card, Gallery, GalleryEntry, Tag
+from detexplain.report.gallery import EVIDENCE, Card, Gallery, GalleryEntry, Tag, box_name
 from detexplain.report.photos import Photo
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
@@ -43,15 +43,16 @@ def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
         tags = [*REVIEW.items(), ("suspicion", suspicion.kind)]
         tags += [("called", suspicion.predicted.label)]
         tags += [("true class", suspicion.truth.label)] if suspicion.truth else []
+        name = box_name(suspicion.image, suspicion.kind, xyxy=suspicion.predicted.xyxy)
+        key = suspicion, row
         entries.append(
-            GalleryEntry(suspicion.image, (suspicion, row), tuple(tags), 0, row["confidence"])
+            GalleryEntry(suspicion.image, key, tuple(tags), 0, row["confidence"], name=name)
         )
-    explained = {case.image for case in summary.cases}
 
     def open_image(
         image: ImageId,
     ) -> tuple[Photo, Callable[[Error | tuple[ReviewedLabel, Json]], Card]]:
-        record = run.folder.read(image, maps=image in explained, pictures=True)
+        record = run.folder.read(image, maps=True, pictures=True)
         assert record is not None
 
         def card(key: Error | tuple[ReviewedLabel, Json]) -> Card:
@@ -61,7 +62,7 @@ def diagnosis_gallery(run: Run[DiagnosisPayload, DiagnosisSummary]) -> Gallery:
 
         return run.photo(record), card
 
-    return Gallery(entries, open_image, start=ERRORS)
+    return Gallery(entries, open_image, start=ERRORS, rows=rows)
 
 
 def _most_telling(entry: GalleryEntry) -> tuple[bool, bool, float]:
@@ -111,4 +112,5 @@ def _entries(
             tags.append((EVIDENCE, "confirmed cause" if case.remedy else "map"))
             figures = len(case.maps) + bool(case.remedy)
         confidence = error.predicted.confidence if error.predicted else None
-        yield GalleryEntry(record.image, error, tuple(tags), figures, confidence)
+        name = box_name(record.image, error.kind, error.targets[0].label, error.targets[0].xyxy)
+        yield GalleryEntry(record.image, error, tuple(tags), figures, confidence, name=name)

@@ -30,7 +30,7 @@ from detexplain.runs.setup import Setup
 from detexplain.runs.summary import SUMMARY_VERSION
 from detexplain.runs.trials import TrialsFailed, trial_runner
 from detexplain.studies.diagnose import group_causes
-from detexplain.studies.diagnose.cases import CaseJob, map_options, with_only
+from detexplain.studies.diagnose.cases import CaseJob, with_only
 from detexplain.studies.diagnose.choice import Choice, Place, choose
 from detexplain.studies.diagnose.estimate import Workload
 from detexplain.studies.diagnose.gains import LOOKS, is_losing, measure_gains, to_join
@@ -64,7 +64,7 @@ class DiagnosisPlan:
             seed=settings.seed,
         )
         self._settings = settings
-        self._options = map_options(options)
+        self._options = options
         self._setup = setup = Setup(
             settings, DiagnosisPayload, settings.truth, settings.predictions
         )

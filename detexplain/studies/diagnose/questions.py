@@ -1,19 +1,22 @@
 """Choosing the question that fits each type of error, and answering it with signed maps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from detexplain.core.boxes import iou
+from detexplain.core.boxes import as_typed, iou
 from detexplain.core.detections import Detections, Target
 from detexplain.evaluation.errors import Error
 from detexplain.evaluation.matching import AP_THRESHOLD
 from detexplain.explanation.explanation import Explanation
-from detexplain.methods.explain import explain_targets
+from detexplain.methods.explain import explain_signed, explain_targets
 from detexplain.methods.focus import signed_map
 from detexplain.methods.options import Options
 from detexplain.methods.parts.method import PARTS
 from detexplain.methods.resolve import resolve_options
+from detexplain.methods.signed import SIGNED_METHOD
 from detexplain.probe.image import ModelImage
 from detexplain.probe.probe import Probe
 from detexplain.probe.score import FACTORS
@@ -33,32 +36,30 @@ class Answer:
 
 def answer(
     image: ModelImage,
-    detections: Detections,
     error: Error,
     options: Options,
     fill: str,
+    threshold: float,
     extra: bool,
 ) -> Answer:
     """Return the question that fits an error, with the signed maps that answer it.
 
-    `extra` says that the wrong box comes in addition to a right one, and not in its place.
+    `extra` says that the wrong box comes in addition to a right one, and not in its place. The
+    boxes are rounded as in a command, so that the command on the error's card gives the same map.
     """
 
     def explained(*targets: Target) -> list[Explanation]:
-        maps = explain_targets(image, list(targets), options, fill, progress=False)[0]
-        return [signed_map(explanation) for explanation in maps]
+        return explain_signed(
+            image, list(targets), options, fill, progress=False, threshold=threshold
+        )[0]
 
-    predicted = error.predicted and _as_detected(error.predicted, detections)
-    true = error.truth and Target(error.truth.xyxy, error.truth.label)
-    if (
-        predicted
-        and true
-        and error.kind in ("class", "both")
-        and image.model.class_term != "one-hot"
-    ):
+    predicted = error.predicted and Target(as_typed(error.predicted.xyxy), error.predicted.label)
+    true = error.truth and Target(as_typed(error.truth.xyxy), error.truth.label)
+    has_class_scores = image.model.class_term != "one-hot"
+    if predicted and true and error.kind in ("class", "both") and has_class_scores:
         target = replace(predicted, versus=true.label)
         [signed], _ = explain_targets(
-            image, [target], why_not_options(options), None, progress=False
+            image, [target], why_not_options(options), None, progress=False, threshold=threshold
         )
         title = f"{predicted.label} (red) against {true.label} (blue)"
         return Answer(f"Why {predicted.label} and not {true.label}?", {title: signed}, 1)
@@ -76,6 +77,18 @@ def answer(
     [signed] = explained(true)
     return Answer(
         f"What holds this {true.label} down?", {"true box": signed} | _factor_maps(signed), -1
+    )
+
+
+def map_options(settings: Mapping[str, Any]) -> Options:
+    """Return the options of a diagnosis's signed maps, from its stored settings."""
+    is_auto = settings.get("auto")
+    return resolve_options(
+        SIGNED_METHOD,
+        budget="auto" if is_auto else settings.get("budget"),
+        cap=settings["budget"] if is_auto else None,
+        grid=settings.get("grid"),
+        seed=settings.get("seed", 0),
     )
 
 
@@ -109,14 +122,3 @@ def _factor_maps(explanation: Explanation) -> dict[str, Explanation]:
         f"true box: {name}": signed_map(explanation, factor)
         for factor, name in _FACTOR_NAMES.items()
     }
-
-
-def _as_detected(target: Target, detections: Detections) -> Target:
-    """Return the fresh detection that matches a stored one, or the stored one if none does.
-
-    The fresh detection has its vector of class scores, which records do not keep.
-    """
-    overlaps = iou(np.array([target.xyxy]), detections.xyxy)[0] * [
-        name == target.label for name in detections.labels
-    ]
-    return detections[int(overlaps.argmax())] if overlaps.max(initial=0) > 0.99 else target

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from detexplain.data_checks.pair_gallery import pair_gallery
 from detexplain.evaluation.overview import Overview
 from detexplain.io.archive import Json
 from detexplain.io.files import atomic_write
@@ -60,7 +61,7 @@ class Diagnosis(Run[DiagnosisPayload, DiagnosisSummary]):
         return [first, *(section for section in more if not section.is_empty), *rest]
 
     def gallery(self) -> Gallery:
-        return diagnosis_gallery(self)
+        return diagnosis_gallery(self).plus(pair_gallery(self, self.results.findings))
 
     def ticked_rows(self) -> list[Json]:
         """Return the labels to review that are ticked. One that has been fixed since is not."""

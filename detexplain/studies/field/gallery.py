@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from detexplain.data.dataset import ImageId
 from detexplain.explanation.explanation import Explanation
 from detexplain.io.packing import unpack_photo
 from detexplain.report.commands import box_flag, explain_command
+from detexplain.report.figures import parts_figures
 from detexplain.report.gallery import (
     EVIDENCE,
     Card,
@@ -21,13 +23,13 @@ from detexplain.report.gallery import (
     GalleryEntry,
     LiveTarget,
     Timeline,
-    parts_figures,
+    box_name,
 )
 from detexplain.report.photos import Photo, crop_frame
 from detexplain.runs.run import Run
 from detexplain.studies.field.findings import TROUBLE, troubles_of
 from detexplain.studies.field.footage import Footage, telling_frames
-from detexplain.studies.field.marks import SAMPLE, TrackMark, in_random_order
+from detexplain.studies.field.marks import SAMPLE, in_random_order, read_marks
 from detexplain.studies.field.payload import FieldPayload, FrameAt, clock, picture_name
 from detexplain.studies.field.pictures import kept_picture
 from detexplain.studies.field.tracks import Track
@@ -43,14 +45,14 @@ _STORY_SIDE = 280
 class TrackGallery:
     """Builds the cards of a field run's tracks."""
 
-    def __init__(
-        self, run: Run[FieldPayload, Any], footage: Footage, marks: Mapping[str, TrackMark]
-    ) -> None:
-        self._run, self._footage, self._marks = run, footage, marks
+    def __init__(self, run: Run[FieldPayload, Any], footage: Footage) -> None:
+        self._run = run
+        self._footage = footage
 
     def gallery(self) -> Gallery:
         """Return the worst tracks first. Each one's source is its best frame."""
-        footage, entries = self._footage, []
+        footage = self._footage
+        entries = []
         sample = {
             t: rank for rank, t in enumerate(in_random_order(footage.tracks, footage.seed)[:SAMPLE])
         }
@@ -83,6 +85,7 @@ class TrackGallery:
                     figures,
                     track.confidences[track.best],
                     sample.get(track),
+                    name=box_name(track.key, "track"),
                 )
             )
         return Gallery(entries, self._open)
@@ -108,17 +111,18 @@ class TrackGallery:
             for one in mapped
             for f in parts_figures(f"Why {box.label} and not {one.target.versus}?", one, boxes)
         ]
+        versus = mapped[0].target.versus if mapped else None
         command = explain_command(
             stretch.path,
             manifest.given.flags,
             frame=best.number if stretch.fps else None,
             box=box_flag(box.xyxy),
             label=box.label,
-            versus=mapped[0].target.versus if mapped else None,
+            versus=versus,
             threshold=manifest.threshold,
             seed=self._footage.seed or None,
         )
-        mark = self._marks.get(track.key)
+        mark = read_marks(self._run.path).get(track.key)  # a live page may just have set it
         troubles = troubles_of(track, self._footage)
         return Card(
             title=f"{track.label} {box.confidence:.2f}"
@@ -128,7 +132,7 @@ class TrackGallery:
             lines=_story(track),
             figures=[*figures, *self._frames(track)],
             command=command,
-            subject=LiveTarget(best.image, box),
+            subject=LiveTarget(best.image, replace(box, versus=versus)),
             track=Timeline(
                 key=track.key,
                 video=stretch.name if stretch.fps else None,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from detexplain.core.boxes import as_typed
 from detexplain.core.errors import InputError, notify
 from detexplain.core.labels import find_label
 from detexplain.data.account import counted
@@ -209,9 +210,9 @@ class FieldPlan:
                 maps = explain(
                     model,
                     pixels,
-                    box=tuple(round(v, 2) for v in box.xyxy),
+                    box=as_typed(box.xyxy),
                     label=box.label,
-                    versus=rival,  # type: ignore[arg-type]
+                    versus=rival,
                     threshold=footage.threshold,
                     seed=footage.seed,
                     progress=False,

@@ -95,8 +95,7 @@ class FieldRun(Run[FieldPayload, FieldSummary]):
         return None
 
     def gallery(self) -> Gallery:
-        marks = read_marks(self.path)
-        return TrackGallery(self, self.footage, marks).gallery()
+        return TrackGallery(self, self.footage).gallery()
 
     def heading(self) -> Heading:
         heading = super().heading()

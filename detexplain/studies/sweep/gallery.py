@@ -8,6 +8,7 @@ import numpy as np
 
 from detexplain.data.dataset import ImageId
 from detexplain.methods.resolve import find_method
+from detexplain.report.figures import map_figure
 from detexplain.report.gallery import (
     Card,
     Drawn,
@@ -15,7 +16,7 @@ from detexplain.report.gallery import (
     Gallery,
     GalleryEntry,
     LiveTarget,
-    map_figure,
+    box_name,
 )
 from detexplain.report.photos import Photo
 from detexplain.runs.commands import explain_box_command
@@ -38,6 +39,7 @@ def sweep_gallery(run: Run[SweepPayload, Any]) -> Gallery:
             (("class", target.label), ("size", size_of_box(target.xyxy))),
             figures=len(record.payload.results),
             confidence=target.confidence,
+            name=box_name(record.image, "box", target.label, target.xyxy),
         )
         for record in run.folder.records()
         for box, target in enumerate(record.payload.targets)

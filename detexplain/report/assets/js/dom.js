@@ -40,10 +40,25 @@ export async function copyCommand({ target }) {
   }
 }
 
-// In the screen that is in front, or else at the top of the page.
+// A message lies over the bottom of the window, so that it is in view wherever the reader is.
 export function showTrouble(text) {
-  const notice = Object.assign(byId("trouble"), { hidden: !text, textContent: text });
-  const screen = document.querySelector("dialog[open] aside");
-  if (screen) screen.prepend(notice);
-  else byId("tabs").after(notice);
+  const notice = byId("trouble");
+  notice.firstElementChild.textContent = text;
+  notice.hidden = !text;
+  if (text) (document.querySelector("dialog[open]") ?? document.body).append(notice);
 }
+
+const STYLE_NAMES = {
+  predicted: "the model's box",
+  true: "label",
+  other: "another box",
+  cue: "the region that was tested",
+};
+
+// Names the colours of the boxes that are drawn within an element.
+export const keyTo = (element) =>
+  Object.entries(STYLE_NAMES)
+    .filter(([style]) => element.querySelector(`.box.${style}`))
+    .map(([style, name]) => make("span", { className: `key ${style}` }, name));
+
+byId("trouble").lastElementChild.onclick = () => showTrouble("");

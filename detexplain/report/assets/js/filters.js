@@ -1,27 +1,26 @@
 // Which boxes match an address, and the controls that offer only what would change that.
-import { go, state } from "./address.js";
+import { go, SCREEN_KEYS, state } from "./address.js";
 import { byId, counted, make } from "./dom.js";
-import { data } from "./source.js";
+import { data, tagNumberOf } from "./source.js";
 
-const tagNumbers = new Map(data.tags.map((tag, number) => [JSON.stringify(tag), number]));
-const tagNames = [...new Set(data.tags.map(([name]) => name))];
+const tagNames = () => [...new Set(data.tags.map(([name]) => name))];
 const CONTROLS = ["least", "most", "order"];
 // These serve links, and are offered only to be undone.
 const FOR_LINKS = ["sample", "result", "found with"];
-if (!tagNames.includes("video")) FOR_LINKS.push("trouble");
+if (!tagNames().includes("video")) FOR_LINKS.push("trouble");
 const selects = new Map();
 
 // The page's own first filters hold until the reader sets one.
 export function filtersOf(address) {
-  const isSet = [...tagNames, ...CONTROLS, "all"].some((name) => address.has(name));
+  const isSet = [...tagNames(), ...CONTROLS, "all"].some((name) => address.has(name));
   return isSet ? address : new URLSearchParams([...Object.entries(data.start), ...address]);
 }
 
 export function matching(filters, without = null) {
   const wanted = [...filters]
     .filter(([name, value]) => value && name !== without)
-    .filter(([name]) => ![...CONTROLS, "tab", "box", "all"].includes(name))
-    .map((tag) => tagNumbers.get(JSON.stringify(tag)));
+    .filter(([name]) => ![...CONTROLS, ...SCREEN_KEYS, "tab", "all"].includes(name))
+    .map(tagNumberOf);
   const [least, most] = [filters.get("least"), filters.get("most")];
   const isInRange = (confidence) =>
     !(least || most) || (confidence !== null && confidence >= +least && confidence <= +(most || 2));
@@ -69,7 +68,7 @@ export function showFilters(filters) {
 export function buildFilters() {
   const set = (name, control) => () =>
     go({ [name]: control.value, tab: "Boxes" }, { from: filtersOf(state()) });
-  for (const name of tagNames) {
+  for (const name of tagNames().filter((name) => !selects.has(name))) {
     const select = make("select", { name });
     select.onchange = set(name, select);
     selects.set(name, select);

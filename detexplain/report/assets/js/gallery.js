@@ -1,13 +1,13 @@
 // The tab of boxes: their count and their tiles.
-import { byId, counted, make } from "./dom.js";
+import { keep, kept, SCREEN_KEYS } from "./address.js";
+import { byId, counted, keyTo, make } from "./dom.js";
 import { buildFilters, matching, showFilters, tagOf } from "./filters.js";
 import { thumbnail } from "./picture.js";
-import { cardsOf, hasCard, live } from "./source.js";
+import { cardsOf, data, hasCard, live } from "./source.js";
 import { countTicks, saveTicked, tickBox } from "./ticks.js";
 import { openBox } from "./viewer.js";
 
 const PAGE = live ? 48 : 120; // tiles are built a page at a time, so that thousands open at once
-const STYLES = { predicted: "the model's box", true: "label", other: "another box" };
 let shown = []; // the numbers of the matching boxes that have a card
 let applied = null; // the filters that the tiles were built for
 let built = 0;
@@ -20,11 +20,11 @@ export function tile(card, number, among, figure) {
   open.onclick = () => openBox(number, among, figure && (figure.view || figure.title));
   const evidence = !figure && tagOf(number, "evidence");
   const badge = evidence && make("span", { className: "badge" }, evidence);
-  return make("div", { className: "tile" }, open, card.row && tickBox(card), badge);
+  return make("div", { className: "tile" }, open, card.tick && tickBox(card), badge);
 }
 
-async function showMore() {
-  const [among, numbers] = [shown, shown.slice(built, built + PAGE)];
+async function showMore(count = PAGE) {
+  const [among, numbers] = [shown, shown.slice(built, built + count)];
   built += numbers.length;
   const left = shown.length - built;
   Object.assign(byId("more"), { hidden: !left, textContent: `Show more (${counted(left)} left)` });
@@ -33,16 +33,12 @@ async function showMore() {
   const tiles = cards.map((card, index) => tile(card, numbers[index], among));
   byId("tiles").append(...tiles);
   byId("review").hidden = !byId("tiles").querySelector("input");
-  const styles = Object.entries(STYLES).filter(([style]) =>
-    byId("tiles").querySelector(`.${style}`),
-  );
-  byId("key").replaceChildren(
-    ...styles.map(([style, name]) => make("span", { className: `key ${style}` }, name)),
-  );
+  byId("key").replaceChildren(...keyTo(byId("tiles")));
   return tiles;
 }
 
 function countText(all, held) {
+  if (!data.entries.length) return "No box is listed yet. Explain one on a photo under Images.";
   if (!all) return "No box matches all of these filters. Clear one to see more.";
   const text = `${counted(all)} ${all === 1 ? "box" : "boxes"}`;
   if (held === all) return `${text}.`;
@@ -50,20 +46,39 @@ function countText(all, held) {
 }
 
 export async function showGallery(filters) {
-  const wanted = JSON.stringify([...filters].filter(([name]) => name !== "box"));
+  const wanted = JSON.stringify([...filters].filter(([name]) => !SCREEN_KEYS.includes(name)));
   if (wanted === applied) return;
   applied = wanted;
   const numbers = matching(filters);
   [shown, built] = [numbers.filter(hasCard), 0];
+  buildFilters();
   showFilters(filters);
   byId("count").textContent = countText(numbers.length, shown.length);
   byId("tiles").replaceChildren();
-  await showMore();
+  await showMore(kept().built);
+}
+
+// A changed entry keeps its tile, so that the tile can take the focus back from the viewer.
+async function showChangedEntry({ detail: number }) {
+  const old = byId("tiles").children[shown.indexOf(number)];
+  if (!old) {
+    applied = null;
+    return;
+  }
+  const [card] = await cardsOf([number]);
+  old.querySelector(".badge")?.remove();
+  old.append(tile(card, number, shown).querySelector(".badge") ?? "");
+  buildFilters();
+  showFilters(new URLSearchParams(JSON.parse(applied ?? "[]")));
 }
 
 if (byId("tiles")) {
-  buildFilters();
   countTicks();
-  byId("more").onclick = async () => (await showMore())[0]?.firstChild.focus();
+  addEventListener("entry", showChangedEntry);
   byId("save").onclick = saveTicked;
+  byId("more").onclick = async () => {
+    const tiles = showMore();
+    keep({ built });
+    (await tiles)[0]?.firstChild.focus();
+  };
 }

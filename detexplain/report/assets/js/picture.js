@@ -54,6 +54,7 @@ export function picture(card, figure = {}, { labelled = false, side } = {}) {
     : [
         [photoOf(card, side), [0, 0, ...card.size]],
         [card.crop, card.frame],
+        [figure.backdrop, [0, 0, ...card.size]],
         [figure.image, figure.frame],
       ];
   const parts = layers

@@ -41,6 +41,11 @@ function follow(element) {
   };
   let last = null;
   element.onwheel = (event) => {
+    // Where there is more to scroll to, the wheel scrolls, and zooms only with Ctrl.
+    const scrolls = [byId("stage"), byId("viewer")].some(
+      (e) => e.scrollHeight > e.clientHeight + 1,
+    );
+    if (scrolls && !event.ctrlKey) return;
     event.preventDefault();
     zoomBy(event.deltaY < 0 ? 1.2 : 1 / 1.2, shareOf(event));
   };
@@ -61,6 +66,7 @@ function follow(element) {
 
 // The boxes with as much again around them, as far as the picture goes.
 function surroundings(boxes, size) {
+  if (!boxes?.length) return [0, 0, ...size];
   const ends = [Math.min, Math.min, Math.max, Math.max];
   const around = ends.map((end, index) => end(...boxes.map(([, , xyxy]) => xyxy[index])));
   const reach = Math.max(0.8 * Math.max(...sidesOf(around)), 0.05 * Math.max(...size));

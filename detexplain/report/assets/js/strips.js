@@ -1,5 +1,6 @@
 // The pictures that prove each finding.
-import { counted, make } from "./dom.js";
+import { openScreen, state, stepScreen } from "./address.js";
+import { counted, keyTo, make } from "./dom.js";
 import { filtersOf, matching } from "./filters.js";
 import { tile } from "./gallery.js";
 import { cardsOf, data, hasCard } from "./source.js";
@@ -11,6 +12,9 @@ async function fillStrip(strip, address, opening = "") {
   const filters = filtersOf(new URLSearchParams(address.slice(1)));
   const all = matching(filters);
   const held = all.filter(hasCard);
+  const link = make("a", { className: "boxes", href: address }, `See all ${counted(all.length)}`);
+  // The finding on near-duplicates has its own pictures of the first pairs.
+  if (strip.parentElement.matches(".finding:has(.pair)")) return strip.append(make("p", {}, link));
   const cards = await cardsOf(held.slice(0, STRIP));
   if (!cards.length) return;
   // One box, or a sweep's first, is shown by its figures.
@@ -19,44 +23,50 @@ async function fillStrip(strip, address, opening = "") {
   const tiles = isOne
     ? figures.slice(0, STRIP).map((figure) => tile(cards[0], held[0], held, figure))
     : cards.map((card, index) => tile(card, held[index], held));
-  const link = make("a", { className: "boxes", href: address }, `See all ${counted(all.length)}`);
   const caption = isOne && opening ? `One box: ${cards[0].title}. ` : opening;
   const group = ["slice", "true class", "class"].map((name) => filters.get(name)).find(Boolean);
   const setting = filters.get("found with");
-  const which = setting ? `Missed now, and found with ${setting}. ` : group && `Shown: ${group}. `;
-  strip.replaceChildren(...tiles, all.length > 1 ? make("p", {}, caption, which, link) : "");
+  const which = setting ? `Found only with ${setting}. ` : group && `Shown: ${group}. `;
+  strip.replaceChildren(...tiles);
+  const words = all.length > 1 && make("span", {}, caption, which, link);
+  strip.append(make("p", { className: "legend" }, words, ...keyTo(strip)));
 }
 
-function showEvidence(buttons, index) {
-  const group = [...buttons[index].parentElement.children];
-  const first = buttons.indexOf(group[0]);
-  const figures = group.map(({ firstChild: image, textContent }) => ({
+// The findings' own pictures, in groups that are shown together, such as a pair of near-duplicates.
+const pictureGroups = [...document.querySelectorAll(".strip.evidence > div:has(button)")];
+
+export async function showAddressedPicture() {
+  const number = +state().get("picture");
+  const group = pictureGroups[number];
+  if (!group) return stepScreen({});
+  const buttons = [...group.children];
+  await Promise.all(buttons.map(({ firstChild: image }) => image.decode()));
+  if (state().get("picture") !== `${number}`) return;
+  const figures = buttons.map(({ firstChild: image, textContent }) => ({
     title: textContent,
     view: "The pictures",
     image: image.src,
     size: [image.naturalWidth, image.naturalHeight],
   }));
-  const claim = buttons[index].closest(".finding, .panel").querySelector(".claim, figcaption");
-  const [previous, next] = [first - 1, first + group.length];
+  const claim = group.closest(".finding, .panel, section").querySelector(".claim, figcaption, p");
+  const files = buttons.map((picture) => picture.dataset.file);
   const card = {
     title: figures.map((figure) => figure.title).join(", and "),
-    file: group.map((picture) => picture.dataset.file).join(" and "),
-    lines: [claim.lastChild.textContent],
+    file: files.join(" and "),
+    files,
+    lines: claim ? [claim.lastChild.textContent] : [],
     figures,
   };
+  const isBeside = (by) => pictureGroups[number + by]?.parentElement === group.parentElement;
   showCard(card, {
-    onStep: (by) =>
-      buttons[by < 0 ? previous : next] && showEvidence(buttons, by < 0 ? previous : next),
-    ends: [!buttons[previous], !buttons[next]],
+    onStep: (by) => isBeside(by) && stepScreen({ picture: number + by }),
+    ends: [!isBeside(-1), !isBeside(1)],
   });
 }
 
 export async function showStrips() {
-  for (const strip of document.querySelectorAll(".strip.evidence")) {
-    const buttons = [...strip.querySelectorAll("button")];
-    for (const [index, picture] of buttons.entries()) {
-      picture.onclick = () => showEvidence(buttons, index);
-    }
+  for (const [number, group] of pictureGroups.entries()) {
+    for (const picture of group.children) picture.onclick = () => openScreen({ picture: number });
   }
   for (const strip of document.querySelectorAll(".strip[data-boxes]")) {
     await fillStrip(strip, strip.dataset.boxes);

@@ -5,7 +5,7 @@ let openTab = null;
 export function showTab(wanted) {
   const tabs = [...document.querySelectorAll(".tab")];
   const shownTab = tabs.find((tab) => tab.dataset.tab === wanted) ?? tabs[0];
-  if (shownTab === openTab) return;
+  if (shownTab === openTab) return shownTab;
   for (const tab of tabs) tab.hidden = tab !== shownTab;
   for (const link of document.querySelectorAll("#tabs a")) {
     link.ariaCurrent = link.dataset.tab === shownTab.dataset.tab ? "page" : null;
@@ -16,4 +16,5 @@ export function showTab(wanted) {
     scrollTo(0, Math.min(scrollY, document.querySelector("body > header").offsetHeight));
   }
   openTab = shownTab;
+  return shownTab;
 }

@@ -47,8 +47,10 @@ function timeChart({ boxes, threshold, shown }) {
 
 // The card of the same track in another frame. In a dropout, it keeps the last box's place.
 export function atFrame(card, frame) {
-  const { video, boxes } = card.track;
-  const [found, label, confidence, xyxy] = boxes.findLast(([number]) => number <= frame);
+  const { video, boxes, shown } = card.track;
+  const last = boxes.findLast(([number]) => number <= frame);
+  if (frame === shown || !last) return card;
+  const [found, label, confidence, xyxy] = last;
   const drawn =
     found === frame ? ["predicted", `${label} ${confidence.toFixed(2)}`] : ["other", "no box"];
   return {
@@ -61,7 +63,9 @@ export function atFrame(card, frame) {
     photo: null,
     crop: null,
     command: null,
-    figures: [],
+    figures: card.figures?.filter(
+      ({ view }) => view.match(/frame ([\d,]*\d)/)?.[1] === counted(frame),
+    ),
   };
 }
 

@@ -1,25 +1,21 @@
 // One box, with its evidence as large as the screen allows.
-import { go, state } from "./address.js";
+import { kept, leaveOnClose, note, openScreen, state, stepScreen } from "./address.js";
 import { button, byId, commandRow, make, paragraphs, showTrouble } from "./dom.js";
-import { cardsOf, data, hasCard } from "./source.js";
+import { cardsOf, data, live, numberOf } from "./source.js";
 import { pan, resetZoom, showFigures, zoomBy } from "./stage.js";
 import { tickBox } from "./ticks.js";
 import { atFrame, trackPanel } from "./track.js";
 
+const NEIGHBOURS = 2000; // how many boxes on either side an entry of the history remembers
 // A live page adds functions that give a card's buttons.
 export const cardActions = [];
-let neighbours = []; // the numbers of the boxes that Previous and Next step through
+// Each kind of screen: its key in the address, its dialog, and the function that shows it.
+export const screens = [];
 let step = () => {};
-let opened = {}; // the card on the screen, and how it was opened
-
-// If it is still the one on the screen.
-export function replaceCard(card, newer) {
-  if (byId("viewer").open && opened.card === card) showCard(newer, { ...opened, view: null });
-}
 
 function viewsOf(card) {
   const views = Map.groupBy(card.figures ?? [], (figure) => figure.view || figure.title);
-  if (card.size) {
+  if (card.size && (card.boxes || !views.size)) {
     if (!views.has("A and B")) views.set("Photo", [{}]);
     views.set("Whole photo", [{ frame: [0, 0, ...card.size] }]);
   }
@@ -40,18 +36,25 @@ function notesOn(figures) {
   });
 }
 
-export function showCard(card, { view, onStep = () => {}, ends = [true, true] } = {}) {
+// `onFrame` shows the same track in another frame.
+export function showCard(card, { onStep = () => {}, onFrame, ends = [true, true] } = {}) {
   const [views, notes] = [viewsOf(card), make("div")];
-  const buttons = [...views].map(([name, figures]) =>
-    button(name, ({ target }) => {
-      for (const other of buttons) other.ariaPressed = other === target;
-      notes.replaceChildren(...notesOn(figures));
-      showFigures(card, figures);
+  const names = [...views.keys()];
+  function showView(index) {
+    for (const [other, choice] of buttons.entries()) choice.ariaPressed = other === index;
+    notes.replaceChildren(...notesOn(views.get(names[index])));
+    showFigures(card, views.get(names[index]));
+  }
+  const buttons = names.map((name, index) =>
+    button(name, () => {
+      note({ view: name });
+      showView(index);
     }),
   );
-  const focused = document.activeElement.id;
+  const { id: focused } = document.activeElement;
+  const wasInside = byId("viewer").contains(document.activeElement);
   showTrouble("");
-  [step, opened] = [onStep, { card, onStep, ends }];
+  step = onStep;
   [byId("previous").ariaDisabled, byId("next").ariaDisabled] = ends;
   byId("viewer-title").textContent = card.title;
   byId("views").replaceChildren(...buttons);
@@ -59,8 +62,8 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
     ...[
       ...paragraphs(card.lines),
       ...paragraphs(card.warnings, "warning"),
-      card.track && trackPanel(card, (frame) => replaceCard(card, atFrame(card, frame))),
-      card.row && make("label", {}, tickBox(card), " This label needs fixing (X)"),
+      card.track && trackPanel(card, onFrame),
+      card.tick && make("label", {}, tickBox(card), " This label needs fixing (X)"),
       make("p", { className: "buttons" }, ...cardActions.flatMap((actions) => actions(card))),
       notes,
       card.evidence && evidenceTable(card.evidence),
@@ -68,38 +71,41 @@ export function showCard(card, { view, onStep = () => {}, ends = [true, true] } 
       make("p", { className: "soft" }, card.file),
     ].filter(Boolean),
   );
-  if (byId("viewer").open) byId(focused)?.focus();
-  else byId("viewer").showModal();
-  buttons[Math.max([...views.keys()].indexOf(view), 0)].click();
+  const first = Math.max(names.indexOf(state().get("view")), 0);
+  if (!byId("viewer").open) byId("viewer").showModal();
+  else if (wasInside) (byId(focused) ?? buttons[first]).focus();
+  showView(first);
 }
 
-let wantedView = null;
-
-// Opening a box is no step of the history, so that Back undoes a filter.
+// `among` are the numbers of the boxes that Previous and Next step through.
 export function openBox(number, among, view = null) {
-  [neighbours, wantedView] = [among, view];
-  go({ box: `${number}-${data.edition}` }, { replace: true });
-}
-
-// In a page that was written again, the number may be another box's.
-export function addressedBox() {
-  const [number, edition] = (state().get("box") ?? "").split("-");
-  return edition === data.edition ? Number(number) : null;
+  const at = among.indexOf(number);
+  const near = among.slice(Math.max(at - NEIGHBOURS, 0), at + NEIGHBOURS);
+  openScreen({ box: data.names[number], view }, { among: near.map((one) => data.names[one]) });
 }
 
 export async function showAddressedBox(shown) {
-  const asked = state().get("box");
-  const number = addressedBox();
-  if (number === null || !hasCard(number)) return byId("viewer").close();
-  const among = neighbours.includes(number) ? neighbours : shown;
+  const name = state().get("box");
+  const number = numberOf(name);
+  if (number === undefined) {
+    stepScreen({});
+    return showTrouble("This page no longer holds the box that its address names.");
+  }
   const [card] = await cardsOf([number]);
-  if (state().get("box") !== asked) return;
-  const beside = (by) => among[among.indexOf(number) + by];
-  showCard(card, {
-    view: wantedView,
-    onStep: (by) => beside(by) !== undefined && openBox(beside(by), among),
-    ends: [beside(-1) === undefined, beside(1) === undefined],
-  });
+  if (state().get("box") !== name) return;
+  const among = kept().among ?? shown.map((other) => data.names[other]);
+  const beside = (by) => among.includes(name) && among[among.indexOf(name) + by];
+  function show(frame) {
+    showCard(frame === null ? card : atFrame(card, +frame), {
+      onStep: (by) => beside(by) && stepScreen({ box: beside(by) }),
+      onFrame: (next) => {
+        note({ frame: next, view: null });
+        show(next);
+      },
+      ends: [!beside(-1), !beside(1)],
+    });
+  }
+  show(card.track && live ? state().get("frame") : null);
 }
 
 function nextView() {
@@ -134,6 +140,4 @@ addEventListener("keydown", (event) => {
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("close").onclick = () => byId("viewer").close();
-byId("viewer").onclose = () => {
-  if (!byId("viewer").open && state().has("box")) go({ box: null }, { replace: true });
-};
+leaveOnClose(byId("viewer"));

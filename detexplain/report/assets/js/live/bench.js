@@ -1,12 +1,14 @@
 // One photo with the model at hand: choose a box, edit the photo, and ask why.
-import { button, byId, make, showTrouble } from "../dom.js";
+import { keep, kept, leaveOnClose, openScreen, state } from "../address.js";
+import { byId, make, showTrouble } from "../dom.js";
 import { sidesOf } from "../picture.js";
-import { ask, keepCard, live } from "../source.js";
-import { addressedBox, cardActions, replaceCard, showCard } from "../viewer.js";
+import { ask, keepEntry, live } from "../source.js";
+import { screens } from "../viewer.js";
 import { runJob } from "./jobs.js";
 import { followPointer, showSeen, unmoved, unmovedBox } from "./paint.js";
 
 const sliders = [...byId("sliders").querySelectorAll("input")];
+const settings = [...byId("bench").querySelectorAll("aside :is(input, select):not(#chosen)")];
 let bench = null; // the photo, its strokes, the boxes on offer and the chosen one
 let tool = "select";
 let isAsking = false;
@@ -15,7 +17,12 @@ let edits = 0; // counts changes, so that a late answer is known to be late
 function question() {
   const amounts = Object.fromEntries(sliders.map((slider) => [slider.name, +slider.value]));
   const change = { ...amounts, strokes: bench.strokes, fill: byId("fill").value };
-  return { image: bench.image, box: bench.chosen?.xyxy ?? null, change };
+  return {
+    model: byId("model").value,
+    image: bench.image,
+    box: bench.chosen?.xyxy ?? null,
+    change,
+  };
 }
 
 function showScores(scores) {
@@ -32,6 +39,12 @@ function showScores(scores) {
   byId("scores").replaceChildren(
     ...(rows.length ? [make("tr", {}, ...header), ...rows] : [make("caption", {}, none)]),
   );
+}
+
+// Stores the work in the history, so that Back, Forward and a reload restore it.
+function keepBench() {
+  const values = settings.map((control) => control.value);
+  if (bench && state().get("photo") === bench.image) keep({ bench: { ...bench, tool, values } });
 }
 
 // One question at a time. Changes that come meanwhile are asked about together.
@@ -51,6 +64,7 @@ async function look() {
       showSeen(answer);
       showScores(answer.scores ?? []);
       if (!bench.offered) offer(answer.boxes);
+      keepBench();
     }
   } finally {
     isAsking = false;
@@ -62,16 +76,28 @@ function offer(boxes) {
   choose(bench.chosen ?? boxes[0]);
 }
 
+function showOffered() {
+  const words = ({ label, confidence }) =>
+    confidence ? `${label} ${confidence.toFixed(2)}` : (label ?? "your box");
+  const options = (bench.offered ?? []).map(
+    (box) => new Option(words(box), "", false, box === bench.chosen),
+  );
+  byId("chosen").replaceChildren(...options);
+}
+
 function choose(box) {
   bench.chosen = box;
   if (box && !bench.offered.includes(box)) bench.offered.push(box);
-  const words = ({ label, confidence }) =>
-    confidence ? `${label} ${confidence.toFixed(2)}` : (label ?? "your box");
-  byId("chosen").replaceChildren(
-    ...bench.offered.map((other) => new Option(words(other), "", false, other === box)),
-  );
-  [byId("label").value, byId("versus").value] = [box?.label ?? "", ""];
+  showOffered();
+  [byId("label").value, byId("versus").value] = [box?.label ?? "", box?.versus ?? ""];
   if (box) look();
+}
+
+function useTool(name) {
+  tool = name;
+  for (const choice of byId("tools").querySelectorAll("[data-tool]")) {
+    choice.ariaPressed = choice.dataset.tool === name;
+  }
 }
 
 function usePointer(points, seen) {
@@ -102,57 +128,55 @@ function resetEdits() {
   return look();
 }
 
-export function openBench(image, name, chosen) {
-  byId("viewer").close();
-  bench = { image, chosen, offered: null };
-  byId("bench-title").textContent = name;
-  for (const id of ["scores", "chosen"]) byId(id).replaceChildren();
+// `chosen` is a box to start with. Its `card` names the card that its explanations join.
+export function openBench(image, name, { chosen, tool = "select" } = {}) {
+  openScreen({ photo: image }, { bench: { image, name, chosen, tool, strokes: [] } });
+}
+
+function showAddressedPhoto() {
+  const image = state().get("photo");
+  const name = live.images.find(([key]) => key === image)?.[1] ?? image;
+  const start = kept().bench?.image === image ? kept().bench : { image, name, strokes: [] };
+  const { values, tool: chosenTool, ...work } = structuredClone(start);
+  bench = work;
+  useTool(chosenTool ?? "select");
+  for (const [index, control] of settings.entries()) {
+    control.value = values?.[index] ?? control.defaultValue ?? control.options[0].value;
+  }
+  for (const slider of sliders) slider.nextElementSibling.value = slider.value;
+  byId("bench-title").textContent = bench.name;
+  byId("scores").replaceChildren();
+  showOffered();
   if (!byId("bench").open) byId("bench").showModal();
   showSeen(null);
-  return resetEdits();
+  return look();
 }
 
-// A box's card with an explanation's figures and words added.
-function withExplanation(card, { figures, lines, warnings, command }) {
-  const both = (first = [], second = []) => [...new Set([...first, ...second])];
-  const isNew = (old) => !figures.some((figure) => figure.title === old.title);
-  return {
-    ...card,
-    command,
-    figures: both(figures, card.figures?.filter(isNew)),
-    lines: both(card.lines, lines),
-    warnings: both(card.warnings, warnings),
-  };
+async function explainChosen({ target }) {
+  const [model, label, versus] = ["model", "label", "versus"].map((id) => byId(id).value);
+  if (!label || label === versus) {
+    return showTrouble("Choose a class, and another or none after it.");
+  }
+  if (!byId("seed").checkValidity())
+    return showTrouble("Give a seed of 0, or a larger whole number.");
+  const { image, chosen } = bench;
+  const asked = { model, image, box: chosen.xyxy, label, versus: versus || null };
+  const more = { seed: +byId("seed").value, card: chosen.card ?? null };
+  const of = bench;
+  const result = await runJob("explain", { ...asked, ...more }, target, label);
+  if (!result) return;
+  keepEntry(result);
+  if (!byId("bench").open || of !== bench) return;
+  openScreen({ box: result.name, view: result.view ?? null, frame: chosen.frame ?? null });
 }
 
-function actionsOf(card) {
-  const { image, subject, file, title } = card;
-  if (!subject || !live.labels) return [];
-  const number = addressedBox();
-  const job = (text, path, question, newer) =>
-    button(text, ({ target }) =>
-      runJob(path, { image, ...question }, target, title, (result) => {
-        const changed = newer(result.card);
-        if (number !== null) keepCard(number, changed);
-        replaceCard(card, changed);
-      }),
-    );
-  const box = { box: subject.xyxy, label: subject.label };
-  return [
-    job("Explain", "explain", box, (explained) => withExplanation(card, explained)),
-    subject.error && job("Find its cause", "cause", { error: subject.error }, (found) => found),
-    button("What if, or why not", () => openBench(image, file, subject)),
-  ];
-}
-
-cardActions.push(actionsOf);
+if (live.labels) screens.push({ key: "photo", dialog: byId("bench"), show: showAddressedPhoto });
+leaveOnClose(byId("bench"));
 followPointer(() => ({ paint: +byId("brush").value, draw: 0 })[tool] ?? null, usePointer);
 for (const choice of byId("tools").querySelectorAll("[data-tool]")) {
   choice.onclick = () => {
-    tool = choice.dataset.tool;
-    for (const other of byId("tools").querySelectorAll("[data-tool]")) {
-      other.ariaPressed = other === choice;
-    }
+    useTool(choice.dataset.tool);
+    keepBench();
   };
 }
 for (const slider of sliders) {
@@ -161,26 +185,22 @@ for (const slider of sliders) {
     return look();
   };
 }
+byId("bench").addEventListener("change", keepBench);
 byId("fill").onchange = look;
+byId("model").onchange = () => {
+  bench.offered = null;
+  return look();
+};
 byId("chosen").onchange = ({ target }) => choose(bench.offered[target.selectedIndex]);
 byId("undo").onclick = () => bench.strokes.pop() && look();
 byId("reset").onclick = resetEdits;
 byId("leave").onclick = () => byId("bench").close();
-byId("confirm").onclick = ({ target }) => {
+byId("explain").onclick = explainChosen;
+byId("confirm").onclick = async ({ target }) => {
   const asked = edits;
   const edit = { ...question(), label: bench.chosen.label };
-  return runJob("confirm", edit, target, "The edit", ({ text }) => {
-    if (asked === edits) byId("verdict").textContent = text;
-  });
+  const result = await runJob("confirm", edit, target, "The edit");
+  if (!result || asked !== edits) return;
+  byId("verdict").textContent = result.text;
+  byId("verdict").scrollIntoView({ block: "nearest" });
 };
-byId("explain").onclick = ({ target }) => {
-  const [label, versus, seed] = ["label", "versus", "seed"].map((id) => byId(id).value);
-  const asked = { image: bench.image, box: bench.chosen.xyxy, label, versus: versus || null };
-  if (!label || label === versus)
-    return showTrouble("Choose a class, and another or none after it.");
-  const of = bench;
-  return runJob("explain", { ...asked, seed: +seed }, target, label, ({ card }) => {
-    if (byId("bench").open && of === bench) showCard(card);
-  });
-};
-addEventListener("popstate", () => byId("bench").close());

@@ -1,41 +1,58 @@
 // Every image of the run, and any photo that is dropped on the page.
+import { keep, kept, note, openScreen, state } from "../address.js";
 import { byId, counted, make, showTrouble } from "../dom.js";
 import { ask, live, serverAddress } from "../source.js";
-import { showCard } from "../viewer.js";
+import { screens, showCard } from "../viewer.js";
 import { openBench } from "./bench.js";
 
 const IMAGES_PAGE = 60;
+const imageFilters = { name: byId("image-name"), with: byId("image-class") };
 let named = [];
+let listedFor = null; // the filters that the tiles were built for
 
-function showPlainly(src, name, { naturalWidth, naturalHeight }) {
-  const figure = { title: "Photo", image: src, size: [naturalWidth, naturalHeight] };
-  showCard({ title: name, figures: [figure] });
+// Without a model, a photo can only be looked at.
+async function showPlainly() {
+  const image = state().get("photo");
+  const photo = make("img", { src: serverAddress("photo", { image }) });
+  await photo.decode();
+  const size = [photo.naturalWidth, photo.naturalHeight];
+  const title = live.images.find(([key]) => key === image)?.[1] ?? image;
+  showCard({ title, figures: [{ title: "Photo", image: photo.src, size }] });
 }
 
+const openPhoto = (image, name) =>
+  live.labels ? openBench(image, name) : openScreen({ photo: image });
+
 function imageTile([image, name]) {
-  const src = serverAddress("photo", { image, side: 320 });
-  const small = make("img", { loading: "lazy", alt: "", src });
+  const small = make("img", { loading: "lazy", alt: "" });
+  small.src = serverAddress("photo", { image, side: 320 });
   const caption = make("span", { className: "caption" }, name);
   const open = make("button", { type: "button" }, small, caption);
-  open.onclick = () =>
-    live.labels
-      ? openBench(image, name)
-      : showPlainly(serverAddress("photo", { image }), name, small);
+  open.onclick = () => openPhoto(image, name);
   return make("div", { className: "tile" }, open);
 }
 
-function showMoreImages() {
+function showMoreImages(more = IMAGES_PAGE) {
   const count = byId("image-tiles").children.length;
-  byId("image-tiles").append(...named.slice(count, count + IMAGES_PAGE).map(imageTile));
-  byId("more-images").hidden = count + IMAGES_PAGE >= named.length;
+  const tiles = named.slice(count, count + more).map(imageTile);
+  byId("image-tiles").append(...tiles);
+  byId("more-images").hidden = count + more >= named.length;
+  return tiles;
 }
 
 function showImages() {
-  const part = byId("image-name").value.toLowerCase();
-  named = live.images.filter(([, name]) => name.toLowerCase().includes(part));
+  const [part, label] = Object.keys(imageFilters).map((name) => state().get(name) ?? "");
+  const wanted = JSON.stringify([part, label, live.images.length]);
+  if (wanted === listedFor) return;
+  listedFor = wanted;
+  [imageFilters.name.value, imageFilters.with.value] = [part, label];
+  named = live.images.filter(
+    ([, name, classes]) =>
+      name.toLowerCase().includes(part.toLowerCase()) && (!label || classes.includes(label)),
+  );
   byId("image-count").textContent = `${counted(named.length)} of ${counted(live.images.length)}`;
   byId("image-tiles").replaceChildren();
-  showMoreImages();
+  showMoreImages(kept().built);
 }
 
 async function addPhotos(files) {
@@ -43,15 +60,16 @@ async function addPhotos(files) {
   for (const file of files) {
     try {
       const { image, name } = await ask("upload", file, { name: file.name });
-      live.images = [[image, name], ...live.images.filter(([known]) => known !== image)];
+      live.images = [[image, name, []], ...live.images.filter(([known]) => known !== image)];
       added.push([image, file.name]);
     } catch (error) {
       refusals.push(`${file.name}: ${error.message}`);
     }
   }
   showImages();
-  if (added.length) await openBench(...added[0]);
-  showTrouble(refusals.join(" "));
+  // The photo's screen would clear the message.
+  if (refusals.length) showTrouble(refusals.join(" "));
+  else if (added.length) openBench(...added[0]);
 }
 
 if (live.labels) {
@@ -65,8 +83,19 @@ if (live.labels) {
 byId("any-frame")?.addEventListener("submit", (event) => {
   event.preventDefault();
   const { video, frame } = event.target.elements;
-  openBench(`${video.value}#${+frame.value}`, `${video.value}, frame ${+frame.value}`);
+  openPhoto(`${video.value}#${+frame.value}`, `${video.value}, frame ${+frame.value}`);
 });
-byId("image-name").oninput = showImages;
-byId("more-images").onclick = showMoreImages;
-showImages();
+const imageClasses = [...new Set(live.images.flatMap(([, , classes]) => classes))].sort();
+imageFilters.with.append(...imageClasses.map((name) => new Option(name, name)));
+for (const [name, control] of Object.entries(imageFilters)) {
+  control.oninput = () => {
+    note({ [name]: control.value || null });
+    showImages();
+  };
+}
+byId("more-images").onclick = () => {
+  showMoreImages()[0].firstChild.focus();
+  keep({ built: byId("image-tiles").children.length });
+};
+byId("image-tiles").closest(".tab").addEventListener("shown", showImages);
+if (!live.labels) screens.push({ key: "photo", dialog: byId("viewer"), show: showPlainly });

@@ -2,13 +2,14 @@
 import { button, make, showTrouble } from "../dom.js";
 import { ask } from "../source.js";
 
-const POLL_MS = 150;
+const POLL_MS = 100;
 
-// `show` gets the result, unless the job fails or is cancelled. `from` is the button that
-// asked, and `subject` names what it asked about.
-export async function runJob(path, question, from, subject, show) {
+// Returns the job's result, or null if it fails or is cancelled. `from` is the button that asked,
+// and `subject` names what it asked about.
+export async function runJob(path, question, from, subject) {
+  if (from.ariaDisabled === "true") return null;
   showTrouble("");
-  from.disabled = true;
+  from.ariaDisabled = true;
   let cancel = false;
   const bar = make("progress", { max: 1, value: 0 });
   const stop = button("Cancel", () => {
@@ -16,25 +17,24 @@ export async function runJob(path, question, from, subject, show) {
   });
   const words = make("span", {}, `${subject}: waiting for the model. `);
   const panel = make("p", { className: "job warning", role: "status" }, bar, words, stop);
-  from.closest("aside").prepend(panel);
+  from.closest("dialog").querySelector(".jobs").append(panel);
   stop.focus();
   try {
     const { job } = await ask(path, question);
-    for (let isShown = false; ; ) {
+    for (;;) {
       const status = await ask("job", { job, cancel });
       bar.value = status.passes / status.most_passes;
       if (status.passes) words.textContent = `${subject}: ${status.passes} passes so far. `;
-      if (status.result && !isShown) {
-        isShown = true;
-        panel.remove();
-        from.disabled = false;
-        show(status.result);
-      }
-      if (status.is_over) return status.failure && showTrouble(status.failure);
+      if (status.failure) showTrouble(status.failure);
+      // A cancelled job ends with the passes that it is making, which the page need not wait for.
+      if (status.is_over || status.cancelled) return status.result;
       await new Promise((done) => setTimeout(done, POLL_MS));
     }
   } finally {
+    from.ariaDisabled = false;
+    if (document.activeElement === stop) {
+      (from.isConnected ? from : panel.closest("dialog").querySelector("[autofocus]")).focus();
+    }
     panel.remove();
-    from.disabled = false;
   }
 }
