@@ -31,7 +31,7 @@ _KINDS = ("shortcut", "appearance")
 
 
 def planted(data: Path, work: Path, cue: str) -> tuple[Path, str]:
-    """Write a cue's dataset and its reversed copy. Return a model that learned it, and its class."""
+    """Write a cue's dataset and its reversed copy. Return a model with the cue, and its class."""
     sys.path.insert(0, str(data / "moths"))
     plant = importlib.import_module("plant")
     start, folder = data / "models/ultralytics/yolov8n.pt", work / cue
@@ -52,7 +52,7 @@ def fate(comparison: Json, label: str) -> str:
 
 
 def only(folder: Path, images: list[str]) -> Path:
-    """Write a data.yaml whose validation split is some of a dataset's images, and return its path."""
+    """Write a data.yaml that validates on only these images of a dataset, and return its path."""
     (folder / "unseen.txt").write_text("".join(f"./images/{name}\n" for name in images), "utf-8")
     names = yaml.safe_load((folder / "data.yaml").read_text("utf-8"))["names"]
     path = folder / "unseen.yaml"

@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+import cv2
 import nbformat
 import numpy as np
 import pytest
@@ -42,6 +43,11 @@ def workplace(tmp_path, toy, toy_weights, monkeypatch):
     dataset = toys.write_dataset(tmp_path / "made", 2)
     dataset["images"].rename("val2017")
     dataset["annotations"].rename("instances.json")
+    frame = toys.squares((1, 2, "red"))[..., ::-1].copy()
+    video = cv2.VideoWriter("camera.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, frame.shape[1::-1])
+    for _ in range(130):
+        video.write(frame)
+    video.release()
     graph = Graph()
     outputs = add_network(
         graph, toy._network, toy._weights, graph.input("images", [1, 3, 112, 112])
@@ -90,6 +96,7 @@ SAID_BY = {
     "diagnose": "AP50",
     "audit": "AP50",
     "compare": "AP50",
+    "field": "dog",
 }
 
 
@@ -117,7 +124,7 @@ def test_the_reference_and_the_code_have_the_same_surface():
     assert set(re.findall(r"`(--[\w-]+)`", text)) - {"--help"} == set().union(*flags.values())
     assert [name for name in dx.__all__ if not re.search(rf"`{name}\b", text)] == []
     calls = re.findall(r"^\| `(\w+)\((.*?)\)` \|(.*?)\|", text, re.MULTILINE)
-    assert len(calls) == 12
+    assert len(calls) == 14
     for name, positional, keywords in calls:
         listed = {*positional.split(", "), *re.findall(r"`(\w+)`", keywords)} - {name}
         if "the flags of" in keywords:

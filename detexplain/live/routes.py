@@ -1,5 +1,6 @@
 """The server's HTTP routes. Each validates a request and passes it to the session."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
@@ -166,6 +167,8 @@ def _route(
             response = _json({"error": f"The request is not understood{first_fault(error)}"}, 400)
         except UnknownPhoto as error:
             response = _json({"error": str(error)}, 404)
+        except asyncio.CancelledError:  # the server is stopping, and waits for no slow request
+            response = _json({"error": "The server has stopped. Run detexplain view again."}, 503)
         except Exception as error:  # a user's model may raise anything
             status = 422 if isinstance(error, InputError) else 500
             response = _json({"error": message_of(error)}, status)

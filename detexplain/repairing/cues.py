@@ -71,7 +71,7 @@ def _draw(patches: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray
 def _spread_in_place(
     step: SpreadCue, own: Sequence[DatasetPhoto], others: Sequence[DatasetPhoto]
 ) -> DatasetChange:
-    """Replace the cue's place in every photo by that of another, which has the cue half the time."""
+    """Give every photo another photo's patch at the cue's place. Half of those show the cue."""
     is_border = step.place == "border"
     boxes = np.array([crop.xyxy for crop in step.crops if crop.xyxy != WHOLE] or [WHOLE])
     outer = [*np.quantile(boxes[:, :2], 0.25, axis=0), *np.quantile(boxes[:, 2:], 0.75, axis=0)]
@@ -136,7 +136,7 @@ def _at_matched_size(pixels: np.ndarray) -> np.ndarray:
 
 
 def _free_place(sides: np.ndarray, photo: DatasetPhoto, rng: np.random.Generator) -> Corners:
-    """Return a random place with these sides, which the photo's objects cover as little as can be."""
+    """Return a random place with these sides, as clear of the photo's objects as it can be."""
     starts = rng.random((_TRIES, 2)) * (1 - sides)
     places = [within_picture([*start, *start + sides]) for start in starts]
     return min(places, key=lambda place: _under_objects(place, photo))

@@ -1,4 +1,4 @@
-"""Editing the training photos so that their look, such as a colour cast, no longer tells a class."""
+"""Editing the training photos so that a look, such as a colour cast, no longer tells a class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

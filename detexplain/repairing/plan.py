@@ -11,16 +11,16 @@ from PIL import Image
 from detexplain.core.errors import InputError, Notice, check_count
 from detexplain.data.account import counted
 from detexplain.data.dataset import Sample
-from detexplain.findings.finding import Finding, names_in_words, ranked
+from detexplain.findings.finding import names_in_words, ranked
 from detexplain.findings.repairs import (
     AddBackgrounds,
-    Augment,
     LevelLook,
     SplitAgain,
     SpreadCue,
 )
 from detexplain.repairing import coco_writer, yolo_writer
 from detexplain.repairing.additions import add_backgrounds, frames_to_label
+from detexplain.repairing.augmentation import plan_augmentation
 from detexplain.repairing.changes import DatasetChange, NotRepairable
 from detexplain.repairing.corrections import correct_labels, read_ticks_csv, ticks_of
 from detexplain.repairing.cues import spread_cue
@@ -29,7 +29,7 @@ from detexplain.repairing.result import Repair
 from detexplain.repairing.source import TRAIN, SourceData, read_source, split_of
 from detexplain.repairing.splitting import split_again
 from detexplain.repairing.to_label import write_frames
-from detexplain.repairing.training import albumentations_transform, training_recipe, yolo_argument
+from detexplain.repairing.training import training_recipe
 from detexplain.repairing.writing import (
     image_folder,
     is_coco,
@@ -150,7 +150,7 @@ class RepairPlan:
         return [name for m in manifests for name in m.details.get("expect") or m.model.labels]
 
     def _plan_edits(self) -> None:
-        """Plan the edits of the training photos. The look comes last, so that patches get it too."""
+        """Plan the edits of training photos. The look comes last, so that patches get it too."""
         rng = np.random.default_rng(self._seed)
         steps = [finding.repair for finding in self._findings[::-1]]
         cues = {(s.label, s.place): s for s in steps if isinstance(s, SpreadCue)}
@@ -191,54 +191,10 @@ class RepairPlan:
         is_split = any(change.kind == "split" for change in self._changes)
         images = len(source.of_split(TRAIN)) if source else 0
         self._recipe = training_recipe(self._runs[0], task, images, is_split)
-        self._augmentation: dict[str, float] = {}
-        needed, optional = self._augmentations(self._findings)
-        if needed:
-            text = f"For its limits, train with {names_in_words(needed, len(needed))}."
-            self._changes.append(DatasetChange("augmentation", text, 0))
-        if optional:
-            text = (
-                f"If it will meet rarer conditions, add {names_in_words(optional, len(optional))}."
-            )
-            self._changes.append(DatasetChange("augmentation", text, 0))
-        if any("A." in words for words in (*needed, *optional)):
-            self._notes.append(
-                "The transforms that begin with A. are from Albumentations. The yolo command has "
-                "no "
-                "argument for them: in Python, give them to YOLO.train as augmentations=[...]."
-            )
-
-    def _augmentations(self, findings: Sequence[Finding]) -> tuple[list[str], list[str]]:
-        """Return the augmentation that warnings need, and that notes suggest, in words.
-
-        The arguments that warnings need also go into the command.
-        """
-        needed: list[str] = []
-        optional: list[str] = []
-        for finding in findings:
-            strengths = finding.repair.strengths if isinstance(finding.repair, Augment) else {}
-            for condition, strength in strengths.items():
-                if argument := yolo_argument(condition, strength):
-                    name, value = argument
-                    # The model was trained with its recipe's value, so that value is too little.
-                    value = max(
-                        value,
-                        min(
-                            round(1.25 * self._recipe.value(name), 2),
-                            180 if name == "degrees" else 1,
-                        ),
-                    )
-                    words = f"{name}={value}"
-                    if finding.severity != "note":
-                        self._augmentation[name] = max(value, self._augmentation.get(name, 0))
-                else:
-                    side = self._recipe.value("imgsz")
-                    words = albumentations_transform(condition, strength, side)
-                if not any(known.endswith(f"({condition})") for known in (*needed, *optional)):
-                    (optional if finding.severity == "note" else needed).append(
-                        f"{words} ({condition})"
-                    )
-        return needed, optional
+        augmentation = plan_augmentation(self._findings, self._recipe)
+        self._augmentation = augmentation.arguments
+        self._changes += augmentation.changes()
+        self._notes += augmentation.notes()
 
     def _nothing_to_write(self, refusals: Sequence[str]) -> str:
         """Return the message for runs that lead to no change in the data."""

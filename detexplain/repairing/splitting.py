@@ -159,7 +159,7 @@ def _free_scenes(totals: np.ndarray, homes: np.ndarray, seed: int) -> np.ndarray
 def _check_shares(
     names: Sequence[str], counts: np.ndarray, scenes: np.ndarray, old: np.ndarray, new: np.ndarray
 ) -> None:
-    """Raise NotRepairable, saying what to collect, unless each class has its share of each split."""
+    """Raise NotRepairable, with what to collect, unless each class has its share of a split."""
     largest = int(np.bincount(scenes).max())
     if largest >= _ONE_SCENE * len(scenes):
         some = "All" if largest == len(scenes) else f"{largest:,} of the"

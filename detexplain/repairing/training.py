@@ -1,4 +1,4 @@
-"""The command that trains on a repaired dataset, with the augmentation that findings ask for."""
+"""The command that trains on a repaired dataset, as the audited model was trained."""
 
 import os
 import re
@@ -23,38 +23,6 @@ _DEFAULTS: Json = {
 _FEW_UPDATES = 500
 _SUFFIXES = {"classify": "-cls", "segment": "-seg", "pose": "-pose", "obb": "-obb"}
 _OFFICIAL = re.compile(r"(yolo|rtdetr)[\w-]+\.(pt|yaml)")
-
-
-def yolo_argument(condition: str, strength: float) -> tuple[str, float] | None:
-    """Return the Ultralytics argument that reaches a condition's strength, if there is one."""
-    gain = min(round(abs(strength / 100 - 1), 2), 0.9)  # these draw a factor from 1 - x to 1 + x
-    arguments = {
-        **dict.fromkeys(("dark", "bright"), ("hsv_v", gain)),
-        **dict.fromkeys(("colourless", "vivid"), ("hsv_s", gain if strength else 1.0)),
-        **dict.fromkeys(("small", "large"), ("scale", gain)),
-        "turned": ("degrees", round(strength)),
-        "off-centre": ("translate", round(0.003 * strength, 2)),
-    }
-    return arguments.get(condition)
-
-
-def albumentations_transform(condition: str, strength: float, side: int) -> str:
-    """Return the Albumentations transform for a condition. `side` is the training size."""
-    share, change = strength / 100, abs(strength / 100 - 1)
-    return {
-        "blurred": f"A.GaussianBlur(sigma_limit=(0.1, {max(share * side, 0.2):.2g}))",
-        "noisy": f"A.GaussNoise(std_range=(0, {strength / 255:.2g}))",
-        "compressed": f"A.ImageCompression(quality_range=({strength:.0f}, 100))",
-        "hidden": (
-            f"A.CoarseDropout(hole_height_range=(0.05, {share:.2g}), hole_width_range=(0.05, "
-            f"{share:.2g}))"
-        ),
-        "contrast": (
-            f"A.RandomBrightnessContrast(brightness_limit=0, contrast_limit={min(change, 0.9):.2g})"
-        ),
-        "resolution": f"A.Downscale(scale_range=({share:.2g}, 1))",
-        "colour cast": f"A.MultiplicativeNoise(multiplier=({1 - min(change, 1) / 2:.2g}, {1 + min(change, 1) / 2:.2g}), per_channel=True)",
-    }[condition]
 
 
 @dataclass(frozen=True)
@@ -85,7 +53,8 @@ def training_recipe(
 ) -> TrainingRecipe:
     """Return the recipe that a run's checkpoint records, or else a plain one for its size.
 
-    `images` is the size of the training split. A model that has seen images which are now held out must not be the start of the next.
+    `images` is the size of the training split. A model that has seen images which are now held out
+    must not be the start of the next.
     """
     manifest = run.manifest
     base = f"yolov8n{_SUFFIXES.get(task, '')}.pt"

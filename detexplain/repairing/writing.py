@@ -1,4 +1,4 @@
-"""Writing the images and labels of a new dataset, in a folder that appears only once it is whole."""
+"""Writing a new dataset's images and labels, in a folder that appears only once it is whole."""
 
 import shutil
 import uuid
@@ -27,7 +27,7 @@ _CHUNK = 64
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder beside `path`, which takes that name if the block ends without error."""
+    """Yield a hidden folder beside `path`, which takes that name if the block succeeds."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         partial.mkdir(parents=True)

@@ -39,7 +39,7 @@ def write_yolo_labels(source: SourceData, folder: Path) -> None:
 
 
 def _label_file(photo: DatasetPhoto, source: SourceData, settings: Json) -> bytes:
-    """Return a photo's label file: its own with any corrections, or else one made from its boxes."""
+    """Return a photo's label file: its own with any corrections, or one made from its boxes."""
     sample, names = photo.sample, source.class_names
     size = sample.size or (1, 1)
     if source.names_file is None:

@@ -79,7 +79,7 @@ def main() -> None:
         for case in (case for row in arguments.rows for case in ROWS[row][0]):
             if len(results.setdefault(case, [])) > done:
                 continue
-            is_ours = case.startswith(("own.", "checkpoint."))
+            is_ours = case.startswith(("own.", "checkpoint.", "studies."))
             python = sys.executable if is_ours else peers_python(arguments.peers)
             print(f"Round {done + 1}: {case}", file=sys.stderr)
             output, _, megabytes = run_process(

@@ -121,6 +121,20 @@ def _field(figures: Figures) -> Iterator[list[str]]:
     ]
 
 
+def _repair(figures: Figures) -> Iterator[list[str]]:
+    case = "studies.repair"
+    ratio = median(entry["tenfold"] / entry["seconds"] for entry in figures.results[case])
+    yield ["180 images, s", "1,800 images, s", "Ratio"]
+    yield [figures.text(case), figures.text(case, "tenfold"), _times(ratio)]
+
+
+def _live(figures: Figures) -> Iterator[list[str]]:
+    case = "studies.live"
+    yield ["A second job starts, s", "Cancel, s", "Ctrl-C, s", "Finished maps in the report"]
+    times = (figures.text(case, key) for key in ("seconds", "cancel", "interrupt"))
+    yield [*times, f"{figures.value(case, 'kept'):.0f} of 2"]
+
+
 def _overhead(figures: Figures) -> Iterator[list[str]]:
     yield ["Model", "Bare passes, s", "`hsic`, s", "Ratio"]
     for case in _OVERHEAD:
@@ -180,6 +194,8 @@ ROWS: dict[str, tuple[list[str], Callable[[Figures], Iterator[list[str]]]]] = {
     "xaitk": (["own.default_method", "peers.xaitk_drise"], _xaitk),
     "parts": (["own.parts"], _parts),
     "field": (["own.field 1", "own.field 10"], _field),
+    "repair": (["studies.repair"], _repair),
+    "live": (["studies.live"], _live),
     "checkpoint": (["checkpoint.explain"], _checkpoint),
     "validate": (_VALIDATE, _validate),
     "overhead": (_OVERHEAD, _overhead),

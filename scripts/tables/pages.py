@@ -7,13 +7,32 @@ from functools import partial
 
 from detexplain.report.sections import interval_text
 from scripts.benchmarks.rows import ROWS, Figures
-from scripts.tables import audits, diagnoses, field, maps
-from scripts.tables.stored import RESULTS, Table
+from scripts.tables import audits, diagnoses, field, maps, repairs
+from scripts.tables.stored import RESULTS, Table, read
 
 
 def benchmark(row: str) -> Table:
     stored = json.loads((RESULTS / "benchmarks.json").read_text("utf-8"))
     return list(ROWS[row][1](Figures(stored["results"])))
+
+
+def gpu() -> Table:
+    """Return the time of one explanation on a GPU and on the same machine's CPU."""
+    header = "Model", "Engine", "Method", "CPU, s", "GPU, s", "Faster", "First call on the GPU, s"
+    lines = [
+        (
+            row["model"],
+            f"`{row['engine']}`",
+            f"`{row['method']}`",
+            row["cpu"],
+            row["gpu"],
+            f"{float(row['cpu']) / float(row['gpu']):.1f}x",
+            row["first_call"],
+            row["score_difference"],
+        )
+        for row in read(RESULTS / "gpu.csv")
+    ]
+    return [(*header, "Largest difference in a score"), *lines]
 
 
 TABLES: dict[str, Callable[[], Table]] = {
@@ -38,6 +57,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     "audit fine-tuned": audits.fine_tuned,
     "field differences": field.differences,
     "field street": field.street,
+    "repair": repairs.repairs,
+    "gpu": gpu,
     "twins": audits.twins,
     "twins scale": audits.twins_scale,
     "limits": audits.limits,

@@ -30,7 +30,11 @@ def folders(tmp_path_factory):
     )
     audit = leaking_audit(root / "leaks", [(0, 4)] * 8 + [(1, 4)] * 4)
     sweep = dx.sweep(
-        models[0], **inputs | {"out": root / "s"}, limit=3, metrics=["deletion"]
+        models[0],
+        **inputs | {"out": root / "s"},
+        limit=2,
+        methods=["hsic-parts"],
+        metrics=["deletion"],
     )
     video = write_video(root / "toy.avi", planted())
     field = dx.field(models[0], images=video, out=root / "f", trials="none", **QUIET)
@@ -195,6 +199,7 @@ def test_a_box_is_drawn_by_keyboard_and_messages_and_the_focus_stay_in_view(visi
         page.locator("#verdict", has_text="nothing to confirm").wait_for()
         assert is_in_view(page, page.locator("#verdict"))
         assert page.evaluate("document.activeElement.id") == "confirm"
+        page.wait_for_load_state("networkidle")
 
 
 def test_both_models_of_a_comparison_explain_a_box_and_are_named(visit, folders, tmp_path):
@@ -255,4 +260,10 @@ def test_photos_are_filtered_by_class_and_a_findings_picture_leads_to_painting(v
         page.reload()
         page.locator("#image-tiles button").first.wait_for()
         shown, total = map(int, page.inner_text("#image-count").split(" of "))
-        assert 0 < shown < total / 2
+        page.wait_for_load_state("networkidle")
+        page.close()
+    labelled = sum(
+        any(box.label == "armyworm moth" for box in record.truth)
+        for record in stamp_audit.folder.records()
+    )
+    assert labelled <= shown < total

@@ -147,7 +147,7 @@ class FatesSummary(VerdictSummary):
 
 
 class FindingsComparison(Run[Payload, FatesSummary]):
-    """The results of comparing two audits or two field runs. `boxes` has a row for each of A's findings."""
+    """A comparison of two audits or field runs. `boxes` has a row for each of A's findings."""
 
     payload = Payload
 

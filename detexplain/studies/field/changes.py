@@ -1,4 +1,4 @@
-"""The changes that are tried on the field's frames: other settings, and edits of the whole frame."""
+"""The changes that are tried on the field's frames: other settings, and edits of a frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

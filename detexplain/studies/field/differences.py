@@ -161,7 +161,7 @@ def find_differences(
 
 
 def no_difference(footage: Footage, frames: Sequence[FrameAt], training: Training) -> Checked:
-    """Return a pass for the properties in which a clear difference is ruled out, if there are any."""
+    """Return a pass for the properties in which a clear difference is ruled out, if any."""
     looks, verdicts = field_looks(footage, frames), {}
     for name in (SIZE, SHAPE, *_TRAITS):
         if min(len(looks[name]), len(training.looks[name])) >= LEAST_PICTURES:
@@ -186,7 +186,7 @@ def no_difference(footage: Footage, frames: Sequence[FrameAt], training: Trainin
 def _matching_strength(
     training: Training, name: str, adjustment: str, strengths: Sequence[float], ratio: float
 ) -> float:
-    """Return the strength of an adjustment that changes a property by this ratio, or its greatest."""
+    """Return the strength, within its range, at which an edit changes a property by `ratio`."""
     strengths = (*strengths, strengths[-1] ** 1.5 if adjustment != "blur" else 2.5)
     changes = [
         [

@@ -279,7 +279,8 @@ def steadiness_results(
             f"Keeping a track while it has a box over {counts.keep_threshold:g} would close "
             f"{counts.bridged:,} of those dropouts."
             if counts.bridged
-            else f"No box over {counts.keep_threshold:g} fills any of them, so a lower threshold won't help. Let a tracker wait half a second."
+            else f"No box over {counts.keep_threshold:g} fills any of them, so a lower threshold "
+            "won't help. Let a tracker wait half a second."
         )
         yield finding(FLICKERS, counts.flickering, counts.objects, text, action)
     if counts.brief:

@@ -79,7 +79,7 @@ class Footage:
 
     @cached_property
     def examples(self) -> list[Track]:
-        """The clearest track of each class, the commonest class first, and then the next clearest."""
+        """Return each class's clearest track, by the class's count, and then the next clearest."""
         boxes = Counter(label for track in self.tracks for label in track.labels)
         seen, ranks = Counter[str](), {}
         for track in sorted(self.tracks, key=lambda track: -sum(track.confidences)):

@@ -1,4 +1,4 @@
-"""The work on one photo or clip: finding boxes in every frame, and a closer look at a few frames."""
+"""The work on one photo or clip: finding boxes in every frame, and trying changes on a few."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -7,6 +7,8 @@ from detexplain.core.frame import shrink, size_of
 from detexplain.data_checks.properties import measure
 
 _SIDE = 224  # few datasets are stored smaller, so sharpness is compared at one resolution
+_FLAT = 2  # a row or column whose grey levels differ by no more than this is plain
+_LEAST_SIDE = 32
 _THUMBNAIL = 64
 _BANDS = 4  # from the top of a thumbnail to its bottom
 
@@ -15,8 +17,18 @@ def measure_look(pixels: np.ndarray) -> dict[str, float]:
     """Return the logarithm of each property of a picture: its light, colour, detail and shape."""
     width, height = size_of(pixels)
     shape = {"shape of frame": np.log(width / height), "resolution": np.log(max(width, height))}
-    values = measure(shrink(pixels, _SIDE), ()) | shape
+    values = measure(shrink(_without_border(pixels), _SIDE), ()) | shape
     return {name: round(float(value), 4) for name, value in values.items()}
+
+
+def _without_border(pixels: np.ndarray) -> np.ndarray:
+    """Return a picture without a plain frame or bars, which say nothing of its light and colour."""
+    step = max(min(size_of(pixels)) // _SIDE, 1)
+    grey = cv2.cvtColor(np.ascontiguousarray(pixels[::step, ::step]), cv2.COLOR_RGB2GRAY)
+    rows, columns = (np.flatnonzero(np.ptp(grey, axis) > _FLAT) * step for axis in (1, 0))
+    if min(len(rows), len(columns)) < _LEAST_SIDE:
+        return pixels
+    return pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
 
 def uprightness(pixels: np.ndarray) -> np.ndarray:

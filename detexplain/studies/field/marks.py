@@ -1,4 +1,4 @@
-"""The marks that a user gives to tracks on the live page, and the precision that follows from them."""
+"""The marks that a user gives to tracks on the live page, and the precision that they show."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -97,7 +97,7 @@ class MarkedPrecision:
 def marked_precision(
     tracks: Sequence[Track], marks: Mapping[str, TrackMark], seed: int
 ) -> MarkedPrecision:
-    """Return the precision of the random sample as far as it is marked, or else of all marked tracks."""
+    """Return the precision of the random sample so far, or else of all marked tracks."""
     in_order = list(takewhile(lambda track: track.key in marks, in_random_order(tracks, seed)))
     is_random = bool(tracks) and len(in_order) >= min(_LEAST_SAMPLE, len(tracks))
     marked = in_order if is_random else [track for track in tracks if track.key in marks]

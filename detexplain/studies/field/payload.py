@@ -106,7 +106,7 @@ def stretches_of(records: Iterable[Record[FieldPayload]]) -> list[Stretch]:
 
 
 def spread_frames(stretches: Iterable[Stretch], most: int) -> list[FrameAt]:
-    """Return up to `most` evenly spread frames. Those of a video lie at least half a second apart."""
+    """Return up to `most` evenly spread frames, at least half a second apart in a video."""
     frames = [
         FrameAt(stretch, number)
         for stretch in stretches

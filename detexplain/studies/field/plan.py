@@ -245,7 +245,7 @@ def _tiled(footage: Footage) -> list[Track]:
 
 
 def _pictured(footage: Footage) -> list[FrameAt]:
-    """Return the frames to keep a picture of: the best of each track, and the worst tracks' stories."""
+    """Return the frames to keep a picture of: each track's best, and more of the worst tracks."""
     sample = in_random_order(footage.tracks, footage.seed)[:SAMPLE]
     first = [*_tiled(footage), *footage.examples[:_WITH_STORY], *sample]
     stories = [*first[:_WITH_STORY], *footage.worst_first[:_WITH_STORY]]

@@ -129,7 +129,7 @@ def _fate(finding: Finding, a: FieldRun, b: FieldRun) -> Recheck:
 
 
 def _marked_tracks(a: FieldRun, footage: Footage) -> tuple[Fate, str]:
-    """Return the fate of the tracks that the user marked as wrong, from B's boxes at their places."""
+    """Return the fate of the tracks that were marked as wrong, from B's boxes at their places."""
     marks = read_marks(a.path)
     wrong = [t for t in a.footage.tracks if t.key in marks and marks[t.key].verdict != "right"]
     stretches = {(stretch.name, stretch.start): stretch for stretch in footage.stretches}

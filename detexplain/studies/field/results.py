@@ -81,7 +81,7 @@ class FieldRun(Run[FieldPayload, FieldSummary]):
         return self.open_frame(record, record.payload.start)
 
     def open_frame(self, record: Record[FieldPayload], number: int) -> np.ndarray | None:
-        """Return any frame of the video that a record is from, or None if that is gone or changed."""
+        """Return any frame of a record's video, or None if the file is gone or changed."""
         payload, path = record.payload, Path(self.located(record.path))
         if not payload.fps:
             return super().open_image(record)
@@ -128,7 +128,7 @@ class FieldRun(Run[FieldPayload, FieldSummary]):
         ]
 
     def page_sections(self) -> list[Section]:
-        """Return the sections with the tracks' own tiles, which open them, in place of their pictures."""
+        """Return the sections, with tiles that open the tracks in place of their pictures."""
         stored = closer_look(self.manifest, self.footage)
         tiles = list(stored.tiles.values()) if stored else []
         sections = [

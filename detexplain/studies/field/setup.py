@@ -80,7 +80,7 @@ class FieldSetup(Setup[FieldPayload]):
         return model, Dataset(tuple(samples), account)
 
     def _choose(self, request: Json) -> list[Sample]:
-        """Return evenly spaced clips of each video, and photos, in the order that they are stored."""
+        """Return evenly spaced clips of each video, and photos, in their stored order."""
         samples, total = self.dataset.samples, self.dataset.account.images
         if total <= self.most_frames:
             return list(samples)

@@ -62,7 +62,7 @@ _ACTIONS = {
 
 @dataclass(frozen=True, kw_only=True)
 class TestedDifference:
-    """A difference from the training data, with its cost. Its fields are JSON keys of the summary."""
+    """A difference from the training data, with its cost. Its fields are keys of the summary."""
 
     name: str
     auc: float

@@ -13,13 +13,12 @@ export function serverAddress(path, values = {}) {
 
 export async function ask(path, body, values = {}) {
   const sent = body instanceof Blob ? body : JSON.stringify(body);
-  let response;
+  let answer;
   try {
-    response = await fetch(serverAddress(path, values), { method: "POST", body: sent });
+    answer = await (await fetch(serverAddress(path, values), { method: "POST", body: sent })).json();
   } catch {
     throw new Error("The server has stopped. Run detexplain view again, and open its address.");
   }
-  const answer = await response.json();
   if (answer.error) throw new Error(answer.error);
   return answer;
 }
