@@ -29,9 +29,11 @@ nav:
   - index.md
   - Guides:
       - audit.md
-      - explain.md
+      - field.md
       - diagnose.md
+      - repair.md
       - compare.md
+      - explain.md
       - report.md
       - view.md
       - sweep.md
@@ -41,11 +43,13 @@ nav:
       - engines.md
   - Methods:
       - methods/README.md
+      - methods/hsic-parts.md
       - methods/hsic-search.md
       - methods/hsic-focus.md
       - methods/hsic.md
       - methods/baselines.md
       - methods/audit.md
+      - methods/field.md
       - methods/diagnosis.md
       - methods/verdicts.md
       - metrics.md
@@ -54,6 +58,7 @@ nav:
       - benchmarks.md
       - checks.md
   - Reference:
+      - glossary.md
       - reference.md
       - api.md
       - formats.md
