@@ -83,6 +83,9 @@ def measure(data: Path, work: Path, cue: str) -> Json:
     plain_set, moved_set = (only(work / name, unseen) for name in (cue, f"{cue}-reversed"))
     plain = [class_ap50(model, plain_set) for model in (old, new)]
     moved = [class_ap50(model, moved_set)[label] for model in (old, new)]
+    # The AP of a class with a single validation box is 0 or 100 by chance.
+    thin = {c for f in before.summary["findings"] if f["kind"] == "thin-class" for c in f["classes"]}
+    others = plain[0].keys() - thin - {label}
     return {
         "cue": cue,
         "class": label,
@@ -91,7 +94,7 @@ def measure(data: Path, work: Path, cue: str) -> Json:
         "moved_before": round(moved[0], 1),
         "plain_after": round(plain[1][label], 1),
         "moved_after": round(moved[1], 1),
-        "worst_other": round(min(plain[1][c] - plain[0][c] for c in plain[0] if c != label), 1),
+        "worst_other": round(min(plain[1][c] - plain[0][c] for c in others), 1),
         "compare": fate(compared, label),
         "with_itself": fate(itself, label),
         "stops_after": sum(f["severity"] == "stop" for f in after.summary["findings"]),

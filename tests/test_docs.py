@@ -152,6 +152,8 @@ def test_every_attribute_in_the_reference_exists(workplace):
         "A run": sweep,
         "A sweep's run": sweep,
         "An audit's run": dx.audit(model, **run, checks="data", out="audit"),
+        "A field run": (field := dx.field(model, images="camera.mp4", trials="none", out="field")),
+        "A repair": dx.repair(field, out="new"),
         "A diagnosis's run": dx.diagnose(model, **run, explain=0, out="errors"),
     }
     table = (ROOT / "docs" / "reference.md").read_text("utf-8").split("| Attributes |")[1]

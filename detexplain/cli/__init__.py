@@ -30,7 +30,8 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_options)
     commands: list[Command] = [demo, models, detect, explain]
-    for command in (*commands, *map(study_command, STUDIES.values()), repair, report, view):
+    commands += [*map(study_command, STUDIES.values()), repair, report, view]
+    for command in commands:
         # The first sentence is passed whole, since the list of commands would otherwise cut it.
         app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
     return app

@@ -57,8 +57,8 @@ def explain(
     sampling = {name: options[name] for name in options.keys() - {"top", "threshold"}}
     method = method_for(method, signed, versus is not None)
     method = resolve_options(method, signed=versus is not None, **sampling).method
-    if interactions and signed:
-        raise InputError("--interactions needs masks that hide half. Leave out --signed.")
+    if box and label is None:
+        raise InputError("A typed box needs its class in --label.")
     if interactions and not find_method(method).interactions:
         raise InputError(f"--interactions needs an HSIC method, not {method}.")
     options |= given(method=method, label=label, versus=versus, signed=signed or None)

@@ -62,7 +62,7 @@ def repair(
     dry_run: DryRun = False,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Write a copy of your dataset in which the findings are repaired. It trains as it is."""
+    """Write a copy of your dataset in which the findings are repaired, ready to train on."""
     with results_alone_on_stdout():
         try:
             result = dx.repair(*runs, out=out, seed=seed, dry_run=dry_run)

@@ -96,7 +96,7 @@ def find_leakage(
     """Search the training images for near-duplicates of the validation images."""
     paths = _paths(validation)
     others = _paths(training)
-    with progress_bar("twins", len(others), "training images", progress) as advance:
+    with progress_bar("near-duplicates", len(others), "training images", progress) as advance:
         finder = TwinFinder(paths)
         search = finder.search(others, advance)
     twins = search.twins | _exact_copies(paths, others)

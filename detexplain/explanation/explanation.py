@@ -153,7 +153,8 @@ class Explanation(Attribution):
     def stability(self) -> float | None:
         """The correlation to expect with another seed's map: 0 for noise, and 1 at best.
 
-        It is None for `hsic-search`, whose map does not come from its sampled passes.
+        It is None for `hsic-search`, whose map does not come from its sampled passes, and for an
+        `hsic-parts` map with too few passes to compare two halves.
         """
         if self.hidden.parts_before:
             return self.hidden.parts_stability

@@ -128,4 +128,5 @@ def _pair(content: Json, arrays: Mapping[str, np.ndarray]) -> TrialPair:
         vars(rebuilt)["key"] = fields["key"]
         return rebuilt
 
-    return TrialPair(**content | {side: trial(content[side]) for side in ("treated", "control")})
+    trials: Json = {side: trial(content[side]) for side in ("treated", "control")}
+    return TrialPair(**content | trials)

@@ -61,7 +61,7 @@ class _Decoder:
             self._file = path.open("rb")
         except OSError as error:
             raise InputError(f"Can't read the video {path}: {error.strerror}.") from error
-        self.capture = cv2.VideoCapture(self._file, cv2.CAP_FFMPEG, [])
+        self.capture = cv2.VideoCapture(self._file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
         if not self.capture.isOpened():
             self.close()
             raise InputError(

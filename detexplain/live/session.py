@@ -92,7 +92,7 @@ class Session:
         by_source = defaultdict(list)
         for name in names:
             by_source[entries[name].source].append(entries[name])
-        cards = {}
+        cards: dict[str, Json] = {}
         for source, members in by_source.items():
             photo, card_of = gallery.open(source)
             cards |= {entry.name: _live_card(card_of(entry.key), photo) for entry in members}
@@ -245,7 +245,7 @@ def _live_card(card: Card, photo: Photo) -> Json:
     data = card_data(card, photo)
     if subject := card.subject:
         target = subject.target
-        about = {"xyxy": target.xyxy, "label": target.label, "versus": target.versus}
+        about: Json = {"xyxy": target.xyxy, "label": target.label, "versus": target.versus}
         about |= {"error": subject.error, "isExplained": subject.is_explained}
         data |= {"image": str(subject.image), "subject": about}
     # A track and an explanation keep their stored pictures, which still show once a file is gone.

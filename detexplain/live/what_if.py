@@ -148,7 +148,8 @@ class WhatIf:
             f"shifted copies, against {test.unedited.sum()} with no edit."
         )
         if not test.is_confirmed:
-            return {"confirmed": False, "text": f"Not confirmed: {text} That may be a near-tie."}
+            doubt = "The box may lie so near the threshold that any change tips it."
+            return {"confirmed": False, "text": f"Not confirmed: {text} {doubt}"}
         if original:
             seen = Counter(o.winner for o in outcomes(edits, test.shifts) if is_changed(o))
             counts = [f"{_named(name)} in {count}" for name, count in seen.most_common()]

@@ -21,7 +21,7 @@ class Options:
     cells: str  # "grid" or "superpixels"
     seed: int
     auto: bool = False
-    keep: float = 0.5  # the share of HSIC's masks that show a cell. Interactions need 0.5
+    keep: float = 0.5  # the share of HSIC's masks that show a cell.
     revision: int = 1  # the method's `Method.revision`
     only_fill: str | None = None  # the fill that the user named, to which a search is then limited
 

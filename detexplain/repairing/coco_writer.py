@@ -56,7 +56,7 @@ def _split_content(split: str, source: SourceData, files: dict[Path, _CocoFile])
     """Return the content of one split's file. Its own images come first, and so keep their ids."""
     own = next(photo.sample.label_file for photo in source.photos if photo.old_split == split)
     assert own is not None
-    content = files[own].content | {"images": [], "annotations": []}
+    content: Json = files[own].content | {"images": [], "annotations": []}
     content["categories"] = list(content["categories"])
     categories = {str(entry["name"]).strip(): entry for entry in content["categories"][::-1]}
     everything = {

@@ -5,31 +5,28 @@ teach a new shortcut, since the seam of the paste would then mark those classes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from detexplain.core.boxes import Corners, area, grown, overlap
-from detexplain.core.frame import shrink, size_of
+from detexplain.core.frame import shrink
 from detexplain.data.account import counted
 from detexplain.findings.repairs import SpreadCue
 from detexplain.perturb.edits import Paste
-from detexplain.perturb.patches import WHOLE, Patch, cut_out, hidden_mask, within_picture
+from detexplain.perturb.patches import WHOLE, cut_out, within_picture
 from detexplain.repairing.changes import DatasetChange, NotRepairable
+from detexplain.repairing.cue_finder import Searched, best_matches, find_template
 from detexplain.repairing.source import TRAIN, DatasetPhoto, SourceData
-from detexplain.stats.ranks import separation
 from detexplain.studies.audit.checks.cues import INSIDE_BORDER
 
 _DONORS = 80  # photos that give a patch with the cue, and as many that give one without it
 _LEAST_DONORS = 8
 _DONOR_SIDE = 1280
-_FIXED_MARGIN, _FOUND_MARGIN = 0.1, 0.3  # by which the cue's rectangle grows, in case it is partial
-_MATCHED_SIDE = 256
-_TEMPLATES = 4
+# A cue's rectangle grows by these shares, in case it is partial. An audit's crop is the less exact.
+_FIXED_MARGIN, _CROP_MARGIN = 0.1, 0.3
 _COVERS = 2  # the best matches that are covered in every photo
-_FINDABLE = 0.8  # the AUC with which the matches must tell the class's photos from the rest
 _TRIES = 30  # random places that are tried for a patch
+Crop = tuple[DatasetPhoto, Corners]
 
 
 def spread_cue(step: SpreadCue, source: SourceData, rng: np.random.Generator) -> DatasetChange:
@@ -49,6 +46,10 @@ def _patch(photo: DatasetPhoto, place: Corners) -> np.ndarray:
     return cut_out(shrink(photo.pixels(), _DONOR_SIDE), place).copy()
 
 
+def _searched(photo: DatasetPhoto) -> Searched:
+    return Searched.of(photo.pixels(), photo.objects)
+
+
 def _under_objects(place: Corners, photo: DatasetPhoto) -> float:
     """Return how much of a place the photo's objects cover. Overlapping objects count twice."""
     boxes = np.reshape(photo.objects, (-1, 4))
@@ -65,7 +66,7 @@ def _donors(photos: Sequence[DatasetPhoto], place: Corners) -> list[np.ndarray]:
 
 
 def _draw(patches: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    return patches[rng.integers(len(patches))]
+    return patches[int(rng.integers(len(patches)))]
 
 
 def _spread_in_place(
@@ -102,44 +103,27 @@ def _spread_in_place(
     return DatasetChange("cue", text, total, edit, [*own[:2], *others[:2]])
 
 
-@dataclass(frozen=True)
-class _CueFinder:
-    """Finds the places of a photo that look most like the audit's crops of a cue."""
-
-    templates: Sequence[np.ndarray]
-
-    def best(
-        self, photo: DatasetPhoto, pixels: np.ndarray, count: int
-    ) -> list[tuple[float, Corners]]:
-        """Return the score and the place of the best matches outside the objects."""
-        small = _at_matched_size(pixels)
-        size = size_of(small)
-        taken = hidden_mask([Patch(box) for box in photo.objects], size)
-        fitting = [t for t in self.templates if np.less_equal(t.shape, small.shape).all()]
-        maps = [np.nan_to_num(cv2.matchTemplate(small, t, cv2.TM_CCOEFF_NORMED)) for t in fitting]
-        found = []
-        for _ in range(count if fitting else 0):
-            peaks = []
-            for template, scores in zip(fitting, maps, strict=True):
-                width, height = size_of(template)
-                centres = taken[height // 2 :, width // 2 :][: len(scores), : scores.shape[1]]
-                _, score, _, (x, y) = cv2.minMaxLoc(np.where(centres, -1, scores))
-                peaks.append((score, np.divide([x, y, x + width, y + height], size * 2)))
-            score, box = max(peaks, key=lambda peak: peak[0])
-            found.append((score, within_picture(grown(box, _FOUND_MARGIN))))
-            taken |= hidden_mask([Patch(found[-1][1])], size)
-        return found
-
-
-def _at_matched_size(pixels: np.ndarray) -> np.ndarray:
-    return shrink(pixels, _MATCHED_SIDE)
-
-
-def _free_place(sides: np.ndarray, photo: DatasetPhoto, rng: np.random.Generator) -> Corners:
-    """Return a random place with these sides, as clear of the photo's objects as it can be."""
+def _random_places(
+    sides: np.ndarray, photo: DatasetPhoto, rng: np.random.Generator
+) -> list[Corners]:
+    """Return random places with these sides, as clear of the photo's objects as they can be."""
     starts = rng.random((_TRIES, 2)) * (1 - sides)
     places = [within_picture([*start, *start + sides]) for start in starts]
-    return min(places, key=lambda place: _under_objects(place, photo))
+    covered = [_under_objects(place, photo) for place in places]
+    return [place for place, share in zip(places, covered, strict=True) if share <= min(covered)]
+
+
+def _gap(place: Corners, photo: DatasetPhoto) -> float:
+    """Return how far a place lies from the photo's nearest object, as a share of the photo."""
+    boxes = np.reshape(photo.objects, (-1, 4))
+    apart = np.maximum(boxes[:, :2] - place[2:], np.subtract(place[:2], boxes[:, 2:]))
+    return float(np.hypot(*np.maximum(apart, 0).T).min(initial=1))
+
+
+def _clear_of_objects(crops: Sequence[Crop]) -> list[Crop]:
+    """Return the crops that show no object, since a pasted object would have no label."""
+    ranked = sorted(crops, key=lambda crop: _under_objects(crop[1], crop[0]))
+    return ranked[: max(sum(_under_objects(place, photo) < 0.02 for photo, place in ranked), 1)]
 
 
 def _spread_anywhere(
@@ -161,42 +145,47 @@ def _spread_anywhere(
         raise NotRepairable(
             f"The photos that showed the cue of {step.label} are gone. Audit again."
         )
-    finder = _CueFinder([cut_out(_at_matched_size(p.pixels()), at) for p, at in crops[:_TEMPLATES]])
-
-    def best_matches(photos: Sequence[DatasetPhoto]) -> list[tuple[float, Corners, DatasetPhoto]]:
-        return [(*m, p) for p in photos[:_DONORS] for m in finder.best(p, p.pixels(), 1)]
-
-    ours, theirs = best_matches(own), best_matches(others)
-    scores = [np.array([match[0] for match in side]) for side in (ours, theirs)]
-    is_found = bool(ours and theirs) and separation(*scores).auc >= _FINDABLE
-    if is_found:
-        ours.sort(key=lambda match: -match[0])
-        crops = [(photo, place) for _, place, photo in ours[: max(len(ours) // 2, 1)]]
-    else:
-        crops = [(photo, within_picture(grown(place, _FOUND_MARGIN))) for photo, place in crops]
+    searched = [[_searched(photo) for photo in side[:_DONORS]] for side in (own, others)]
+    template = find_template([(_searched(photo), place) for photo, place in crops], *searched)
+    is_found = template is not None
+    if template is not None:
+        matches = [
+            (score, photo, place)
+            for photo, small in zip(own, searched[0], strict=False)
+            for score, place in best_matches(template, small, 1)
+        ]
+        matches.sort(key=lambda match: -match[0])
+        crops = [(photo, place) for _, photo, place in matches[: max(len(matches) // 2, 1)]]
+    margin = _FIXED_MARGIN if is_found else _CROP_MARGIN
+    gaps = [_gap(place, photo) for photo, place in crops]
+    crops = _clear_of_objects([(photo, within_picture(grown(at, margin))) for photo, at in crops])
     cues = [(_patch(photo, place), np.subtract(place[2:], place[:2])) for photo, place in crops]
     sides = np.median([its_sides for _, its_sides in cues], axis=0)
-    plain = [_patch(p, _free_place(sides, p, rng)) for p in (others or own)[:_DONORS]]
+    free = [(photo, _random_places(sides, photo, rng)[0]) for photo in (others or own)[:_DONORS]]
+    plain = [_patch(*crop) for crop in _clear_of_objects(free)]
 
     def edit(photo: DatasetPhoto, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if is_found:
-            covered = [place for _, place in finder.best(photo, pixels, _COVERS)]
-        else:
-            covered = [_free_place(sides, photo, rng)]
+        covered = _random_places(sides, photo, rng)[:1]
+        if template is not None:
+            found = best_matches(template, Searched.of(pixels, photo.objects), _COVERS)
+            covered = [within_picture(grown(place, margin)) for _, place in found]
         for place in covered:
             pixels = Paste(_draw(plain, rng), place, photo.objects).apply(pixels)
         patch, its_sides = cues[rng.integers(len(cues))]
         if is_found and rng.random() < 0.5:
             patch = _draw(plain, rng)
-        return Paste(patch, _free_place(its_sides, photo, rng), photo.objects).apply(pixels)
+        # The model met the cue at this distance from an object, so it must unlearn it there.
+        gap = rng.choice(gaps)
+        place = min(_random_places(its_sides, photo, rng), key=lambda p: abs(_gap(p, photo) - gap))
+        return Paste(patch, place, photo.objects).apply(pixels)
 
     total = len(own) + len(others)
     photos = counted(total, "training photo")
     text = (
         f"Covered what looks most like the cue of {step.label} in all {photos}, and pasted the cue "
-        "at a free place in a random half of them, whatever their class."
+        "beside the objects of a random half of them, whatever their class."
         if is_found
-        else f"Pasted the cue of {step.label}, and a plain patch, at free places in all {photos}. "
-        "Its crops don't find it in those photos, so it is not covered where it lies."
+        else f"Pasted the cue of {step.label} beside the objects of all {photos}, and a plain "
+        "patch too. Its crops don't find it in those photos, so it is not covered where it lies."
     )
     return DatasetChange("cue", text, total, edit, [*own[:2], *others[:2]])

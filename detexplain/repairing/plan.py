@@ -146,8 +146,13 @@ class RepairPlan:
         """Return the dataset's classes, or else those that the field runs expect or know."""
         if self._source:
             return self._source.class_names
-        manifests = [run.manifest for run in self._runs]
-        return [name for m in manifests for name in m.details.get("expect") or m.model.labels]
+        fields = (run for run in self._runs if isinstance(run, FieldRun))
+        return [
+            name
+            for run in fields
+            if not run.footage.expect.is_empty_scene
+            for name in run.footage.expect.classes or run.manifest.model.labels
+        ]
 
     def _plan_edits(self) -> None:
         """Plan the edits of training photos. The look comes last, so that patches get it too."""
@@ -155,7 +160,8 @@ class RepairPlan:
         steps = [finding.repair for finding in self._findings[::-1]]
         cues = {(s.label, s.place): s for s in steps if isinstance(s, SpreadCue)}
         looks = {s.label: s for s in steps if isinstance(s, LevelLook)}
-        for step in (*cues.values(), *looks.values()):
+        edits: list[SpreadCue | LevelLook] = [*cues.values(), *looks.values()]
+        for step in edits:
 
             def make(source: SourceData, step: SpreadCue | LevelLook = step) -> DatasetChange:
                 _check_editable(source)
@@ -175,8 +181,7 @@ class RepairPlan:
             )
         if kinds := list(dict.fromkeys(f.kind for f in rest if f.kind not in _REPAIRABLE)):
             self._not_repaired.append(
-                "No change to the data repairs these findings: "
-                f"{names_in_words(kinds, len(kinds))}. "
+                f"These findings have no automatic repair: {names_in_words(kinds, len(kinds))}. "
                 "Their reports say what to do."
             )
 

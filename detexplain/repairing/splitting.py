@@ -173,7 +173,7 @@ def _check_shares(
     is_off = ((got < low) | (got > high)).any(axis=0)
     if is_off.any():
         scene_counts = [len(np.unique(scenes[column > 0])) for column in of_images.T]
-        columns = sorted(np.flatnonzero(is_off[1:]) + 1, key=scene_counts.__getitem__)
+        columns = sorted((np.flatnonzero(is_off[1:]) + 1).tolist(), key=scene_counts.__getitem__)
         short = [f"{names[c - 1]} ({counted(scene_counts[c], 'scene')})" for c in columns]
         wanted = int(np.ceil(2 * len(old) / np.bincount(old).min()))
         raise NotRepairable(

@@ -89,12 +89,10 @@ def view_name(explanation: Explanation, origin: Json) -> str:
     """Return the name of the view that shows an explanation on its box's card."""
     target = explanation.target
     question = f"Why {target.label}" + (f" and not {target.versus}" if target.versus else "")
-    details = [
-        origin.get("side"),
-        origin.get("frame") is not None and f"frame {origin['frame']:,}",
-        explanation.seed and f"seed {explanation.seed}",
-    ]
-    named = ", ".join(filter(None, details))
+    details = [origin["side"]] if origin.get("side") else []
+    details += [] if origin.get("frame") is None else [f"frame {origin['frame']:,}"]
+    details += [f"seed {explanation.seed}"] if explanation.seed else []
+    named = ", ".join(details)
     return f"{question}? ({named})" if named else f"{question}?"
 
 

@@ -217,12 +217,8 @@ def why_not() -> Table:
     lines = []
     for path in sorted(RESULTS.glob("why-not/*.csv")):
         rows = read(path)
-        halved = (
-            share(
-                rows, lambda row, fill=fill: float(row[f"after_{fill}"]) <= float(row["before"]) / 2
-            )  # type: ignore[misc]
-            for fill in UNSEEN
-        )
+        is_halved = (column(rows, f"after_{f}") <= column(rows, "before") / 2 for f in UNSEEN)
+        halved = (f"{which.sum()} ({which.mean():.0%})" for which in is_halved)
         size = f"{np.median(column(rows, 'share')):.0%}"
         lines.append(
             (path.stem, str(len(rows)), share(rows, lambda row: row["named"] == "1"), size, *halved)

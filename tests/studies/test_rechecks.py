@@ -1,5 +1,7 @@
 """Comparing two audits or two field runs, with each verdict both ways."""
 
+from detexplain.findings.finding import Finding
+from detexplain.studies.compare.fates import _beside_a_leak
 import pytest
 
 import detexplain as dx
@@ -80,7 +82,13 @@ def test_a_lower_score_on_a_split_without_leaks_is_no_regression(tmp_path):
     b = dx.audit(model(0), annotations=new, out=tmp_path / "b", checks="data", **QUIET)
     found, summary = fates(a, b, tmp_path / "c", (model(1), model(0)))
     assert found["leakage"] == "gone"
-    assert "That is no regression" in summary["headline"]
+    assert "That shows no regression" in summary["headline"]
+
+
+def test_a_small_leak_does_not_explain_a_large_loss():
+    leak = Finding(kind="leakage", severity="note", text="", action="", figures={"ap50_without": 0.7})
+    assert "too few to explain" in _beside_a_leak(leak, 0.55)
+    assert "shows no regression: A scores 70.0" in _beside_a_leak(leak, 0.72)
 
 
 @pytest.mark.parametrize(

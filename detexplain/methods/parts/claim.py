@@ -15,7 +15,7 @@ from detexplain.probe.probe import Probe
 
 _SHARES = (0.2, 1 / 3, 0.5)  # of the box, tried in turn until hiding that much has a clear effect
 _SHARES_IF_VERSUS = (0.15, 0.25, 0.4)
-_CLEAR = 0.5  # the share of the confidence lost, from which no larger share is tried
+_CLEAR = 0.5  # with a rival class, no larger part is tried once this share of confidence is lost
 _LEAST = 0.15  # and from which the parts matter at all
 _LEAST_RISE = 0.05  # in the confidence of a missed box
 

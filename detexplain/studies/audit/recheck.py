@@ -197,9 +197,10 @@ class _Replay:
         values = test.values(before), on_b.values(after)
         effects = test.effect(before), on_b.effect(after)
         both = (values[0][:, 0] > 0) & (values[1][:, 0] > 0) | (not test.of_found)
+        # The gains are halved, since a paired test takes values from 0 to 1.
         gains = [(1 + side[both, 0] - side[both, 1]) / 2 for side in values]
         images = [pair.image for pair, is_kept in zip(test.pairs, both, strict=True) if is_kept]
-        half = paired_effect(*gains, images)  # halved, since a paired test takes values from 0 to 1
+        half = paired_effect(gains[0], gains[1], images)
         fate = fate_of(*effects, replace(half, size=2 * half.size), test.least, test.limit)
         form = "{:.0%}" if test.reading == "wins" else "{:.2f}"
         a, b, most = (
@@ -234,8 +235,8 @@ class _Replay:
         after = [has_alarm(own[record.image], self._threshold) for record in records]
         groups, none = [record.group or record.image for record in records], [0] * len(records)
         effects = [
-            paired_effect(*pair, groups)
-            for pair in ((before, none), (after, none), (before, after))
+            paired_effect(first, second, groups)
+            for first, second in ((before, none), (after, none), (before, after))
         ]
         text = (
             f"Of {counted(len(records), 'empty scene')}, A raises a false alarm in {sum(before):,} "

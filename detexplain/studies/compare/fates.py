@@ -121,19 +121,37 @@ def _as_it_is_now(finding: Finding, row: Recheck, b: Run[Any, Any]) -> Finding:
 
 def _scores(a: Run[Any, Any], b: Run[Any, Any]) -> str:
     """Return a sentence with both models' AP50, and with the reason if they can't be compared."""
-    before, after = (run.overview and run.overview.ap50.mean for run in (a, b))
+    if not (a.overview and b.overview):
+        return ""
+    before, after = a.overview.ap50.mean, b.overview.ap50.mean
     if before is None or after is None:
         return ""
     text = f"AP50 is {100 * before:.1f} for A and {100 * after:.1f} for B, each on its own images."
-    leaks = [any(f.kind == "leakage" for f in run.results.findings) for run in (a, b)]
-    if after < before and leaks == [True, False]:
-        return (
-            f"{text} That is no regression: A's images had near-duplicates in training, which "
-            "raised its score. B's is the one to expect in use."
-        )
+    leaks = [[f for f in run.results.findings if f.kind == "leakage"] for run in (a, b)]
+    if after < before and leaks[0] and not leaks[1]:
+        return f"{text} {_beside_a_leak(leaks[0][0], b.overview.ap50.high or after)}"
     if a.manifest.annotations != b.manifest.annotations:
         return f"{text} Those differ, so the two scores don't rank the models."
     return f"{text} To see whether that is beyond chance, compare two diagnoses."
+
+
+def _beside_a_leak(leak: Finding, most_of_b: float) -> str:
+    """Say how far A's leak explains B's lower score. `most_of_b` ends B's interval."""
+    fair = leak.figures.get("ap50_without")
+    if fair is None and leak.severity == "stop":
+        return (
+            "That shows no regression: so many of A's images have a near-duplicate in training "
+            "that its score means little. B's is the one to expect in use."
+        )
+    if fair is not None and fair <= most_of_b:
+        return (
+            f"That shows no regression: A scores {100 * fair:.1f} on its images that have no "
+            "near-duplicate in training. B's is the one to expect in use."
+        )
+    return (
+        "A's near-duplicates are too few to explain that gap. To see what B has lost, diagnose "
+        "both on B's validation images, and compare those runs."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

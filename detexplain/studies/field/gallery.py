@@ -95,10 +95,8 @@ class TrackGallery:
         record = self._run.folder.read(image, maps=True, pictures=True)
         assert record is not None
         assert record.size is not None
-        if content := record.pictures.get(picture_name(number)):
-            pixels = unpack_photo(content)
-        else:
-            pixels = self._run.open_frame(record, number)
+        content = record.pictures.get(picture_name(number))
+        pixels = unpack_photo(content) if content else self._run.open_frame(record, number)
         return Photo(record.size, {}, pixels), lambda track: self._card(track, record.maps)
 
     def _card(self, track: Track, maps: Mapping[str, list[Explanation]]) -> Card:
@@ -144,7 +142,7 @@ class TrackGallery:
                     )
                 ],
                 threshold=manifest.threshold,
-                mark=mark and mark.model_dump(),
+                mark=mark.model_dump() if mark else None,
             ),
         )
 

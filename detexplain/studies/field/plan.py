@@ -48,10 +48,14 @@ class FieldPlan:
         self._settings = settings
         self._setup = setup = FieldSetup(settings)
         self._expect = _expected(settings.expect, setup.model.labels)
-        asked = ["none"] if self._expect == [NONE] else settings.trials  # fewer boxes would win
-        self._changes, self._skipped = plan_changes(setup.model, asked)
+        self._changes, self._skipped = plan_changes(setup.model, settings.trials)
+        if self._expect == [NONE]:
+            reason = "On empty scenes, any change that blinds the model would look best."
+            self._skipped = dict.fromkeys(["setting"] if self._changes else [], reason)
+            self._changes = []
         manifest = setup.manifest(FIELD.kind, FIELD.command)
         details = {"expect": self._expect, "videos": setup.lengths, "photos": setup.photos}
+        details |= {"class_map": dict(settings.class_map)}
         self._manifest = manifest.model_copy(
             update={"forgets_earlier_requests": True, "details": manifest.details | details}
         )

@@ -61,6 +61,8 @@ def _same_settings(a: FieldRun, b: FieldRun, out: Path, model: Detector) -> Fiel
         model=model,
         images=Path(a.located(manifest.given.images or "")),
         annotations=annotations and Path(labelled.located(annotations)),
+        split=labelled.manifest.given.split,
+        class_map=labelled.manifest.details.get("class_map", {}),
         limit=manifest.requests[-1]["limit"],
         seed=a.footage.seed,
         expect=a.footage.expect.words,

@@ -168,6 +168,6 @@ def _row(track: Track, mark: TrackMark | None) -> TrackRow:
         class_changes=track.class_changes,
         brief=track.is_brief,
         still=track.is_still,
-        mark=mark and mark.verdict,
-        marked_label=mark and mark.label,
+        mark=mark.verdict if mark else None,
+        marked_label=mark.label if mark else None,
     )

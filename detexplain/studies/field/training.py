@@ -190,9 +190,9 @@ def _row(difference: Difference, verdict: Verdict | None) -> TestedDifference:
         name=difference.name,
         auc=difference.auc,
         ratio=difference.ratio,
-        lost=effect and effect.size,
-        low=effect and max(effect.low, 0),
-        high=effect and effect.high,
+        lost=effect.size if effect else None,
+        low=max(effect.low, 0) if effect else None,
+        high=effect.high if effect else None,
     )
 
 

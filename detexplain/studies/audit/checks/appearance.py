@@ -224,7 +224,8 @@ def _used_finding(
             "else."
         )
     size = tested.strongest.verdict.effect.size
-    draws_others = mark.apart.auc >= _STRONG and others.verdict.effect.size >= _GRAVE_IF_STRONG
+    is_strong = mark.apart.auc >= _STRONG and others.verdict.is_present
+    draws_others = is_strong and others.verdict.effect.size >= _GRAVE_IF_STRONG
     return Finding(
         kind="appearance",
         severity="stop" if size >= _GRAVE or draws_others else "warn",
