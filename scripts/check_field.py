@@ -82,7 +82,11 @@ def moths(data: Path) -> Iterator[Json]:
         for seed, (change, (_, expected)) in product(SEEDS, CHANGES.items()):
             photos = Path(folder, f"{change} {seed}")
             write_changed(data / "moths/test/images", change, photos, seed)
-            options: Json = {"annotations": data / "moths/data.yaml", "trials": "none", "seed": seed}
+            options: Json = {
+                "annotations": data / "moths/data.yaml",
+                "trials": "none",
+                "seed": seed,
+            }
             run = dx.field(
                 model, images=photos, out=Path(folder, str(seed)), **options, progress=False
             )

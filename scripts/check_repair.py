@@ -84,7 +84,9 @@ def measure(data: Path, work: Path, cue: str) -> Json:
     plain = [class_ap50(model, plain_set) for model in (old, new)]
     moved = [class_ap50(model, moved_set)[label] for model in (old, new)]
     # The AP of a class with a single validation box is 0 or 100 by chance.
-    thin = {c for f in before.summary["findings"] if f["kind"] == "thin-class" for c in f["classes"]}
+    thin = {
+        c for f in before.summary["findings"] if f["kind"] == "thin-class" for c in f["classes"]
+    }
     others = plain[0].keys() - thin - {label}
     return {
         "cue": cue,

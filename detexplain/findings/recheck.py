@@ -79,6 +79,8 @@ def counterpart(finding: Finding, others: Iterable[Finding]) -> Finding | None:
 
 def repeated(finding: Finding, again: Finding) -> Recheck:
     """Return the fate of a finding that B's own run repeats."""
-    sizes = [one.figures.get("share") or one.figures.get("lost") or one.cost for one in (finding, again)]
+    sizes = [
+        one.figures.get("share") or one.figures.get("lost") or one.cost for one in (finding, again)
+    ]
     status: Fate = "smaller" if sizes[0] and sizes[1] <= sizes[0] / 2 else "still there"
     return recheck(finding, status, f"With B: {again.text}")

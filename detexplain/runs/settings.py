@@ -84,9 +84,9 @@ class _DatasetOptions(OptionGroup):
 class RunSettings(ModelOptions, Seeded, StudySettings, _DatasetOptions):
     """The settings of a study that runs a model over a dataset."""
 
-    workers: Annotated[Count | None, Flag("Local processes. Default: one per core, or one with a GPU.", "N", int)] = (
-        None
-    )
+    workers: Annotated[
+        Count | None, Flag("Local processes. Default: one per core, or one with a GPU.", "N", int)
+    ] = None
     ray: Annotated[str | None, Flag("Run on the Ray cluster there, or auto.", "ADDRESS")] = None
     shard: Annotated[str | None, Flag("Do part I of N of the images, from 0 to N-1.", "I/N")] = None
 

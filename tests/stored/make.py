@@ -9,7 +9,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import cv2
+
 import detexplain as dx
+from detexplain.studies.field import marks
 from tests import toys
 
 CARD = 'version = 1\nweights = "squares.weights"\ncfg = "squares.cfg"\nnames = ["red", "green"]\n'
@@ -31,6 +34,18 @@ DIAGNOSIS = {
     "budget": 40,
     "workers": 1,
 }
+
+
+def make_field_run():
+    """Study a video whose square drops out once, mark its track, and store the tracks' rows."""
+    video = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"FFV1"), 10, (224, 168))
+    for number in range(20):
+        video.write(toys.squares(*[(2, 1, "red")] * (number != 9))[..., ::-1].copy())
+    video.release()
+    run = dx.field("card.toml", images="clip.avi", out="field", trials="none", workers=1)
+    marks.write_mark(run.path, run.footage.tracks[0].key, marks.TrackMark(verdict="right"))
+    rows = dx.load_run("field").summary["tracks"]
+    Path("field.json").write_text(json.dumps(rows, indent=1) + "\n")
 
 
 def make(folder):
@@ -60,16 +75,18 @@ def make(folder):
         audit = dx.audit(
             "card.toml", images="images", annotations="coco.json", out="audit", workers=1
         )
+        make_field_run()
         Path("audit.json").write_text(json.dumps(audit.summary["checked"], indent=1) + "\n")
         Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
         # Weights stay out of git, and the rest of a run folder is written again from its records.
         for path in (
             *Path().glob("squares.*"),
+            Path("clip.avi"),
             Path("before"),
             Path("after"),
-            *(p for name in (*runs, "audit") for p in Path(name).iterdir()),
+            *(p for name in (*runs, "audit", "field") for p in Path(name).iterdir()),
         ):
-            if path.name not in ("run.json", "records"):
+            if path.name not in ("run.json", "records", marks.NAME):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import detexplain as dx
 from tests import toys
+from tests.repairing.test_corrections import FAULTS, as_coco, diagnosed
 from tests.stored.make import DIAGNOSIS
 
 
@@ -23,7 +24,8 @@ def test_there_is_a_first_version():
     assert Path(__file__).with_name("v1").joinpath("expected.json").is_file()
 
 
-def test_an_explanation_opens_whole(expected):
+def test_an_explanation_opens_whole(expected, request):
+    version = int(request.node.callspec.params["expected"][1:])
     one = dx.load_explanation("explanation.npz")
     found = {
         "score": one.score,
@@ -33,7 +35,7 @@ def test_an_explanation_opens_whole(expected):
     }
     assert found == pytest.approx(expected["explanation"], rel=1e-5)
     assert (one.method, one.target.label, one.target.xyxy) == (
-        "hsic-search",
+        "hsic-search" if version < 4 else "hsic-parts",
         "red",
         toys.cell_box(2, 1),
     )
@@ -92,8 +94,9 @@ def test_a_run_that_a_release_began_with_other_preprocessing_opens_but_is_not_ex
     assert dx.load_run(tmp_path / "run").write().summary == summary
 
 
-def test_an_audit_opens_and_resumes_with_no_pass(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("v3"), tmp_path / "copy"))
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_an_audit_opens_and_resumes_with_no_pass(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name(version), tmp_path / "copy"))
     stored = dx.load_run("audit").write().summary
     assert len(stored["checked"]) == len(json.loads(Path("audit.json").read_text())) > 0
     toys.write_square_detector(Path())
@@ -102,3 +105,20 @@ def test_an_audit_opens_and_resumes_with_no_pass(tmp_path, monkeypatch):
         stored["passes"],
         stored["checked"],
     )
+
+
+def test_a_field_run_opens_with_its_marks_and_without_its_video(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("v4"), tmp_path / "copy")
+    [track] = dx.load_run(folder / "field").write().summary["tracks"]
+    [stored] = json.loads((folder / "field.json").read_text())
+    assert {key: track[key] for key in stored} == stored
+    assert track["mark"] == "right"
+
+
+def test_ticks_of_version_1_still_select_their_labels(tmp_path):
+    run, _ = diagnosed(tmp_path, as_coco, FAULTS)
+    row = run.gallery().rows[1]
+    old_row = {key: row[key] for key in ("rank", "image", "kind", "label", "x0", "y0", "x1", "y1")}
+    content = {"format": "detexplain ticks", "version": 1, "rows": {"a page's key": old_row}}
+    (run.path / "ticked_labels.json").write_text(json.dumps(content))
+    assert run.ticked_rows() == [row]

@@ -1,10 +1,10 @@
 """Comparing two audits or two field runs, with each verdict both ways."""
 
-from detexplain.findings.finding import Finding
-from detexplain.studies.compare.fates import _beside_a_leak
 import pytest
 
 import detexplain as dx
+from detexplain.findings.finding import Finding
+from detexplain.studies.compare.fates import _beside_a_leak
 from tests.repairing.datasets import NAMES, QUIET, leaking_audit, pests
 from tests.studies.audit import field
 from tests.studies.diagnose import blobs
@@ -86,7 +86,9 @@ def test_a_lower_score_on_a_split_without_leaks_is_no_regression(tmp_path):
 
 
 def test_a_small_leak_does_not_explain_a_large_loss():
-    leak = Finding(kind="leakage", severity="note", text="", action="", figures={"ap50_without": 0.7})
+    leak = Finding(
+        kind="leakage", severity="note", text="", action="", figures={"ap50_without": 0.7}
+    )
     assert "too few to explain" in _beside_a_leak(leak, 0.55)
     assert "shows no regression: A scores 70.0" in _beside_a_leak(leak, 0.72)
 

@@ -28,7 +28,9 @@ def write_origins(run: Path, samples: Iterable[Sample]) -> None:
     """Store where each label came from. The samples must have the dataset's own class names."""
 
     def boxes(sample: Sample) -> list[Json]:
-        rows: list[Json] = [{"xyxy": box.xyxy, "true_label": box.label} for box in sample.truth or ()]
+        rows: list[Json] = [
+            {"xyxy": box.xyxy, "true_label": box.label} for box in sample.truth or ()
+        ]
         for row, origin in zip(rows, sample.origins, strict=False):
             if sample.label_file and sample.label_file.suffix.lower() == ".txt":
                 row["line"] = origin.row

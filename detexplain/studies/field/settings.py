@@ -25,7 +25,8 @@ class FieldSettings(RunSettings):
         Flag("The labelled data that the model was trained on, to compare with.", "PATH", Path),
     ] = None
     limit: Annotated[
-        Count | None, Flag("Read at most this many frames and photos. Default: 3,000 passes' worth.", "N", int)
+        Count | None,
+        Flag("Read at most this many frames and photos. Default: 3,000 passes' worth.", "N", int),
     ] = None
     expect: Annotated[Words, Flag("The classes that can be there, or none.", "A,B")] = ()
     trials: Annotated[
