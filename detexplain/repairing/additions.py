@@ -42,7 +42,7 @@ def frames_to_label(frames: Sequence[Sample], class_names: Sequence[str]) -> Dat
         photos.append(DatasetPhoto(frame.renamed(names), None, FOLDER, name=name))
     text = (
         f"Put {counted(len(photos), 'frame')} from the field in {FOLDER}/, with "
-        f"{counted(sum(len(photo.truth) for photo in photos), 'draft box')} from the model's tracks. "
+        f"{counted(sum(len(photo.truth) for photo in photos), 'draft box')} from its tracks. "
         f"They are in no split: check every box, and then add them to training. {HOW_TO_IMPORT}"
     )
     return DatasetChange("frames", text, len(photos), examples=photos)

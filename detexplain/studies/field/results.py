@@ -215,8 +215,8 @@ def _census(results: FieldSummary) -> Section:
         n for n, is_shown in enumerate((1, 1, has_video, has_video, 1, has_expect)) if is_shown
     ]
     text = (
-        "An object is one track, under the class with the most confidence over its boxes. One that is lost for "
-        "long counts again."
+        "An object is one track, under the class with the most confidence over its boxes. One that "
+        "is lost for long counts again."
         if has_video
         else ""
     )
