@@ -1,4 +1,4 @@
-"""Show why an object detector made, botched or missed a detection, from its outputs alone."""
+"""Explain and audit an object detector from its outputs alone, and repair its training data."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -3,6 +3,7 @@
 python -m scripts.doc_figures DATA
 """
 
+from detexplain.io.archive import Json
 import argparse
 import contextlib
 import shutil
@@ -70,6 +71,21 @@ def draw_audit(data: Path, folder: Path) -> None:
     figure.savefig(IMAGES / "audit.jpg", dpi=130)
 
 
+def draw_field(data: Path, folder: Path) -> None:
+    """Photograph the first screen of a field run. It needs playwright and Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    with contextlib.chdir(data):  # so that the page names no path of this machine
+        options: Json = {"images": "video/cars.mp4", "expect": "car", "trials": "none"}
+        run = dx.field("models/yolox-nano", **options, out=folder / "field")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1100, "height": 640})
+        page.goto((run.path / "report.html").as_uri())
+        page.locator(".strip img").first.wait_for()
+        page.screenshot(path=IMAGES / "field.jpg", quality=75)
+
+
 def draw_pages(data: Path, folder: Path) -> None:
     """After `draw_audit`, in the same folder. It needs playwright and Chromium."""
     from playwright.sync_api import sync_playwright
@@ -85,6 +101,7 @@ def draw_pages(data: Path, folder: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto((run.path / "report.html").as_uri())
+        page.locator(".strip img").first.wait_for()
         page.screenshot(path=IMAGES / "report.jpg", quality=70)
         page.goto(f"{address}#tab=Images")
         page.locator("#image-name").fill(moth)
@@ -117,6 +134,7 @@ def main() -> None:
         draw_cause(data, Path(folder))
         draw_audit(data, Path(folder))
         draw_pages(data, Path(folder))
+        draw_field(data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Download the COCO images and the models behind the docs' figures, from their publishers.
+"""Download the COCO images, the models and the videos behind the docs' figures, from their publishers.
 
     python -m scripts.download_test_data DATA
 
@@ -17,7 +17,7 @@ from detexplain.io.files import sha256, write_text
 from scripts.download_coco import PARTS, SOURCE, fetch
 
 IMAGE_IDS = Path(__file__).parents[1] / "results" / "test-images.txt"
-MODELS = Path(__file__).with_name("test_models.csv")
+FILES = Path(__file__).with_name("test_files.csv")
 _ANNOTATIONS = "annotations/instances_val2017.json"
 
 
@@ -55,8 +55,8 @@ def main() -> None:
         for name in (f"val2017/{number:012d}.jpg" for number in sorted(ids)):
             download(f"{arguments.source}/{name}", coco / name)
         download_annotations(arguments.source, coco, ids)
-        for row in csv.DictReader(MODELS.read_text().splitlines()):
-            download(row["url"], arguments.data / "models" / row["file"], row["sha256"])
+        for row in csv.DictReader(FILES.read_text().splitlines()):
+            download(row["url"], arguments.data / row["file"], row["sha256"])
     except OSError as error:
         sys.exit(f"A download failed: {error}. The same command resumes.")
     print(f"For the tests, set DETEXPLAIN_TEST_DATA={arguments.data.resolve()}")

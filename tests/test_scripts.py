@@ -142,7 +142,7 @@ def test_the_test_data_is_fetched_cut_to_its_ids_and_checked(tmp_path, monkeypat
         )
         for name, text in (
             ("IMAGE_IDS", "7\n"),
-            ("MODELS", f"file,url,sha256\na/a.weights,{address}/a.weights,{checksum}"),
+            ("FILES", f"file,url,sha256\nmodels/a/a.weights,{address}/a.weights,{checksum}"),
         ):
             (tmp_path / name).write_text(text)
             monkeypatch.setattr(download_test_data, name, tmp_path / name)
@@ -162,5 +162,5 @@ def test_the_test_data_is_fetched_cut_to_its_ids_and_checked(tmp_path, monkeypat
 def test_the_lists_describe_the_test_data(data):
     ids = sorted(int(path.stem) for path in (data / "coco" / "val2017").iterdir())
     assert ids == list(map(int, download_test_data.IMAGE_IDS.read_text().split()))
-    for row in csv.DictReader(download_test_data.MODELS.read_text().splitlines()):
-        assert sha256(data / "models" / row["file"]) == row["sha256"]
+    for row in csv.DictReader(download_test_data.FILES.read_text().splitlines()):
+        assert sha256(data / row["file"]) == row["sha256"]

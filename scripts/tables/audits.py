@@ -1,4 +1,4 @@
-"""Tables of the audit's findings, twins and limits."""
+"""Tables of the audit's findings, near-duplicates and limits."""
 
 from collections import Counter
 from itertools import groupby
@@ -77,7 +77,7 @@ def twins_scale() -> Table:
         )
         for row in rows
     ]
-    header = "Training images", "Validation images", "Seconds of one core", "Twins found"
+    header = "Training images", "Validation images", "Seconds of one core", "Near-duplicates found"
     return [header, *lines]
 
 

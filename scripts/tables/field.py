@@ -1,5 +1,6 @@
 """Tables of what a field study says of footage whose truth is known."""
 
+from detexplain.io.archive import Json
 from itertools import groupby
 
 from scripts.tables.stored import RESULTS, Table, column, read
@@ -30,14 +31,14 @@ def street() -> Table:
     for model, group in groupby(read(RESULTS / "field" / "street.csv"), lambda row: row["model"]):
         rows = list(group)
         advised = [
-            f"{row['change']} (F1 {row['f1_with_it']})" for row in rows if row["advised"] == "1"
+            f"{_named(row)} (F1 {row['f1_with_it']})" for row in rows if row["advised"] == "1"
         ]
         best = max(rows, key=lambda row: float(row["f1_with_it"]))
         lines.append(
             (
                 model,
                 best["f1"],
-                f"{best['change']} (F1 {best['f1_with_it']})",
+                f"{_named(best)} (F1 {best['f1_with_it']})",
                 ", ".join(advised) or "none",
                 best["stops"],
             )
@@ -46,3 +47,9 @@ def street() -> Table:
         ("Model", "F1 as it is", "The best change, by the labels", "Advised", "`stop` findings"),
         *lines,
     ]
+
+
+def _named(row: Json) -> str:
+    """Return a change's name. In the CSV, a quote keeps a flag from being read as a formula."""
+    name = str(row["change"])
+    return f"`{name[1:]}`" if name.startswith("'") else name

@@ -32,7 +32,6 @@ _RIVALS = {
     "drise:budget=8000:grid=7": "RISE at 8,000",
     "sobol:budget=3264": "Sobol at 3,264",
     "Integrated Gradients": "Integrated Gradients",
-    "hsic-search": "`hsic-search`",
 }
 
 
@@ -208,7 +207,7 @@ def stability() -> Table:
     agreement = column(searched("yolo-fastest-1.1"), "agreement")
     return [
         ("Boxes", "Mean correlation", "Boxes under 0.6"),
-        (str(len(agreement)), f"{agreement.mean():.2f}", f"{(agreement < 0.6).mean():.0%}"),
+        (str(len(agreement)), f"{agreement.mean():.2f}", f"{(agreement < 0.6).sum()} ({(agreement < 0.6).mean():.1%})"),
     ]
 
 
