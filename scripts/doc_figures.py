@@ -3,7 +3,6 @@
 python -m scripts.doc_figures DATA
 """
 
-from detexplain.io.archive import Json
 import argparse
 import contextlib
 import shutil
@@ -17,6 +16,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import detexplain as dx
+from detexplain.io.archive import Json
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 _EXPLAINED, _DIAGNOSED = 214753, 261888

@@ -1,4 +1,4 @@
-"""Download the COCO images, the models and the videos behind the docs' figures, from their publishers.
+"""Download the images, models and videos behind the docs' figures, from their publishers.
 
     python -m scripts.download_test_data DATA
 

@@ -1,4 +1,4 @@
-"""Detecting the format of a dataset's file from the start of its content."""
+"""Detecting the format of a dataset's file from its suffix and the start of its content."""
 
 import re
 from pathlib import Path

@@ -33,5 +33,7 @@ def miss_status(error: Error, best: float, threshold: float) -> str:
     if error.kind in _BY_TYPE:
         return _BY_TYPE[error.kind]
     if best > threshold:
-        return "suppressed"  # NMS or a cap removed its box, or the box was matched to a neighbour
+        # NMS or the limit on boxes removed its box, or the box was matched to a neighbour.
+        return "suppressed"
+    # AP counts boxes down to a very low confidence. One under that is as good as none.
     return "under the threshold" if best > AP_THRESHOLD else "never proposed"

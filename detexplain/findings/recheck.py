@@ -11,6 +11,8 @@ from detexplain.findings.repairs import Augment
 Fate = Literal["still there", "smaller", "not tested", "gone"]
 FATES: tuple[Fate, ...] = ("still there", "smaller", "not tested", "gone")  # the worst first
 _SMALLER = 0.25  # the share of an effect that must go for it to count as smaller
+_OF_CLASSES = {"shortcut", "suspected-cue", "data-cue", "appearance", "surroundings"}
+_OF_CLASSES |= {"weak-class", "nothing-found"}
 _SUBJECT_KEYS = ("trouble", "property", "change")
 
 
@@ -33,6 +35,7 @@ class Rechecks:
     rows: list[Recheck]
     passes: int = 0
     notes: list[str] = field(default_factory=list)
+    also_found: Sequence[Finding] = ()  # of B's model on A's images, if its own run read others
 
 
 def recheck(finding: Finding, status: Fate, evidence: str) -> Recheck:
@@ -66,7 +69,7 @@ def _subjects(finding: Finding) -> set[object]:
         is_renaming = bool(finding.classes)
         names = finding.repair.strengths if isinstance(finding.repair, Augment) else finding.figures
         return {(name, is_renaming) for name in names}
-    if finding.kind in ("shortcut", "suspected-cue", "data-cue", "appearance", "surroundings"):
+    if finding.kind in _OF_CLASSES and finding.classes:
         return set(finding.classes)
     return {next((finding.figures[key] for key in _SUBJECT_KEYS if key in finding.figures), None)}
 
@@ -75,6 +78,12 @@ def counterpart(finding: Finding, others: Iterable[Finding]) -> Finding | None:
     """Return the finding among `others` that is about the same fault, if there is one."""
     alike = (other for other in others if other.kind == finding.kind)
     return next((other for other in alike if _subjects(other) & _subjects(finding)), None)
+
+
+def is_new(finding: Finding, known: Iterable[Finding]) -> bool:
+    """Return whether a finding is about anything that the known findings of its kind are not."""
+    alike = [_subjects(other) for other in known if other.kind == finding.kind]
+    return not alike or bool(_subjects(finding).difference(*alike))
 
 
 def repeated(finding: Finding, again: Finding) -> Recheck:

@@ -136,6 +136,15 @@ def small_grey(path: PathLike, side: int) -> np.ndarray:
         raise InputError(f"Can't read the image {path}: {error}.") from error
 
 
+def has_over_8_bits(path: PathLike) -> bool:
+    """Return whether an image file has more than 8 bits a channel. An unreadable file has not."""
+    try:
+        with _open(path) as stored:
+            return stored.mode.startswith(("I", "F")) or ";16" in str(stored.tile)
+    except (InputError, *_DECODING_ERRORS):
+        return False
+
+
 def upright_size(path: PathLike) -> tuple[int, int] | None:
     """Read an image's size after EXIF rotation from its header. Return None if it is unreadable."""
     try:

@@ -1,4 +1,8 @@
-"""Converting the run.json of an earlier format version to the current format."""
+"""Converting the run.json of an earlier format version to the current format.
+
+In run.json, `given` is the last command as it was typed, `requests` lists which images and errors
+each command asked for, and `settings` holds what can't change within a run.
+"""
 
 import shlex
 from collections.abc import Sequence
@@ -7,7 +11,8 @@ from pathlib import Path
 from detexplain.adapters.source import UNNAMED, Source
 from detexplain.io.archive import Json, read_json
 
-# Runs before version 3 kept no list of their commands, so they may hold any image and any case.
+# Runs before version 3 kept no list of their commands, so they may hold any image, and the
+# explanation of any error. Version 4 has to ask for every error in so many words.
 _ANY_REQUEST = {"ids": "all", "limit": None, "shard": None, "explain": None}
 _EVERY_ERROR = {"explain": 1 << 30, "types": [], "classes": []}
 _REQUESTED = ("ids", "limit", "checks", "explain", "types", "classes")
@@ -29,7 +34,11 @@ def upgraded_manifest(content: Json, folder: Path) -> Json:
 
 
 def _last_command(content: Json, folder: Path) -> Json:
-    """Reconstruct the run's last command, which version 3 kept only in scattered parts."""
+    """Reconstruct the run's last command, which version 3 kept only in scattered parts.
+
+    Returns nothing if the run lacks its model, data or output folder, as those of versions 1 and 2
+    do. An audit's --backgrounds are read from the run.json in its `backgrounds` folder.
+    """
     given = content["given"]
     request = (content.get("requests") or [{}])[-1]
     command = {"diagnosis": "diagnose"}.get(content["kind"], content["kind"])
@@ -42,17 +51,20 @@ def _last_command(content: Json, folder: Path) -> Json:
     values |= {name: request[name] for name in _REQUESTED if name in request}
     values["fill"] = None if stored.get("fill") == "black" else stored.get("fill")
     if command == "diagnose":
+        # The trial "together" combines the best settings, and no flag asks for it.
         kinds = {trial["kind"] for trial in content.get("trials", {}).values()} - {"together"}
         values |= {"trials": sorted(kinds) or ["none"], "grid": stored.get("grid")}
         values["budget"] = "auto" if stored.get("auto") else stored.get("budget")
         values["cap"] = stored.get("budget") if stored.get("auto") else None
     if command == "sweep":
+        # A key such as "hsic-search@2" ends in the method's revision.
         values["methods"] = list(dict.fromkeys(key.partition("@")[0] for key in content["methods"]))
         values |= _shared_budget(content["methods"])
         values["metrics"] = content["metrics"] or ["none"]
     backgrounds = folder / "backgrounds" / "run.json"
     if backgrounds.is_file():
         values["backgrounds"] = read_json(backgrounds, "run", 4, 1 << 30)["given"]["images"]
+    # A source's flags start with the two words "--model NAME", and go on with its options.
     settings = {"model": Source(given["model"], given.get("options", {})).flags[:2]}
     for name, value in given.get("options", {}).items():
         settings[name] = Source(None, {name: value}).flags[2:]

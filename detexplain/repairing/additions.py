@@ -15,6 +15,8 @@ from detexplain.repairing.to_label import FOLDER, HOW_TO_IMPORT
 
 def add_backgrounds(scenes: Sequence[Sample], source: SourceData) -> DatasetChange:
     """Add empty scenes to the training split, except any that the dataset already has."""
+    if source.has_class_folders:
+        raise NotRepairable("A folder for each class has no place for them. Add a class for them.")
     files = [scene for scene in scenes if scene.path]
     paths = [sample.path or Path() for sample in (*files, *(p.sample for p in source.photos))]
     # Of the files that are the same, a dataset's own comes last.

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -43,6 +43,7 @@ class Tick(BaseModel):
     true_y0: FiniteFloat | None = None
     true_x1: FiniteFloat | None = None
     true_y1: FiniteFloat | None = None
+    label_file: str | None = None
 
     @field_validator("kind")
     @classmethod
@@ -83,14 +84,17 @@ def correct_labels(
     ticks: Sequence[Tick], source: SourceData, split: str, has_outlines: bool
 ) -> tuple[list[DatasetChange], list[str]]:
     """Give the photos of a split their corrections. Also return why any tick was not applied."""
-    by_name = {encodable(p.sample.name): p for p in source.photos if p.old_split == split}
+    by_name = defaultdict(list)
+    for photo in sorted(source.photos, key=lambda photo: photo.old_split != split):
+        by_name[encodable(photo.sample.name)].append(photo)
     done: Counter[str] = Counter()
     photos, skipped = [], []
     for tick in ticks:
         try:
-            if tick.file not in by_name:
+            namesakes = [one for one in by_name[tick.file] if _is_meant(tick, one, split)]
+            if not namesakes:
                 raise NotRepairable("the dataset no longer has that image.")
-            photo = by_name[tick.file]
+            photo = namesakes[0]
             photo.corrections.append(_correction(tick, photo, source.class_names, has_outlines))
         except NotRepairable as error:
             skipped.append(f"The tick on {tick.true_label or tick.label} in {tick.file}: {error}")
@@ -106,6 +110,17 @@ def correct_labels(
     return [
         DatasetChange("labels", text, done.total(), examples=list(dict.fromkeys(photos)))
     ], skipped
+
+
+def _is_meant(tick: Tick, photo: DatasetPhoto, split: str) -> bool:
+    """Return whether a tick is on this photo, and not on one of its name in another split."""
+    if not (tick.label_file and photo.sample.label_file):
+        return photo.old_split == split
+    # The dataset may have been named from another folder, so only the paths' ends are compared.
+    paths = Path(tick.label_file), Path(encodable(str(photo.sample.label_file)))
+    depth = 3 if paths[0].parent.name == "labels" else 2  # enough to hold the split's name
+    pairs = zip(*(path.parts[::-1][:depth] for path in paths), strict=False)
+    return all(first == second for first, second in pairs)
 
 
 def _correction(

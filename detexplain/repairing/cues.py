@@ -138,7 +138,9 @@ def _spread_anywhere(
     If its crops don't find the cue in the training photos, it can't be covered. Every photo then
     gets it, so that it still tells no class.
     """
-    by_name = {photo.sample.name: photo for photo in source.photos if step.label in photo.classes}
+    # Two splits may use one name, and the crops are from the audited one.
+    ordered = sorted(source.photos, key=lambda photo: photo.old_split == source.studied_split)
+    by_name = {photo.sample.name: photo for photo in ordered if step.label in photo.classes}
     crops = [(by_name[crop.file], crop.xyxy) for crop in step.crops if crop.file in by_name]
     crops = [(photo, place) for photo, place in crops if place != WHOLE]
     if not crops:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from detexplain.core.errors import InputError, Notice, check_count
 from detexplain.data.account import counted
@@ -18,6 +17,7 @@ from detexplain.findings.repairs import (
     SplitAgain,
     SpreadCue,
 )
+from detexplain.io.images import has_over_8_bits
 from detexplain.repairing import coco_writer, yolo_writer
 from detexplain.repairing.additions import add_backgrounds, frames_to_label
 from detexplain.repairing.augmentation import plan_augmentation
@@ -37,6 +37,7 @@ from detexplain.repairing.writing import (
     whole_folder,
     write_dataset,
 )
+from detexplain.runs.repaired import new_in_training
 from detexplain.runs.run import Run
 from detexplain.studies.audit.results import Audit
 from detexplain.studies.diagnose.results import Diagnosis
@@ -277,9 +278,9 @@ class RepairPlan:
             gained = (
                 [p.sample for p in source.of_split(TRAIN) if p.old_split != TRAIN] if source else []
             )
-            result.write_record(
-                folder, [s.group or s.source.checksum() for s in gained if s.source]
-            )
+            checksums = {s.group or s.source.checksum() for s in gained if s.source}
+            # An earlier repair's additions are still in the training split.
+            result.write_record(folder, sorted(checksums.union(*map(new_in_training, self._runs))))
             inside = None
             if result.command and result.data:
                 inside = self._recipe.command(result.data, self._augmentation, self._out)
@@ -304,17 +305,8 @@ def _open(path: Path) -> Any:
 def _check_editable(source: SourceData) -> None:
     """Refuse to edit photos of more than 8 bits, since the edited copies would lose their depth."""
     for photo in source.of_split(TRAIN):
-        if path := photo.sample.path:
-            try:
-                with Image.open(path) as image:
-                    is_deep = image.mode.startswith(("I", "F"))
-            except OSError as error:
-                raise InputError(
-                    f"Can't read {path}. Replace it, or take it out of the dataset."
-                ) from error
-            if is_deep:
-                raise NotRepairable(
-                    f"{path} has more than 8 bits a pixel, which an edited copy would lose. "
-                    "Convert "
-                    "the dataset to 8 bits, and audit that."
-                )
+        if (path := photo.sample.path) and has_over_8_bits(path):
+            raise NotRepairable(
+                f"{path} has more than 8 bits a pixel, which an edited copy would lose. Convert "
+                "the dataset to 8 bits, and audit that."
+            )

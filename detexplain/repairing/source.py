@@ -72,6 +72,7 @@ class SourceData:
     names_file: Path | None  # of a YOLO dataset
     has_class_folders: bool
     notes: list[str]  # on what could not be read, and so is not in the new dataset
+    studied_split: str  # the split that the first run was made on
 
     def of_split(self, split: str) -> list[DatasetPhoto]:
         """Return the photos that the new dataset has in this split."""
@@ -133,8 +134,17 @@ def read_source(runs: Sequence[Run[Any, Any]]) -> SourceData | None:
         names += sorted({box.label for photo in photos for box in photo.truth})
         names = list(dict.fromkeys(names))
     has_class_folders = run.manifest.given.annotations is None
+    if has_class_folders and not all(photo.truth for photo in photos):
+        return None  # a classifier's plain folder of photos is no dataset
     return SourceData(
-        path, first.account.format, photos, names, names_file, has_class_folders, notes
+        path,
+        first.account.format,
+        photos,
+        names,
+        names_file,
+        has_class_folders,
+        notes,
+        split_of(run),
     )
 
 
@@ -160,6 +170,11 @@ def _read_splits(run: Run[Any, Any], path: Path) -> tuple[dict[str, Dataset], li
             raise InputError(f"The training split can't be read. {errors[-1]}")
         if split not in datasets:
             notes.append(f"The split {split} is left out, since it can't be read. {errors[-1]}")
+    for split in [name for name in datasets if name not in (TRAIN, VAL, own.account.split)]:
+        others = {s.path for name, data in datasets.items() if name != split for s in data.samples}
+        if all(sample.path in others for sample in datasets[split].samples):  # such as trainval
+            del datasets[split]
+            notes.append(f"The split {split} is left out, since other splits have all its images.")
     return datasets, notes
 
 

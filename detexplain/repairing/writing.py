@@ -13,6 +13,7 @@ from PIL import Image
 from detexplain.core.errors import InputError
 from detexplain.data import formats
 from detexplain.data.load import image_seed
+from detexplain.io.images import upright_size
 from detexplain.repairing.changes import PhotoEditor
 from detexplain.repairing.coco_writer import write_coco_labels
 from detexplain.repairing.source import TRAIN, DatasetPhoto, SourceData
@@ -61,7 +62,8 @@ def name_photos(source: SourceData, is_edited: bool) -> int:
             name = listed
         if source.has_class_folders:
             name = PurePosixPath(photo.truth[0].label, name)
-        if is_edited and photo.split == TRAIN and name.suffix.lower() not in _WRITTEN:
+        is_rewritten = is_edited and photo.split == TRAIN and name.suffix.lower() not in _WRITTEN
+        if is_rewritten or _would_be_turned(photo, source):
             name = name.with_suffix(".png")
         first, number = name, 1
         while (photo.split, str(name.with_suffix("")).casefold()) in taken:
@@ -71,6 +73,19 @@ def name_photos(source: SourceData, is_edited: bool) -> int:
         photo.name = str(name)
         renamed += number > 1
     return renamed
+
+
+def _would_be_turned(photo: DatasetPhoto, source: SourceData) -> bool:
+    """Return whether a photo's boxes were drawn without its EXIF rotation, and become YOLO's.
+
+    YOLO's labels hold no image size that would show this, so such a photo is written losslessly
+    without its rotation.
+    """
+    sample = photo.sample
+    is_converted = not (is_coco(source) or source.names_file or source.has_class_folders)
+    if not (is_converted and sample.path and sample.size) or sample.size[0] == sample.size[1]:
+        return False
+    return upright_size(sample.path) == sample.size[::-1]
 
 
 def image_folder(source: SourceData, split: str) -> str:
@@ -101,7 +116,8 @@ def write_dataset(
 
     def write(photo: DatasetPhoto) -> None:
         path = folder / image_folder(source, photo.split) / photo.name
-        if photo.sample.path and not (editors and photo.split == TRAIN):
+        is_copied = not (editors and photo.split == TRAIN) and not _would_be_turned(photo, source)
+        if photo.sample.path and is_copied:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(photo.sample.path, path)
         else:

@@ -7,11 +7,10 @@ import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
 ALPHA = 0.05
-# A verdict needs this many: the fewest that all agree by chance under 2.5% of the time.
+# A verdict needs the fewest that all move one given way by chance under 2.5% of the time.
 LEAST_IMAGES = 6
 _DRAWS = 15  # the random draws of objects over which `group_p` takes the median
-# A p-value at its significance level should rest on this many permutations that are as extreme as
-# the data.
+# Enough permutations are drawn that a p-value which is just significant rests on this many of them.
 _DRAWS_AT_LEVEL = 5
 _BATCH_SWAPS = 250_000  # the most images x permutations that a statistic is given at once
 
@@ -22,15 +21,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1).tolist()
-
-
-def fisher_p(successes: int, trials: int, control_successes: int, control_trials: int) -> float:
-    """Return Fisher's one-sided p-value for a success rate higher than the control's."""
-    table = [
-        [successes, trials - successes],
-        [control_successes, control_trials - control_successes],
-    ]
-    return float(scipy.stats.fisher_exact(table, "greater").pvalue)
 
 
 def sign_flip_p(changes: np.ndarray) -> float:
@@ -62,13 +52,13 @@ def swap_p(
     value per row. Only the images that `differs` marks are swapped, so the test is exact where
     those are few.
 
-    A sampled p-value can't be under 1 / resamples. `level` is the significance level that the
+    A sampled p-value can't be much under 1 / resamples. `level` is the significance level that the
     result will be compared with. More swaps are drawn if the first ones can't tell whether it is
     reached.
     """
     count = int(differs.sum())
-    if count < 2:
-        return 1.0 if two_sided or not count else 0.5
+    if count < 2:  # one image is no evidence
+        return 1.0
 
     def statistic(swapped: np.ndarray, _: np.ndarray, axis: int) -> np.ndarray:
         rows = np.zeros((swapped.size // count, len(differs)))

@@ -1,8 +1,8 @@
 """Tables of what a field study says of footage whose truth is known."""
 
-from detexplain.io.archive import Json
 from itertools import groupby
 
+from detexplain.io.archive import Json
 from scripts.tables.stored import RESULTS, Table, column, read
 
 

@@ -207,7 +207,11 @@ def stability() -> Table:
     agreement = column(searched("yolo-fastest-1.1"), "agreement")
     return [
         ("Boxes", "Mean correlation", "Boxes under 0.6"),
-        (str(len(agreement)), f"{agreement.mean():.2f}", f"{(agreement < 0.6).sum()} ({(agreement < 0.6).mean():.1%})"),
+        (
+            str(len(agreement)),
+            f"{agreement.mean():.2f}",
+            f"{(agreement < 0.6).sum()} ({(agreement < 0.6).mean():.1%})",
+        ),
     ]
 
 

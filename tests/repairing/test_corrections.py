@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 import detexplain as dx
 from detexplain.report.ticks import tick_key, write_tick
@@ -58,6 +58,17 @@ def as_coco(folder, scenes, labels):
             coco["annotations"].append(entry | {"segmentation": [[x0, y0, x1, y0, x1, y1]]})
     (folder / "coco.json").write_text(json.dumps(coco))
     return folder / "coco.json"
+
+
+def as_voc(folder, scenes, labels):
+    folder.mkdir()
+    for number, (scene, objects) in enumerate(zip(scenes, labels, strict=True)):
+        Image.fromarray(blobs.scene(*scene)).save(folder / f"{number}.png")
+        box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
+        parts = "".join(f"<object><name>{n}</name>{box.format(*b)}</object>" for b, n in objects)
+        text = f"<annotation><filename>{number}.png</filename>{parts}</annotation>"
+        (folder / f"{number}.xml").write_text(text)
+    return folder
 
 
 def diagnosed(folder, write, faults):
@@ -159,19 +170,43 @@ def test_with_no_tick_nothing_is_written_and_a_stale_tick_is_named(tmp_path):
 
 
 def test_another_format_is_written_as_yolo_with_a_note(tmp_path):
-    def as_voc(folder, scenes, labels):
-        folder.mkdir()
-        for number, (scene, objects) in enumerate(zip(scenes, labels, strict=True)):
-            Image.fromarray(blobs.scene(*scene)).save(folder / f"{number}.png")
-            box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
-            parts = "".join(
-                f"<object><name>{n}</name>{box.format(*b)}</object>" for b, n in objects
-            )
-            text = f"<annotation><filename>{number}.png</filename>{parts}</annotation>"
-            (folder / f"{number}.xml").write_text(text)
-        return folder
-
     run, _ = diagnosed(tmp_path, as_voc, ["wrong class"])
     repaired = dx.repair(run, run.path / "label_review.csv", out=tmp_path / "new", progress=False)
     assert "written as YOLO" in " ".join(repaired.notes)
     assert diagnosis_of(repaired.data, tmp_path / "again").summary["label_review"] == []
+
+
+def test_a_tick_goes_to_its_own_split_when_two_splits_share_a_name(tmp_path):
+    run, _ = diagnosed(tmp_path, as_yolo, ["missing"])
+    options = {"explain": 0, "trials": "none", "workers": 1, "split": "train"}
+    data = tmp_path / "source/data.yaml"
+    training = dx.diagnose(blobs.detector(), annotations=data, out=tmp_path / "t", **options)
+    new = dx.repair(training, run.path / "label_review.csv", out=tmp_path / "new").path
+    assert files_of(new / "train/labels") == files_of(tmp_path / "source/labels/train")
+    assert len((new / "val/labels/0.txt").read_text().splitlines()) == 3
+
+
+def test_a_split_that_repeats_another_is_left_out(tmp_path):
+    run, _ = diagnosed(tmp_path, as_yolo, ["missing"])
+    data = tmp_path / "source/data.yaml"
+    data.write_text(data.read_text() + "test: images/val\n")
+    repaired = dx.repair(run, run.path / "label_review.csv", out=tmp_path / "new", dry_run=True)
+    assert repaired.splits == {"train": 7, "val": 7}
+    assert "The split test is left out" in " ".join(repaired.notes)
+
+
+def test_boxes_that_were_drawn_without_exif_rotation_keep_their_place_as_yolo(tmp_path):
+    def as_turned_voc(folder, scenes, labels):
+        as_voc(folder, scenes, labels)
+        for path in folder.glob("*.png"):
+            exif = Image.Exif()
+            exif[ExifTags.Base.Orientation] = 6
+            Image.open(path).save(path, exif=exif)
+            text = path.with_suffix(".xml").read_text()
+            size = "<size><width>200</width><height>150</height></size>"
+            path.with_suffix(".xml").write_text(text.replace("</filename>", f"</filename>{size}"))
+        return folder
+
+    run, _ = diagnosed(tmp_path, as_turned_voc, ["wrong class"])
+    repaired = dx.repair(run, run.path / "label_review.csv", out=tmp_path / "new", progress=False)
+    assert diagnosis_of(repaired.data, tmp_path / "again").summary["ap50"] == pytest.approx(1)

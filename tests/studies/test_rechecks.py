@@ -4,6 +4,7 @@ import pytest
 
 import detexplain as dx
 from detexplain.findings.finding import Finding
+from detexplain.findings.recheck import counterpart, is_new
 from detexplain.studies.compare.fates import _beside_a_leak
 from tests.repairing.datasets import NAMES, QUIET, leaking_audit, pests
 from tests.studies.audit import field
@@ -111,3 +112,13 @@ def test_runs_of_two_kinds_are_refused(cued, tmp_path):
     b = dx.diagnose(model, **inputs, out=tmp_path / "b", explain=0, trials="none")
     with pytest.raises(dx.InputError, match="two diagnoses, two audits or two field runs"):
         dx.compare(a, b, out=tmp_path / "c")
+
+
+def test_a_fault_of_another_class_is_new_and_not_the_old_one():
+    cat, dog, both = (
+        Finding(kind="weak-class", severity="warn", text="", action="", classes=classes)
+        for classes in (["cat"], ["dog"], ["cat", "dog"])
+    )
+    assert counterpart(cat, [dog]) is None
+    assert counterpart(cat, [dog, both]) is both
+    assert [is_new(finding, [cat]) for finding in (cat, dog, both)] == [False, True, True]

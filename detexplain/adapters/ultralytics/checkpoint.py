@@ -50,6 +50,7 @@ def read_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
             f"was not opened. {export} ({first_line(error.__cause__ or error)})"
         ) from error
     network = content.get("ema") or content.get("model")
+    # A network that NVIDIA's Model Optimizer quantised needs that library to be rebuilt.
     if not isinstance(network, torch.nn.Module) or content.get("modelopt"):
         raise InputError(f"{path} holds no plain Ultralytics network. {export}")
     return network, dict(content.get("train_args") or {})

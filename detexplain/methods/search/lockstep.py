@@ -1,7 +1,7 @@
 """Runs several boxes' searches side by side, so that they share batches and passes.
 
-A search is a generator. It yields a `MaskRequest` whenever it needs the model, and is sent the
-scores.
+A search looks for the cells of an image whose hiding lowers one box's score the most. It is a
+generator, which yields a `MaskRequest` whenever it needs the model, and is sent the scores.
 """
 
 from collections.abc import Generator, Sequence
@@ -49,7 +49,7 @@ def _resume(
 def together(*searches: Steps[T]) -> Steps[list[T]]:
     """Merge several searches of one box into one, and return all their results.
 
-    Each search must ask for one confidence at a time. Run alone, it would leave a CPU core idle.
+    Each search must ask for one confidence at a time. Merged, they fill a batch of passes.
     """
     results: dict[int, T] = {}
     requests = _resume(searches, dict.fromkeys(range(len(searches))), results)

@@ -63,6 +63,9 @@ def recheck_audit(
             fates = [replay.judge(test, *outcomes[id(test)]) for test in tests[number]]
             worst = min((fate for fate, _ in fates), key=FATES.index)
             row = recheck(finding, worst, " ".join(text for _, text in fates))
+        elif finding.kind == _ALARMS and any(f.kind == "nothing-found" for f in own):
+            rows.append(recheck(finding, "not tested", "B finds next to nothing in any image."))
+            continue
         elif replay and finding.kind == _ALARMS:
             row = recheck(finding, *replay.alarms())
         else:

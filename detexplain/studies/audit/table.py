@@ -11,6 +11,7 @@ from detexplain.studies.audit.checks.limits import Limit
 from detexplain.studies.audit.context import AuditContext
 
 MOST_PASSES = 3000  # for all checks together, on top of the first pass on each image
+# Two more checks edit no image: that of the dataset, and that of false alarms on empty scenes.
 DATA, ALARMS = "data", "alarms"
 
 
@@ -24,19 +25,21 @@ class Check:
 
 
 CHECKS = {
-    # This runs first, because a class that the model tells by the look of its photos must not pass
-    # the check of its surroundings.
+    # Does the look of a photo, such as its colour cast, decide the class? This runs first, because
+    # the next check reads its result, and won't call a class "passed" that fails here.
     "appearance": Check(appearance.check, passes=800, reserved=0),
+    # Does something beside the object, such as a logo, decide the class?
     "surroundings": Check(surroundings.check, passes=1800, reserved=1500),
+    # How much blur, darkness, shrinking and so on does it take to lose an object?
     "limits": Check(limits.check, passes=2000, reserved=800),
 }
 
 
 class CheckResult(BaseModel):
-    """A check's results as the manifest stores them, so that a run opens without its images."""
+    """A check's results as run.json stores them, so that a run opens without its images."""
 
-    records: str = ""  # a digest of the records that the check ran on
+    records: str = ""  # a digest of the images and labels that the check ran on
     findings: list[Finding] = []
-    checked: list[Checked] = []
+    checked: list[Checked] = []  # what passed, and what could not be tested
     limits: list[Limit] = []
-    passes: int = 0  # forward passes that no record counts
+    passes: int = 0  # forward passes that are not counted with any one image

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from detexplain.core.errors import InputError
 from detexplain.data.account import counted
 from detexplain.findings.finding import Finding, is_as_grave, names_in_words, not_tested, ranked
-from detexplain.findings.recheck import FATES, Recheck, Rechecks, counterpart
+from detexplain.findings.recheck import FATES, Recheck, Rechecks, counterpart, is_new
 from detexplain.io.tables import record_batch
 from detexplain.report.findings import finding_line
 from detexplain.report.sections import Heading, Section
@@ -95,7 +95,9 @@ class FindingsPlan:
         rechecks: Rechecks = recheck(a, b, settings.out, lambda: b.open_model(given), progress)
         pairs = list(zip(a.results.findings, rechecks.rows, strict=True))
         remaining = [(f, row) for f, row in pairs if row.status in ("still there", "smaller")]
-        new = [f for f in b.results.findings if not counterpart(f, (old for old, _ in remaining))]
+        known = [old for old, _ in remaining]
+        new = [finding for finding in b.results.findings if is_new(finding, known)]
+        new += [replace(f, pictures=()) for f in rechecks.also_found if is_new(f, known + new)]
         stored = StoredFates(
             is_finished=True,
             rechecked=rechecks.rows,
@@ -127,9 +129,10 @@ def _scores(a: Run[Any, Any], b: Run[Any, Any]) -> str:
     if before is None or after is None:
         return ""
     text = f"AP50 is {100 * before:.1f} for A and {100 * after:.1f} for B, each on its own images."
-    leaks = [[f for f in run.results.findings if f.kind == "leakage"] for run in (a, b)]
-    if after < before and leaks[0] and not leaks[1]:
-        return f"{text} {_beside_a_leak(leaks[0][0], b.overview.ap50.high or after)}"
+    leak = next((finding for finding in a.results.findings if finding.kind == "leakage"), None)
+    has_ended = any((c.check, c.status) == ("leakage", "passed") for c in b.results.checked)
+    if after < before and leak and has_ended:
+        return f"{text} {_beside_a_leak(leak, b.overview.ap50.high or after)}"
     if a.manifest.annotations != b.manifest.annotations:
         return f"{text} Those differ, so the two scores don't rank the models."
     return f"{text} To see whether that is beyond chance, compare two diagnoses."
@@ -173,7 +176,7 @@ class FindingsComparison(Run[Payload, FatesSummary]):
         stored = StoredFates.model_validate(self.manifest.details[DETAIL])
         untested = (row for row in stored.rechecked if row.status == "not tested")
         summary = FatesSummary(
-            findings=ranked([*stored.remaining, *stored.new]),
+            findings=ranked([*(f for f in stored.remaining if f not in stored.new), *stored.new]),
             checked=[not_tested(row.kind, row.evidence, row.classes) for row in untested],
             passes=stored.passes,
             models=self.manifest.details["names"],

@@ -14,7 +14,7 @@ _MOST_CURVES = 7
 
 
 def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
-    """Return the matrix of the most confused classes, filled up with those with most errors."""
+    """Return the matrix of the most confused classes and, if there is room, others with errors."""
     rows = errors.select(["trouble", "true_label", "label"]).to_pylist()
     cells = Counter((row["trouble"], row["true_label"], row["label"]) for row in rows)
     alarms = Counter(row["label"] for row in rows if row["trouble"] == "false-alarms")
@@ -47,8 +47,8 @@ def confusion_matrix(summary: DiagnosisSummary, errors: pa.Table) -> Section:
     )
     if len(every) > len(names):
         text += (
-            f" These are the {len(names)} of {len(every):,} classes that are confused most. The "
-            "table of confusions has every pair."
+            f" These are the {len(names)} of {len(every):,} classes with the most confusions or "
+            "other errors. The table of confusions has every pair."
         )
     body = [*map(row_of, names), ["background", *background, ""]] if rows else []
     header = ["true class", *names, "nothing"]

@@ -80,7 +80,7 @@ def _opening(summary: DiagnosisSummary, facts: RunFacts) -> str:
 
 
 def overall_sentence(summary: DiagnosisSummary, images: int, threshold: float) -> str:
-    """Say how many of the objects the model finds, and how many of its boxes are right."""
+    """Say how many of the objects the model finds and how many boxes are right, or its accuracy."""
     figures = summary.overview
     if not images:
         return "This run is empty: it holds no finished image."
@@ -116,7 +116,7 @@ def troubles(summary: DiagnosisSummary) -> Section:
 
 
 def groups(summary: DiagnosisSummary) -> Section:
-    """Return the table of groups of errors, each with its best edit and the control."""
+    """Return the table of groups of errors, each with the edit that fixed the most of them."""
     rows = [
         (
             row.group,
@@ -130,8 +130,9 @@ def groups(summary: DiagnosisSummary) -> Section:
         for row in summary.group_causes
     ]
     text = (
-        "Each image gives its largest such object. The edit is chosen on a few, and counted on "
-        "others."
+        "A group is a set of like errors, such as the missed objects of one class, with at most "
+        "one from each image. Its best edit, such as a zoom, is chosen on a few of them and "
+        "counted on the others. It is confirmed if it fixes clearly more than a slight shift does."
     )
     header = ("group", "best edit", "fixed", "by a slight shift alone", "confirmed")
     return Section("Causes of groups", text, header, rows)
@@ -158,8 +159,8 @@ def trials(summary: DiagnosisSummary) -> Section:
     ]
     return Section(
         "Trials",
-        "Changes in points. F1 and recall are at your threshold. A gain's interval reaches 0 if "
-        "it may be chance, given all that were tried.",
+        "Changes in points. F1 and recall are at your threshold. An interval includes 0 if the "
+        "gain may be chance, after correcting for the number of settings that were tried.",
         (
             "change",
             "gain",
@@ -265,7 +266,7 @@ def classes(summary: DiagnosisSummary) -> Section:
         header[1:4] = "images", "called something else", "wrongly called this"
     if not any(row.best_threshold for row in summary.per_class):
         return Section("Classes", text, header, [row[:-1] for row in rows])
-    text += " A class has a threshold where that raises its F1 beyond chance."
+    text += " A class's best threshold is given only if its gain in F1 is significant."
     return Section("Classes", text, [*header, "best threshold"], rows)
 
 

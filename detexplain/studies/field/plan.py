@@ -49,13 +49,11 @@ class FieldPlan:
         self._setup = setup = FieldSetup(settings)
         self._expect = _expected(settings.expect, setup.model.labels)
         self._changes, self._skipped = plan_changes(setup.model, settings.trials)
-        if self._expect == [NONE]:
-            reason = "On empty scenes, any change that blinds the model would look best."
-            self._skipped = dict.fromkeys(["setting"] if self._changes else [], reason)
-            self._changes = []
+        if self._expect == [NONE]:  # any change that blinds the model would look best
+            self._changes, self._skipped = [], {}
         manifest = setup.manifest(FIELD.kind, FIELD.command)
         details = {"expect": self._expect, "videos": setup.lengths, "photos": setup.photos}
-        details |= {"class_map": dict(settings.class_map)}
+        details |= {"class_map": dict(settings.class_map), "most_frames": setup.most_frames}
         self._manifest = manifest.model_copy(
             update={"forgets_earlier_requests": True, "details": manifest.details | details}
         )

@@ -1,6 +1,7 @@
 """Testing a field run's findings again, with another model on the same frames."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,17 @@ def recheck_field(
     notes.append(
         "These are A's own frames. If B was trained on them, test it on other footage too."
     )
-    return Rechecks([_fate(finding, a, again) for finding in a.results.findings], passes, notes)
+    rows = [_fate(finding, a, again) for finding in a.results.findings]
+    if a.footage.expect.is_empty_scene and not b.manifest.given.annotations:
+        # A repair adds these very frames to training, and only B's training data can show that.
+        reason = "B may have been trained on these frames. Give its run --annotations, to be sure."
+        rows = [
+            replace(row, status="not tested", evidence=f"{row.evidence} {reason}")
+            if row.status == "gone"
+            else row
+            for row in rows
+        ]
+    return Rechecks(rows, passes, notes, [] if again is b else again.results.findings)
 
 
 def _same_settings(a: FieldRun, b: FieldRun, out: Path, model: Detector) -> FieldSettings:
@@ -63,7 +74,7 @@ def _same_settings(a: FieldRun, b: FieldRun, out: Path, model: Detector) -> Fiel
         annotations=annotations and Path(labelled.located(annotations)),
         split=labelled.manifest.given.split,
         class_map=labelled.manifest.details.get("class_map", {}),
-        limit=manifest.requests[-1]["limit"],
+        limit=manifest.details.get("most_frames") or manifest.requests[-1]["limit"],
         seed=a.footage.seed,
         expect=a.footage.expect.words,
         trials=("all",) if has_setting else ("none",),
@@ -75,9 +86,8 @@ def _same_settings(a: FieldRun, b: FieldRun, out: Path, model: Detector) -> Fiel
 def _fate(finding: Finding, a: FieldRun, b: FieldRun) -> Recheck:
     """Return what became of one finding. B has read the same frames."""
     results = b.results
-    if finding.kind == "marked-wrong":
-        return recheck(finding, *_marked_tracks(a, b.footage))
-    if again := counterpart(finding, results.findings):
+    # B's own marks are of other tracks, so A's are judged by B's boxes.
+    if finding.kind != "marked-wrong" and (again := counterpart(finding, results.findings)):
         row = next(
             (d for d in results.differences if d.name == finding.figures.get("property")), None
         )
@@ -93,6 +103,8 @@ def _fate(finding: Finding, a: FieldRun, b: FieldRun) -> Recheck:
     is_silent = any(f.kind == "nothing-found" and f.severity != "note" for f in results.findings)
     if is_silent:  # a model that finds nothing makes no mistake either, and that is no repair
         return recheck(finding, "not tested", f"B finds next to nothing in these {footage.unit}s.")
+    if finding.kind == "marked-wrong":
+        return recheck(finding, *_marked_tracks(a, footage))
     found = names_in_words(
         [f"{row.label} ({row.objects:,})" for row in results.census if row.objects]
     )
@@ -116,6 +128,9 @@ def _fate(finding: Finding, a: FieldRun, b: FieldRun) -> Recheck:
                 "still there",
                 f"It takes B's boxes from {tried[0].before:,} to {tried[0].after:,}.",
             )
+        if tried and tried[0].after >= 2 * max(tried[0].before, 1):
+            counts = f"It takes B's boxes from {tried[0].before:,} to {tried[0].after:,}"
+            return recheck(finding, "not tested", f"{counts}, in too few frames to be sure.")
         if tried or any(trial.before >= finding.figures["after"] / 2 for trial in results.trials):
             return recheck(finding, "gone", f"B needs no such change. {seen}")
         return recheck(finding, "not tested", "That change was not tried on B. Leave out --trials.")
@@ -135,7 +150,7 @@ def _marked_tracks(a: FieldRun, footage: Footage) -> tuple[Fate, str]:
     marks = read_marks(a.path)
     wrong = [t for t in a.footage.tracks if t.key in marks and marks[t.key].verdict != "right"]
     stretches = {(stretch.name, stretch.start): stretch for stretch in footage.stretches}
-    kept = 0
+    kept = unknown = 0
     for track in wrong:
         frame = FrameAt(
             stretches[track.stretch.name, track.stretch.start], track.numbers[track.best]
@@ -145,10 +160,17 @@ def _marked_tracks(a: FieldRun, footage: Footage) -> tuple[Fate, str]:
         labels, mark = [footage.labels[index] for index in boxes.classes[on_it]], marks[track.key]
         if mark.verdict == "no object":
             kept += bool(labels)
+        elif not labels or labels[0] == track.label or mark.label not in (None, labels[0]):
+            kept += 1
         else:
-            kept += not labels or labels[0] == track.label or mark.label not in (None, labels[0])
+            unknown += mark.label is None  # B's class is new, but the mark names no true one
     text = (
         f"B is still wrong on {kept:,} of the {counted(len(wrong), 'track')} that you marked as "
         "wrong."
     )
-    return "gone" if not kept else "smaller" if 2 * kept <= len(wrong) else "still there", text
+    if 2 * kept > len(wrong):
+        return "still there", text
+    if unknown:
+        text += f" It gives {unknown:,} another class. Name their true class in A's marks."
+        return "not tested", text
+    return "smaller" if kept else "gone", text
