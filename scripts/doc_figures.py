@@ -59,13 +59,13 @@ def draw_audit(data: Path, folder: Path) -> None:
         folder / "stamp/model.toml", annotations=folder / "stamp/data.yaml", out=folder / "audit"
     )
     finding = run.summary["findings"][0]
-    figure = Figure(figsize=(9, 3.9), layout="constrained")
-    sentence = textwrap.fill(f"{finding['severity'].upper()}: {finding['text']}", 108)
+    figure = Figure(figsize=(10.5, 3.9), layout="constrained")
+    sentence = textwrap.fill(f"{finding['severity'].upper()}: {finding['text']}", 126)
     figure.suptitle(sentence, x=0.01, ha="left", fontsize=11)
-    places = figure.subplot_mosaic("abcd;abce;abcf", width_ratios=(2, 2, 2, 1.3))
+    places = figure.subplot_mosaic("abcde;abcdf;abcdg", width_ratios=(2, 2, 2, 2, 1.3))
     for (name, axes), picture in zip(places.items(), finding["pictures"], strict=False):
         axes.imshow(Image.open(run.path / picture["file"]))
-        if name not in "ef":
+        if name not in "fg":
             axes.set_title(picture["caption"].replace(": ", ":\n"), loc="left", fontsize=10)
         axes.set_axis_off()
     figure.savefig(IMAGES / "audit.jpg", dpi=130)
@@ -96,7 +96,8 @@ def draw_pages(data: Path, folder: Path) -> None:
         run = dx.diagnose(
             "moths/models/published.onnx", annotations="moths/data.yaml", out=folder / "moths"
         )
-    moth = dx.load_run(folder / "audit").summary["findings"][0]["pictures"][0]["image"]
+    pictures = dx.load_run(folder / "audit").summary["findings"][0]["pictures"]
+    moth = next(p["image"] for p in pictures if p["caption"].startswith("Its own class"))
     with serve(folder / "audit") as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})

@@ -176,7 +176,9 @@ def _describe_parts(scene: Scene, parts: SceneParts) -> str:
             f"{moves[0]}."
         )
     if parts.matter:
-        return f"Hiding the outlined parts, {share}, lowers the confidence of {label} {moves[0]}."
+        text = f"Hiding the outlined parts, {share}, lowers the confidence of {label} {moves[0]}."
+        where = _peak_beside_box(scene)
+        return f"{text} What matters most lies outside the box, {where}." if where else text
     text = (
         f"No part matters by itself: hiding the strongest, {share}, takes the confidence of "
         f"{label} {moves[0]}"
@@ -186,6 +188,19 @@ def _describe_parts(scene: Scene, parts: SceneParts) -> str:
             f"{text}, and hiding as much of the weakest takes it to {parts.weakest_after[0]:.2f}."
         )
     return f"{text}."
+
+
+def _peak_beside_box(scene: Scene) -> str | None:
+    """Say where the map's peak lies if it is mostly outside the box, and is no confirmed cue."""
+    if scene.signed or scene.cues or not (scene.has_box and scene.heat.max() > 0):
+        return None
+    size = size_of(scene.heat)
+    scale = np.divide(size, scene.image_size)
+    peak = scene.heat >= _PEAK * scene.heat.max()
+    outside = peak & (coverage(np.tile(scale, 2) * scene.target.xyxy, size) == 0)
+    if outside.sum() <= peak.sum() / 2:
+        return None
+    return _around((np.argwhere(outside).mean(axis=0)[::-1] + 0.5) / scale, scene)
 
 
 def outcome(becomes: Sequence[str]) -> str:
@@ -215,10 +230,11 @@ def _describe_surroundings(scene: Scene) -> str:
     label = _quoted(scene.target.label)
     survived = np.greater(scene.alone, scene.threshold)
     if survived.all():
-        return (
-            f"Its box is enough: with its surroundings hidden, it is still {label} "
-            f"(confidence {alone_range(scene)})."
-        )
+        still = f"it is still {label} (confidence {alone_range(scene)})."
+        # The test leaves a narrow margin in view, and a cue may lie in it.
+        if _peak_beside_box(scene):
+            return f"With all but the box and a narrow margin hidden, {still}"
+        return f"Its box is enough: with its surroundings hidden, {still}"
     cues = " No small cue among them was confirmed." if scene.cues_searched else ""
     if (scene.confidence or 1) < scene.threshold + _NEAR_THRESHOLD:
         cues += " It is so near the threshold that a slight shift may end it too."

@@ -31,7 +31,7 @@ def test_painting_over_the_stamp_changes_the_class_and_a_map_is_kept(
     visit, stamp_audit, planted_moths, tmp_path, cli
 ):
     folder = shutil.copytree(stamp_audit.path, tmp_path / "audit")
-    name = stamp_audit.summary["findings"][0]["pictures"][0]["image"]
+    name = "164.jpg"  # an armyworm moth, whose stamp lies well outside its box
     with serve(folder) as address:
         page = open_tab(visit(address), "Images")
         page.locator("#image-name").fill(name)

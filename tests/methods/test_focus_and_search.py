@@ -47,7 +47,7 @@ def test_search_ranks_context_that_suppresses_the_detection_last(seed):
     """Nearness alone would rank it early, since it lies beside the box."""
     rival = (82, 42, 118, 78)
     model = toys.Scripted(lambda x: patch(x, *BOX) * (1 - 0.3 * patch(x, *rival)), BOX)
-    [one] = dx.explain(model, IMAGE, seed=seed)
+    [one] = search(model, IMAGE, seed=seed)
     assert patch(pixel_ranks(one.heat), *rival) > 0.9 * one.heat.size
 
 

@@ -10,6 +10,7 @@ import detexplain as dx
 from detexplain.perturb.designs import decorrelated_masks
 from detexplain.perturb.edits import HideMask
 from detexplain.perturb.sampling import latin_hypercube
+from detexplain.viz.wording import facts
 from scripts.check_why_not import confidence_of
 from tests import toys
 
@@ -89,6 +90,17 @@ def test_where_every_part_counts_alike_none_is_outlined():
     )
     assert one.sentence.startswith("No part matters by itself")
     assert one.scene().outlined is None
+
+
+def test_a_cue_that_touches_the_box_is_not_called_part_of_it():
+    stamp = np.zeros((160, 200), bool)
+    stamp[130:135, 110:160] = True
+    [beside] = dx.explain(detector(reads(stamp)), painted((stamp, (255, 40, 40))))
+    assert "outside" in beside.sentence
+    assert "box is enough" not in " ".join(facts(beside.scene()))
+    [inside] = dx.explain(detector(reads(arc(0))), painted((arc(0), (255, 40, 40))))
+    assert "outside" not in inside.sentence
+    assert "box is enough" in " ".join(facts(inside.scene()))
 
 
 def test_noise_is_seldom_drawn_or_outlined():

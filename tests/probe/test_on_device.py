@@ -123,7 +123,7 @@ def test_the_batch_is_halved_until_it_fits_and_no_pass_is_lost(toy, keras_toy):
     with pytest.warns(Notice, match="batches are now [84]"):
         [found] = dx.explain(keras_toy, SQUARES, **options)
     assert max(sizes) > 5
-    assert sum(size for size in sizes if size <= 5) == 19 + 2  # two are on the image as it is
+    assert sum(size for size in sizes if size <= 5) == 19 + 1  # one is on the image as it is
     assert (found.passes, keras_toy.batch_size) == (19, 4)
     np.testing.assert_allclose(
         found.scores, dx.explain(toy, SQUARES, **options)[0].scores, atol=1e-5

@@ -189,7 +189,7 @@ def _finished(box: _Box, batches: list[SegmentBatch], options: Options) -> Attri
         regions=regions,
         context=box.context,
         hidden=parts if has_evidence else replace(parts, parts_matter=False),
-        warnings=() if has_evidence or parts.parts_matter else (NOISE,),
+        warnings=() if has_evidence else (NOISE,),
     )
 
 
