@@ -77,14 +77,13 @@ def audit(
             `backgrounds`, a folder of photos with no object; and `fail_on`.
 
     Returns:
-        The run. Its `summary` has `findings` and `checked`, and `rejected` says whether a finding
-        is at least as severe as `fail_on`.
+        The run. Its `summary` has `findings` and `checked`, and `rejected` says whether the model
+        fails `fail_on`: by a finding at least that severe, or because nothing could be tested.
 
     Examples:
         >>> run = dx.audit("yolov4-tiny", images="val2017", annotations="instances.json",
         ...                out="runs/audit", fail_on="stop")
-        >>> run.rejected
-        False
+        >>> is_fit_to_ship = not run.rejected
     """
     return _run(AUDIT, settings | {"model": model, "config": config}, progress)
 

@@ -70,7 +70,7 @@ def test_convergence_rises_with_passes(dataset, tmp_path):
     )
     curve = convergence.correlations(tmp_path / "run")["HSIC"]
     assert list(curve) == [30, 600]
-    assert curve[30]["mean"] + 0.2 < curve[600]["mean"] < 1
+    assert curve[30].mean + 0.2 < curve[600].mean < 1
 
 
 def test_integrated_gradients_sum_to_the_change_in_probability():

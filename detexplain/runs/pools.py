@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import BrokenExecutor, Future
+from itertools import cycle, islice
 from typing import Any, Protocol
 
 import cloudpickle
@@ -83,7 +84,8 @@ class LocalPool:
         gpus = None
         if len(self._gpus) > 1:
             gpus = get_context().Queue()
-            for gpu in self._gpus:
+            # With an entry for each worker, it doesn't matter in which order they are put back.
+            for gpu in islice(cycle(self._gpus), self.capacity):
                 gpus.put(gpu)
         arguments = self._job, threads, os.getpid(), gpus
         return ProcessPoolExecutor(self.capacity, initializer=_start_worker, initargs=arguments)

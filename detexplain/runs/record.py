@@ -113,7 +113,7 @@ class Record(Generic[P]):
         """Combine this stored record with a newer one for the same image.
 
         A failed attempt only adds its error. Where both records have a table, trial, map or picture
-        of the same name, the stored one is kept.
+        of the same name, the stored one is kept. The newer record counts only its own passes.
         """
         if newer.detections is None:
             return replace(
@@ -125,6 +125,7 @@ class Record(Generic[P]):
         return replace(
             newer,
             notes=tuple(dict.fromkeys(self.notes + newer.notes)),
+            passes=self.passes + newer.passes,
             payload=self.payload.merged(newer.payload),
             tables=newer.tables | self.tables,
             trials=newer.trials | self.trials,

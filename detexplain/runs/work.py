@@ -149,7 +149,10 @@ def failure(
 
 
 def process(job: Job, task: Task) -> Record[Any]:
-    """Return the image's record with all that the job asks for, or with the reason it failed."""
+    """Return the image's record with all that the job asks for, or with the reason it failed.
+
+    Its `passes` are those of this call alone, which `RunFolder.add` adds to the stored ones.
+    """
     record = task.record
     sample = task.sample
     try:
@@ -183,7 +186,7 @@ def process(job: Job, task: Task) -> Record[Any]:
             record = job_with(job, task.job_fields).extend(
                 replace(record, size=size_of(image.pixels)), image
             )
-            record = replace(record, passes=record.passes + tally.passes)
+            record = replace(record, passes=tally.passes)
     except Exception as error:  # one image must not end a run of thousands
         return failure(record, error)
     notes = tuple(str(entry.message) for entry in caught if entry.category is Notice)

@@ -13,7 +13,7 @@ QUICK = {"methods": ["hsic", "drise"], "budget": 60, "metrics": ["deletion", "mu
 
 
 def results(path):
-    """All that a run holds, but for its timings."""
+    """All that a run holds, but for its timings and its total of passes."""
     run = dx.load_run(path)
     maps = {
         (image, method): [hashlib.sha1(one.heat.tobytes()).hexdigest() for one in found]
@@ -22,6 +22,7 @@ def results(path):
     }
     for entry in run.summary["methods"].values():
         del entry["seconds_per_image"]
+    del run.summary["passes"]
     return repr(run.boxes.drop_columns("image_seconds").to_pylist()), run.summary, maps
 
 

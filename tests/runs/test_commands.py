@@ -31,6 +31,7 @@ VALUES = {
     **dict.fromkeys(("limit", "seed", "tiles", "max_detections", "explain", "top"), COUNT),
     **dict.fromkeys(("steps", "cap", "grid"), COUNT),
     **dict.fromkeys(("classes", "checks", "types", "trials", "methods", "metrics"), WORDS),
+    "expect": WORDS,
     **dict.fromkeys(("threshold", "nms_iou"), SHARE),
     "class_map": st.dictionaries(TEXT, TEXT, max_size=2),
     "ids": st.sampled_from(["all", "odd", "even"]),
@@ -57,7 +58,7 @@ def settings_of(words, monkeypatch):
 @given(drawn=st.data())
 def test_any_settings_come_back_from_their_words(study, monkeypatch, drawn):
     names = study.settings.flags().keys() - OF_THIS_MACHINE - {"truth"}
-    required = {"out", "a", "b"} & names
+    required = {name for name in names if study.settings.model_fields[name].is_required()}
     optional = {name: VALUES[name] for name in sorted(names - required)}
     values = drawn.draw(
         st.fixed_dictionaries(dict.fromkeys(sorted(required), PATH), optional=optional)

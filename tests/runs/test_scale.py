@@ -13,6 +13,7 @@ import pytest
 import detexplain as dx
 from tests import toys
 from tests.runs.common import QUICK, TakesGpu, Watched, results, wait_until
+from tests.studies.field.clips import planted, write_video
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 IMAGES = 8
@@ -121,8 +122,12 @@ def test_ray_with_two_nodes_and_a_killed_worker(toy, inputs, expected, tmp_path,
             out=tmp_path / "client",
             ray=f"ray://127.0.0.1:{client_port}",
         ).summary
+        video = {"images": write_video(tmp_path / "toy.avi", planted()), "trials": "none"}
+        tracked = dx.field(toy, **video, out=tmp_path / "field", ray=cluster.address).summary
     finally:
         cluster.shutdown()
+    assert tracked["tracks"]
+    assert tracked == dx.field(toy, **video, out=tmp_path / "field-here", workers=1).summary
     assert (tmp_path / "log" / "killed").exists()
     assert results(tmp_path / "run") == expected
     loads = [path.read_text() for path in tmp_path.glob("log/loaded-*")]

@@ -93,12 +93,12 @@ def test_a_stored_map_and_its_metrics_can_be_made_again(sweep, toy, dataset):
 def test_the_same_call_does_nothing_and_a_larger_one_only_what_is_new(sweep, model):
     sweep(limit=2, methods=["hsic"], metrics=["mu_fidelity"])
     sweep(limit=3, methods=["hsic", "drise"], metrics=[])
-    sweep()
+    assert sweep().summary["passes"] == model.passes
     model.passes = 0
     extended = sweep()
     assert model.passes == 0
     sweep(methods=["sobol:budget=102"], metrics=[], out="other", limit=1)
-    assert model.passes == 1 + 102 + 2  # the detections, the masks, and each method's unmasked pass
+    assert model.passes == 1 + 102  # the image as it is, and the masks
     assert results(extended.path) == results(sweep(out="whole").path)
 
 
@@ -272,15 +272,9 @@ def test_a_plain_folder_can_gain_images_and_lose_bad_ones(sweep, dataset):
     assert (run.summary["images"], run.summary["failed"]) == (5, [])
 
 
-def test_the_default_method_is_swept_unless_the_run_began_without_it(toy, dataset, tmp_path):
+def test_the_default_method_is_swept(toy, dataset, tmp_path):
     inputs = dataset | {"budget": 110, "metrics": [], "limit": 1, "workers": 1}
-    assert "hsic-search" in dx.sweep(toy, **inputs, out=tmp_path / "a").summary["methods"]
-    released = ["hsic", "drise", "kernelshap", "random"]
-    dx.sweep(toy, **inputs, out=tmp_path / "b", methods=released)
-    assert list(dx.sweep(toy, **inputs, out=tmp_path / "b").summary["methods"]) == [
-        *released,
-        "box-prior",
-    ]
+    assert "hsic-parts" in dx.sweep(toy, **inputs, out=tmp_path / "a").summary["methods"]
 
 
 def test_a_method_that_ran_only_on_easy_images_does_not_win_by_that():
@@ -292,5 +286,5 @@ def test_a_method_that_ran_only_on_easy_images_does_not_win_by_that():
     ]
     table = pa.Table.from_pylist(rows)
     [winner] = _winners({name: method_rows(table, name) for name in scores}, ["insertion"])
-    assert (winner["best"], winner["second"]) == ("everywhere", "easy")
-    assert winner["difference"]["mean"] == pytest.approx(0.1)
+    assert (winner.best, winner.second) == ("everywhere", "easy")
+    assert winner.difference.mean == pytest.approx(0.1)

@@ -71,7 +71,7 @@ def test_noise_gets_a_warning_and_no_drawn_pair(method):
         toys.Scripted(lambda _: rng.random()), toys.white(), targets=WHOLE, method=method
     )
     assert "this map is noise" in one.warnings[0]
-    assert one.stability < 0.5
+    assert one.stability is None if method == "hsic-search" else one.stability < 0.5
     assert not one.interactions(1)[0].significant
     assert "Strongest interactions" not in [axes.get_title() for axes in one.plot().axes]
 

@@ -95,16 +95,18 @@ def test_a_run_that_a_release_began_with_other_preprocessing_opens_but_is_not_ex
 
 
 @pytest.mark.parametrize("version", ["v3", "v4"])
-def test_an_audit_opens_and_resumes_with_no_pass(version, tmp_path, monkeypatch):
+def test_an_audit_opens_and_resumes_to_what_a_fresh_one_says(version, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).with_name(version), tmp_path / "copy"))
     stored = dx.load_run("audit").write().summary
     assert len(stored["checked"]) == len(json.loads(Path("audit.json").read_text())) > 0
     toys.write_square_detector(Path())
-    again = dx.audit("card.toml", images="images", annotations="coco.json", out="audit", workers=1)
-    assert (again.summary["passes"], again.summary["checked"]) == (
-        stored["passes"],
-        stored["checked"],
+    again, fresh = (
+        dx.audit("card.toml", images="images", annotations="coco.json", out=out, workers=1).summary
+        for out in ("audit", "fresh")
     )
+    assert again["checked"] == fresh["checked"]
+    # Version 3's checks passed on weaker evidence, so they are made again.
+    assert (again["passes"] == stored["passes"]) == (version == "v4")
 
 
 def test_a_field_run_opens_with_its_marks_and_without_its_video(tmp_path):

@@ -126,7 +126,7 @@ def test_runs_are_compared_on_what_they_share(diagnose, tmp_path):
         dx.compare(a, diagnose("even", inner, ids="even"), out=tmp_path / "d")
     with pytest.raises(dx.InputError, match="models="):
         dx.compare(a, b, out=tmp_path / "c", explain=1)
-    with pytest.raises(dx.InputError, match="holds a comparison"):
+    with pytest.raises(dx.InputError, match="Give compare two diagnoses"):
         dx.compare(a, tmp_path / "c", out=tmp_path / "d")
 
 

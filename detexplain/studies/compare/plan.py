@@ -135,5 +135,4 @@ class ComparePlan:
                     threshold=run.manifest.threshold,
                     progress=progress and None,
                 )
-        passes = record.passes + tally.passes
-        self._folder.add(replace(record, maps={change.key: maps}, passes=passes))
+        self._folder.add(replace(record, maps={change.key: maps}, passes=tally.passes))

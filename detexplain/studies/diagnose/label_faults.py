@@ -26,7 +26,6 @@ TROUBLES = {
 _LEAST_IMAGES = 3
 _INSIDE = 0.8  # the share of a label that must lie within a box
 _OFF_CENTRE = 0.1  # the share of a box's side by which a label lies off its centre
-_LEAST_SHARE = 0.15  # this share of a class's wrong boxes must each hold a far smaller label
 
 
 @dataclass(frozen=True)
@@ -88,11 +87,11 @@ def label_faults(errors: Sequence[Error], labelled: Collection[str]) -> LabelFau
     is_general = len({e.image.id for e in nested}) >= 2 * _LEAST_IMAGES - 1 and 2 * len(
         nested
     ) > len(loose)
+    # In a crowd, some boxes of any model take in a neighbour. A rule shows in most wrong boxes.
     smaller = [
         label
         for label, count in Counter(error.labels[0] for error in nested).most_common()
-        if (images[label] >= _LEAST_IMAGES and count >= _LEAST_SHARE * wrong[label])
-        or (is_general and 2 * count > wrong[label])
+        if 2 * count > wrong[label] and (is_general or images[label] >= _LEAST_IMAGES)
     ]
     by_count = Counter(error.labels[0] for error in unlabelled).most_common()
     return LabelFaults(tuple(label for label, _ in by_count), tuple(smaller))

@@ -33,5 +33,5 @@ def find_cause(
     job = CaseJob(model, wanted, map_options(settings), fill, manifest.threshold)
     with counting_passes() as tally:
         record = job.extend(record, LoadedImage(model, pixels))
-    run.folder.add(replace(record, passes=record.passes + tally.passes))
+    run.folder.add(replace(record, passes=tally.passes))
     return record.payload.cases[key]

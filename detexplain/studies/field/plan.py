@@ -219,7 +219,7 @@ class FieldPlan:
                     seed=footage.seed,
                     progress=False,
                 )
-            folder.add(replace(record, maps={key: maps}, passes=record.passes + tally.passes))
+            folder.add(replace(record, maps={key: maps}, passes=tally.passes))
             return self._why_not(footage, evidence)  # drawn from the stored map, as on a rerun
         [explanation] = record.maps[key]
         scene = explanation.scene()

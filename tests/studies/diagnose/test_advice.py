@@ -168,6 +168,8 @@ def test_real_per_class_figures_equal_pycocotools(fastest, data, annotations, tm
         explain=0,
         workers=1,
     )
+    # The model learnt from labels that were drawn by this rule, though it merges people in crowds.
+    assert "boxing-rule" not in [finding["kind"] for finding in run.summary["findings"]]
     truth = COCO(annotations)
     categories = sorted(truth.getCatIds())
     rows = [

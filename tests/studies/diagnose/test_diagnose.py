@@ -192,8 +192,9 @@ def test_the_command_and_the_one_in_its_report(cli, toy_weights, tmp_path, monke
     }
     (tmp_path / "run" / "report.html").unlink()
     assert cli("report", "run")[0] == 0
-    card = page_data(tmp_path / "run")["cards"]["0"]
-    [result] = json.loads(cli(*shlex.split(card["command"])[1:], "--json")[1])
+    figures = page_data(tmp_path / "run")["cards"]["0"]["figures"]
+    [printed] = [figure["command"] for figure in figures if figure["command"]]
+    [result] = json.loads(cli(*shlex.split(printed)[1:], "--json")[1])
     assert (result["label"], result["versus"], result["xyxy"]) == ("red", "green", [32, 48, 64, 72])
 
 

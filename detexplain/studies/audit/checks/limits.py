@@ -144,7 +144,7 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
     rng = audit.rng("limits")
     done = 0
     waiting = list(leaders)
-    for_pictures = (_PICTURE_TRIES + 2) * len(CONDITIONS)
+    for_pictures = (2 * _PICTURE_TRIES + 2) * len(CONDITIONS)
     while True:
         affordable = (audit.passes_left - for_pictures) // (len(levels) + 1)
         count = min(_BATCH, MOST_IMAGES - done, len(waiting), affordable)
@@ -257,7 +257,9 @@ def _limit(audit: AuditContext, condition: Condition, results: Results, side: in
         level = next(n for n, share in enumerate(shares) if share >= LOST)
         milder = results[condition.name, level - 1] if level else []
         lost = [one for one in (*milder, *results[condition.name, level]) if one.lost]
-        pictures = _at_the_limit(audit, condition, limit, lost[:_PICTURE_TRIES], side)
+        pictures = _at_the_limit(
+            audit, condition, (limit, strengths[level]), lost[:_PICTURE_TRIES], side
+        )
     mildest, strongest = _crossing(condition, highs), _crossing(condition, lows)
     return Limit(
         condition.name, strengths, shares, images, limit, mildest, strongest, text, pictures
@@ -265,16 +267,25 @@ def _limit(audit: AuditContext, condition: Condition, results: Results, side: in
 
 
 def _at_the_limit(
-    audit: AuditContext, condition: Condition, limit: float, lost: Sequence[_Tested], side: int
+    audit: AuditContext,
+    condition: Condition,
+    strengths: tuple[float, float],
+    lost: Sequence[_Tested],
+    side: int,
 ) -> list[Picture]:
-    """Return pictures of one object, unedited and at the limit.
+    """Return pictures of one of the `lost` objects, unedited and where it is lost.
 
-    The object is the first of `lost` that is lost at the limit itself, if any is.
+    `strengths` has the limit, which is interpolated, and the next strength that was tried. The
+    second is shown only if none of the objects is lost at the first.
     """
-    trials = [_trial(condition, round(limit, 3), [one.subject], one.side) for one in lost]
-    kept = [o.wins(one.subject.label) for one, o in zip(lost, audit.outcomes(trials), strict=True)]
+    for strength in strengths:
+        trials = [_trial(condition, round(strength, 3), [one.subject], one.side) for one in lost]
+        outcomes = audit.outcomes(trials)
+        kept = [o.wins(one.subject.label) for one, o in zip(lost, outcomes, strict=True)]
+        if not all(kept):
+            break
     best = int(np.argmin(kept))
-    caption = condition.words(limit, side)
+    caption = condition.words(strength, side)
     return [
         audit.show(lost[best].subject.trial(), "As it is"),
         audit.show(trials[best], caption[0].upper() + caption[1:]),
