@@ -326,5 +326,6 @@ def _load_card(path: Path, request: Request) -> Detector:
         detector = _as_detector(load_detr(located(card.weights), request.cfg, request), request)
     else:
         detector = _as_detector(_load_path(located(card.weights), request), request)
-    detector.name = path.stem
+    if path.stem != "model":  # the weights' own name says more than that
+        detector.name = path.stem
     return detector

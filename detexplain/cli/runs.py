@@ -98,6 +98,7 @@ def view(
     ] = False,
 ) -> None:
     """Serve a run's page with its model, to explain any box and try edits. Ctrl-C stops it."""
+    say("Loading the run and its model...")
     dx.view(run, port=port, browser=not no_browser)
 
 

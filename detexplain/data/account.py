@@ -70,9 +70,8 @@ class Account(BaseModel):
         split = f", split {self.split}" if self.split else ""
         if self.other_splits:
             split += f" (--split chooses {' or '.join(self.other_splits)})"
-        lines = [
-            f"Data: {self.format}{split}. {counted(self.images, self.unit)} under {self.folder}"
-        ]
+        where = "in this folder" if self.folder == "." else f"under {self.folder}"
+        lines = [f"Data: {self.format}{split}. {counted(self.images, self.unit)} {where}"]
         if self.boxes:
             crowds = f" ({self.crowds:,} are crowds, which are not scored)" if self.crowds else ""
             lines[0] += f", with {counted(self.boxes, 'box')}{crowds}"

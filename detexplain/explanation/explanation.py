@@ -267,7 +267,8 @@ class Explanation(Attribution):
         if parts and parts.fills:
             fill_words = fill_names(parts.fills)
             small_print += (
-                f" The parts were hidden with {fill_words}; the smallest change is given."
+                f" The outlined parts are drawn grey, but were tested with {fill_words}, and the "
+                "smallest change is given."
             )
         elif regions.threshold is not None:
             small_print += (

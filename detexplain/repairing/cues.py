@@ -75,7 +75,7 @@ def _spread_in_place(
     )
     if hidden := sum(under_objects(place, photo) > 0.5 for photo in own):
         text += (
-            f" No object is covered, so in {hidden:,} of that class's {len(own):,} photos, most of "
-            "the cue's place is as it was."
+            f" In {hidden:,} of that class's {len(own):,} photos, most of that place lies on an "
+            "object, which is never covered."
         )
     return DatasetChange("cue", text, total, edit, [*own[:2], *others[:2]])

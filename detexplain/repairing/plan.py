@@ -100,7 +100,10 @@ class RepairPlan:
         """Make a change to the training split, or record why it can't be made."""
         try:
             if self._source is None:
-                raise NotRepairable("No run names a dataset. Run again with --annotations.")
+                raise NotRepairable(
+                    "No run names a dataset. Repeat the command that made the run with "
+                    "--annotations, or give repair an audit of your dataset too."
+                )
             if TRAIN not in self._source.splits:
                 raise NotRepairable(
                     f"{self._source.path} has no training split. Run again, and give --annotations "

@@ -58,7 +58,7 @@ class Repair:
 
     def sections(self) -> list[Section]:
         """Return the lists of what was changed, of what was not, and of further notes."""
-        title = "Changed" if self.is_written else "A dry run, which wrote nothing. It would have"
+        title = "Changed" if self.is_written else "What it would change. This dry run wrote nothing"
         sections = [
             Section(title, "", lines=[change.text for change in self.changes]),
             Section("Not repaired", "", lines=self.not_repaired),

@@ -64,7 +64,8 @@ def training_recipe(
         arguments = {"imgsz": max(map(int, size.groups()))} if size else {}
         note = (
             f"{manifest.model.name} does not record how it was trained, so this command trains a "
-            "YOLOv8n. To get the same kind of model, point your own training at the new dataset."
+            "YOLOv8n, for Ultralytics' default of 100 epochs. To get the same kind of model, point "
+            "your own training at the new dataset."
         )
         return TrainingRecipe(base, arguments, False, note)
     recorded, architecture = checkpoint

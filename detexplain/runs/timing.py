@@ -17,7 +17,7 @@ _SUMMED = 125_000  # how many integers are added up to measure the processor's s
 
 def planned_passes(model: Detector, passes: int, other_seconds: float = 0) -> str:
     """Describe the planned passes and their time. `other_seconds` is work outside the model."""
-    text = f"Planned: up to {passes:,} passes"
+    text = f"Planned: up to {passes:,} {'pass' if passes == 1 else 'passes'}"
     if not passes or (measured := pace(model)) is None:
         return f"{text}."
     seconds = measured[0]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # its submodules take a second, and load when first used
 
+from detexplain.stats.exact import LEAST_IMAGES
+
 Statistic = Callable[[np.ndarray], np.ndarray]  # maps (rows, images) weights to one value per row
 _RESAMPLES = 2000
 _BATCH_WEIGHTS = 500_000  # the most weights given to a statistic at once, to bound its memory
@@ -30,15 +32,15 @@ class BoxMean(Interval):
 def mean_interval(values: np.ndarray, images: np.ndarray) -> BoxMean:
     """Return the mean over boxes with a 95% percentile interval. NaN values are left out.
 
-    Whole images are resampled, because their boxes share masks and a scene. One image gives no
-    interval.
+    Whole images are resampled, because their boxes share masks and a scene. Too few images
+    give no interval, since resampling a handful makes it far too narrow.
     """
     defined = ~np.isnan(values)
     groups = np.unique(images[defined], return_inverse=True)[1]
     sums, counts = np.bincount(groups, values[defined]), np.bincount(groups)
     mean = float(sums.sum() / counts.sum()) if len(sums) else None
     low, high = None, None
-    if len(sums) > 1:
+    if len(sums) >= LEAST_IMAGES:
         rng = np.random.default_rng(0)
         means = []
         for _ in range(_RESAMPLES // 100):

@@ -17,6 +17,7 @@ _SUPPORT = (160, 24, 48), (240, 72, 24), (255, 168, 24), (255, 248, 112)
 _SUPPRESSION = (32, 64, 192), (40, 144, 255), (152, 232, 255)
 OUTLINE = (255, 255, 255)  # of the parts that were tested
 _UNPROVEN_LEVEL = 0.3  # the peak of a map whose strongest parts did not matter when hidden
+_LEAST_OUTLINED = 0.45  # the level that half of the outlined parts reach at least
 CUE = "#ff4dff"
 SUPPRESSING_LEVEL = 0.22  # a region that was only confirmed has no measured strength
 _SURROUNDINGS = 0.22  # the share of the box's sides that is shown around it
@@ -87,7 +88,13 @@ def drawn_levels(scene: Scene, frame: np.ndarray, longest: int) -> np.ndarray:
         0.012 * np.sqrt(area(np.array(near_box(scene)))) * longest / (frame[2:] - frame[:2]).max()
     )
     heat = cv2.GaussianBlur(heat, (0, 0), float(np.clip(sigma, 0.5, longest / 100)))
-    return heat / (np.abs(heat).max() or 1)
+    peak = np.abs(heat).max()
+    if scene.outlined is not None and not scene.signed:
+        # A small, dense spot elsewhere must not leave parts that were shown to matter uncoloured.
+        inside = layer(scene, scene.outlined, frame, longest) > 0.5
+        if inside.any() and (typical := np.median(heat[inside])) > 0:
+            peak = min(peak, typical / _LEAST_OUTLINED)
+    return np.asarray(np.clip(heat / (peak or 1), -1, 1))
 
 
 def _ramp(colours: Sequence[tuple[int, int, int]], strength: np.ndarray) -> np.ndarray:

@@ -254,7 +254,12 @@ def _describe_map(scene: Scene) -> str:
     where = _describe_peak(scene, 1)
     if not where:
         return f"No part of the image was found to speak for {label}."
-    return f"The map{' of its faint score' if scene.miss else ''} is {where}."
+    text = f"The map{' of its faint score' if scene.miss else ''} is {where}."
+    if not scene.signed:
+        return text
+    if against := _describe_peak(scene, -1):
+        return f"{text} What works against it is {against}."
+    return f"{text} Nothing was found to work against it."
 
 
 def _describe_versus(scene: Scene) -> str:

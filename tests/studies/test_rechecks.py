@@ -90,8 +90,9 @@ def test_a_small_leak_does_not_explain_a_large_loss():
     leak = Finding(
         kind="leakage", severity="note", text="", action="", figures={"ap50_without": 0.7}
     )
-    assert "too few to explain" in _beside_a_leak(leak, 0.55)
-    assert "shows no regression: A scores 70.0" in _beside_a_leak(leak, 0.72)
+    assert "don't explain" in _beside_a_leak(leak, 0.7, 0.68)
+    assert "don't explain" in _beside_a_leak(leak, 0.75, 0.55)
+    assert "explains most or all of that fall: A scores 70.0" in _beside_a_leak(leak, 0.9, 0.68)
 
 
 @pytest.mark.parametrize(

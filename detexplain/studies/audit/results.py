@@ -127,8 +127,8 @@ def _verdict(results: AuditSummary) -> str:
         return "This audit can't vouch for the model: none of its tests could be made on this data."
     is_open = any(c.status == "not tested" and c.check in CHECKS for c in results.checked)
     if is_as_grave(results.findings, "warn"):
-        return "It has weaknesses that you should know of" + (
-            ", and more was not tested." if is_open else "."
+        return "It has weaknesses that you should know of." + (
+            " Some checks could not be made." if is_open else ""
         )
     if results.model_tested is None:
         return "Only the data was checked, and not the model."

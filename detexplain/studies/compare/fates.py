@@ -132,28 +132,28 @@ def _scores(a: Run[Any, Any], b: Run[Any, Any]) -> str:
     leak = next((finding for finding in a.results.findings if finding.kind == "leakage"), None)
     has_ended = any((c.check, c.status) == ("leakage", "passed") for c in b.results.checked)
     if after < before and leak and has_ended:
-        return f"{text} {_beside_a_leak(leak, b.overview.ap50.high or after)}"
+        return f"{text} {_beside_a_leak(leak, before, after)}"
     if a.manifest.annotations != b.manifest.annotations:
         return f"{text} Those differ, so the two scores don't rank the models."
     return f"{text} To see whether that is beyond chance, compare two diagnoses."
 
 
-def _beside_a_leak(leak: Finding, most_of_b: float) -> str:
-    """Say how far A's leak explains B's lower score. `most_of_b` ends B's interval."""
+def _beside_a_leak(leak: Finding, before: float, after: float) -> str:
+    """Say how far A's leak explains the fall in AP50 from A's score to B's."""
     fair = leak.figures.get("ap50_without")
     if fair is None and leak.severity == "stop":
         return (
             "That shows no regression: so many of A's images have a near-duplicate in training "
             "that its score means little. B's is the one to expect in use."
         )
-    if fair is not None and fair <= most_of_b:
+    if fair is not None and fair - after <= (before - after) / 3:
         return (
-            f"That shows no regression: A scores {100 * fair:.1f} on its images that have no "
-            "near-duplicate in training. B's is the one to expect in use."
+            f"A's leak explains most or all of that fall: A scores {100 * fair:.1f} on its images "
+            "that have no near-duplicate in training."
         )
     return (
-        "A's near-duplicates are too few to explain that gap. To see what B has lost, diagnose "
-        "both on B's validation images, and compare those runs."
+        "A's near-duplicates don't explain that gap, but the other images may. To see whether B "
+        "has lost anything, diagnose both on B's validation images, and compare those runs."
     )
 
 

@@ -134,7 +134,7 @@ def _nothing_found(standing: Standing, known: RunEvidence, model: ModelInfo) -> 
 
 
 def _more_examples(labels: Sequence[str], known: RunEvidence) -> str:
-    """Advise more examples of these classes, unless they have as many photos as the others."""
+    """Advise more examples of these classes, unless they have about as many as most, or more."""
     others = [count for label, count in known.photos.items() if label not in labels]
     fewest = min((known.photos.get(label, 0) for label in labels), default=0)
     names = names_in_words(labels)
@@ -143,8 +143,8 @@ def _more_examples(labels: Sequence[str], known: RunEvidence) -> str:
     if not others or fewest < _AS_MANY * np.median(others):
         return f"Train with more examples of {names}."
     return (
-        f"There are about as many photos of {names} as of the other classes, so their number is "
-        "not the cause. Look at the missed ones for what they share, and check their labels."
+        f"Photos of {names} are not rare in this data, so look at the missed ones for what they "
+        "share, and check their labels."
     )
 
 
@@ -164,8 +164,11 @@ def _missed(standing: Standing, errors: Sequence[Error], known: RunEvidence) -> 
     text = f"It misses {len(errors):,} of the {standing.objects:,} objects"
     classes, most_often = _main_classes(errors, 0)
     if not standing.weak_spots:
+        size, gap = _by_size(standing, errors)
         action = _more_examples(classes, known)
-        return Story(f"{text}{most_often}.{_by_size(standing, errors)}", action, classes)
+        if size in _FOR_SLICES:
+            action = f"Run more images to be sure of that gap. If it holds: {_FOR_SLICES[size]}"
+        return Story(f"{text}{most_often}.{gap}", action, classes)
     (tag, name, group, members), *others = standing.weak_spots
     shown = {"slice" if tag == "slice" else "true class": name}
     if tag == "class" and (blind := _blind_spots(standing, name)):
@@ -206,8 +209,8 @@ def _blind_spots(standing: Standing, weakest: str) -> Story | None:
     )
 
 
-def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
-    """Return a sentence on a wide gap in miss rate between object sizes, or "" if none.
+def _by_size(standing: Standing, errors: Sequence[Error]) -> tuple[str, str]:
+    """Return the size that is missed far more often than another, and a sentence on that gap.
 
     The gap is reported even if it is not significant, since the reader will see it in the tables.
     """
@@ -222,11 +225,14 @@ def _by_size(standing: Standing, errors: Sequence[Error]) -> str:
         not ranked
         or missed[ranked[-1]] / sizes[ranked[-1]] - missed[ranked[0]] / sizes[ranked[0]] < 0.15
     ):
-        return ""
+        return "", ""
     most, least = (
         f"{missed[name]:,} of {sizes[name]:,} {name}" for name in (ranked[-1], ranked[0])
     )
-    return f" They are {most} objects against {least} ones, which may be chance."
+    return ranked[-1], (
+        f" They are {most} objects against {least} ones. The objects of one image fail together, "
+        "so these images can't confirm that gap."
+    )
 
 
 def _confused(standing: Standing, errors: Sequence[Error], opening: str) -> Story:

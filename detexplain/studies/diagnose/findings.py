@@ -13,6 +13,7 @@ from detexplain.findings.finding import Checked, Finding, names_in_words, not_te
 from detexplain.runs.commands import run_command
 from detexplain.runs.manifest import Manifest
 from detexplain.runs.record import Record
+from detexplain.runs.setting_trials import MAX_IMAGES, TOGETHER
 from detexplain.stats.exact import ALPHA, LEAST_IMAGES
 from detexplain.studies.diagnose.advice import effect, instruction
 from detexplain.studies.diagnose.case_wording import cause_and_action, described
@@ -250,6 +251,14 @@ def _checked(manifest: Manifest, standing: Standing, gains: Sequence[Gain]) -> I
         yield not_tested("settings", text)
     elif not best_setting(gains) and not any(_likely_faults(manifest, gains)):
         yield from _settings_checked(tried, standing)
+    images = min(len(standing.board.images), MAX_IMAGES)
+    if cut_short := [g for g in gains if g.is_setting and 0 < g.images < images and not g.dropped]:
+        kinds = ",".join(dict.fromkeys(gain.kind for gain in cut_short if gain.kind != TOGETHER))
+        text = (
+            f"other settings on all {images:,} images, since their trials have run on only "
+            f"{min(gain.images for gain in cut_short):,}. --trials {kinds or 'all'} finishes them."
+        )
+        yield not_tested("settings", text)
     yield not_tested("audit", "shortcuts and field conditions. Run detexplain audit.")
 
 

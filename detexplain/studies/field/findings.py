@@ -111,7 +111,8 @@ def expectation_results(
             "unexpected-class", scenes, "stretches of two seconds or photos", "holds a false alarm"
         )
     elif expect.classes:
-        yield _none_seen("unexpected-class", len(footage.lasting), "objects", "has another class")
+        fault = "is given another class in most of its boxes"
+        yield _none_seen("unexpected-class", len(footage.lasting), "objects", fault)
 
 
 def _none_seen(check: str, count: int, units: str, fault: str) -> Checked:
@@ -191,8 +192,8 @@ def _unexpected(footage: Footage, pictures: Sequence[Picture]) -> Finding:
             f"{frames:,} of {counted(footage.frames, footage.unit)}: {named}."
         )
         action = (
-            f"Train with these {footage.unit}s as backgrounds. detexplain repair adds them to your "
-            "dataset."
+            f"Train with these {footage.unit}s as backgrounds. If this run has your dataset as "
+            "--annotations, detexplain repair adds them to it."
         )
     else:
         severity = "stop" if share >= _GRAVE else "warn" if share >= _NOTABLE else "note"

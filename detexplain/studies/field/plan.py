@@ -76,10 +76,12 @@ class FieldPlan:
         planned = planned_passes(
             setup.model, tried + (frames + others) * setup.model.passes_per_image
         )
-        return (
-            f"{planned} Frames and photos to read: {frames:,} of {setup.dataset.account.images:,}. "
-            f"{counted(len(self._changes), 'change')} to try on up to {TRIED_FRAMES} of them."
+        text = (
+            f"{planned} Frames and photos to read: {frames:,} of {setup.dataset.account.images:,}."
         )
+        if not self._changes:
+            return text
+        return f"{text} {counted(len(self._changes), 'change')} to try on up to {TRIED_FRAMES}."
 
     def scan(self, progress: bool) -> None:
         """Find the boxes in every chosen frame."""

@@ -162,10 +162,11 @@ class FieldRun(Run[FieldPayload, FieldSummary]):
         in_videos = sum(span.last - span.first + 1 for span in results.read)
         total, words = sum(details["videos"].values()), []
         if total and in_videos < total:
-            words.append(
-                f"{in_videos:,} of {counted(total, 'frame')}, in {len(results.read):,} evenly "
-                f"spaced {'stretch' if len(results.read) == 1 else 'stretches'}"
-            )
+            first, *others = results.read
+            where = f"from frame {first.first:,} to {first.last:,}"
+            if others:
+                where = f"in {len(results.read):,} evenly spaced stretches"
+            words.append(f"{in_videos:,} of {counted(total, 'frame')}, {where}")
         elif total:
             words.append(f"all {counted(total, 'frame')}")
         if len(details["videos"]) > 1:

@@ -1,12 +1,11 @@
 """Listing the user's photos and videos, and choosing which of their frames to read."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from detexplain.adapters.detector import Detector
 from detexplain.core.errors import InputError
@@ -23,7 +22,7 @@ from detexplain.runs.setup import Setup
 from detexplain.studies.field.payload import FieldPayload, frame_id
 from detexplain.studies.field.settings import MOST_PASSES, FieldSettings
 
-_CLIP = 60  # consecutive frames, which are one piece of work and one record
+_CLIP = 60  # the most consecutive frames that are one piece of work and one record
 
 
 def length_of(sample: Sample) -> int:
@@ -61,8 +60,9 @@ class FieldSetup(Setup[FieldPayload]):
         model = copy.copy(load_model(settings.model, **settings.model_options()))
         model.rules = replace(model.rules, own_validation=False)  # which only AP would need
         self.most_frames = settings.limit or max(MOST_PASSES // model.passes_per_image, 1)
-        # Every video gets a stretch, even if that makes the stretches short.
-        length = int(np.clip(self.most_frames // max(len(videos), 1), 1, _CLIP))
+        # Clips are shortened so that every video gets one, and so that they fill the limit.
+        per_video = max(self.most_frames // max(len(videos), 1), 1)
+        length = per_video // math.ceil(per_video / _CLIP)
         samples = [
             Sample(name, name, ImageFile(path), None, None) for name, path in photos.files.items()
         ]

@@ -332,9 +332,7 @@ def _checked(
         elif not its_marks or min(mark.apart.fewest for mark in its_marks) < LEAST_PHOTOS:
             reason = f"each needs {LEAST_PHOTOS} images of its own, and as many without it."
         elif worst:
-            reason = (
-                "a mark could be neither confirmed nor ruled out. More images would settle that."
-            )
+            reason = "the model may go by how the photos look. More images would settle that."
         else:
             clear[label] = [verdict for its in verdicts.values() for verdict in its]
             continue
@@ -343,9 +341,10 @@ def _checked(
         ruled_out = [verdict for its in clear.values() for verdict in its]
         traits = names_in_words([trait.name for trait in PROPERTIES], len(PROPERTIES), "or")
         text = (
-            f"no {traits} both tells the photos of {names_in_words(list(clear), last='or')} from "
-            f"the rest in {_STRONG:.0%} of pairs, and moves a confidence by {LIMIT} or more. Each "
-            f"test had at least {min(verdict.effect.units for verdict in ruled_out)} photos."
+            f"it does not tell {names_in_words(list(clear), last='or')} by the photos' {traits}. "
+            f"Each either separates the classes in under {_STRONG:.0%} of pairs of photos, "
+            f"or moves a confidence by under {LIMIT}. Each test had at least "
+            f"{min(verdict.effect.units for verdict in ruled_out)} photos."
         )
         yield passed(_CHECK, ruled_out, text, list(clear))
     for reason, labels in by_reason.items():

@@ -100,7 +100,7 @@ def shortcut_finding(audit: AuditContext, cue: PastedCue) -> Finding:
             f"Pasted beside {ours.units} objects of other classes, it takes their confidence as "
             f"{label} from {ours.control:.2f} to {ours.treated:.2f}, and their best other class's "
             f"from {theirs.control:.2f} to {theirs.treated:.2f}. {others.wins[0]} are then called "
-            f"{label}, while another patch there gives {others.wins[1] or 'none'}."
+            f"{label}, against {others.wins[1] or 'none'} when a patch without the cue is pasted."
         )
     if cue.verdict(own).is_present:
         opening = (
@@ -146,7 +146,8 @@ def unused_cue_finding(audit: AuditContext, cue: PastedCue) -> Finding:
         ),
         action=(
             "See what the crops show. detexplain repair gives it to every class alike, so that the "
-            "next model can't learn it."
+            "next model can't learn it. It edits only training photos, so validation photos still "
+            "show the cue after a repair."
         ),
         repair=_repair(cue),
         classes=[cue.label],
