@@ -97,8 +97,8 @@ def thin_results(
         f"leave {pronoun} out."
     )
     if not_run > len(board.images) / 10:
-        rest = counted(not_run, "image")
-        action = f"Run the split's other {rest}, if their labels have more. Otherwise: {action}"
+        others = counted(not_run, "image")
+        action = f"Run the split's other {others}, if their labels have more. Otherwise: {action}"
     yield Finding(
         kind="thin-class",
         severity="warn" if ap50_change >= _NOTABLE_CHANGE or share >= _NOTABLE_SHARE else "note",
