@@ -265,9 +265,9 @@ class Explanation(Attribution):
             f"The model was run {self.passes:,} times, with {self.fill} over hidden pixels."
         )
         if parts and parts.fills:
-            fill_words = fill_names(parts.fills)
+            drawn = " are drawn grey, but" if parts.matter else ""
             small_print += (
-                f" The outlined parts are drawn grey, but were tested with {fill_words}, and the "
+                f" The strongest parts{drawn} were tested with {fill_names(parts.fills)}, and the "
                 "smallest change is given."
             )
         elif regions.threshold is not None:

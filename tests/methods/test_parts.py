@@ -1,5 +1,7 @@
 """The default method, on toys whose decisive part is known."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import detexplain as dx
 from detexplain.perturb.designs import decorrelated_masks
 from detexplain.perturb.edits import HideMask
 from detexplain.perturb.sampling import latin_hypercube
+from detexplain.viz.overlay import drawn_levels
 from detexplain.viz.wording import facts
 from scripts.check_why_not import confidence_of
 from tests import toys
@@ -101,6 +104,14 @@ def test_a_cue_that_touches_the_box_is_not_called_part_of_it():
     [inside] = dx.explain(detector(reads(arc(0))), painted((arc(0), (255, 40, 40))))
     assert "outside" not in inside.sentence
     assert "box is enough" in " ".join(facts(inside.scene()))
+
+
+def test_parts_that_matter_are_coloured_even_beside_a_far_denser_spot():
+    [one] = dx.explain(detector(reads(arc(0))), painted((arc(0), (255, 40, 40))))
+    heat = one.scene().heat.copy()
+    heat[5:15, 5:15] = 100 * heat.max()
+    scene, frame = replace(one.scene(), heat=heat), np.array([0, 0, 200, 160.0])
+    assert np.median(drawn_levels(scene, frame, 200)[arc(0)]) > 0.3
 
 
 def test_noise_is_seldom_drawn_or_outlined():

@@ -65,13 +65,14 @@ def test_the_command_writes_tables_plots_and_json(cli, toy_weights, dataset, tmp
         [r["insertion"] for r in rows if r["method"] == m] for m in ("hsic", "box-prior")
     )
     entry = summary["methods"]["hsic"]["insertion"]
-    assert entry["low"] <= entry["mean"] == pytest.approx(np.mean(ours))
+    assert entry["mean"] == pytest.approx(np.mean(ours))
+    assert (entry["low"], entry["high"]) == (None, None)  # four images are too few
     assert entry["minus_box_prior"]["mean"] == pytest.approx(np.mean(ours) - np.mean(prior))
     assert np.trapezoid(entry["curve"], summary["fractions"]) == pytest.approx(entry["mean"])
     assert [size["boxes"] for size in entry["by_size"].values()] == [6, 0, 0]
-    assert f"{entry['mean']:.3f} [" in (out / "summary.md").read_text()
+    assert f"{entry['mean']:.3f}" in (out / "summary.md").read_text()
     assert {"curves.png", "passes.png", "boxes.csv"} <= {path.name for path in out.iterdir()}
-    assert f"{entry['mean']:.3f} [" in cli(*command)[1]
+    assert f"{entry['mean']:.3f}" in cli(*command)[1]
 
 
 def test_a_stored_map_and_its_metrics_can_be_made_again(sweep, toy, dataset):

@@ -105,3 +105,16 @@ def test_two_runs_at_different_thresholds_differ_in_that(tmp_path):
     change = dx.compare(low, high, out=tmp_path / "c")
     assert change.summary["verdict"] == "worse"
     assert "--threshold (0.3 in A, 0.6 in B)" in printed(change)
+
+
+def test_a_trial_that_has_run_on_only_some_images_says_so_until_it_is_finished(tmp_path):
+    inputs = blobs.write_dataset(tmp_path, blobs.mixed_scenes(12)) | {"explain": 0}
+
+    def open_lines(**options):
+        checked = dx.diagnose(blobs.detector(), **inputs, **options).summary["checked"]
+        return [line["text"] for line in checked if "have run on only" in line["text"]]
+
+    assert open_lines(limit=8, trials="channels") == []
+    [line] = open_lines(trials="none")
+    assert "only 8. --trials channels finishes them" in line
+    assert open_lines(trials="channels") == []

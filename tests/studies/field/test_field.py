@@ -97,6 +97,12 @@ def test_it_resumes_gives_the_same_with_workers_and_shards_and_opens_without_its
     assert "toy <b>" not in page
 
 
+@pytest.mark.parametrize("limit", [70, 100])
+def test_a_limit_is_filled(tmp_path, limit):
+    video = write_video(tmp_path / "long.avi", (planted() * 4)[:200])
+    assert field(video, tmp_path / "run", limit=limit).summary["frames"] == limit
+
+
 def test_a_changed_video_and_a_changed_limit_give_a_fresh_runs_result(video, tmp_path):
     field(video, tmp_path / "run", expect="red")
     write_video(video, planted()[::-1])
