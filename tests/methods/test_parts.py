@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import detexplain as dx
+from detexplain.io.images import read_image
 from detexplain.perturb.designs import decorrelated_masks
 from detexplain.perturb.edits import HideMask
 from detexplain.perturb.sampling import latin_hypercube
@@ -229,3 +230,14 @@ def test_a_real_yolo_is_masked_in_a_window_and_confirmed_on_its_whole_input(opti
     for region, is_detected in ((~one.keeps.mask, True), (one.ends.mask, False)):
         edited = HideMask(region, "grey").apply(pixels)
         assert (confidence_of(model, edited, horse) > model.threshold) == is_detected
+
+
+def test_a_large_darknet_runs_a_window_as_its_cfg_does_at_that_size(data, photo, fastest):
+    model, pixels = dx.load_model(data / "models/yolov4-tiny"), read_image(photo(214753))
+    assert (model.window_stride, fastest.window_stride) == (32, None)
+    window = np.ascontiguousarray(model.prepare(pixels).pixels[None, 96:352, 128:288])
+    [ours] = model.propose(window)
+    [theirs] = dx.load_model(data / "models/yolov4-tiny", size="160x256").propose(window)
+    assert len(ours.xyxy) > 0
+    np.testing.assert_allclose(ours.xyxy, theirs.xyxy, atol=0.01)
+    np.testing.assert_allclose(ours.objectness, theirs.objectness, atol=1e-4)

@@ -1,5 +1,6 @@
 """Runs a Darknet network as a detector, on ONNX Runtime or on Keras."""
 
+import threading
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,11 +31,14 @@ from detexplain.core.backend import Tensor
 from detexplain.core.boxes import corners
 from detexplain.core.detections import Proposals, prune
 from detexplain.core.errors import InputError
-from detexplain.core.frame import Frame, letterbox, stretch
+from detexplain.core.frame import Frame, Size, letterbox, stretch
 from detexplain.io.files import digest, sha256
 from detexplain.io.names import resolve_labels
 
 _CPU_BATCH = 4  # for Keras; a larger batch would only overflow the CPU's cache
+# With fewer weights, building a graph for a window takes longer than the window saves.
+_LEAST_WEIGHTS_FOR_WINDOWS = 2_000_000
+_BUILDING = threading.Lock()  # the threads that run one window's passes share its session
 
 
 class Darknet(Detector):
@@ -61,7 +65,7 @@ class Darknet(Detector):
         return {
             key: value
             for key, value in vars(self).items()
-            if key not in ("_session", "_batches", "device")
+            if key not in ("_session", "_windows", "_batches", "device")
         }
 
     @property
@@ -100,10 +104,33 @@ class OnnxDarknet(Darknet):
 
     @cached_property
     def _session(self) -> OnnxSession:
+        return self._new_session(self._network)
+
+    @cached_property
+    def _windows(self) -> dict[Size, OnnxSession]:
+        """The session of the latest window. Only one is kept, since each holds all the weights."""
+        return {}
+
+    def _new_session(self, network: Network) -> OnnxSession:
         # Winograd convolutions are for long jobs on a CPU. A GPU has fast convolutions of its own.
         pays = winograd.suits_this_processor() and not (self._gpu_providers or self.few_passes)
-        build = partial(to_onnx, network=self._network, weights=self._weights, use_winograd=pays)
+        build = partial(to_onnx, network=network, weights=self._weights, use_winograd=pays)
         return OnnxSession(build, 1 if self.few_passes else MAX_THREADS, self._request.device)
+
+    def _session_for(self, size: Size) -> OnnxSession:
+        """Return the session for the whole input, or for a window of it."""
+        if size == self._network.size:
+            return self._session
+        with _BUILDING:
+            if size not in self._windows:
+                self._windows.clear()
+                self._windows[size] = self._new_session(self._network.resized(size))
+            return self._windows[size]
+
+    @property
+    def window_stride(self) -> int | None:
+        is_large = sum(kernel.size for kernel, _ in self._weights) >= _LEAST_WEIGHTS_FOR_WINDOWS
+        return self._network.stride if is_large and not self.on_gpu else None
 
     @property
     def _gpu_providers(self) -> list[str]:
@@ -127,9 +154,8 @@ class OnnxDarknet(Darknet):
         return self._session.threads
 
     def propose(self, batch: np.ndarray) -> list[Proposals]:
-        parts = self._batches.run(
-            len(batch), lambda r: self._session.run(pixels=batch[r.start : r.stop])
-        )
+        session = self._session_for((batch.shape[2], batch.shape[1]))
+        parts = self._batches.run(len(batch), lambda r: session.run(pixels=batch[r.start : r.stop]))
         return [
             prune(*image_outputs)
             for outputs in parts

@@ -1,7 +1,7 @@
 """Describes a Darknet network as a list of layers, which `lower` builds on any engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -126,6 +126,27 @@ class Network:
     @property
     def convolutions(self) -> list[Convolution]:
         return [layer for layer in self.layers if isinstance(layer, Convolution)]
+
+    @property
+    def stride(self) -> int | None:
+        """The stride of the coarsest layer, or None unless every layer tiles the input evenly."""
+        strides = np.divide(self.size, self.sizes)
+        coarsest = int(strides.max())
+        is_even = (strides[:, 0] == strides[:, 1]).all() and not (coarsest % strides).any()
+        is_local = not any(isinstance(layer, AveragePool) for layer in self.layers)
+        return coarsest if is_even and is_local else None
+
+    def resized(self, size: Size) -> "Network":
+        """Return the same network for an input whose sides are multiples of `stride`."""
+
+        def scaled(sides: Size) -> Size:
+            return sides[0] * size[0] // self.size[0], sides[1] * size[1] // self.size[1]
+
+        layers = tuple(
+            replace(layer, grid=scaled(layer.grid)) if isinstance(layer, Head) else layer
+            for layer in self.layers
+        )
+        return replace(self, size=size, layers=layers, sizes=tuple(map(scaled, self.sizes)))
 
     def anchor_table(self, head: Head) -> np.ndarray:
         """Return the constants that decode a head's boxes, with a row for each proposal.
