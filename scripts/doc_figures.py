@@ -24,9 +24,9 @@ _EXPLAINED, _DIAGNOSED = 214753, 261888
 
 def draw_explanation(data: Path) -> None:
     model = dx.load_model(data / "models/yolov4-tiny")
-    [explanation] = dx.explain(
-        model, data / f"coco/val2017/{_EXPLAINED:012}.jpg", top=1, label="horse"
-    )
+    photo = data / f"coco/val2017/{_EXPLAINED:012}.jpg"
+    from_the_side = [box for box in model.detect(photo) if box.label == "horse"][1]
+    [explanation] = dx.explain(model, photo, targets=from_the_side)
     explanation.plot(IMAGES / "horse.jpg")
 
 
