@@ -15,7 +15,9 @@ export async function ask(path, body, values = {}) {
   const sent = body instanceof Blob ? body : JSON.stringify(body);
   let answer;
   try {
-    answer = await (await fetch(serverAddress(path, values), { method: "POST", body: sent })).json();
+    answer = await (
+      await fetch(serverAddress(path, values), { method: "POST", body: sent })
+    ).json();
   } catch {
     throw new Error("The server has stopped. Run detexplain view again, and open its address.");
   }
