@@ -40,6 +40,7 @@ def workplace(tmp_path, toy, toy_weights, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DETEXPLAIN_THREADS", "1")
     Image.fromarray(toys.squares((1, 2, "red"))).save("street.jpg", quality=100, subsampling=0)
+    Path("photo.jpg").hardlink_to("street.jpg")
     dataset = toys.write_dataset(tmp_path / "made", 2)
     dataset["images"].rename("val2017")
     dataset["annotations"].rename("instances.json")
@@ -104,7 +105,6 @@ SAID_BY = {
 def test_shell_examples_run(workplace, toy_weights, cli, monkeypatch, page):
     Path("pets.toml").write_text(f"weights = '{toy_weights}'\nnames = ['dog', 'cat']")
     monkeypatch.setattr(load, "known_cards", lambda: {"yolov4-tiny": Path("pets.toml")})
-    Path("photo.jpg").hardlink_to("street.jpg")
     boxes = Path("instances.json").read_text().replace('"red"', '"dog"').replace('"green"', '"cat"')
     Path("instances.json").write_text(boxes)
     for words in commands(page):
