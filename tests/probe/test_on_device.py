@@ -171,7 +171,7 @@ def test_on_another_backend(backend):
     """Keras takes its backend once a process, so this file runs again in a new one."""
     if not importlib.util.find_spec(backend):
         pytest.skip(f"{backend} is not installed")
-    command = [sys.executable, "-m", "pytest", "-qn0", __file__, "-k", "not another_backend"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", __file__, "-k", "not another_backend"]
     run = subprocess.run(
         command, env=os.environ | {"KERAS_BACKEND": backend}, capture_output=True, text=True
     )
