@@ -21,6 +21,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The test processes already keep the cores busy, so threads and default pools of workers would only
+# get in each other's way. Tests of those ask for them.
+for variable in ("DETEXPLAIN_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
 # `pytest -m quick` leaves out these files, and any test that needs real models or the hub.
 SLOW_FILES = [
     "test_audit",
