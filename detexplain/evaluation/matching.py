@@ -40,7 +40,7 @@ class ScoredImage:
 
     @cached_property
     def counted(self) -> np.ndarray:
-        """For each true box, whether it is an object that the model could find."""
+        """Return whether each true box is an object that the model could find."""
         return np.array([not box.crowd and box.label in self.labels for box in self.truth], bool)
 
     @cached_property
@@ -64,7 +64,7 @@ class ScoredImage:
 
     @cached_property
     def unchecked(self) -> np.ndarray:
-        """For each detection, whether the labellers did not look for its class in this image."""
+        """Return whether each detection has a class that the labellers did not look for here."""
         checked = self.checked
         return np.array([checked is not None and c not in checked for c in self.called], bool)
 
@@ -98,7 +98,7 @@ class ScoredImage:
 
     @cached_property
     def found_at(self) -> np.ndarray:
-        """For each true box, the confidence of the detection that finds it at IoU 0.5, or 0."""
+        """Return the confidence of the detection that finds each true box at IoU 0.5, or 0."""
         confidence = np.zeros(len(self.truth))
         hit = self.matches[0] >= 0
         confidence[self.matches[0, hit]] = self.detections.confidence[hit]

@@ -136,7 +136,7 @@ class Explanation(Attribution):
 
     @property
     def signs(self) -> np.ndarray:
-        """For each cell, 1 if showing it supports the target, and -1 if that suppresses it."""
+        """Return 1 for each cell whose showing supports the target, and -1 if it suppresses it."""
         return np.sign(self._evidence.effects).astype(int)
 
     @property
