@@ -23,8 +23,9 @@ from detexplain.runs.notes import closing_sections, headline_notes
 from detexplain.runs.record import Payload, Record
 from detexplain.runs.run import Run
 from detexplain.studies.audit import alarms
+from detexplain.studies.audit.checks.condition_trials import LOST
 from detexplain.studies.audit.checks.conditions import CONDITIONS, rounded
-from detexplain.studies.audit.checks.limits import LOST, Limit
+from detexplain.studies.audit.checks.limits import Limit
 from detexplain.studies.audit.gallery import missed_gallery
 from detexplain.studies.audit.summary import AuditSummary, summarize
 from detexplain.studies.audit.table import CHECKS

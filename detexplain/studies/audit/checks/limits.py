@@ -4,14 +4,13 @@ An object also counts as lost if it is called something else. The conditions are
 a validation set from one sunny week can't show that the model is blind at dusk.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 import numpy as np
 
-from detexplain.data.dataset import ImageId
 from detexplain.experiment.effect import Effect, Verdict, judge, paired_effect, units_needed
 from detexplain.experiment.trials import Trial
 from detexplain.findings.finding import (
@@ -26,35 +25,18 @@ from detexplain.findings.repairs import Augment
 from detexplain.findings.replay import PairedTest, TrialPair
 from detexplain.perturb.edits import jitter
 from detexplain.stats.bootstrap import wilson
-from detexplain.stats.exact import ALPHA, LEAST_IMAGES
+from detexplain.stats.exact import LEAST_IMAGES
+from detexplain.studies.audit.checks.condition_trials import LOST, Results, Tested, trial_under
 from detexplain.studies.audit.checks.conditions import CONDITIONS, Condition
+from detexplain.studies.audit.checks.renaming import renaming_findings
 from detexplain.studies.audit.context import AuditContext
-from detexplain.studies.audit.subjects import Asked, Subject, balanced
+from detexplain.studies.audit.subjects import Subject, balanced
 
-LOST = 0.2  # a condition's limit is the strength at which this share of objects is lost
 MOST_IMAGES = 60
 _BATCH = 12
 _MOST_OBJECTS = 8  # per image
 _BROKEN = 0.7  # once this share is lost, stronger edits tell nothing new
-_LEAST_RENAMED = 0.5  # the share of a class that must turn into one other class for a finding
 _PICTURE_TRIES = 4  # objects that are tried at a limit, to find one for its picture
-
-
-@dataclass(frozen=True)
-class _Tested:
-    """What the model called one object under one condition."""
-
-    subject: Subject
-    side: int  # the side, 0 to 3, from which a directional edit came
-    called: str | None
-    pair: TrialPair  # the object under a slight shift, and under the condition
-
-    @property
-    def lost(self) -> bool:
-        return self.called != self.subject.label
-
-
-Results = dict[tuple[str, int], list[_Tested]]  # by condition and level of strength
 
 
 @dataclass(frozen=True)
@@ -89,7 +71,7 @@ def check(audit: AuditContext) -> Iterator[Finding | Checked | Limit]:
         if limit:
             limits[condition] = limit
     yield from limits.values()
-    renamings = list(_renaming_findings(audit, results, side))
+    renamings = list(renaming_findings(audit, results, side))
     yield from renamings
     verdicts = {condition: _in_ordinary_use(condition, m) for condition, m in limits.items()}
     frail = {c: m for c, m in limits.items() if verdicts[c].is_present}
@@ -123,16 +105,6 @@ def _checked(verdicts: dict[str, Verdict]) -> Iterator[Checked]:
         yield not_tested("limits", text)
 
 
-def _trial(condition: Condition, strength: float, objects: Sequence[Subject], side: int) -> Asked:
-    """Return the trial of one image's objects under a condition.
-
-    An edit that turns or moves the image is aimed at the first object.
-    """
-    edit = condition.edit(strength, [subject.box for subject in objects], side)
-    places = tuple(replace(subject.place, least_iou=condition.least_iou) for subject in objects)
-    return objects[0].image, Trial((edit,), places)
-
-
 def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
     """Try every condition on batches of images, for as long as the passes last.
 
@@ -156,7 +128,9 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
         waiting = waiting[count:]
         sides = rng.integers(4, size=len(batch)).tolist()
         asked = [(*level, *image) for image in zip(batch, sides, strict=True) for level in levels]
-        trials = [_trial(c, c.strengths[level], objects, side) for c, level, objects, side in asked]
+        trials = [
+            trial_under(c, c.strengths[level], objects, side) for c, level, objects, side in asked
+        ]
         for (c, level, objects, side), (image, trial), outcomes in zip(
             asked, trials, audit.runner.run(trials), strict=True
         ):
@@ -164,7 +138,7 @@ def _results(audit: AuditContext, leaders: Sequence[Subject]) -> Results:
                 shift, shifted_place = shifts[subject]
                 pair = TrialPair(image, shift, trial, subject.label, (shifted_place, place))
                 if outcome.in_view:
-                    results[c.name, level].append(_Tested(subject, side, outcome.winner, pair))
+                    results[c.name, level].append(Tested(subject, side, outcome.winner, pair))
         done += len(batch)
         if done >= _BATCH:
             levels = [
@@ -196,7 +170,7 @@ def _steady_objects(
     return list(filter(None, kept))
 
 
-def _share_lost(tested: Sequence[_Tested]) -> tuple[float, int]:
+def _share_lost(tested: Sequence[Tested]) -> tuple[float, int]:
     """Return the share of objects lost, with each image counting once, and the number of images."""
     images = [one.subject.image for one in tested]
     effect = paired_effect([one.lost for one in tested], np.zeros(len(tested)), images)
@@ -270,7 +244,7 @@ def _at_the_limit(
     audit: AuditContext,
     condition: Condition,
     strengths: tuple[float, float],
-    lost: Sequence[_Tested],
+    lost: Sequence[Tested],
     side: int,
 ) -> list[Picture]:
     """Return pictures of one of the `lost` objects, unedited and where it is lost.
@@ -279,7 +253,9 @@ def _at_the_limit(
     second is shown only if none of the objects is lost at the first.
     """
     for strength in strengths:
-        trials = [_trial(condition, round(strength, 3), [one.subject], one.side) for one in lost]
+        trials = [
+            trial_under(condition, round(strength, 3), [one.subject], one.side) for one in lost
+        ]
         outcomes = audit.outcomes(trials)
         kept = [o.wins(one.subject.label) for one, o in zip(lost, outcomes, strict=True)]
         if not all(kept):
@@ -326,91 +302,4 @@ def _finding(limits: dict[Condition, Limit], side: int, *, is_frail: bool) -> Fi
         cost=0.04,
         repair=Augment(strengths={c.name: c.likely if is_frail else c.extreme for c in limits}),
         pictures=[picture for _, limit in worst for picture in limit.pictures],
-    )
-
-
-@dataclass(frozen=True)
-class _Renaming:
-    """Objects of one class that a condition turns into one other class."""
-
-    condition: Condition
-    strength: float
-    renamed: list[_Tested]
-    tested: list[_Tested]  # the class's objects, renamed or not
-
-    @property
-    def total(self) -> int:
-        return len(self.tested)
-
-    @property
-    def is_ordinary(self) -> bool:
-        """Return whether the model would meet this strength in ordinary use."""
-        # A night camera gives no colour at all, so that extreme is an ordinary one.
-        condition = self.condition
-        return (
-            condition.is_within(self.strength, condition.likely) or condition.name == "colourless"
-        )
-
-
-def _renamings(results: Results) -> Iterator[_Renaming]:
-    """Yield each condition, strength and class at which most of the class gets one other name."""
-    for condition in CONDITIONS:
-        for level, strength in enumerate(condition.strengths):
-            if not condition.is_within(strength, condition.extreme):
-                continue
-            by_class: dict[str, dict[ImageId, _Tested]] = defaultdict(dict)
-            for one in results[condition.name, level]:
-                by_class[one.subject.label].setdefault(one.subject.image, one)
-            for images in by_class.values():
-                names = Counter(one.called for one in images.values() if one.lost and one.called)
-                for name, _ in names.most_common(1):
-                    became = [one.called == name for one in images.values()]
-                    # The control is all zeros, since every object had its own class unedited.
-                    effect = paired_effect(became, np.zeros(len(became)))
-                    if judge(effect, _LEAST_RENAMED, level=ALPHA / len(CONDITIONS)).is_present:
-                        renamed = [one for one in images.values() if one.called == name]
-                        yield _Renaming(condition, strength, renamed, list(images.values()))
-
-
-def _renaming_findings(audit: AuditContext, results: Results, side: int) -> Iterator[Finding]:
-    """Yield a finding for the worst change of class, preferring one in ordinary conditions."""
-    worst = max(
-        _renamings(results), key=lambda r: (r.is_ordinary, len(r.renamed) / r.total), default=None
-    )
-    if worst is None:
-        return
-    condition, strength, renamed = worst.condition, worst.strength, worst.renamed
-    label, name = renamed[0].subject.label, str(renamed[0].called)
-    how = "without colour" if strength == 0 else condition.words(strength, side)
-    test = PairedTest(
-        words=f"{{}} of the {label} turn into {name} {how}",
-        reading="wins",
-        pairs=[
-            TrialPair(pair.image, pair.control, pair.treated, name, pair.places[::-1])
-            for pair in (one.pair for one in worst.tested)
-        ],
-        least=LOST,
-        limit=_LEAST_RENAMED,
-    )
-    yield Finding(
-        kind="limit",
-        severity="warn" if worst.is_ordinary else "note",
-        text=f"{len(renamed)} of {worst.total} {label} turn into {name} {how}.",
-        action=(
-            f"If it will meet that, train with such photos of both, or with {condition.remedy} "
-            "augmentation."
-        ),
-        classes=[label, name],
-        figures={condition.name: strength, "renamed": len(renamed), "objects": worst.total},
-        cost=0.35 * len(renamed) / worst.total,
-        repair=Augment(strengths={condition.name: strength}),
-        tests=audit.evidence.save_tests([test]),
-        pictures=[
-            picture
-            for one in renamed[:2]
-            for picture in (
-                audit.show(one.subject.trial(), "As it is"),
-                audit.show(_trial(condition, strength, [one.subject], one.side), how.capitalize()),
-            )
-        ],
     )
